@@ -1,0 +1,66 @@
+"""How kernels are compiled: once, to disk, without the GIL, and not in silence."""
+
+import functools
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from filelock import FileLock
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered, so that they vectorise; infinities and NaN keep their meaning.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+
+
+def inner_kernel(function: Function) -> Function:
+    """Compile a function that only other kernels call."""
+    # Its callers carry it to disk, and leaving out the wrappers shortens compilation.
+    compiler = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return cast(Function, compiler(function))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and cache it on disk.
+
+    Pass writable C-contiguous arrays: each other kind compiles the function again.
+    """
+    dispatcher = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    if numba.config.DISABLE_JIT:
+        return function
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        if not dispatcher.overloads:
+            # Workers that start together wait for the first, then load its result.
+            lock = FileLock(Path(dispatcher.stats.cache_path) / "compile.lock")
+            with lock, event.install_listener("numba:compile", _NOTICE):
+                dispatcher.compile(tuple(numba.typeof(arg) for arg in args))
+        return dispatcher(*args)
+
+    return cast(Function, call)
+
+
+class _CompileNotice(event.Listener):
+    """Explains the pause. Numba sends no event when it loads from its cache."""
+
+    shown = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.shown:
+            self.shown = True
+            print(
+                "skfda-nrrr is compiling its kernels. This takes some seconds, "
+                "once per installation.",
+                file=sys.stderr,
+                flush=True,
+            )
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+_NOTICE = _CompileNotice()
