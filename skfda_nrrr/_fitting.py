@@ -49,3 +49,13 @@ def read_weights(sample_weight: ArrayLike | None, n_samples: int) -> Floats:
     if not weights.any():
         raise ValueError("Every sample_weight is zero. Give some a positive weight.")
     return weights
+
+
+def as_frequencies(weights: Floats) -> Floats:
+    """Return weights that sum to the sample size.
+
+    Whole numbers count repeated samples. Other weights are only relative.
+    """
+    if (weights == np.rint(weights)).all():
+        return weights
+    return weights * (np.count_nonzero(weights) / weights.sum())

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
+from typing import TypeAlias
 
 import pandas as pd
 
-Section = Mapping[str, str] | pd.DataFrame
+Section: TypeAlias = Mapping[str, str] | pd.DataFrame
 
 
 @dataclass(frozen=True, repr=False)
