@@ -1,0 +1,171 @@
+"""From arrays to a chosen and fitted model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed, effective_n_jobs
+
+from .._resources import progress_bar, require_memory
+from .._typing import Floats
+from . import loadings
+from .criteria import Criteria
+from .moments import Data
+from .options import Options
+from .problem import Layout, LinearMap
+from .scoring import CrossValidation, Fold, FoldData, InformationCriterion, Scorer
+from .search import Search
+from .solver import Candidate, Fit, Solver, Start, run_in_turn
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """An estimator's checked parameters."""
+
+    options: Options
+    criterion: str
+    one_standard_error: bool
+    starts: Sequence[Start]
+    tol: float
+    max_iter: int
+    n_jobs: int | None
+    verbose: bool | int | None
+
+    @property
+    def cross_validates(self) -> bool:
+        return self.criterion == "cv" and self.options.n_combinations > 1
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A fitted model, in coordinates."""
+
+    candidate: Candidate
+    linear_map: LinearMap
+    x_loadings: Floats
+    y_loadings: Floats
+    x_scale: Floats  # For each variable.
+    y_scale: Floats
+    sse: float
+    total: float  # The squared error of the mean.
+    held_out_share: float | None  # The folds' error over that of their means.
+    df: float
+    criteria: dict[str, float]
+    n_samples: float
+    n_iter: int
+    converged: bool
+    selection: pd.DataFrame
+
+
+def use_rows(layout: Layout, n_samples: int) -> bool:
+    """Tell whether the samples take less room than their moments."""
+    return layout.n_x > max(n_samples, 256)
+
+
+def check_memory(layout: Layout, n_sets: int, n_rows: int | None) -> None:
+    """Refuse a fit that keeps `n_sets` sets of moments, or of rows, if too large."""
+    height = layout.n_x if n_rows is None else n_rows
+    require_memory(
+        3 * (n_sets + 2) * height * (layout.n_x + layout.n_y),
+        f"A fit of {layout.n_y:,} response coefficients on {layout.n_x:,} predictor "
+        f"coefficients, with {n_sets} folds,",
+        "Reduce the bases (n_basis), the variables or the folds (cv).",
+    )
+
+
+def train(
+    whole: Data, n_samples: float, fold_data: Sequence[FoldData], settings: Settings
+) -> tuple[Model, list[LinearMap]]:
+    """Choose a candidate and fit it. Also returns its fit in each fold."""
+    layout = settings.options.layout
+    solver = Solver.of(whole, layout)
+    criteria = Criteria(solver, n_samples)
+    options = settings.options.scaled_to(solver.standardiser.x_size)
+    first = options.first()
+
+    with (
+        Parallel(settings.n_jobs, prefer="threads") as parallel,
+        progress_bar(settings.verbose, "Selecting", "candidates") as bar,
+    ):
+        run_all = partial(_run_with, parallel)
+        # Data stay in this process; only standardised folds go to other ones.
+        folds = Parallel(effective_n_jobs(settings.n_jobs), require="sharedmem")(
+            delayed(Fold.of)(data, layout, first) for data in fold_data
+        )
+        validation = CrossValidation(folds, settings.max_iter, run_all)
+        scorer: Scorer = validation
+        if settings.criterion != "cv" or not folds:
+            name = "bic" if settings.criterion == "cv" else settings.criterion
+            directions = solver.directions(first)
+            scorer = InformationCriterion(
+                name, criteria, directions, settings.max_iter, run_all
+            )
+        search = Search(options, scorer, bar.update)
+        search.run()
+        if settings.one_standard_error:
+            search.simplify()
+        candidate, fold_fits = search.best, search.best_fits or ()
+        if scorer is not validation:
+            fold_fits = validation([candidate], None)[0].fits if folds else ()
+        fit = solver.best_fit(
+            candidate, settings.tol, settings.max_iter, settings.starts, run_all
+        )
+
+    share = validation.share_of_baseline(fold_fits)
+    model = _describe(whole, criteria, candidate, fit, search.results(), share)
+    if scorer is not validation:
+        final = model.criteria.get(settings.criterion, np.nan)
+        model.selection.loc[model.selection["selected"], "score"] = final
+    return model, [f.restore(fit) for f, fit in zip(folds, fold_fits, strict=True)]
+
+
+def _run_with(parallel: Parallel, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
+    if len(jobs) == 1 or effective_n_jobs(parallel.n_jobs) == 1:
+        return run_in_turn(jobs)
+    # Jobs carry their own data: Dask cannot recompute arguments that joblib scatters,
+    # so a lost worker would lose them.
+    return list(parallel(delayed(job)() for job in jobs))
+
+
+def _describe(
+    whole: Data,
+    criteria: Criteria,
+    candidate: Candidate,
+    fit: Fit,
+    selection: pd.DataFrame,
+    held_out_share: float | None,
+) -> Model:
+    solver = criteria.solver
+    standardiser, layout = solver.standardiser, solver.problem.layout
+    linear_map = standardiser.restore(fit.x_factor, fit.y_factor)
+    unscaled = replace(standardiser, y_gain=np.ones(layout.n_y))
+    about_mean = replace(
+        unscaled,
+        y_centre=whole.y_mean,
+        y_on_covariates=0 * standardiser.y_on_covariates,
+    )
+    x_gain = standardiser.x_gain[np.unique(layout.x_variables, return_index=True)[1]]
+    y_gain = standardiser.y_gain[:: layout.y_dim]
+    x_scale, y_scale = (
+        1 / np.where(layout.scale & (gain > 0), gain, 1) for gain in (x_gain, y_gain)
+    )
+    return Model(
+        candidate=candidate,
+        linear_map=linear_map,
+        x_loadings=loadings.x_loadings(solver, fit),
+        y_loadings=loadings.y_loadings(solver, fit),
+        x_scale=x_scale,
+        y_scale=y_scale,
+        sse=unscaled.apply(whole).squared_error(fit.x_factor, linear_map.y_factor),
+        total=about_mean.apply(whole).total,
+        held_out_share=held_out_share,
+        df=criteria.degrees_of_freedom(candidate, fit),
+        criteria=criteria.values(candidate, fit),
+        n_samples=criteria.n_samples,
+        n_iter=fit.n_iter,
+        converged=fit.converged,
+        selection=selection,
+    )

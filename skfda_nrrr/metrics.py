@@ -1,0 +1,140 @@
+"""Errors of predicted curves, and scikit-learn scorers for them.
+
+Curves are compared where ``y_true`` is observed: its gaps are skipped, and a
+prediction on another grid is interpolated there.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from skfda.representation import FData
+from sklearn.metrics import make_scorer
+
+from ._curves import read_curves
+from ._curves.differences import Comparison
+from ._fitting import read_weights
+from ._typing import Floats
+
+__all__ = [
+    "integrated_squared_error",
+    "integrated_squared_error_scorer",
+    "r2_score",
+    "r2_scorer",
+    "relative_prediction_error",
+    "relative_prediction_error_scorer",
+]
+
+
+def integrated_squared_error(
+    y_true: FData, y_pred: FData, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """Return the mean over samples of ∫ (y − ŷ)², summed over the coordinates.
+
+    Parameters
+    ----------
+    y_true, y_pred : FData
+        The observed and the predicted curves.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weights of the mean.
+
+    Examples
+    --------
+    >>> from skfda import FDataGrid
+    >>> y = FDataGrid([[1, 1, 1], [3, 3, 3]], grid_points=[0, 1, 2])
+    >>> integrated_squared_error(y, y + 3)
+    18.0
+    """
+    comparison, weights = _compare(y_true, y_pred, sample_weight)
+    errors = comparison.integrate(comparison.errors**2).sum(axis=1)
+    return float(np.average(errors, weights=weights))
+
+
+def relative_prediction_error(
+    y_true: FData, y_pred: FData, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """Return the mean over samples of ∫ (y − ŷ)² / ∫ y², with all coordinates in each.
+
+    This is the error of Liu, Ma and Chen. As there, the integrals on an even grid are
+    plain sums over its points.
+
+    Parameters
+    ----------
+    y_true, y_pred : FData
+        The observed and the predicted curves.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weights of the mean.
+
+    Examples
+    --------
+    >>> from skfda import FDataGrid
+    >>> y = FDataGrid([[1, 2, 4], [3, 0, 3]], grid_points=[0, 1, 2])
+    >>> relative_prediction_error(y, y / 2)
+    0.25
+    """
+    comparison, weights = _compare(y_true, y_pred, sample_weight)
+    errors, sizes = (
+        comparison.integrate(values**2, equal_ends=True).sum(axis=1)
+        for values in (comparison.errors, comparison.observed.values)
+    )
+    used = weights > 0
+    if (zero := np.flatnonzero(used & (sizes == 0))).size:
+        raise ValueError(
+            f"Sample {zero[0]} of y_true is zero everywhere, so it has no relative "
+            "error. Use integrated_squared_error or r2_score."
+        )
+    return float(np.average(errors[used] / sizes[used], weights=weights[used]))
+
+
+def r2_score(
+    y_true: FData, y_pred: FData, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """Return R² over all samples, coordinates and the domain together.
+
+    It is 1 for a perfect prediction and 0 for the mean curve of ``y_true``. If all
+    true curves are the same, it is 1 for a perfect prediction and otherwise 0.
+
+    Parameters
+    ----------
+    y_true, y_pred : FData
+        The observed and the predicted curves.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weights of the samples.
+
+    Examples
+    --------
+    >>> from skfda import FDataGrid
+    >>> y = FDataGrid([[1, 1, 1], [5, 5, 5]], grid_points=[0, 1, 2])
+    >>> r2_score(y, y + 1)
+    0.75
+    """
+    comparison, weights = _compare(y_true, y_pred, sample_weight)
+    error, variation, size = (
+        float(weights @ comparison.integrate(values**2).sum(axis=1))
+        for values in (
+            comparison.errors,
+            comparison.deviations(weights),
+            comparison.observed.values,
+        )
+    )
+    rounding = 1e-26 * size
+    if variation <= rounding:
+        return float(error <= rounding)
+    return 1 - error / variation
+
+
+def _compare(
+    y_true: FData, y_pred: FData, sample_weight: ArrayLike | None
+) -> tuple[Comparison, Floats]:
+    true, predicted = read_curves(y_true, "y_true"), read_curves(y_pred, "y_pred")
+    return Comparison.of(true, predicted), read_weights(sample_weight, true.n_samples)
+
+
+#: The negated :func:`integrated_squared_error`, for ``scoring=``.
+integrated_squared_error_scorer = make_scorer(
+    integrated_squared_error, greater_is_better=False
+)
+#: The negated :func:`relative_prediction_error`, for ``scoring=``.
+relative_prediction_error_scorer = make_scorer(
+    relative_prediction_error, greater_is_better=False
+)
+#: :func:`r2_score`, for ``scoring=``.
+r2_scorer = make_scorer(r2_score)
