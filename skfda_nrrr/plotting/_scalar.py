@@ -1,0 +1,311 @@
+"""Figures of the models with a scalar response."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from .._scalar._base import position
+from .._typing import Floats
+from ._canvas import figure_and_axes, literal
+
+_CRITERIA = {
+    "loo": "Mean squared leave-one-out error",
+    "gcv": "Generalised cross-validation error",
+    "reml": "Negative restricted log-likelihood",
+    "bic": "BIC",
+}
+_PARAMETERS = {
+    "n_components": "Number of components",
+    "bandwidth": "Bandwidth",
+    "alpha": "Penalty weight",
+}
+_SQUARE = (5.4, 4.4)
+
+
+def plot_coefficient(
+    model: Any,
+    predictor: int | str = 0,
+    *,
+    level: float = 0.95,
+    simultaneous: bool = False,
+    ax: Axes | None = None,
+) -> Figure:
+    """Draw a coefficient function β with its confidence band.
+
+    Parameters
+    ----------
+    model : ScalarOnFunctionRegression or PrincipalComponentRegression
+        A fitted model.
+    predictor : int or str, default=0
+        The position or name of the functional variable.
+    level : float, default=0.95
+        The band's coverage.
+    simultaneous : bool, default=False
+        Cover the whole function at once, instead of each point on its own.
+    ax : Axes, default=None
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from skfda_nrrr._scalar import ScalarOnFunctionRegression
+    >>> from skfda_nrrr.datasets._blips import make_blips
+    >>> model = ScalarOnFunctionRegression().fit(*make_blips(random_state=0))
+    >>> figure = plot_coefficient(model)
+    """
+    _require(model, "coef_band", "coefficient function")
+    index = position(predictor, model.predictor_names_, "predictor")
+    name = model.predictor_names_[index]
+    coef, lower, upper = (
+        curves[name] if isinstance(curves, dict) else curves[index]
+        for curves in (model.coef_, *model.coef_band(level, simultaneous=simultaneous))
+    )
+    points = lower.grid_points[0]
+    kind = "simultaneous" if simultaneous else "pointwise"
+    figure, ax = figure_and_axes(ax)
+    ax.axhline(0, color="0.5", linewidth=0.8)
+    (line,) = ax.plot(points, coef(points).ravel(), label="Estimate")
+    ax.fill_between(
+        points,
+        lower.data_matrix.ravel(),
+        upper.data_matrix.ravel(),
+        color=line.get_color(),
+        alpha=0.2,
+        linewidth=0,
+        label=f"{100 * level:g}% {kind} band",
+    )
+    ax.set(
+        xlim=(points[0], points[-1]),
+        xlabel=literal(coef.argument_names[0] or "t"),
+        ylabel="Coefficient" if name is None else f"Coefficient of {literal(name)}",
+    )
+    ax.legend()
+    return figure
+
+
+def plot_cv_curve(
+    model: Any,
+    criterion: str | None = None,
+    *,
+    response: int | str = 0,
+    ax: Axes | None = None,
+) -> Figure:
+    """Draw a criterion against the penalty, bandwidth or count, and mark the choice.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted model with a scalar response.
+    criterion : {"loo", "gcv", "reml", "bic"} or None, default=None
+        A column of ``selection_results_``. None means the one that chose.
+    response : int or str, default=0
+        The position or name of the response, if there are several.
+    ax : Axes, default=None
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from skfda_nrrr._scalar import KernelRegressionCV
+    >>> from skfda_nrrr.datasets._blips import make_blips
+    >>> figure = plot_cv_curve(KernelRegressionCV().fit(*make_blips(random_state=0)))
+    """
+    _require(model, "hat_matrix", "scalar response")
+    index = position(response, model.response_names_, "response")
+    table = model.selection_results_
+    if "response" in table:
+        table = table[table["response"] == index]
+    criterion = criterion or getattr(model, "criterion", "loo")
+    known = [name for name in _CRITERIA if name in table]
+    if criterion not in known:
+        raise ValueError(f"criterion is {criterion!r}. Use one of {known}.")
+    parameter = next(name for name in _PARAMETERS if name in table)
+    values, scores = table[parameter].to_numpy(), table[criterion].to_numpy()
+    chosen = np.atleast_1d(getattr(model, f"{parameter}_"))[index]
+
+    figure, ax = figure_and_axes(ax)
+    drawable = np.isfinite(values) & (values > 0)
+    is_count = parameter == "n_components"
+    marker = "." if is_count or len(table) < 10 else ""
+    ax.plot(values[drawable], scores[drawable], marker=marker)
+    score, label = scores[values == chosen][0], f"Chosen: {chosen:.3g}"
+    if 0 < chosen < np.inf:
+        ax.plot(chosen, score, "o", color="C3", label=label)
+    else:  # A logarithmic axis has no place for it.
+        ax.axhline(score, color="C3", linestyle="--", label=label)
+    if is_count:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    elif drawable.any():
+        ax.set_xscale("log")
+    ax.set(xlabel=_PARAMETERS[parameter], ylabel=_CRITERIA[criterion])
+    ax.legend()
+    return figure
+
+
+def plot_fitted(
+    model: Any,
+    X: Any = None,
+    y: ArrayLike | None = None,
+    *,
+    response: int | str = 0,
+    ax: Axes | None = None,
+) -> Figure:
+    """Draw fitted or predicted responses against the observed ones.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted model with a scalar response.
+    X, y : default=None
+        Samples to predict, and their responses. None means the training sample.
+    response : int or str, default=0
+        The position or name of the response, if there are several.
+    ax : Axes, default=None
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from skfda_nrrr._scalar import KernelRegressionCV
+    >>> from skfda_nrrr.datasets._blips import make_blips
+    >>> X, y = make_blips(random_state=0)
+    >>> figure = plot_fitted(KernelRegressionCV().fit(X[:70], y[:70]), X[70:], y[70:])
+    """
+    _require(model, "hat_matrix", "scalar response")
+    index = position(response, model.response_names_, "response")
+    if (X is None) != (y is None):
+        raise ValueError("Give both X and y, or neither for the training sample.")
+    if X is None:
+        fitted, observed = _column(model.fitted_values_, index), _observed(model, index)
+    else:
+        predictions = model.predict(X)
+        if np.size(y) != predictions.size:  # type: ignore[arg-type]
+            raise ValueError(
+                f"The predictions have the shape {predictions.shape}, which y does "
+                "not. Give the responses of the samples in X."
+            )
+        fitted, observed = _column(predictions, index), _column(y, index)
+    figure, ax = figure_and_axes(ax, _SQUARE)
+    ax.scatter(observed, fitted, s=18, alpha=0.8, linewidths=0)
+    ends = min(observed.min(), fitted.min()), max(observed.max(), fitted.max())
+    ax.plot(ends, ends, color="0.5", linewidth=0.8, zorder=0)
+    name = _response_name(model, index)
+    ax.set(
+        xlabel=f"Observed {name}",
+        ylabel=f"{'Fitted' if X is None else 'Predicted'} {name}",
+    )
+    return figure
+
+
+def plot_distance_matrix(
+    model: Any, X: Any = None, *, response: int | str = 0, ax: Axes | None = None
+) -> Figure:
+    """Draw the distances among the training samples, ordered by their response.
+
+    A metric that suits the problem is small near the diagonal and large away from it.
+
+    Parameters
+    ----------
+    model : PrincipalCoordinateRidge or KernelRegressionCV
+        A fitted model.
+    X : array of shape (n_samples, n_samples), default=None
+        The training distances, if the metric is "precomputed".
+    response : int or str, default=0
+        The position or name of the response, if there are several.
+    ax : Axes, default=None
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from skfda_nrrr._scalar import KernelRegressionCV
+    >>> from skfda_nrrr.datasets._blips import make_blips
+    >>> model = KernelRegressionCV().fit(*make_blips(random_state=0))
+    >>> figure = plot_distance_matrix(model)
+    """
+    _require(model, "distances", "distances")
+    index = position(response, model.response_names_, "response")
+    distances = model.distances(X)
+    if distances.shape[0] != distances.shape[1]:
+        raise ValueError("X has other samples than the training ones. Pass those.")
+    return _plot_matrix(model, index, distances, "Distance", ax, cmap="viridis")
+
+
+def plot_hat_matrix(
+    model: Any, *, response: int | str = 0, ax: Axes | None = None
+) -> Figure:
+    """Draw the hat matrix, with the training samples ordered by their response.
+
+    A row shows how much each observed response adds to that sample's fitted value.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted model with a scalar response.
+    response : int or str, default=0
+        The position or name of the response, if there are several.
+    ax : Axes, default=None
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from skfda_nrrr._scalar import KernelRegressionCV
+    >>> from skfda_nrrr.datasets._blips import make_blips
+    >>> figure = plot_hat_matrix(KernelRegressionCV().fit(*make_blips(random_state=0)))
+    """
+    _require(model, "hat_matrix", "scalar response")
+    index = position(response, model.response_names_, "response")
+    hat = model.hat_matrix(index)
+    reach = np.abs(hat).max()
+    colours = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}
+    return _plot_matrix(model, index, hat, "Weight in the fitted value", ax, **colours)
+
+
+def _plot_matrix(
+    model: Any, index: int, matrix: Floats, label: str, ax: Axes | None, **colours: Any
+) -> Figure:
+    order = np.argsort(_observed(model, index), kind="stable")
+    figure, ax = figure_and_axes(ax, _SQUARE)
+    image = ax.imshow(matrix[np.ix_(order, order)], **colours)
+    ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.05, 1)), label=label)
+    samples = f"Samples by increasing {_response_name(model, index)}"
+    ax.set(xlabel=samples, ylabel=samples)
+    return figure
+
+
+def _require(model: Any, method: str, what: str) -> None:
+    if not hasattr(model, method):
+        raise TypeError(
+            f"{type(model).__name__} has no {what} to draw. Pass one of the estimators "
+            "that this function's documentation names; of a Pipeline, its last step; "
+            "of a search, its best_estimator_."
+        )
+    check_is_fitted(model)
+
+
+def _column(values: Any, index: int) -> Floats:
+    return np.asarray(values, dtype=np.float64).reshape(len(values), -1)[:, index]
+
+
+def _observed(model: Any, index: int) -> Floats:
+    return _column(model.fitted_values_ + model.residuals_, index)
+
+
+def _response_name(model: Any, index: int) -> str:
+    return literal(model.response_names_[index] or "response")
