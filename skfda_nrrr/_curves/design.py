@@ -75,6 +75,17 @@ def read_predictors(X: object) -> Predictors:
     return Predictors(columns, scalars, next(iter(columns.values())).sample_names)
 
 
+def column_variable_names(
+    column: Hashable, coordinates: Sequence[str | None]
+) -> list[str | None]:
+    """Name variables for their column, and for their coordinate if it has several."""
+    if column is None:
+        return list(coordinates)
+    if len(coordinates) == 1:
+        return [str(column)]
+    return [f"{column}[{k if n is None else n}]" for k, n in enumerate(coordinates)]
+
+
 @dataclass(frozen=True, eq=False)
 class Group:
     """Functional columns on one domain, in one space."""
@@ -84,19 +95,11 @@ class Group:
 
     @property
     def names(self) -> list[str | None]:
-        """Each variable is named for its column, and its coordinate if need be."""
-        names: list[str | None] = []
-        for column, projection in self.projections.items():
-            if column is None:
-                names += projection.names
-            elif len(projection.names) == 1:
-                names.append(str(column))
-            else:
-                names += [
-                    f"{column}[{k if name is None else name}]"
-                    for k, name in enumerate(projection.names)
-                ]
-        return names
+        return [
+            name
+            for column, projection in self.projections.items()
+            for name in column_variable_names(column, projection.names)
+        ]
 
     @property
     def argument_name(self) -> str | None:

@@ -20,7 +20,9 @@ _PRIOR_CURVES = 2.0
 _PRIOR_RANGE = 0.3  # Its correlation length, as a share of the domain.
 _LEAST_NOISE = 1e-9  # As a share of the curves' variance.
 _EM_STEPS = 40
-_EM_GAIN = 2e-3  # EM stops below this fall of the deviance for each value.
+# EM stops below this fall of the deviance for each value. Curves that have more values
+# than coordinates depend little on the model, so it may be rougher for them.
+_EM_GAIN = {"sparse": 5e-3, "dense": 1e-1}
 _EM_CURVES = 2000  # More would cost time and change little.
 # Least squares is used where it amplifies the variance in no direction beyond 1 / this.
 _LEAST_EIGENVALUE = 0.5
@@ -127,12 +129,13 @@ class GapModel:
             prior,
         )
         previous = np.inf
+        gain = _EM_GAIN["dense" if n_values > space.dim * total else "sparse"]
         for _ in range(_EM_STEPS):
             means, covariance, residual, deviance = model._condition(
                 seen, design, weights
             )
             deviance += 2 * n_values * np.log(model.noise)
-            if abs(previous - deviance) < _EM_GAIN * n_values:
+            if abs(previous - deviance) < gain * n_values:
                 break
             previous = deviance
             # The mean and the noise move to their fixed points, as EM itself crawls.

@@ -13,6 +13,7 @@ from sklearn.model_selection import GroupKFold, KFold
 
 from .._typing import Floats, Ints
 from .moments import Data, Moments, Rows
+from .resampling import read_groups
 from .scoring import FoldData
 
 Split = tuple[Ints, Ints]
@@ -24,11 +25,7 @@ def make_splits(
 ) -> list[Split]:
     """Return the (train, test) samples of each fold, without those of zero weight."""
     n_samples = len(weights)
-    if groups is not None and np.shape(groups) != (n_samples,):
-        raise ValueError(
-            f"groups has shape {np.shape(groups)}, but there are {n_samples} samples. "
-            "Give one label for each."
-        )
+    groups = None if groups is None else read_groups(groups, n_samples)
     if isinstance(cv, Integral):
         return _default_splits(int(cv), fingerprints, weights, groups)
     if hasattr(cv, "split"):
@@ -74,17 +71,17 @@ def _default_splits(
     n_folds: int,
     fingerprints: NDArray[np.uint64],
     weights: Floats,
-    groups: ArrayLike | None,
+    groups: np.ndarray | None,
 ) -> list[Split]:
     """Make consecutive folds that keep groups, or copies of a sample, together."""
     used = np.flatnonzero(weights)
-    labels = fingerprints if groups is None else np.asarray(groups)
+    labels = fingerprints if groups is None else groups
     units, distinct = pd.factorize(labels[used], use_na_sentinel=False)
     n_folds = min(n_folds, len(distinct))
     if n_folds < 2:
         return []
     if groups is not None:
-        splits = GroupKFold(n_folds).split(used, groups=np.asarray(groups)[used])
+        splits = GroupKFold(n_folds).split(used, groups=groups[used])
         return [(used[train], used[test]) for train, test in splits]
     folds = np.empty(len(distinct), dtype=np.intp)
     for fold, (_, test) in enumerate(KFold(n_folds).split(distinct)):

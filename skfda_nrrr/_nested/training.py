@@ -43,6 +43,7 @@ class Settings:
 class Model:
     """A fitted model, in coordinates."""
 
+    layout: Layout
     candidate: Candidate
     linear_map: LinearMap
     x_loadings: Floats
@@ -153,6 +154,7 @@ def _describe(
         1 / np.where(layout.scale & (gain > 0), gain, 1) for gain in (x_gain, y_gain)
     )
     return Model(
+        layout=layout,
         candidate=candidate,
         linear_map=linear_map,
         x_loadings=loadings.x_loadings(solver, fit),

@@ -1,36 +1,20 @@
 """Coefficient surfaces as scikit-fda objects, from their low-rank factors."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
 from numbers import Integral
+from typing import Any, TypeVar
 
 import numpy as np
 from skfda import FDataBasis
 
-from .._curves import surfaces
-from .._curves.design import Group
+from .._curves import CurveSpace, surfaces
 from .._resources import require_memory
 from .._typing import Floats
 from .encoding import CurveEncoder
-from .problem import LinearMap
 from .training import Model
 
+Surfaces = TypeVar("Surfaces")
 _LATENT = (None, "x", "y", "both")
-
-
-@dataclass(frozen=True, eq=False)
-class Side:
-    """One side's factor, (rank, variables, dim), and the names of its variables."""
-
-    factor: Floats
-    names: Sequence[str]
-
-    def latent(self, loadings: Floats, scale: Floats, kind: str) -> "Side":
-        names = latent_names(kind, loadings.shape[1])
-        return Side((loadings.T * scale) @ self.factor, names)
-
-    def only(self, index: int) -> "Side":
-        return Side(self.factor[:, [index]], [self.names[index]])
 
 
 def variable_names(names: Sequence[str | None], prefix: str) -> list[str]:
@@ -41,32 +25,6 @@ def latent_names(kind: str, count: int) -> list[str]:
     return [f"latent {kind} {k}" for k in range(count)]
 
 
-def sides(encoder: CurveEncoder, fit: LinearMap) -> tuple[list[Side], Side]:
-    """Return the predictors' side for each domain, and the responses' side."""
-    names = iter(variable_names(encoder.design.names, "x"))
-    x_sides = [
-        Side(block, [next(names) for _ in range(block.shape[1])])
-        for block in encoder.x_blocks(fit.x_factor)
-    ]
-    y_names = variable_names(encoder.response.names, "y")
-    return x_sides, Side(encoder.y_coordinates(fit.y_factor), y_names)
-
-
-def view(
-    encoder: CurveEncoder, model: Model, latent: str | None
-) -> tuple[list[Side], Side]:
-    """Return the sides, with the loadings applied to those that are latent."""
-    if latent not in _LATENT:
-        raise ValueError(f"latent must be one of {_LATENT}, not {latent!r}.")
-    x_sides, y_side = sides(encoder, model.linear_map)
-    if latent in ("x", "both"):
-        require_shared_domain(encoder)
-        x_sides = [x_sides[0].latent(model.x_loadings, model.x_scale, "predictor")]
-    if latent in ("y", "both"):
-        y_side = y_side.latent(model.y_loadings, 1 / model.y_scale, "response")
-    return x_sides, y_side
-
-
 def one_surface(
     encoder: CurveEncoder,
     model: Model,
@@ -74,49 +32,99 @@ def one_surface(
     predictor: int | str,
     latent: str | None,
 ) -> FDataBasis:
-    x_sides, y_side = view(encoder, model, latent)
-    y_side = y_side.only(find(response, y_side.names, "response"))
-    places = [(g, k) for g, side in enumerate(x_sides) for k in range(len(side.names))]
-    names = [name for side in x_sides for name in side.names]
-    group, index = places[find(predictor, names, "predictor")]
+    if latent not in _LATENT:
+        raise ValueError(f"latent must be one of {_LATENT}, not {latent!r}.")
+    x_factors, y_factor = _factors(encoder, model)
+    x_names, y_names = _names(encoder)
+    if latent in ("x", "both"):
+        require_shared_domain(encoder)
+        x_factors = [(model.x_loadings.T * model.x_scale) @ x_factors[0]]
+        x_names = latent_names("predictor", model.candidate.x_rank)
+    if latent in ("y", "both"):
+        y_factor = (model.y_loadings.T / model.y_scale) @ y_factor
+        y_names = latent_names("response", model.candidate.y_rank)
+    k, j = find(response, y_names, "response"), find(predictor, x_names, "predictor")
+    places = [(g, own) for g, x in enumerate(x_factors) for own in range(x.shape[1])]
+    group, own = places[j]
     return _surfaces(
-        encoder, encoder.design.groups[group], x_sides[group].only(index), y_side
+        encoder.design.groups[group].space,
+        encoder.response.space,
+        x_factors[group][:, [own]],
+        y_factor[:, [k]],
+        _labels(encoder, group, [x_names[j]], [y_names[k]]),
     )
 
 
 def all_surfaces(
     encoder: CurveEncoder, model: Model
 ) -> FDataBasis | dict[Hashable, FDataBasis]:
-    """Return every surface; for several domains, those of each column apart."""
-    x_sides, y_side = view(encoder, model, None)
+    x_factors, y_factor = _factors(encoder, model)
+    singles = [x[:, own] for x in x_factors for own in range(x.shape[1])]
+
+    def make(group: int, own: slice, labels: dict[str, Any]) -> FDataBasis:
+        spaces = encoder.design.groups[group].space, encoder.response.space
+        return _surfaces(*spaces, np.stack(singles[own], axis=1), y_factor, labels)
+
+    return by_column(encoder, make)
+
+
+def by_column(
+    encoder: CurveEncoder, make: Callable[[int, slice, dict[str, Any]], Surfaces]
+) -> Surfaces | dict[Hashable, Surfaces]:
+    """Make the surfaces of all predictors or, on several domains, of each column.
+
+    `make` takes the predictors' group, their place among all, and FData's names.
+    """
+    x_names, y_names = _names(encoder)
     if encoder.shares_domain:
-        return _surfaces(encoder, encoder.design.groups[0], x_sides[0], y_side)
-    by_column = {}
-    for group, side in zip(encoder.design.groups, x_sides, strict=True):
-        start = 0
+        return make(0, slice(None), _labels(encoder, 0, x_names, y_names))
+    made, start = {}, 0
+    for index, group in enumerate(encoder.design.groups):
         for column, projection in group.projections.items():
             own = slice(start, start + len(projection.names))
-            part = Side(side.factor[:, own], side.names[own])
-            by_column[column], start = _surfaces(encoder, group, part, y_side), own.stop
-    return by_column
+            made[column] = make(
+                index, own, _labels(encoder, index, x_names[own], y_names)
+            )
+            start = own.stop
+    return made
 
 
-def _surfaces(encoder: CurveEncoder, group: Group, x: Side, y: Side) -> FDataBasis:
+def _factors(encoder: CurveEncoder, model: Model) -> tuple[list[Floats], Floats]:
+    """Return the (rank, variables, dim) factors: one for each domain of X, and y's."""
+    fit = model.linear_map
+    return encoder.x_blocks(fit.x_factor), encoder.y_coordinates(fit.y_factor)
+
+
+def _names(encoder: CurveEncoder) -> tuple[list[str], list[str]]:
+    x_names, y_names = encoder.design.names, encoder.response.names
+    return variable_names(x_names, "x"), variable_names(y_names, "y")
+
+
+def _labels(
+    encoder: CurveEncoder, group: int, x_names: Sequence[str], y_names: Sequence[str]
+) -> dict[str, Any]:
+    s, t = encoder.design.groups[group].argument_name, encoder.response.argument_name
+    return {
+        "sample_names": [f"{k} ~ {j}" for k in y_names for j in x_names],
+        "argument_names": (s or "s", t or "t"),
+    }
+
+
+def _surfaces(
+    s_space: CurveSpace,
+    t_space: CurveSpace,
+    x: Floats,
+    y: Floats,
+    labels: dict[str, Any],
+) -> FDataBasis:
     require_memory(
-        3 * x.factor[0].size * y.factor[0].size,
-        f"Making {len(x.names) * len(y.names):,} surfaces",
+        3 * x[0].size * y[0].size,
+        f"Making {x.shape[1] * y.shape[1]:,} surfaces",
         "Take them one at a time, with surface().",
     )
-    coordinates = x.factor.transpose(1, 2, 0) @ y.factor.transpose(1, 0, 2)[:, None]
+    coordinates = x.transpose(1, 2, 0) @ y.transpose(1, 0, 2)[:, None]
     return surfaces(
-        group.space,
-        encoder.response.space,
-        coordinates.reshape(-1, *coordinates.shape[2:]),
-        sample_names=[f"{k} ~ {j}" for k in y.names for j in x.names],
-        argument_names=(
-            group.argument_name or "s",
-            encoder.response.argument_name or "t",
-        ),
+        s_space, t_space, coordinates.reshape(-1, s_space.dim, t_space.dim), **labels
     )
 
 
@@ -137,6 +145,6 @@ def find(key: object, names: Sequence[str], kind: str) -> int:
 def require_shared_domain(encoder: CurveEncoder) -> None:
     if not encoder.shares_domain:
         raise ValueError(
-            "The predictors are on different domains, so they have no latent "
-            "predictors and no common surfaces. Use surface() for each one."
+            "The predictors are on different domains, so there are no latent "
+            "predictors. Use the original ones."
         )

@@ -1,0 +1,327 @@
+"""Standard errors and bands for the surfaces, and the stability of the loadings."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from joblib import Parallel, delayed
+from numpy.typing import ArrayLike
+from scipy.optimize import linear_sum_assignment
+from scipy.stats import norm
+from skfda import FDataGrid
+from skfda.representation import FData
+from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from .._resources import progress_bar, require_memory, single_blas_thread
+from .._typing import Floats
+from . import loadings, views
+from .encoding import CurveEncoder, read_curve_batch
+from .functional import NestedReducedRankRegression
+from .moments import Rows
+from .options import RANKS
+from .problem import Layout, LinearMap
+from .resampling import Units
+from .solver import Candidate, Fit, Solver
+from .splits import compact
+from .training import use_rows
+
+# The relaxed model, whose bias is small, keeps this share of each penalty.
+_RELAXED_PENALTY = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class LoadingStability:
+    """How loadings vary over resamples, each column matched and signed to the fit's.
+
+    Attributes
+    ----------
+    resamples : ndarray of shape (n_resamples, n_variables, rank)
+        The aligned loadings.
+    standard_error : ndarray of shape (n_variables, rank)
+        Their standard deviation.
+    congruence : ndarray of shape (rank,)
+        The mean cosine between each column and its resamples. 1 is perfectly stable.
+    overlap : float
+        The mean share of the fitted span that lies in a resample's span. It stays
+        high when columns of similar importance merely mix.
+    """
+
+    resamples: Floats = field(repr=False)
+    standard_error: Floats = field(repr=False)
+    congruence: Floats
+    overlap: float
+
+    @classmethod
+    def _of(cls, fitted: Floats, resamples: Sequence[Floats]) -> Self:
+        aligned = []
+        for resample in resamples:
+            cosines = fitted.T @ resample
+            own, matched = linear_sum_assignment(np.abs(cosines), maximize=True)
+            aligned.append(resample[:, matched] * np.copysign(1, cosines[own, matched]))
+        stack = np.array(aligned)
+        cosines = fitted.T @ stack
+        return cls(
+            stack,
+            stack.std(axis=0, ddof=1),
+            np.diagonal(cosines, axis1=1, axis2=2).mean(axis=0),
+            float((cosines**2).sum(axis=1).mean()),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class SurfaceBootstrap:
+    """What :func:`bootstrap_surfaces` returns.
+
+    Surfaces are FDataGrid on (s, t), with the samples of the model's ``coef_``. Like
+    it, each is a dict by column if the predictors are on several domains.
+
+    Attributes
+    ----------
+    level : float
+        The confidence level.
+    estimate, standard_error : FDataGrid
+        The fitted surfaces, and their standard deviation over the resamples.
+    pointwise : tuple of FDataGrid
+        ``(lower, upper)``: holds the true surface at any one point.
+    simultaneous : tuple of FDataGrid
+        ``(lower, upper)``: holds any one true surface at all points together.
+    x_loadings, y_loadings : LoadingStability
+        The stability of V and of U.
+    """
+
+    level: float
+    estimate: FDataGrid = field(repr=False)
+    standard_error: FDataGrid = field(repr=False)
+    pointwise: tuple[FDataGrid, FDataGrid] = field(repr=False)
+    simultaneous: tuple[FDataGrid, FDataGrid] = field(repr=False)
+    x_loadings: LoadingStability
+    y_loadings: LoadingStability
+
+
+def bootstrap_surfaces(
+    model: NestedReducedRankRegression,
+    X: Any,
+    y: FData,
+    *,
+    n_resamples: int = 500,
+    level: float = 0.95,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    block_length: int | None = None,
+    n_points: int = 25,
+    n_jobs: int | None = None,
+    random_state: int | np.random.RandomState | None = 0,
+) -> SurfaceBootstrap:
+    """Refit on resamples, for standard errors and bands of the surfaces.
+
+    Penalties and selected ranks bias a fit, and its own resamples cannot show that.
+    So the bands come from a relaxed model, with a tenth of the penalties and each
+    selected rank one higher: their width is its root mean squared distance from the
+    fit. With fixed ranks and no penalty, the relaxed model is the model itself.
+
+    Parameters
+    ----------
+    model : NestedReducedRankRegression
+        A fitted model.
+    X, y, sample_weight
+        The data that it was fitted on.
+    n_resamples : int, default=500
+        The number of resamples.
+    level : float, default=0.95
+        The confidence level of the bands.
+    groups : array-like of shape (n_samples,), default=None
+        Draw whole groups, for repeated measures.
+    block_length : int, default=None
+        Draw blocks of this many consecutive samples, for time series.
+    n_points : int, default=25
+        The size of the results' grid along s and along t.
+    n_jobs : int, default=None
+        How many resamples are fitted at once.
+    random_state : int, RandomState or None, default=0
+        The seed of the resamples.
+
+    Returns
+    -------
+    result : SurfaceBootstrap
+
+    Examples
+    --------
+    >>> from skfda_nrrr.datasets import make_nested_regression
+    >>> X, y, _ = make_nested_regression(n_points=None, random_state=0)
+    >>> model = NestedReducedRankRegression(rank=5, x_rank=3, y_rank=3).fit(X, y)
+    >>> result = bootstrap_surfaces(model, X, y, n_resamples=50)
+    >>> lower, upper = result.pointwise
+    >>> lower.data_matrix.shape
+    (100, 25, 25, 1)
+    """
+    check_is_fitted(model)
+    check_scalar(n_resamples, "n_resamples", Integral, min_val=2)
+    check_scalar(n_points, "n_points", Integral, min_val=2)
+    check_scalar(
+        level, "level", Real, min_val=0, max_val=1, include_boundaries="neither"
+    )
+    encoder, fitted = model._encoder, model._model
+    require_memory(
+        12 * len(model.x_names_) * len(model.y_names_) * n_points**2,
+        "The bootstrap",
+        "Reduce n_points.",
+    )
+    batch = read_curve_batch(X, y, sample_weight)
+    units = Units(len(batch.weights), groups, block_length)
+    seeds = check_random_state(random_state).randint(2**31 - 1, size=n_resamples)
+
+    with single_blas_thread():
+        refitter = _Refitter.of(model, encoder.rows(batch), units)
+        jobs = (
+            delayed(refitter)(part)
+            for part in np.array_split(seeds, -(-n_resamples // 10))
+        )
+        refits: list[_Refit] = []
+        with progress_bar(model.verbose, "Resampling", "fits", n_resamples) as bar:
+            for part in Parallel(n_jobs, prefer="threads", return_as="generator")(jobs):
+                refits += part
+                bar.update(len(part))
+        grid = _Grid(encoder, n_points)
+        estimate = grid.values(fitted.linear_map)
+        _, variance = _mean_and_variance(grid.values(r.plain) for r in refits)
+        mean, spread = _mean_and_variance(grid.values(r.relaxed) for r in refits)
+        error = np.sqrt(spread + (mean - estimate) ** 2)
+        scale = np.where(error > 0, error, np.inf)
+        strays = [
+            (np.abs(grid.values(refit.relaxed) - estimate) / scale).max(axis=(2, 3))
+            for refit in refits
+        ]
+    quantile = norm.ppf((1 + level) / 2)
+    largest = np.maximum(quantile, np.quantile(strays, level, axis=0))[..., None, None]
+
+    def band(width: Floats) -> tuple[FDataGrid, FDataGrid]:
+        return grid.to_fdata(estimate - width), grid.to_fdata(estimate + width)
+
+    x_resamples = [r.v if encoder.shares_domain else model.x_loadings_ for r in refits]
+    return SurfaceBootstrap(
+        level,
+        grid.to_fdata(estimate),
+        grid.to_fdata(np.sqrt(variance)),
+        band(quantile * error),
+        band(largest * error),
+        LoadingStability._of(model.x_loadings_, x_resamples),
+        LoadingStability._of(model.y_loadings_, [refit.u for refit in refits]),
+    )
+
+
+class _Refit(NamedTuple):
+    plain: LinearMap
+    relaxed: LinearMap
+    v: Floats
+    u: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class _Refitter:
+    """Fits the model and its relaxed form to a resample, from their fits to the data."""
+
+    rows: Rows
+    units: Units
+    layout: Layout
+    starts: dict[Candidate, Fit]
+    max_iter: int
+
+    @classmethod
+    def of(cls, model: NestedReducedRankRegression, rows: Rows, units: Units) -> Self:
+        fitted = model._model
+        sse = rows.weights @ ((rows.y - fitted.linear_map.predict(rows.x)) ** 2).sum(
+            axis=1
+        )
+        if abs(sse - fitted.sse) > 1e-6 * max(fitted.total, fitted.sse, 1e-300):
+            raise ValueError(
+                "X, y and sample_weight are not the data that the model was fitted on. "
+                "Pass those, or fit the model on these."
+            )
+        layout = fitted.layout
+        solver = Solver.of(compact(rows, use_rows(layout, len(rows.x))), layout)
+        candidates = [fitted.candidate, _relaxed(model)]
+        starts = {c: solver.best_fit(c, 1e-8, model.max_iter) for c in candidates}
+        return cls(rows, units, layout, starts, model.max_iter)
+
+    def __call__(self, seeds: Sequence[int]) -> list[_Refit]:
+        with single_blas_thread():
+            return [self._refit(np.random.RandomState(seed)) for seed in seeds]
+
+    def _refit(self, random: np.random.RandomState) -> _Refit:
+        rows = Rows(
+            self.rows.x, self.rows.y, self.units.draw(self.rows.weights, random)
+        )
+        if not rows.weights.any():
+            return self._refit(random)
+        solver = Solver.of(
+            compact(rows, use_rows(self.layout, len(rows.x))), self.layout
+        )
+        fits = [
+            solver.fit(candidate, near.point.a, self.max_iter, near)
+            for candidate, near in self.starts.items()
+        ]
+        maps = [solver.standardiser.restore(f.x_factor, f.y_factor) for f in fits]
+        v, u = (
+            loadings.x_loadings(solver, fits[0]),
+            loadings.y_loadings(solver, fits[0]),
+        )
+        return _Refit(maps[0], maps[-1], v, u)
+
+
+def _relaxed(model: NestedReducedRankRegression) -> Candidate:
+    fitted, layout = model._model.candidate, model._model.layout
+    rank, x_rank, y_rank = (
+        getattr(fitted, name) + (model.selection_results_[name].nunique() > 1)
+        for name in RANKS
+    )
+    x_rank, y_rank = min(x_rank, layout.n_predictors), min(y_rank, layout.n_responses)
+    return Candidate(
+        min(rank, layout.max_rank(x_rank, y_rank)),
+        x_rank,
+        y_rank,
+        *(_RELAXED_PENALTY * weight for weight in fitted[3:]),
+    )
+
+
+class _Grid:
+    """Surfaces as (responses, predictors, s, t) values."""
+
+    def __init__(self, encoder: CurveEncoder, n_points: int) -> None:
+        self._encoder = encoder
+        spaces = [group.space for group in encoder.design.groups]
+        self._s = [np.linspace(*space.domain, n_points) for space in spaces]
+        self._t = np.linspace(*encoder.response.space.domain, n_points)
+        self._at_s = [
+            space.evaluate(s) for space, s in zip(spaces, self._s, strict=True)
+        ]
+        self._at_t = encoder.response.space.evaluate(self._t)
+
+    def values(self, fit: LinearMap) -> Floats:
+        pairs = zip(self._encoder.x_blocks(fit.x_factor), self._at_s, strict=True)
+        x = np.concatenate([block @ at_s.T for block, at_s in pairs], axis=1)
+        y = self._encoder.y_coordinates(fit.y_factor) @ self._at_t.T
+        return np.tensordot(x, y, (0, 0)).transpose(2, 0, 1, 3)
+
+    def to_fdata(self, values: Floats) -> Any:
+        def make(group: int, own: slice, names: dict[str, Any]) -> FDataGrid:
+            surfaces = values[:, own].reshape(-1, *values.shape[2:])
+            return FDataGrid(surfaces, (self._s[group], self._t), **names)
+
+        return views.by_column(self._encoder, make)
+
+
+def _mean_and_variance(draws: Iterator[Floats]) -> tuple[Floats, Floats]:
+    """Sum as they come, about the first draw: all of them may not fit in memory."""
+    first = next(draws)
+    total, squares, count = np.zeros_like(first), np.zeros_like(first), 1
+    for draw in draws:
+        change = draw - first
+        total += change
+        squares += change**2
+        count += 1
+    return first + total / count, np.maximum(squares - total**2 / count, 0) / (
+        count - 1
+    )

@@ -1,0 +1,63 @@
+"""Curves with a known smooth truth, and small helpers for comparing fits."""
+
+import numpy as np
+from skfda import FDataGrid, FDataIrregular
+
+PUBLISHED = {
+    "alpha": 0,
+    "x_smoothing": 0,
+    "y_smoothing": 0,
+    "fit_intercept": False,
+    "scale": False,
+}
+UNPENALISED = {"alpha": 0, "x_smoothing": 0, "y_smoothing": 0}
+V, U = np.array([2, 1, -2]) / 3, np.array([0.6, 0.8])
+
+
+def smooth_surface(s, t):
+    """The latent surface of `smooth_problem`, of rank 2."""
+    s, t = s[:, None], t[None, :]
+    return 4 * np.sin(np.pi * s) * np.cos(np.pi * t) + 3 * (s - 0.5) * np.sin(np.pi * t)
+
+
+def smooth_problem(n, seed=0, noise=0.3, n_points=40, n_waves=8, decay=1.0):
+    """Return X (3 variables), y (2 variables) and y without noise: ranks (2, 1, 1)."""
+    rng = np.random.default_rng(seed)
+    t = np.linspace(0, 1, n_points)
+    orders = np.arange(n_waves)
+    waves = np.cos(np.pi * orders[:, None] * t) / (1 + orders[:, None]) ** decay
+    x = np.einsum("npk,kt->ntp", rng.normal(size=(n, 3, n_waves)), waves)
+    latent = np.trapezoid((x @ V)[:, :, None] * smooth_surface(t, t), t, axis=1)
+    signal = latent[:, :, None] * U + np.sin(3 * t)[:, None]
+    y = signal + noise * rng.normal(size=signal.shape)
+    return (
+        FDataGrid(x, t, coordinate_names=["a", "b", "c"]),
+        FDataGrid(y, t, coordinate_names=["u", "v"]),
+        FDataGrid(signal, t, coordinate_names=["u", "v"]),
+    )
+
+
+def with_values(curves, values):
+    return curves.copy(data_matrix=values)
+
+
+def thinned(curves, rng, fewest=8, most=30):
+    """Keep a few random points of each curve, as an FDataIrregular."""
+    t = curves.grid_points[0]
+    sizes = rng.integers(fewest, most + 1, len(curves))
+    kept = [np.sort(rng.choice(len(t), size, replace=False)) for size in sizes]
+    return FDataIrregular(
+        np.cumsum(sizes) - sizes,
+        np.concatenate([t[k] for k in kept]),
+        np.concatenate([v[k] for v, k in zip(curves.data_matrix, kept, strict=True)]),
+        domain_range=curves.domain_range,
+        coordinate_names=curves.coordinate_names,
+    )
+
+
+def distance(actual, expected):
+    """Return the size of a difference, relative to the expected values' variation."""
+    actual, expected = (getattr(a, "data_matrix", a) for a in (actual, expected))
+    return np.linalg.norm(actual - expected) / np.linalg.norm(
+        expected - expected.mean()
+    )
