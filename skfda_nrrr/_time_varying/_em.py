@@ -1,0 +1,122 @@
+"""EM with squared extrapolation (SQUAREM), kept only where the likelihood rises."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._typing import Floats
+from ._em_step import Step, take_step
+from ._state_space import Noise, Parameters, Series, matrix_power
+
+# Gains are uneven within a cycle of extrapolation, so convergence looks at two cycles.
+_WINDOW = 6
+_REACH_GROWTH = 4.0
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Parameters, with the log-likelihood at the start and after each iteration."""
+
+    parameters: Parameters
+    path: Floats
+    converged: bool
+
+
+class Ascent:
+    """A run of EM from one start, which can be paused and resumed."""
+
+    def __init__(self, start: Parameters, series: Series, tol: float) -> None:
+        self._threshold = tol * series.n_observed * series.y.shape[1]
+        first = take_step(start, series)
+        self._steps = _climb(first, series)
+        self._parameters = start
+        self._converged = False
+        self.path = [first.log_likelihood]
+
+    def run(self, max_iter: int) -> Fit:
+        """Continue until convergence, or until `max_iter` iterations in all."""
+        while not self._converged and len(self.path) <= max_iter:
+            step = next(self._steps, None)
+            if step is None:
+                self._converged = True
+                break
+            self._parameters = step.parameters
+            self.path.append(step.log_likelihood)
+            if len(self.path) > _WINDOW:
+                gain = self.path[-1] - self.path[-1 - _WINDOW]
+                self._converged = gain < self._threshold
+        return Fit(self._parameters, np.array(self.path), self._converged)
+
+
+def _climb(step: Step, series: Series) -> Iterator[Step]:
+    """Yield ever likelier steps, until a plain one gains less than rounding loses."""
+    reach = _REACH_GROWTH
+    while True:
+        points = []
+        for _ in range(2):
+            points.append(_flatten(step.parameters, len(series.y)))
+            better = take_step(step.bold_update(), series)
+            if not better.log_likelihood >= step.log_likelihood:
+                better = take_step(step.plain_update(), series)
+            if not better.log_likelihood >= step.log_likelihood:
+                return
+            step = better
+            yield step
+
+        last = _flatten(step.parameters, len(series.y))
+        slope, bend = points[1] - points[0], last - 2 * points[1] + points[0]
+        length = np.linalg.norm(slope) / max(float(np.linalg.norm(bend)), 1e-100)
+        length = min(length, reach)
+        if length <= 1:
+            continue
+        point = points[0] + 2 * length * slope + length**2 * bend
+        leap = take_step(_unflatten(point, step.parameters, len(series.y)), series)
+        if leap.log_likelihood >= step.log_likelihood:
+            step = leap
+            yield step
+        # A leap overshoots in the quick directions, and one more step mends that.
+        leap = take_step(leap.bold_update(), series)
+        if leap.log_likelihood >= step.log_likelihood:
+            step = leap
+            yield step
+            reach *= _REACH_GROWTH if length == reach else 1
+        else:
+            reach = max(length / _REACH_GROWTH, 2.0)
+
+
+def _flatten(parameters: Parameters, n_steps: int) -> Floats:
+    """Return the parameters as a vector, with square roots for the covariances."""
+    parts = (
+        parameters.factor,
+        parameters.exog_coef,
+        matrix_power(parameters.drift * n_steps, 0.5),
+        matrix_power(parameters.prior, 0.5),
+        parameters.noise.root(),
+    )
+    return np.concatenate([part.ravel() for part in parts])
+
+
+def _unflatten(point: Floats, like: Parameters, n_steps: int) -> Parameters:
+    models = like.factor, like.exog_coef, like.drift, like.prior
+    *parts, noise = np.split(point, np.cumsum([model.size for model in models]))
+    factor, exog_coef, travel, prior = (
+        part.reshape(model.shape) for part, model in zip(parts, models, strict=True)
+    )
+    travel, prior = travel @ travel.T, prior @ prior.T
+    if like.model == "B":
+        shape = (travel + prior) / (travel + prior).trace()
+        travel, prior = shape * travel.trace(), shape * prior.trace()
+    if like.noise.diagonal:
+        covariance = noise**2
+    else:
+        root = noise.reshape(like.noise.axes.shape)
+        covariance = root @ root.T
+    return replace(
+        like,
+        factor=factor,
+        exog_coef=exog_coef,
+        drift=travel / n_steps,
+        prior=prior,
+        noise=Noise.nearest(covariance),
+    )

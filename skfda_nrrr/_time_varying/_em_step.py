@@ -1,0 +1,238 @@
+"""One step of EM: the smoother, then closed-form updates of the parameters."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from .._typing import Floats
+from ._state_space import (
+    Bank,
+    Filtered,
+    Noise,
+    Parameters,
+    Series,
+    Smoothed,
+    log_likelihood,
+    matrix_power,
+    run_filter,
+    run_smoother,
+    split,
+)
+
+# Pulls a factor towards its last value, so that a vanishing column leaves it defined.
+_DAMPING = 1e-12
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the data say of the covariance of `count` independent Gaussian vectors.
+
+    Half of ``scores - information`` is the gradient of the log-likelihood.
+    """
+
+    covariance: Floats
+    scores: Floats
+    information: Floats
+    count: int
+
+    def expected_square(self) -> Floats:
+        """Return the mean outer product of the vectors, given the data."""
+        change = self.covariance @ (self.scores - self.information) @ self.covariance
+        return self.covariance + (change + change.T) / (2 * self.count)
+
+    def smoothed_square(self) -> Floats:
+        """Return the summed outer products of the vectors' conditional means."""
+        return self.covariance @ self.scores @ self.covariance
+
+
+@dataclass(frozen=True)
+class Step:
+    """The likelihood of some parameters, and all that is needed to improve them.
+
+    `regressed` has the factor, Γ and Ω updated, and the walk's covariances as before.
+    """
+
+    parameters: Parameters
+    log_likelihood: float
+    regressed: Parameters
+    drift: Evidence
+    prior: Evidence
+
+    def plain_update(self) -> Parameters:
+        """Return the EM update, which cannot lower the likelihood."""
+        drift, prior = self.drift.expected_square(), self.prior.expected_square()
+        if self.parameters.model == "B":
+            ratio = self.prior.covariance.trace() / self.drift.covariance.trace()
+            share = self.prior.count / (self.prior.count + self.drift.count)
+            drift = (1 - share) * drift + share * prior / ratio
+            prior = drift * np.mean(np.diag(matrix_power(drift, -1) @ prior))
+        return replace(self.regressed, drift=drift, prior=prior)
+
+    def bold_update(self) -> Parameters:
+        """Return the update with the walk's covariances from a tighter bound.
+
+        EM crawls when the drift is small next to the noise, as it is in any long
+        series. Bounding the likelihood's log-determinant by its tangent gives steps
+        that do not shrink with the drift. Each half of the update is an ascent, but
+        the two together need not be, so the caller checks.
+        """
+        steps, first = self.drift.smoothed_square(), self.prior.smoothed_square()
+        if self.parameters.model == "A":
+            drift = _balance(self.drift.information, steps)
+            prior = _balance(self.prior.information, first)
+            return replace(self.regressed, drift=drift, prior=prior)
+
+        ratio = self.prior.covariance.trace() / self.drift.covariance.trace()
+        for _ in range(2):
+            drift = _balance(
+                self.drift.information + ratio * self.prior.information,
+                steps + first / ratio,
+            )
+            prior = drift * ratio
+            prior *= _best_multiple(prior, self.prior.information, first)
+            drift *= _best_multiple(drift, self.drift.information, steps)
+            ratio = prior.trace() / drift.trace()
+        return replace(self.regressed, drift=drift, prior=prior)
+
+
+def take_step(parameters: Parameters, series: Series) -> Step:
+    """Smooth the series, whose extra regressors must have unit second moments."""
+    bank = split(parameters)
+    is_a = parameters.model == "A"
+    filtered = run_filter(bank, series, keep_covariances=is_a)
+    likelihood = log_likelihood(parameters, bank, series, filtered)
+    smoothed = run_smoother(bank, series, filtered)
+    regress = _regress_a if is_a else _regress_b
+    return Step(
+        parameters,
+        likelihood,
+        regress(parameters, series, bank, filtered, smoothed),
+        *_evidence(parameters, bank, smoothed),
+    )
+
+
+def _balance(information: Floats, square: Floats) -> Floats:
+    """Return the covariance S that minimises tr(information S + square S⁻¹)."""
+    root, inverse_root = matrix_power(information, 0.5), matrix_power(information, -0.5)
+    return inverse_root @ matrix_power(root @ square @ root, 0.5) @ inverse_root
+
+
+def _best_multiple(covariance: Floats, information: Floats, square: Floats) -> float:
+    """Return the multiple of a covariance that minimises the same sum."""
+    demand = np.vdot(matrix_power(covariance, -1), square)
+    supply = np.vdot(covariance, information)
+    return float(np.sqrt(max(demand, 1e-30) / max(supply, 1e-30)))
+
+
+def _evidence(
+    parameters: Parameters, bank: Bank, smoothed: Smoothed
+) -> tuple[Evidence, Evidence]:
+    """Return the evidence on the drift and on the prior."""
+    n_rows, rank = parameters.initial_state.shape
+
+    def pool(covariance: Floats, scores: Floats, information: Floats) -> Evidence:
+        count = scores.shape[1] * n_rows
+        if parameters.model == "A":
+            flat = scores.reshape(-1, rank)
+            return Evidence(covariance, flat.T @ flat, information.sum(axis=0), count)
+        unmix, flat = np.linalg.inv(bank.mixing), scores.reshape(rank, -1)
+        return Evidence(
+            covariance,
+            unmix.T @ (flat @ flat.T) @ unmix,
+            unmix.T * np.einsum("ijj->i", information) @ unmix,
+            count,
+        )
+
+    return (
+        pool(parameters.drift, smoothed.scores[:, :-1], smoothed.drift_information),
+        pool(parameters.prior, smoothed.scores[:, :1], smoothed.initial_information),
+    )
+
+
+def _regress_a(
+    parameters: Parameters,
+    series: Series,
+    bank: Bank,
+    filtered: Filtered,
+    smoothed: Smoothed,
+) -> Parameters:
+    """Update β and Γ together given Ω, then Ω."""
+    x, exog = (part * series.observed[:, None] for part in (series.x, series.exog))
+    n_observed, (n, q), rank = series.n_observed, x.shape, parameters.rank
+    deviations = np.sqrt(bank.noise)
+    states = smoothed.means[:, 1:] / deviations[:, None, None]
+    covariances = smoothed.covariances.reshape(len(states), -1)[:, rank**2 :]
+    uncertainty = ((1 / bank.noise) @ covariances).reshape(n, rank, rank)
+    moments = uncertainty + states.transpose(1, 2, 0) @ states.transpose(1, 0, 2)
+
+    errors = (filtered.observations - smoothed.signals) / deviations[:, None]
+    errors -= (errors @ exog / n_observed) @ exog.T
+    pull = np.einsum("it,itj->tj", errors, states)
+    pull -= np.einsum("tjk,tk->tj", uncertainty, filtered.design)
+
+    # Only the upper triangle of the normal equations is filled and read.
+    normal = np.zeros((rank * q, rank * q))
+    for j in range(rank):
+        weighted = moments[:, j, j:, None] * x[:, None, :]
+        normal[j * q : (j + 1) * q, j * q :] = x.T @ weighted.reshape(n, -1)
+    diagonal = normal.diagonal().copy()
+    for column in exog.T:
+        cross = states.transpose(0, 2, 1) @ (x * column[:, None])
+        cross = cross.reshape(len(states), -1)
+        normal -= cross.T @ cross / n_observed
+    normal[np.diag_indices(rank * q)] += _DAMPING * diagonal.max() + 1e-100
+    change = cho_solve(
+        cho_factor(normal, check_finite=False), (pull.T @ x).ravel(), check_finite=False
+    )
+    factor = parameters.factor + change.reshape(rank, q).T
+
+    design = x @ factor
+    signals = np.einsum("itj,tj->ti", smoothed.means[:, 1:], design)
+    residuals = series.y - signals @ bank.loadings.T
+    exog_coef = residuals.T @ exog / n_observed
+    residuals -= exog @ exog_coef.T
+    variances = covariances @ (design[:, :, None] * design[:, None, :]).ravel()
+    noise = _noise(parameters, residuals, bank.loadings, variances, n_observed)
+    return replace(parameters, factor=factor, exog_coef=exog_coef, noise=noise)
+
+
+def _regress_b(
+    parameters: Parameters,
+    series: Series,
+    bank: Bank,
+    filtered: Filtered,
+    smoothed: Smoothed,
+) -> Parameters:
+    """Update α, Γ and Ω together."""
+    exog, n_observed = series.exog * series.observed[:, None], series.n_observed
+    signals = smoothed.signals.T
+    variances = smoothed.signal_variances.sum(axis=1)
+    partialled = signals - exog @ (exog.T @ signals / n_observed)
+    normal = partialled.T @ partialled + np.diag(variances)
+    damping = np.diag(_DAMPING * normal.diagonal() + 1e-100)
+    loadings = np.linalg.solve(
+        normal + damping, partialled.T @ series.y + damping @ bank.loadings.T
+    ).T
+    residuals = series.y - signals @ loadings.T
+    exog_coef = residuals.T @ exog / n_observed
+    residuals -= exog @ exog_coef.T
+    return replace(
+        parameters,
+        factor=np.linalg.solve(bank.mixing.T, loadings.T).T,
+        exog_coef=exog_coef,
+        noise=_noise(parameters, residuals, loadings, variances, n_observed),
+    )
+
+
+def _noise(
+    parameters: Parameters,
+    residuals: Floats,
+    loadings: Floats,
+    signal_variances: Floats,
+    n_observed: int,
+) -> Noise:
+    """Return Ω from the residuals and what remains unknown of the signals."""
+    unknown = (loadings * np.sqrt(np.maximum(signal_variances, 0))).T
+    errors = np.concatenate([residuals, unknown])
+    return Noise.of_errors(errors, n_observed, parameters.noise.diagonal)
