@@ -1,7 +1,7 @@
 """EM with squared extrapolation (SQUAREM), kept only where the likelihood rises."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,42 +11,50 @@ from ._state_space import Noise, Parameters, Series, matrix_power
 
 # Gains are uneven within a cycle of extrapolation, so convergence looks at two cycles.
 _WINDOW = 6
+_ROUGH_GAIN = 0.05
 _REACH_GROWTH = 4.0
 
 
-@dataclass(frozen=True)
-class Fit:
-    """Parameters, with the log-likelihood at the start and after each iteration."""
-
-    parameters: Parameters
-    path: Floats
-    converged: bool
-
-
 class Ascent:
-    """A run of EM from one start, which can be paused and resumed."""
+    """A run of EM from one start, which can be paused and resumed.
 
-    def __init__(self, start: Parameters, series: Series, tol: float) -> None:
+    `path` holds the log-likelihood at the start and after each iteration.
+    """
+
+    def __init__(
+        self,
+        start: Parameters,
+        series: Series,
+        tol: float,
+        on_iteration: Callable[[], object],
+    ) -> None:
+        self._on_iteration = on_iteration
         self._threshold = tol * series.n_observed * series.y.shape[1]
         first = take_step(start, series)
         self._steps = _climb(first, series)
-        self._parameters = start
-        self._converged = False
+        self.parameters = start
+        self._exhausted = self.converged = False
         self.path = [first.log_likelihood]
 
-    def run(self, max_iter: int) -> Fit:
-        """Continue until convergence, or until `max_iter` iterations in all."""
-        while not self._converged and len(self.path) <= max_iter:
+    def run(self, max_iter: int, roughly: bool = False) -> None:
+        """Continue until convergence, or until `max_iter` iterations in all.
+
+        A rough run ends once the likelihood is known well enough to compare models.
+        """
+        threshold = max(self._threshold, _ROUGH_GAIN if roughly else 0.0)
+        while True:
+            self.converged = self._exhausted or (
+                len(self.path) > _WINDOW
+                and self.path[-1] - self.path[-1 - _WINDOW] < threshold
+            )
+            if self.converged or len(self.path) > max_iter:
+                return
             step = next(self._steps, None)
-            if step is None:
-                self._converged = True
-                break
-            self._parameters = step.parameters
-            self.path.append(step.log_likelihood)
-            if len(self.path) > _WINDOW:
-                gain = self.path[-1] - self.path[-1 - _WINDOW]
-                self._converged = gain < self._threshold
-        return Fit(self._parameters, np.array(self.path), self._converged)
+            self._exhausted = step is None
+            if step is not None:
+                self.parameters = step.parameters
+                self.path.append(step.log_likelihood)
+                self._on_iteration()
 
 
 def _climb(step: Step, series: Series) -> Iterator[Step]:

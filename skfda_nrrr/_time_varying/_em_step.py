@@ -41,9 +41,26 @@ class Evidence:
         change = self.covariance @ (self.scores - self.information) @ self.covariance
         return self.covariance + (change + change.T) / (2 * self.count)
 
-    def smoothed_square(self) -> Floats:
-        """Return the summed outer products of the vectors' conditional means."""
-        return self.covariance @ self.scores @ self.covariance
+    def balanced(self) -> Floats:
+        """Return the covariance that maximises a tangent bound on the likelihood.
+
+        It is R G R, for the present covariance's root R and the solution G of
+        ``G (R information R) G = R scores R``.
+        """
+        root = matrix_power(self.covariance, 0.5)
+        supply, demand = root @ self.information @ root, root @ self.scores @ root
+        # With this, a direction of which the data say nothing keeps its variance.
+        inertia = np.eye(len(root)) * (1e-7 * (supply + demand).trace() + 1e-9)
+        lower = np.linalg.cholesky(supply + inertia)
+        middle = matrix_power(lower.T @ (demand + inertia) @ lower, 0.25)
+        half = root @ np.linalg.solve(lower.T, middle)
+        return half @ half.T
+
+    def growth(self) -> float:
+        """Return the multiple of the covariance that maximises the same bound."""
+        supply = abs(np.vdot(self.covariance, self.information))
+        demand = abs(np.vdot(self.covariance, self.scores))
+        return float(np.sqrt((demand + 1e-9) / (supply + 1e-9)))
 
 
 @dataclass(frozen=True)
@@ -77,23 +94,25 @@ class Step:
         that do not shrink with the drift. Each half of the update is an ascent, but
         the two together need not be, so the caller checks.
         """
-        steps, first = self.drift.smoothed_square(), self.prior.smoothed_square()
+        drift, prior = self.drift, self.prior
         if self.parameters.model == "A":
-            drift = _balance(self.drift.information, steps)
-            prior = _balance(self.prior.information, first)
-            return replace(self.regressed, drift=drift, prior=prior)
-
-        ratio = self.prior.covariance.trace() / self.drift.covariance.trace()
-        for _ in range(2):
-            drift = _balance(
-                self.drift.information + ratio * self.prior.information,
-                steps + first / ratio,
+            return replace(
+                self.regressed, drift=drift.balanced(), prior=prior.balanced()
             )
-            prior = drift * ratio
-            prior *= _best_multiple(prior, self.prior.information, first)
-            drift *= _best_multiple(drift, self.drift.information, steps)
-            ratio = prior.trace() / drift.trace()
-        return replace(self.regressed, drift=drift, prior=prior)
+
+        # The two share a shape, so they share the evidence on it.
+        ratio = prior.covariance.trace() / drift.covariance.trace()
+        both = replace(
+            drift,
+            scores=drift.scores + ratio * prior.scores,
+            information=drift.information + ratio * prior.information,
+        )
+        shape = both.balanced() / both.growth()
+        return replace(
+            self.regressed,
+            drift=shape * drift.growth(),
+            prior=shape * ratio * prior.growth(),
+        )
 
 
 def take_step(parameters: Parameters, series: Series) -> Step:
@@ -110,19 +129,6 @@ def take_step(parameters: Parameters, series: Series) -> Step:
         regress(parameters, series, bank, filtered, smoothed),
         *_evidence(parameters, bank, smoothed),
     )
-
-
-def _balance(information: Floats, square: Floats) -> Floats:
-    """Return the covariance S that minimises tr(information S + square S⁻¹)."""
-    root, inverse_root = matrix_power(information, 0.5), matrix_power(information, -0.5)
-    return inverse_root @ matrix_power(root @ square @ root, 0.5) @ inverse_root
-
-
-def _best_multiple(covariance: Floats, information: Floats, square: Floats) -> float:
-    """Return the multiple of a covariance that minimises the same sum."""
-    demand = np.vdot(matrix_power(covariance, -1), square)
-    supply = np.vdot(covariance, information)
-    return float(np.sqrt(max(demand, 1e-30) / max(supply, 1e-30)))
 
 
 def _evidence(

@@ -12,7 +12,7 @@ class Starts:
     """Starting parameters for any rank.
 
     The static fit cannot see a direction whose coefficient averages to zero, as one
-    that changes sign does. The second start pools the fits of short stretches.
+    that changes sign does. The local start pools the fits of short stretches.
     """
 
     def __init__(self, series: Series, model: str, diagonal: bool) -> None:
@@ -22,44 +22,56 @@ class Starts:
         x, y = (
             part - rows.exog @ (rows.exog.T @ part / n) for part in (rows.x, rows.y)
         )
-        self._x_whitener = _inverse_root(x.T @ x / n)
+        self._x_whitener = whitening(x.T @ x / n)
         total = Noise.of_errors(y, n, diagonal)
         self._y_root = total.axes * np.sqrt(total.variances)
         x, y = x @ self._x_whitener, y @ (total.axes / np.sqrt(total.variances))
         self._static = y.T @ x / n
+
+        # Unlike the static fit, a stretch can use what X shares with the intercept.
+        local_whitener = whitening(rows.x.T @ rows.x / n)
         n_stretches = int(np.clip(np.sqrt(n) / 2, 2, _MAX_STRETCHES))
         stretches = zip(
-            np.array_split(y, n_stretches), np.array_split(x, n_stretches), strict=True
+            np.array_split(y, n_stretches),
+            np.array_split(rows.x @ local_whitener, n_stretches),
+            strict=True,
         )
         local = np.array([left.T @ right / len(left) for left, right in stretches])
-        self._directions = [self._leading(fits) for fits in (self._static[None], local)]
+        self._static_factor = self._leading(self._static[None], self._x_whitener)
+        self._local_factor = self._leading(local, local_whitener)
 
-    def of_rank(self, rank: int) -> list[Parameters]:
-        """Return the static start, then the one from stretches."""
-        return [self._around(vectors[:, :rank]) for vectors in self._directions]
+    def static(self, rank: int) -> Parameters:
+        return self.around(self._static_factor[:, :rank])
 
-    def _leading(self, coefficients: Floats) -> Floats:
-        """Return the whitened directions that the coefficients share, best first."""
+    def local(self, rank: int) -> Parameters:
+        return self.around(self._local_factor[:, :rank])
+
+    def _leading(self, coefficients: Floats, x_whitener: Floats) -> Floats:
+        """Return the constant factor that whitened coefficients share, best first."""
+        to_factor = x_whitener
         if self._model == "B":
-            coefficients = coefficients.transpose(0, 2, 1)
+            coefficients, to_factor = coefficients.transpose(0, 2, 1), self._y_root
         stacked = coefficients.reshape(-1, coefficients.shape[2])
-        return np.linalg.svd(stacked, full_matrices=False)[2].T
+        return to_factor @ np.linalg.svd(stacked, full_matrices=False)[2].T
 
-    def _around(self, directions: Floats) -> Parameters:
-        rows, rank = self._rows, directions.shape[1]
-        n, projector = len(rows.y), directions @ directions.T
+    def around(self, factor: Floats) -> Parameters:
+        """Return the start that the static fit with this constant factor gives."""
+        rows, rank = self._rows, factor.shape[1]
+        n = len(rows.y)
         if self._model == "A":
-            coefficient = self._y_root @ self._static @ projector @ self._x_whitener
-            factor, n_varying = self._x_whitener @ directions, rows.y.shape[1]
-            size = np.mean(rows.y**2) / np.mean(np.square(rows.x @ factor))
+            span = np.linalg.qr(np.linalg.solve(self._x_whitener, factor)).Q
+            static, n_varying = self._static @ span @ span.T, rows.y.shape[1]
+            size = np.mean(rows.y**2) / np.sum(np.square(rows.x @ factor)) * n
         else:
-            coefficient = self._y_root @ projector @ self._static @ self._x_whitener
-            factor, n_varying = self._y_root @ directions, rows.x.shape[1]
-            size = rank * n / np.sum(rows.x**2)
+            white = np.linalg.solve(self._y_root, factor)
+            span = np.linalg.qr(white).Q
+            static, n_varying = span @ span.T @ self._static, rows.x.shape[1]
+            size = rank * n / np.sum(rows.x**2) / np.sum(white**2)
+        coefficient = self._y_root @ static @ self._x_whitener
         residuals = rows.y - rows.x @ coefficient.T
         exog_coef = residuals.T @ rows.exog / n
         residuals -= rows.exog @ exog_coef.T
-        prior = np.eye(rank) * size / (2 * rank)
+        prior = np.eye(rank) * size / 2
         return Parameters(
             self._model,
             factor,
@@ -71,6 +83,6 @@ class Starts:
         )
 
 
-def _inverse_root(covariance: Floats) -> Floats:
+def whitening(covariance: Floats) -> Floats:
     """Return the whitening matrix, kept moderate along directions without variance."""
     return matrix_power(covariance + 1e-8 * np.eye(len(covariance)), -0.5)

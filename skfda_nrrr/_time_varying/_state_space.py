@@ -182,7 +182,7 @@ def _split_b(parameters: Parameters) -> Bank:
     left, strengths, right = np.linalg.svd(
         whitener.T @ (parameters.factor @ root), full_matrices=False
     )
-    strengths = np.maximum(strengths, 1e-50)
+    strengths = np.maximum(strengths, 1e-20)
     mixing = root @ right.T
     identity = np.eye(len(parameters.initial_state))
     unit = np.repeat(identity[None], parameters.rank, axis=0) / shape.trace()

@@ -1,0 +1,374 @@
+"""The time-varying reduced-rank estimator."""
+
+import functools
+import warnings
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, Literal, Self
+
+import numpy as np
+from skfda.representation.basis import Basis
+from sklearn.base import RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import r2_score
+from sklearn.utils import Tags, check_scalar
+
+from .._fitting import atomic_fit, read_weights
+from .._resources import progress_bar, single_blas_thread
+from ._curve_form import CurveForm
+from ._em import Ascent
+from ._inputs import Forms
+from ._results import TimeVaryingResults
+from ._selection import Search, in_standard_form
+from ._standardiser import Options, Standardiser
+from ._tracker import Tracker
+
+
+class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
+    """Reduced-rank regression whose coefficient drifts over time.
+
+    The rows are consecutive times, and
+    ``y[t] = μ + C[t] @ (X[t] - origin) + Γ @ exog[t] + noise``.
+    In model A, ``C[t] = α[t] @ β.T``; in model B, ``C[t] = α @ β[t].T``. The varying
+    factor is a random walk that a Kalman filter follows, and EM estimates the rest
+    (Brune, Scherrer and Bura). X and y may each hold numbers or curves.
+
+    Parameters
+    ----------
+    rank : int, sequence of int or "auto", default="auto"
+        The rank, or candidates for BIC. "auto" tries 1, 2, ... until two in a row
+        fail to lower the BIC.
+    model : {"A", "B"}, default="A"
+        "A": fixed combinations of the predictors have drifting effects. "B": drifting
+        combinations of the predictors move y in fixed directions.
+    fit_intercept : bool, default=True
+        Fit the constant μ. Without it, the origin is zero.
+    origin : {"auto", "zero", "mean", "free"}, default="auto"
+        The value of X at which the drift leaves y alone. "free" adds a constant
+        predictor, so that the level of y can drift too. "auto" chooses by BIC.
+    scale : bool, default=True
+        Let each variable's coefficients drift in proportion to its spread,
+        so that its unit does not matter. Results are in the user's units.
+    noise_covariance : {"auto", "full", "diagonal"}, default="auto"
+        The form of Ω. "auto" is full if there are two rows for each response beyond
+        one for each regressor, and in model A thirty more.
+    x_basis, y_basis : Basis, optional
+        For curves: any scalar scikit-fda basis. The default is the basis of an
+        FDataBasis, or cubic B-splines sized to the grid.
+    x_components, y_components : int or "auto", default="auto"
+        For curves: how many principal components enter the regression. "auto" takes
+        from 12 to 40 as the rows allow, and in model A drops trailing ones of X that
+        do not help. The rest of y counts as noise.
+    init : dict, optional
+        Starting values for a fixed rank: any of "constant_factor", "drift_covariance",
+        "initial_covariance", "noise_covariance" and "exog_coef", as in the attributes
+        below, and "initial_state", the varying factor's mean at time 0 (else zero).
+        A number for a covariance is a multiple of the identity.
+    tol : float, default=1e-6
+        EM stops when six iterations together raise the log-likelihood by less than
+        this for each observed value.
+    max_iter : int, default=1000
+        The most iterations for each rank. With 0, the starting values are kept.
+    verbose : bool, optional
+        Show a progress bar. By default, only for a long fit in a terminal or notebook.
+
+    Attributes
+    ----------
+    rank_ : int
+        The rank used.
+    origin_ : str
+        The origin used.
+    coef_ : ndarray of shape (n_responses, n_predictors) or FDataBasis
+        The coefficient at the last row. For curves, sample ``k * n_predictors + l`` is
+        the surface of response k on predictor l.
+    intercept_ : ndarray of shape (n_responses,) or FData
+        `predict` gives ``intercept_ + coef_ @ x + exog_coef_ @ u``.
+    exog_coef_ : ndarray of shape (n_responses, n_exog) or FData
+        Γ. For curves, a sample for each column of `exog`.
+    constant_factor_ : ndarray of shape (n_predictors or n_responses, rank) or FData
+        β in model A, α in model B, with the largest direction first.
+    drift_covariance_, initial_covariance_ : ndarray of shape (rank, rank)
+        The covariances of a step and of the start of a row of the varying factor,
+        divided by the square of its `drift_scale_`.
+    drift_scale_ : ndarray of shape (n_responses or n_predictors,)
+        The spread of each variable on the drifting side, or ones if `scale` is false.
+    noise_covariance_ : ndarray of shape (n_responses, n_responses)
+        Ω. For curves, of their coordinates in an orthonormal basis.
+    log_likelihood_path_ : ndarray of shape (n_iter_ + 1,)
+        The log-likelihood at the start and after each iteration.
+    log_likelihood_, bic_ : float
+        Those of the fit. For curves, they describe the principal components.
+    n_iter_ : int
+        The number of iterations at the chosen rank.
+    converged_ : bool
+        Whether they met `tol`.
+    selection_results_ : DataFrame
+        For each rank tried: BIC, log-likelihood, size, origin and convergence.
+    index_ : Index
+        The labels of the rows seen by `fit` and `update`.
+    n_features_in_ : int
+        The number of predictors.
+    feature_names_in_ : ndarray of str
+        Their names, if X was a DataFrame with string columns.
+
+    Examples
+    --------
+    >>> from skfda_nrrr.datasets._time_varying import make_time_varying_regression
+    >>> X, y, truth = make_time_varying_regression(300, drift="break", random_state=0)
+    >>> model = TimeVaryingReducedRankRegression().fit(X[:250], y[:250])
+    >>> model.rank_, model.coefficients().shape
+    (2, (250, 5, 5))
+    >>> model.predict_one_step(X[250:], y[250:]).shape
+    (50, 5)
+    """
+
+    def __init__(
+        self,
+        rank: int | Sequence[int] | Literal["auto"] = "auto",
+        model: Literal["A", "B"] = "A",
+        *,
+        fit_intercept: bool = True,
+        origin: Literal["auto", "zero", "mean", "free"] = "auto",
+        scale: bool = True,
+        noise_covariance: Literal["auto", "full", "diagonal"] = "auto",
+        x_basis: Basis | None = None,
+        y_basis: Basis | None = None,
+        x_components: int | Literal["auto"] = "auto",
+        y_components: int | Literal["auto"] = "auto",
+        init: Mapping[str, Any] | None = None,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        verbose: bool | None = None,
+    ) -> None:
+        self.rank = rank
+        self.model = model
+        self.fit_intercept = fit_intercept
+        self.origin = origin
+        self.scale = scale
+        self.noise_covariance = noise_covariance
+        self.x_basis = x_basis
+        self.y_basis = y_basis
+        self.x_components = x_components
+        self.y_components = y_components
+        self.init = init
+        self.tol = tol
+        self.max_iter = max_iter
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    @atomic_fit
+    def fit(self, X: Any, y: Any, exog: Any = None) -> Self:
+        """Estimate the parameters, and follow the coefficient to the last row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_steps, n_predictors) or FData
+            The predictors, oldest row first.
+        y : array-like of shape (n_steps,) or (n_steps, n_responses), or FData
+            The responses. A row that is all NaN is skipped, and time still passes.
+        exog : array-like of shape (n_steps,) or (n_steps, n_exog), optional
+            Regressors with constant effects of full rank.
+
+        Returns
+        -------
+        self : TimeVaryingReducedRankRegression
+        """
+        asked = self._check_parameters()
+        options = Options(
+            self.model,
+            bool(self.fit_intercept),
+            bool(self.scale),
+            self.noise_covariance,
+            self.x_components,
+            self.y_components,
+            least_components=max(asked or [1]),
+        )
+        forms, data = Forms.fit(X, y, exog, self.x_basis, self.y_basis)
+        standardiser = Standardiser.fit(data, forms, options)
+        ranks = _feasible_ranks(asked, standardiser)
+        bar = progress_bar(self.verbose, "EM", "iterations")
+        with bar, single_blas_thread():
+            ascend = functools.partial(Ascent, tol=self.tol, on_iteration=bar.update)
+            variants = standardiser.at_origins(self.origin)
+            search = Search(data, variants, self.model, self.init, ascend)
+            best, self.selection_results_ = search.select(
+                ranks, not asked, self.max_iter
+            )
+        parameters, standardiser = best.ascent.parameters, best.standardiser
+        if not self.init:
+            parameters = in_standard_form(parameters, len(data.y), standardiser)
+        self._forms = forms
+        self._tracker = Tracker.of(parameters, standardiser, best.series, data.index)
+
+        self.rank_, self.origin_ = parameters.rank, standardiser.origin
+        self.log_likelihood_path_ = best.path()
+        self.log_likelihood_ = float(self.log_likelihood_path_[-1])
+        self.bic_ = float(self.selection_results_.loc[self.rank_, "bic"])
+        self.n_iter_ = len(self.log_likelihood_path_) - 1
+        self.converged_ = best.ascent.converged
+        self.n_features_in_ = len(forms.x.names)
+        if hasattr(X, "columns") and all(isinstance(c, str) for c in X.columns):
+            self.feature_names_in_ = np.array(X.columns, dtype=object)
+        if self.max_iter and not self.converged_:
+            warnings.warn(
+                f"EM did not converge in {self.n_iter_} iterations at rank "
+                f"{self.rank_}; the best fit so far is kept. Raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return self
+
+    def predict(self, X: Any, exog: Any = None) -> Any:
+        """Predict every row with the coefficient at the last row seen.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_new, n_predictors) or FData
+            The predictors.
+        exog : array-like of shape (n_new, n_exog), optional
+            Needed if the model was fitted with it.
+
+        Returns
+        -------
+        predictions : ndarray, DataFrame, Series or FData
+            Of the kind that `y` was, with n_new rows.
+        """
+        tracker = self._fitted
+        data = self._forms.read_predictors(X, exog)
+        return self._forms.y.write(tracker.predict(data), data.index)
+
+    def predict_one_step(
+        self,
+        X: Any,
+        y: Any,
+        exog: Any = None,
+        *,
+        return_interval: bool = False,
+        level: float = 0.9,
+    ) -> Any:
+        """Forecast each new row from the rows before it. The model stays unchanged.
+
+        Parameters
+        ----------
+        X, y, exog
+            The rows that follow those seen so far, as in `fit`. A row of y informs only
+            the forecasts after it; use NaN for rows that are not known yet.
+        return_interval : bool, default=False
+            Also return the bounds of prediction intervals.
+        level : float, default=0.9
+            The probability that an interval holds one value of y.
+
+        Returns
+        -------
+        forecasts : ndarray, DataFrame, Series or FData
+            Of the kind that `y` was at fit, with a row for each new one.
+        lower, upper : ndarray, DataFrame, Series or FDataGrid
+            Only if `return_interval` is true.
+        """
+        tracker = self._fitted
+        data, form = self._forms.read(X, y, exog), self._forms.y
+        forecasts = tracker.forecast(data)
+        if not return_interval:
+            return form.write(forecasts, data.index)
+        probe = form.output_probe()
+        centre = forecasts @ probe.T
+        margin = tracker.quantile(level) * tracker.forecast_deviations(data, probe)
+        return (
+            form.write(forecasts, data.index),
+            form.write_bound(centre - margin, data.index),
+            form.write_bound(centre + margin, data.index),
+        )
+
+    def update(self, X: Any, y: Any, exog: Any = None) -> Self:
+        """Follow the coefficient through new rows, keeping the fitted parameters.
+
+        Parameters
+        ----------
+        X, y, exog
+            The rows that follow those seen so far, as in `fit`. A vector is one row.
+
+        Returns
+        -------
+        self : TimeVaryingReducedRankRegression
+        """
+        self._tracker = self._fitted.extended(self._forms.read(X, y, exog))
+        return self
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, exog: Any = None
+    ) -> float:
+        """Return the R² of `predict` on the rows where y is not missing.
+
+        Parameters
+        ----------
+        X, y, exog
+            As in `fit`.
+        sample_weight : array-like of shape (n_new,), optional
+            The weight of each row.
+
+        Returns
+        -------
+        r2 : float
+            The mean over the responses. For curves, the R² over all samples,
+            variables and the domain together.
+        """
+        tracker = self._fitted
+        data = self._forms.read(X, y, exog)
+        seen = ~np.isnan(data.y[:, 0])
+        is_curve = isinstance(self._forms.y, CurveForm)
+        return float(
+            r2_score(
+                data.y[seen],
+                tracker.predict(data)[seen],
+                sample_weight=read_weights(sample_weight, len(seen))[seen],
+                multioutput="variance_weighted" if is_curve else "uniform_average",
+            )
+        )
+
+    def _check_parameters(self) -> list[int]:
+        """Check the parameters, and return the ranks asked for: none for "auto"."""
+        choices = {
+            "model": ["A", "B"],
+            "origin": ["auto", "zero", "mean", "free"],
+            "noise_covariance": ["auto", "full", "diagonal"],
+        }
+        for name, allowed in choices.items():
+            if (value := getattr(self, name)) not in allowed:
+                raise ValueError(f"{name} must be one of {allowed}, not {value!r}.")
+        if not self.fit_intercept and self.origin not in ("auto", "zero"):
+            raise ValueError(f"origin={self.origin!r} needs fit_intercept=True.")
+        for name in "x_components", "y_components":
+            if getattr(self, name) != "auto":
+                check_scalar(getattr(self, name), name, Integral, min_val=1)
+        check_scalar(self.tol, "tol", Real, min_val=0)
+        check_scalar(self.max_iter, "max_iter", Integral, min_val=0)
+        ranks = []
+        if not (isinstance(self.rank, str) and self.rank == "auto"):
+            given = np.atleast_1d(self.rank)
+            if given.dtype.kind not in "iu" or given.ndim > 1 or given.min() < 1:
+                raise ValueError(
+                    "rank must be a positive integer, a sequence of them or 'auto', "
+                    f"not {self.rank!r}."
+                )
+            ranks = np.unique(given).tolist()
+        if self.init is not None:
+            check_scalar(self.init, "init", Mapping)
+        if self.init and len(ranks) != 1:
+            raise ValueError("init holds starting values for one rank. Set rank to it.")
+        return ranks
+
+
+def _feasible_ranks(asked: list[int], standardiser: Standardiser) -> list[int]:
+    n_predictors, n_responses = standardiser.x.size, standardiser.y.size
+    limit = min(n_predictors, n_responses)
+    ranks = [rank for rank in asked or range(1, limit + 1) if rank <= limit]
+    if not ranks:
+        raise ValueError(
+            f"rank={asked[0]} is too high: X has {n_predictors} independent columns or "
+            f"components and y has {n_responses}. Use a rank of at most {limit}."
+        )
+    return ranks

@@ -1,0 +1,187 @@
+"""The search over ranks, origins and starts, and the choice among them by BIC."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._resources import require_memory
+from .._typing import Floats
+from ._em import Ascent
+from ._inputs import Data
+from ._standardiser import Standardiser
+from ._start import Starts
+from ._state_space import Parameters, Series
+from ._units import read_start
+
+# Each candidate gets this many iterations before the best goes on alone.
+_TRIAL_ITERATIONS = 4
+# At the chosen rank, candidates that came this near in BIC are finished as well.
+_CONTENDER_GAP = 6.0
+# Closer BICs are a tie, which order decides and rounding does not.
+_TIE = 1e-2
+# An open search ends once this many ranks in a row fail to lower the BIC.
+_PATIENCE = 2
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A run of EM for one rank, origin and start."""
+
+    standardiser: Standardiser
+    series: Series
+    ascent: Ascent
+
+    def path(self) -> Floats:
+        """Return the log-likelihoods so far, of the responses in the user's units."""
+        shift = self.series.n_observed * self.standardiser.y.log_volume()
+        return np.array(self.ascent.path) - shift
+
+    def relative_bic(self) -> float:
+        penalty = _complexity(self.ascent.parameters, self.series)[1]
+        return penalty - 2 * self.ascent.path[-1]
+
+    def describe(self) -> dict[str, Any]:
+        n_parameters, penalty = _complexity(self.ascent.parameters, self.series)
+        path = self.path()
+        return {
+            "bic": penalty - 2 * path[-1],
+            "log_likelihood": path[-1],
+            "n_parameters": n_parameters,
+            "origin": self.standardiser.origin,
+            "n_iter": len(path) - 1,
+            "converged": self.ascent.converged,
+        }
+
+
+class Search:
+    """Fits one model to one data set, at any ranks."""
+
+    def __init__(
+        self,
+        data: Data,
+        standardisers: list[Standardiser],
+        model: str,
+        init: Mapping[str, Any] | None,
+        ascend: Callable[[Parameters, Series], Ascent],
+    ) -> None:
+        self._model, self._init, self._ascend = model, init, ascend
+        self._variants = []
+        for standardiser in standardisers:
+            series = standardiser.series(data)
+            starts = Starts(series, model, standardiser.diagonal)
+            self._variants.append((standardiser, series, starts))
+
+    def select(
+        self, ranks: Sequence[int], stop_early: bool, max_iter: int
+    ) -> tuple[Candidate, pd.DataFrame]:
+        """Return the candidate with the lowest BIC, and a row for each rank tried."""
+        rows: dict[int, dict[str, Any]] = {}
+        chosen, contenders = ranks[0], []
+        for rank in ranks:
+            candidates = self._candidates(rank)
+            for candidate in candidates:
+                candidate.ascent.run(min(_TRIAL_ITERATIONS, max_iter))
+            leader = _best(candidates)
+            limit = leader.relative_bic() + _CONTENDER_GAP
+            candidates = [c for c in candidates if c.relative_bic() < limit]
+            leader.ascent.run(max_iter, roughly=True)
+            rows[rank] = leader.describe()
+            if not contenders or rows[rank]["bic"] < rows[chosen]["bic"]:
+                chosen, contenders = rank, candidates
+            if stop_early and rank >= chosen + _PATIENCE:
+                break
+        for candidate in contenders:
+            candidate.ascent.run(max_iter, roughly=True)
+        winner = _best(contenders)
+        winner.ascent.run(max_iter)
+        rows[chosen] = winner.describe()
+        return winner, pd.DataFrame.from_dict(rows, "index").rename_axis("rank")
+
+    def _candidates(self, rank: int) -> list[Candidate]:
+        candidates: list[Candidate] = []
+        for standardiser, series, starts in self._variants:
+            _check_memory(self._model, rank, series)
+            if self._init:
+                points = [
+                    read_start(self._init, rank, self._model, starts, standardiser)
+                ]
+            else:
+                # The static fit is the same for every origin, so one tries it.
+                points = [] if candidates else [starts.static(rank)]
+                points.append(starts.local(rank))
+            candidates += [
+                Candidate(standardiser, series, self._ascend(start, series))
+                for start in points
+            ]
+        return candidates
+
+
+def _best(candidates: list[Candidate]) -> Candidate:
+    lowest = min(candidate.relative_bic() for candidate in candidates)
+    return next(c for c in candidates if c.relative_bic() <= lowest + _TIE)
+
+
+def _complexity(parameters: Parameters, series: Series) -> tuple[int, float]:
+    """Return the number of free parameters, and the BIC's penalty for them.
+
+    Each costs the logarithm of the number of draws that inform it. For the prior those
+    are the rows of the initial state, however long the series is.
+    """
+    rank, n_responses = parameters.rank, series.y.shape[1]
+    triangle = rank * (rank + 1) // 2
+    n_noise = n_responses
+    if not parameters.noise.diagonal:
+        n_noise = n_responses * (n_responses + 1) // 2
+    subspace = rank * (len(parameters.factor) - rank)
+    by_rows = subspace + triangle + n_noise + parameters.exog_coef.size
+    by_states = triangle if parameters.model == "A" else 1
+    penalty = by_rows * np.log(series.n_observed)
+    penalty += by_states * np.log(len(parameters.initial_state))
+    return by_rows + by_states, float(penalty)
+
+
+def _check_memory(model: str, rank: int, series: Series) -> None:
+    (n, p), q = series.y.shape, series.x.shape[1]
+    per_row = 4 * q * rank + 6 * p
+    if model == "A":
+        per_row += p * (rank**2 + 4 * rank + 6)
+    require_memory(
+        float(n) * per_row + 3.0 * (q * rank) ** 2 * (model == "A"),
+        f"A fit of rank {rank} to {n:,} rows",
+        "Use a lower rank, fewer columns or the latest rows only.",
+    )
+
+
+def in_standard_form(
+    parameters: Parameters, n_steps: int, standardiser: Standardiser
+) -> Parameters:
+    """Return the same model with an orthonormal factor, its largest direction first.
+
+    The variable that weighs most in each of the factor's columns does so positively.
+    """
+    factor, triangle = np.linalg.qr(parameters.factor)
+    typical = parameters.prior + parameters.drift * n_steps / 2
+    rotation = np.linalg.eigh(triangle @ typical @ triangle.T).eigenvectors[:, ::-1]
+    x, y = standardiser.x, standardiser.y
+    to_variables = (
+        x.forward.T * x.spreads if parameters.model == "A" else y.backward / y.spreads
+    )
+    shown = to_variables.T @ factor @ rotation
+    rotation = rotation * np.sign(
+        shown[np.abs(shown).argmax(axis=0), np.arange(parameters.rank)]
+    )
+    change = rotation.T @ triangle
+    return replace(
+        parameters,
+        factor=factor @ rotation,
+        drift=_symmetric(change @ parameters.drift @ change.T),
+        prior=_symmetric(change @ parameters.prior @ change.T),
+        initial_state=parameters.initial_state @ change.T,
+    )
+
+
+def _symmetric(matrix: Floats) -> Floats:
+    return (matrix + matrix.T) / 2

@@ -1,0 +1,241 @@
+"""From the user's rows to the series that EM sees."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._resources import require_memory
+from .._typing import Floats
+from ._curve_form import CurveForm
+from ._inputs import Data, Forms
+from ._scaling import Scaling
+from ._state_space import Series
+
+# Curves get a component for every ten rows, or for every three up to a dozen.
+_COMPONENT_RULES = (10, 40), (3, 12)
+# "auto" estimates a full Ω given this many spare rows for each response.
+_ROWS_PER_RESPONSE = 2
+# On fewer, the states of model A can absorb all the noise in one direction.
+_EXTRA_ROWS = {"A": 30, "B": 0}
+# "auto" tries zero as the origin if it is this many standard deviations from the mean:
+# nearer, the two are the same, and farther, X is all level.
+_ZERO_RANGE = 1e-6, 1e3
+
+
+@dataclass(frozen=True)
+class Options:
+    """The estimator's parameters that shape the series."""
+
+    model: str
+    fit_intercept: bool
+    scale: bool
+    noise_covariance: str
+    x_components: int | str
+    y_components: int | str
+    least_components: int
+
+
+@dataclass(frozen=True)
+class Standardiser:
+    """Centres and scales rows as the training rows were.
+
+    The responses lose their least-squares fit on the extra regressors, `baseline`, so
+    that the size of those effects changes nothing else. `shift` is the standardised
+    predictor at the mean of X, and `origin` names the choice that gave it.
+    """
+
+    x: Scaling
+    y: Scaling
+    exog: Floats
+    means: tuple[Floats, Floats, Floats]
+    has_intercept: bool
+    baseline: Floats
+    diagonal: bool
+    origin: str
+    shift: Floats
+
+    @classmethod
+    def fit(cls, data: Data, forms: Forms, options: Options) -> Self:
+        observed = ~np.isnan(data.y[:, 0])
+        raw = data.x[observed], data.y[observed], data.exog[observed]
+        n = len(raw[0])
+        _require_rows(n, 3 + options.fit_intercept, "any fit", "Give more rows.")
+        require_memory(
+            10.0 * max(part.shape[1] for part in raw) ** 2,
+            "A fit with this many columns",
+            "Reduce them first, with PCA for example.",
+        )
+        x_mean, y_mean, exog_mean = (
+            _mean(part) * options.fit_intercept for part in raw
+        )
+        x, y, exog = raw[0] - x_mean, raw[1] - y_mean, raw[2] - exog_mean
+
+        to_exog = np.empty((0, 0))
+        if forms.exog is not None:
+            scaling = Scaling.of(exog, raw[2], exog.shape[1], scale=True)
+            to_exog = scaling.whitened(exog).forward
+        exog = _with_ones(exog @ to_exog, options.fit_intercept)
+        _require_rows(
+            n, exog.shape[1] + 3, "these extra regressors", "Give exog fewer columns."
+        )
+        baseline = np.linalg.lstsq(exog, y)[0]
+        y -= exog @ baseline
+
+        n_free = n - exog.shape[1]
+        x_scaling = _scale_predictors(x, raw[0], y, forms, options, n_free)
+        _require_rows(
+            n,
+            x_scaling.size + exog.shape[1] + 2,
+            f"{x_scaling.size} or more predictors",
+            "Give more rows, or fewer predictors (for curves, a lower x_components).",
+        )
+        y_scaling, diagonal = _scale_responses(
+            y, raw[1], x @ x_scaling.forward, forms, options, n_free
+        )
+        return cls(
+            x_scaling,
+            y_scaling,
+            to_exog,
+            (x_mean, y_mean, exog_mean),
+            options.fit_intercept,
+            baseline,
+            diagonal,
+            "mean" if options.fit_intercept else "zero",
+            np.zeros(x_scaling.size),
+        )
+
+    def at_origins(self, origin: str) -> list[Self]:
+        """Return a variant for each origin of X that the user's choice leaves open.
+
+        A coefficient that drifts moves the level of y too, except at the origin.
+        """
+        x = self.x
+        if not self.has_intercept:
+            return [self]
+        with_constant = replace(
+            x,
+            forward=np.pad(x.forward, ((0, 0), (0, 1))),
+            backward=np.pad(x.backward, ((0, 1), (0, 0))),
+        )
+        variants = {
+            "mean": self,
+            "zero": replace(self, origin="zero", shift=self.means[0] @ x.forward),
+            "free": replace(
+                self, origin="free", x=with_constant, shift=np.append(self.shift, 1.0)
+            ),
+        }
+        if origin != "auto":
+            return [variants[origin]]
+        if not _ZERO_RANGE[0] < np.abs(variants["zero"].shift).max() < _ZERO_RANGE[1]:
+            del variants["zero"]
+        return list(variants.values())
+
+    def regressors(self, data: Data) -> tuple[Floats, Floats]:
+        """Return the standardised predictors and extra regressors."""
+        x_mean, _, exog_mean = self.means
+        exog = _with_ones((data.exog - exog_mean) @ self.exog, self.has_intercept)
+        return (data.x - x_mean) @ self.x.forward + self.shift, exog
+
+    def series(self, data: Data) -> Series:
+        x, exog = self.regressors(data)
+        observed = ~np.isnan(data.y[:, 0])
+        y = (data.y - self.means[1] - exog @ self.baseline) @ self.y.forward
+        y[~observed] = 0
+        return Series(x, y, exog, observed)
+
+    def responses(self, y: Floats, exog: Floats) -> Floats:
+        """Return standardised responses in the user's units."""
+        return y @ self.y.backward + exog @ self.baseline + self.means[1]
+
+
+def _mean(columns: Floats) -> Floats:
+    """Return column means that a large offset costs no digits."""
+    return columns[0] + (columns - columns[0]).mean(axis=0)
+
+
+def _with_ones(exog: Floats, intercept: bool) -> Floats:
+    return np.column_stack([exog, np.ones(len(exog))]) if intercept else exog
+
+
+def _require_rows(n_rows: int, needed: int, job: str, cure: str) -> None:
+    if n_rows < needed:
+        raise ValueError(
+            f"Too few rows: y is observed in {n_rows} (n_samples={n_rows}), and at "
+            f"least {needed} are needed for {job}. {cure}"
+        )
+
+
+def _n_components(asked: int | str, least: int, n_free: int) -> int:
+    if isinstance(asked, str):
+        counts = (min(round(n_free / rows), most) for rows, most in _COMPONENT_RULES)
+        return max(least, *counts)
+    return asked
+
+
+def _n_useful(scores: Floats, y: Floats) -> int:
+    """Return how many leading components a static regression needs, by BIC.
+
+    It is at least a third of them, for effects that average to zero over time.
+    """
+    n, counts = len(y), np.arange(1, scores.shape[1] + 1)
+    explained = np.cumsum(np.square(scores.T @ y).sum(axis=1)) / n
+    left = np.maximum(1 - explained / max(np.sum(y**2), 1e-300), 1e-12)
+    bic = n * np.log(left) + counts * np.log(n)
+    return int(max(counts[bic.argmin()], np.ceil(counts[-1] / 3)))
+
+
+def _scale_predictors(
+    x: Floats, raw: Floats, y: Floats, forms: Forms, options: Options, n_free: int
+) -> Scaling:
+    # Model A is the same for any linear map of the predictors; model B is not.
+    is_a = options.model == "A"
+    is_curve = isinstance(forms.x, CurveForm)
+    scale = options.scale or (is_a and not is_curve)
+    scaling = Scaling.of(x, raw, len(forms.x.names), scale)
+    if not scaling.size:
+        raise ValueError(
+            "X is constant over the observed rows. Give a predictor that varies."
+        )
+    if is_curve:
+        count = _n_components(options.x_components, options.least_components, n_free)
+        # Model B shrinks what the data do not support, but nothing shrinks β in model A.
+        if is_a and options.x_components == "auto":
+            scores = x @ scaling.leading(x, count, whiten=True).forward
+            y = y @ Scaling.of(y, y, len(forms.y.names), options.scale).forward
+            count = max(_n_useful(scores, y), options.least_components)
+        return scaling.leading(x, count, whiten=is_a)
+    return scaling.whitened(x) if is_a else scaling
+
+
+def _scale_responses(
+    y: Floats, raw: Floats, x: Floats, forms: Forms, options: Options, n_free: int
+) -> tuple[Scaling, bool]:
+    """Return the scaling of the responses, and whether Ω is diagonal."""
+    is_curve = isinstance(forms.y, CurveForm)
+    scale = options.scale or (options.model == "B" and not is_curve)
+    scaling = Scaling.of(y, raw, len(forms.y.names), scale)
+    if not scaling.size:
+        raise ValueError(
+            "y is constant, or fully explained by exog, so X has nothing to explain. "
+            "Give a response that varies."
+        )
+    if is_curve:
+        count = _n_components(options.y_components, options.least_components, n_free)
+        scaling = scaling.leading(y, count, whiten=True)
+    elif options.scale:
+        scaling = scaling.by_misfit(y, x)
+    n_spare = n_free - x.shape[1]
+    if options.noise_covariance == "full":
+        _require_rows(
+            len(y),
+            len(y) - n_spare + scaling.size + 1,
+            f"the full noise covariance of {scaling.size} responses",
+            "Use noise_covariance='diagonal' or 'auto'.",
+        )
+    elif (
+        options.noise_covariance == "diagonal"
+        or n_spare < _ROWS_PER_RESPONSE * scaling.size + _EXTRA_ROWS[options.model]
+    ):
+        return scaling, True
+    return scaling.independent(y), False
