@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._typing import Floats
-from ._state_space import Noise, Parameters, Series, matrix_power
+from .state_space import Noise, Parameters, Series, matrix_power
 
 _MAX_STRETCHES = 32
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._typing import Floats
-from ._standardiser import Standardiser
-from ._start import Starts
-from ._state_space import Noise, Parameters
+from .standardiser import Standardiser
+from .start import Starts
+from .state_space import Noise, Parameters
 
 
 @dataclass(frozen=True)

@@ -13,15 +13,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_scalar
 
+from .. import metrics
 from .._fitting import atomic_fit, read_weights
 from .._resources import progress_bar, single_blas_thread
-from ._curve_form import CurveForm
-from ._em import Ascent
-from ._inputs import Forms
-from ._results import TimeVaryingResults
-from ._selection import Search, in_standard_form
-from ._standardiser import Options, Standardiser
-from ._tracker import Tracker
+from .curve_form import CurveForm, observed_curves
+from .em import Ascent
+from .inputs import Forms
+from .results import TimeVaryingResults
+from .selection import Search, in_standard_form
+from .standardiser import Options, Standardiser
+from .tracker import Tracker
 
 
 class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
@@ -319,14 +320,14 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
         tracker = self._fitted
         data = self._forms.read(X, y, exog)
         seen = ~np.isnan(data.y[:, 0])
-        is_curve = isinstance(self._forms.y, CurveForm)
-        return float(
-            r2_score(
-                data.y[seen],
-                tracker.predict(data)[seen],
-                sample_weight=read_weights(sample_weight, len(seen))[seen],
-                multioutput="variance_weighted" if is_curve else "uniform_average",
-            )
+        weights = read_weights(sample_weight, len(seen))[seen]
+        predictions = tracker.predict(data)[seen]
+        if not isinstance(self._forms.y, CurveForm):
+            return float(r2_score(data.y[seen], predictions, sample_weight=weights))
+        return metrics.r2_score(
+            observed_curves(y)[0][seen],
+            self._forms.y.write(predictions, None),
+            sample_weight=weights,
         )
 
     def _check_parameters(self) -> list[int]:

@@ -9,8 +9,8 @@ from skfda.representation.basis import Basis
 
 from .._curves.reading import holds_curves
 from .._typing import Floats
-from ._curve_form import CurveForm
-from ._tables import Rows, TableForm
+from .curve_form import CurveForm
+from .tables import Rows, TableForm
 
 Form = TableForm | CurveForm
 

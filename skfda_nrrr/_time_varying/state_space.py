@@ -5,18 +5,18 @@ and model B into d filters of q states. Either way, the coefficient at time t is
 ``loadings @ states[:, t] @ directions.T``.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._typing import Floats
-from ._kernels import filter_forward, smooth_backward
+from .kernels import filter_forward, smooth_backward
 
 # The least noise variance, for responses of unit variance. It bounds the likelihood of
-# data without noise, and leaves the filters half of their digits.
-NOISE_FLOOR = 1e-8
+# data without noise, and keeps rounding out of the smoothed covariances.
+_NOISE_FLOOR = 1e-6
 _SMALLEST_RATIO = 1e-14
 
 
@@ -57,10 +57,10 @@ class Noise:
         """Return the likeliest Ω above the floor; a vector stands for a diagonal."""
         if covariance.ndim == 1:
             return cls(
-                np.maximum(covariance, NOISE_FLOOR), np.eye(len(covariance)), True
+                np.maximum(covariance, _NOISE_FLOOR), np.eye(len(covariance)), True
             )
         variances, axes = np.linalg.eigh(covariance)
-        return cls(np.maximum(variances, NOISE_FLOOR), axes, False)
+        return cls(np.maximum(variances, _NOISE_FLOOR), axes, False)
 
     @classmethod
     def of_errors(cls, errors: Floats, n_rows: int, diagonal: bool) -> Self:
@@ -152,6 +152,24 @@ def matrix_power(matrix: Floats, exponent: float) -> Floats:
     return (vectors * values**exponent) @ vectors.T
 
 
+def with_round_walk(parameters: Parameters) -> Parameters:
+    """Return model B with the shape of its drift and prior moved into α.
+
+    Only their product matters, and a shape left free grows ill-conditioned.
+    """
+    if parameters.model == "A":
+        return parameters
+    shape = parameters.drift + parameters.prior
+    root, unit = matrix_power(shape, 0.5), np.eye(parameters.rank) / shape.trace()
+    return replace(
+        parameters,
+        factor=parameters.factor @ root,
+        drift=unit * parameters.drift.trace(),
+        prior=unit * parameters.prior.trace(),
+        initial_state=np.linalg.solve(root, parameters.initial_state.T).T,
+    )
+
+
 def split(parameters: Parameters) -> Bank:
     """Return the independent filters that together are exactly the model's filter."""
     return _split_a(parameters) if parameters.model == "A" else _split_b(parameters)
@@ -182,7 +200,8 @@ def _split_b(parameters: Parameters) -> Bank:
     left, strengths, right = np.linalg.svd(
         whitener.T @ (parameters.factor @ root), full_matrices=False
     )
-    strengths = np.maximum(strengths, 1e-20)
+    # A weaker signal changes no result, and the smoother would lose it in rounding.
+    strengths = np.maximum(strengths, 1e-6)
     mixing = root @ right.T
     identity = np.eye(len(parameters.initial_state))
     unit = np.repeat(identity[None], parameters.rank, axis=0) / shape.trace()

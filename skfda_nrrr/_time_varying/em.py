@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from .._typing import Floats
-from ._em_step import Step, take_step
-from ._state_space import Noise, Parameters, Series, matrix_power
+from .em_step import Step, take_step, with_best_exog
+from .state_space import Noise, Parameters, Series, matrix_power, with_round_walk
 
 # Gains are uneven within a cycle of extrapolation, so convergence looks at two cycles.
 _WINDOW = 6
@@ -75,16 +75,15 @@ def _climb(step: Step, series: Series) -> Iterator[Step]:
         last = _flatten(step.parameters, len(series.y))
         slope, bend = points[1] - points[0], last - 2 * points[1] + points[0]
         length = np.linalg.norm(slope) / max(float(np.linalg.norm(bend)), 1e-100)
-        length = min(length, reach)
-        if length <= 1:
-            continue
-        point = points[0] + 2 * length * slope + length**2 * bend
-        leap = take_step(_unflatten(point, step.parameters, len(series.y)), series)
-        if leap.log_likelihood >= step.log_likelihood:
-            step = leap
-            yield step
+        length, leap = min(length, reach), step
+        if length > 1:
+            point = points[0] + 2 * length * slope + length**2 * bend
+            leap = take_step(_unflatten(point, step.parameters, len(series.y)), series)
+            if leap.log_likelihood >= step.log_likelihood:
+                step = leap
+                yield step
         # A leap overshoots in the quick directions, and one more step mends that.
-        leap = take_step(leap.bold_update(), series)
+        leap = take_step(with_best_exog(leap.bold_update(), series), series)
         if leap.log_likelihood >= step.log_likelihood:
             step = leap
             yield step
@@ -112,15 +111,12 @@ def _unflatten(point: Floats, like: Parameters, n_steps: int) -> Parameters:
         part.reshape(model.shape) for part, model in zip(parts, models, strict=True)
     )
     travel, prior = travel @ travel.T, prior @ prior.T
-    if like.model == "B":
-        shape = (travel + prior) / (travel + prior).trace()
-        travel, prior = shape * travel.trace(), shape * prior.trace()
     if like.noise.diagonal:
         covariance = noise**2
     else:
         root = noise.reshape(like.noise.axes.shape)
         covariance = root @ root.T
-    return replace(
+    parameters = replace(
         like,
         factor=factor,
         exog_coef=exog_coef,
@@ -128,3 +124,4 @@ def _unflatten(point: Floats, like: Parameters, n_steps: int) -> Parameters:
         prior=prior,
         noise=Noise.nearest(covariance),
     )
+    return with_round_walk(parameters)

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from .._typing import Floats
-from ._start import whitening
-from ._state_space import Parameters, Series, matrix_power
+from .start import whitening
+from .state_space import Parameters, Series, matrix_power
 
 
 @dataclass(frozen=True)

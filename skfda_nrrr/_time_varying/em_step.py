@@ -6,7 +6,8 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from .._typing import Floats
-from ._state_space import (
+from .kernels import subtract_forecasts
+from .state_space import (
     Bank,
     Filtered,
     Noise,
@@ -18,6 +19,7 @@ from ._state_space import (
     run_filter,
     run_smoother,
     split,
+    with_round_walk,
 )
 
 # Pulls a factor towards its last value, so that a vanishing column leaves it defined.
@@ -51,9 +53,9 @@ class Evidence:
         supply, demand = root @ self.information @ root, root @ self.scores @ root
         # With this, a direction of which the data say nothing keeps its variance.
         inertia = np.eye(len(root)) * (1e-7 * (supply + demand).trace() + 1e-9)
-        lower = np.linalg.cholesky(supply + inertia)
-        middle = matrix_power(lower.T @ (demand + inertia) @ lower, 0.25)
-        half = root @ np.linalg.solve(lower.T, middle)
+        metric = matrix_power(supply + inertia, 0.5)
+        middle = matrix_power(metric @ (demand + inertia) @ metric, 0.25)
+        half = root @ np.linalg.solve(metric, middle)
         return half @ half.T
 
     def growth(self) -> float:
@@ -84,7 +86,7 @@ class Step:
             share = self.prior.count / (self.prior.count + self.drift.count)
             drift = (1 - share) * drift + share * prior / ratio
             prior = drift * np.mean(np.diag(matrix_power(drift, -1) @ prior))
-        return replace(self.regressed, drift=drift, prior=prior)
+        return with_round_walk(replace(self.regressed, drift=drift, prior=prior))
 
     def bold_update(self) -> Parameters:
         """Return the update with the walk's covariances from a tighter bound.
@@ -108,11 +110,8 @@ class Step:
             information=drift.information + ratio * prior.information,
         )
         shape = both.balanced() / both.growth()
-        return replace(
-            self.regressed,
-            drift=shape * drift.growth(),
-            prior=shape * ratio * prior.growth(),
-        )
+        steps, first = shape * drift.growth(), shape * ratio * prior.growth()
+        return with_round_walk(replace(self.regressed, drift=steps, prior=first))
 
 
 def take_step(parameters: Parameters, series: Series) -> Step:
@@ -129,6 +128,24 @@ def take_step(parameters: Parameters, series: Series) -> Step:
         regress(parameters, series, bank, filtered, smoothed),
         *_evidence(parameters, bank, smoothed),
     )
+
+
+def with_best_exog(parameters: Parameters, series: Series) -> Parameters:
+    """Return the parameters with Γ from generalised least squares.
+
+    EM holds the states while it moves Γ, so it crawls where they can mimic each other,
+    as the intercept and a drifting level do.
+    """
+    if not series.exog.size:
+        return parameters
+    bank = split(parameters)
+    filtered = run_filter(bank, series)
+    columns = np.repeat(series.exog.T[None], len(bank.noise), axis=0)
+    subtract_forecasts(filtered.design, filtered.gains, columns)
+    weighted = columns * (series.observed / filtered.variances)[:, None]
+    errors = (filtered.observations - filtered.forecasts)[:, :, None]
+    change = np.linalg.solve(weighted @ columns.mT, weighted @ errors)[:, :, 0]
+    return replace(parameters, exog_coef=parameters.exog_coef + bank.loadings @ change)
 
 
 def _evidence(
@@ -188,10 +205,14 @@ def _regress_a(
         cross = cross.reshape(len(states), -1)
         normal -= cross.T @ cross / n_observed
     normal[np.diag_indices(rank * q)] += _DAMPING * diagonal.max() + 1e-100
-    change = cho_solve(
-        cho_factor(normal, check_finite=False), (pull.T @ x).ravel(), check_finite=False
-    )
-    factor = parameters.factor + change.reshape(rank, q).T
+    try:
+        triangle = cho_factor(normal, check_finite=False)
+    except np.linalg.LinAlgError:
+        # Without noise, rounding can outweigh the states' variance. EM may skip β.
+        factor = parameters.factor
+    else:
+        change = cho_solve(triangle, (pull.T @ x).ravel(), check_finite=False)
+        factor = parameters.factor + change.reshape(rank, q).T
 
     design = x @ factor
     signals = np.einsum("itj,tj->ti", smoothed.means[:, 1:], design)

@@ -9,11 +9,11 @@ from scipy.special import stdtrit
 
 from .._resources import require_memory
 from .._typing import Floats
-from ._inputs import Data, check_follows
-from ._standardiser import Standardiser
-from ._state_space import Bank, Parameters, Series, run_filter, run_smoother, split
-from ._uncertainty import EstimationError
-from ._units import Units, units_of
+from .inputs import Data, check_follows
+from .standardiser import Standardiser
+from .state_space import Bank, Parameters, Series, run_filter, run_smoother, split
+from .uncertainty import EstimationError
+from .units import Units, units_of
 
 KINDS = ("predicted", "filtered", "smoothed")
 
@@ -56,6 +56,8 @@ class Tracker:
         series, index = self.standardiser.series(data), data.index
         if index is None:
             index = pd.RangeIndex(self.n_steps, self.n_steps + len(series.y))
+        if index.nlevels == self.indexes[0].nlevels:
+            index = index.set_names(self.indexes[0].names)
         chunks, indexes = [*self.chunks, series], [*self.indexes, index]
         # Joining chunks of like size keeps both their number and the copying small.
         while len(chunks) > 1 and len(indexes[-2]) <= 2 * len(indexes[-1]):

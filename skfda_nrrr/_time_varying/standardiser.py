@@ -7,10 +7,10 @@ import numpy as np
 
 from .._resources import require_memory
 from .._typing import Floats
-from ._curve_form import CurveForm
-from ._inputs import Data, Forms
-from ._scaling import Scaling
-from ._state_space import Series
+from .curve_form import CurveForm
+from .inputs import Data, Forms
+from .scaling import Scaling
+from .state_space import Series
 
 # Curves get a component for every ten rows, or for every three up to a dozen.
 _COMPONENT_RULES = (10, 40), (3, 12)
@@ -199,7 +199,7 @@ def _scale_predictors(
         )
     if is_curve:
         count = _n_components(options.x_components, options.least_components, n_free)
-        # Model B shrinks what the data do not support, but nothing shrinks β in model A.
+        # The prior shrinks β in model B, but nothing does in model A.
         if is_a and options.x_components == "auto":
             scores = x @ scaling.leading(x, count, whiten=True).forward
             y = y @ Scaling.of(y, y, len(forms.y.names), options.scale).forward

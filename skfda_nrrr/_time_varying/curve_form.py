@@ -13,7 +13,7 @@ from skfda.representation.basis import Basis
 from .._curves import Curves, Projection, read_curves
 from .._curves.reading import _as_fdata
 from .._typing import Floats
-from ._tables import Rows
+from .tables import Rows
 
 _N_BOUND_POINTS = 101
 
@@ -98,11 +98,9 @@ def _names(index: pd.Index | None) -> list[str | None] | None:
     return [None if pd.isna(name) else str(name) for name in index]
 
 
-def _read(data: Any, label: str) -> tuple[Curves, NDArray[np.bool_]]:
-    """Return the curves, with zeros for responses that are wholly NaN, and which."""
-    fdata = _as_fdata(data, label)
-    if label != "y" or len(fdata) == 0:
-        return read_curves(fdata, label), np.zeros(len(fdata), dtype=bool)
+def observed_curves(y: Any) -> tuple[FData, NDArray[np.bool_]]:
+    """Return responses with zeros for the wholly NaN ones, and which were observed."""
+    fdata = _as_fdata(y, "y")
     if isinstance(fdata, FDataBasis):
         field, sizes = "coefficients", np.ones(len(fdata), dtype=np.intp)
     elif isinstance(fdata, FDataGrid):
@@ -111,10 +109,19 @@ def _read(data: Any, label: str) -> tuple[Curves, NDArray[np.bool_]]:
         field, sizes = "values", np.diff(fdata.start_indices, append=len(fdata.values))
     values = getattr(fdata, field)
     samples = np.repeat(np.arange(len(fdata)), sizes)
-    seen = ~np.isnan(values).reshape(len(values), -1).all(axis=1)
-    missing = np.bincount(samples[seen], minlength=len(fdata)) == 0
-    if missing.any():
+    seen = ~np.isnan(values).all(axis=tuple(range(1, values.ndim)))
+    observed = np.bincount(samples[seen], minlength=len(fdata)) > 0
+    if not observed.all():
         values = values.copy()
-        values[missing[samples]] = 0
+        values[~observed[samples]] = 0
         fdata = fdata.copy(**{field: values})
-    return read_curves(fdata, label), missing
+    return fdata, observed
+
+
+def _read(data: Any, label: str) -> tuple[Curves, NDArray[np.bool_]]:
+    """Return the curves, and which of them are missing."""
+    if label == "y":
+        data, observed = observed_curves(data)
+        return read_curves(data, label), ~observed
+    curves = read_curves(data, label)
+    return curves, np.zeros(curves.n_samples, dtype=bool)

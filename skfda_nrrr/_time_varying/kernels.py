@@ -138,3 +138,21 @@ def smooth_backward(
             for a in range(size):
                 for b in range(a):
                     covariances[i, t, b, a] = covariances[i, t, a, b]
+
+
+@kernel
+def subtract_forecasts(design: Floats, gains: Floats, columns: Floats) -> None:
+    """Turn (m, columns, n) series into their forecast errors under given gains."""
+    n_steps, size = design.shape
+    mean = np.empty(size)
+    for i in range(len(gains)):
+        for j in range(columns.shape[1]):
+            for a in range(size):
+                mean[a] = 0.0
+            for t in range(n_steps):
+                error = columns[i, j, t]
+                for a in range(size):
+                    error -= mean[a] * design[t, a]
+                for a in range(size):
+                    mean[a] += gains[i, t, a] * error
+                columns[i, j, t] = error

@@ -9,12 +9,12 @@ import pandas as pd
 
 from .._resources import require_memory
 from .._typing import Floats
-from ._em import Ascent
-from ._inputs import Data
-from ._standardiser import Standardiser
-from ._start import Starts
-from ._state_space import Parameters, Series
-from ._units import read_start
+from .em import Ascent
+from .inputs import Data
+from .standardiser import Standardiser
+from .start import Starts
+from .state_space import Parameters, Series
+from .units import read_start
 
 # Each candidate gets this many iterations before the best goes on alone.
 _TRIAL_ITERATIONS = 4
@@ -145,7 +145,9 @@ def _complexity(parameters: Parameters, series: Series) -> tuple[int, float]:
 
 def _check_memory(model: str, rank: int, series: Series) -> None:
     (n, p), q = series.y.shape, series.x.shape[1]
-    per_row = 4 * q * rank + 6 * p
+    per_row = (
+        4 * q * rank + 6 * p + 2 * series.exog.shape[1] * (p if model == "A" else rank)
+    )
     if model == "A":
         per_row += p * (rank**2 + 4 * rank + 6)
     require_memory(

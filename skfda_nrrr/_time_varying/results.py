@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from .._curves import surfaces
 from .._summary import Summary
 from .._typing import Floats
-from ._curve_form import CurveForm
-from ._inputs import Form, Forms
-from ._tracker import Tracker
+from .curve_form import CurveForm
+from .inputs import Form, Forms
+from .tracker import Tracker
 
 Kind = Literal["predicted", "filtered", "smoothed"]
 
@@ -247,9 +247,9 @@ class TimeVaryingResults(BaseEstimator):
         tracker, x, y = self._fitted, self._forms.x, self._forms.y
         if not isinstance(x, CurveForm) and not isinstance(y, CurveForm):
             raise ValueError("Neither X nor y held curves. Use coefficients().")
-        left = _position(response, y.names, "response")
-        right = _position(predictor, x.names, "predictor")
-        means = tracker.means(kind)[:, [_position(time, self.index_, "time")]]
+        left = position(response, y.names, "response")
+        right = position(predictor, x.names, "predictor")
+        means = tracker.means(kind)[:, [position(time, self.index_, "time")]]
         block = _blocks(self._matrices(means)[0], self._forms)[left, :, right]
         name = f"{y.names[left]} on {x.names[right]}"
         return _as_functions(block[None], self._forms, [name])
@@ -333,7 +333,8 @@ def _as_functions(blocks: Floats, forms: Forms, names: list[str]) -> FDataBasis:
     return surfaces(sides[0].space, sides[1].space, blocks.transpose(0, 2, 1), **labels)
 
 
-def _position(key: Hashable, labels: pd.Index, role: str) -> int:
+def position(key: Hashable, labels: pd.Index, role: str) -> int:
+    """Return the place of a position or a label among the labels."""
     if isinstance(key, int | np.integer):
         found = np.arange(len(labels))[key:][:1] if key >= -len(labels) else []
     else:

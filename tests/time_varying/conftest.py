@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture(params=["A", "B"])
+def model(request):
+    return request.param
