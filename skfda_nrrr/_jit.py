@@ -1,14 +1,17 @@
 """How kernels are compiled: once, to disk, without the GIL, and not in silence."""
 
+import ctypes
 import functools
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding
 import numba
 from filelock import FileLock
-from numba.core import event
+from numba.core import event, types
+from numba.extending import get_cython_function_address
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,6 +45,17 @@ def kernel(function: Function) -> Function:
         return dispatcher(*args)
 
     return cast(Function, call)
+
+
+def lapack_routine(name: str, n_arguments: int) -> Callable[..., None]:
+    """Return a routine of SciPy's LAPACK, which takes each argument's `.ctypes`."""
+    address = get_cython_function_address("scipy.linalg.cython_lapack", name)
+    if numba.config.DISABLE_JIT:
+        return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)(address)
+    # A kernel that holds an address cannot be cached, but one that names a symbol can.
+    symbol = f"skfda_nrrr_{name}"
+    llvmlite.binding.add_symbol(symbol, address)
+    return types.ExternalFunction(symbol, types.void(*[types.voidptr] * n_arguments))
 
 
 class _CompileNotice(event.Listener):

@@ -129,7 +129,7 @@ def _evaluate(
     if is_dual:
         whitened = scaled_columns(transposed(reduced), _reciprocal(objective.penalty))
         gram, cross = product(whitened, reduced), objective.y
-        lower = cholesky(copied(gram), _single(1.0))
+        factor = cholesky(copied(gram), _single(1.0))
     else:
         if objective.as_rows:
             gram = product_transposed(reduced, reduced)
@@ -138,13 +138,13 @@ def _evaluate(
             gram, cross = copied(reduced), objective.y
         else:
             gram, cross = mix(v, transposed(reduced)), mix(v, objective.y)
-        whitened, lower = gram, cholesky(gram, objective.penalty)
+        whitened, factor = gram, cholesky(gram, objective.penalty)
 
     tol = tol if is_full else max(tol, slack)
     explained, gain, b, u = 0.0, 0.0, a, a
     for sweep in range(_MAX_SWEEPS):
         images = product_transposed(scaled_columns(a, objective.damping), cross)
-        b = solve(lower, images)
+        b = solve(factor, images)
         orthonormalise(b, product(images, gram) if is_dual else images)
         products = product(product(b, gram) if is_dual else b, cross)
         u, a = _project(scaled_columns(products, objective.damping), objective)

@@ -1,12 +1,17 @@
 """Small dense linear algebra for the solver. Vectors are rows."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._jit import inner_kernel
+from .._jit import inner_kernel, lapack_routine
 from .._typing import Floats
 
 # A row is dependent if this share of its squared length is left after Gram-Schmidt.
 _DEPENDENT = 1e-11
+
+# Numba has no triangular solve, and its Cholesky factor makes two copies.
+_potrf, _potrs = lapack_routine("dpotrf", 5), lapack_routine("dpotrs", 8)
+_LOWER = ord("L")
 
 
 @inner_kernel
@@ -78,29 +83,47 @@ def scaled_columns(matrix: Floats, factors: Floats) -> Floats:
 
 @inner_kernel
 def cholesky(matrix: Floats, shifts: Floats) -> Floats:
-    """Factor the matrix with `shifts`, repeated, added to its diagonal in place."""
+    """Add `shifts`, repeated, to the diagonal, and factor the matrix in place."""
     for i in range(len(matrix)):
         matrix[i, i] += shifts[i % len(shifts)]
-    return np.ascontiguousarray(np.linalg.cholesky(matrix))
+    size, status = _integer(len(matrix)), _integer(0)
+    _potrf(_triangle().ctypes, size.ctypes, matrix.ctypes, size.ctypes, status.ctypes)
+    if status[0]:
+        raise ValueError(
+            "The predictors are too ill-conditioned. Use scale=True, or a larger alpha."
+        )
+    return matrix
 
 
 @inner_kernel
-def solve(lower: Floats, rows: Floats) -> Floats:
-    """Return rows (lower lower')⁻¹."""
-    result, size = copied(rows), len(lower)
-    for i in range(size):
-        for c in range(len(rows)):
-            total = 0.0
-            for k in range(i):
-                total += lower[i, k] * result[c, k]
-            result[c, i] = (result[c, i] - total) / lower[i, i]
-    for i in range(size - 1, -1, -1):
-        for c in range(len(rows)):
-            value = result[c, i] / lower[i, i]
-            result[c, i] = value
-            for k in range(i):
-                result[c, k] -= value * lower[i, k]
+def solve(factor: Floats, rows: Floats) -> Floats:
+    """Return rows S⁻¹, given the Cholesky factor of S."""
+    result, size = copied(rows), _integer(len(factor))
+    _potrs(
+        _triangle().ctypes,
+        size.ctypes,
+        _integer(len(rows)).ctypes,
+        factor.ctypes,
+        size.ctypes,
+        result.ctypes,
+        size.ctypes,
+        _integer(0).ctypes,
+    )
     return result
+
+
+@inner_kernel
+def _integer(value: int) -> NDArray[np.int32]:
+    cell = np.empty(1, np.int32)
+    cell[0] = value
+    return cell
+
+
+@inner_kernel
+def _triangle() -> NDArray[np.uint8]:
+    cell = np.empty(1, np.uint8)
+    cell[0] = _LOWER
+    return cell
 
 
 @inner_kernel

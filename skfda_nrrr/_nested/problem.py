@@ -127,6 +127,7 @@ class Standardiser:
     x_on_covariates: Floats
     y_on_covariates: Floats
     x_size: float  # |X|² once scaled, before the covariates are taken out.
+    x_bulk: float  # The same, plus the terms that cancel when they are taken out.
 
     @classmethod
     def fit(cls, data: Data, layout: Layout) -> Self:
@@ -165,15 +166,17 @@ class Standardiser:
             inverse = balance * np.linalg.pinv(
                 balance * zx[:, n_x:], rtol=1e-12, hermitian=True
             )
+        on_x, x_size = inverse @ zx[:, :n_x], float(x_squares[:n_x] @ x_gain**2)
         return cls(
             layout,
             x_centre,
             y_centre,
             x_gain,
             y_gain,
-            inverse @ zx[:, :n_x],
+            on_x,
             inverse @ zy,
-            float(x_squares[:n_x] @ x_gain**2),
+            x_size,
+            x_size + float(x_squares[n_x:] @ on_x**2 @ x_gain**2),
         )
 
     def apply(self, data: Data) -> Problem:

@@ -11,11 +11,13 @@ from .scoring import Score, Scorer
 from .solver import Candidate, Fit
 
 _MOST_COMBINATIONS = 200  # Users' own lists are crossed in full up to this size.
-_FIRST_ROUND = ("alpha", "rank", *PENALTIES[1:], "x_rank", "y_rank", "rank")
-_LATER_ROUNDS = (*PENALTIES, "x_rank", "y_rank", "rank")
-_MAX_ROUNDS = 6
-_PATIENCE = 3  # A rank stops growing after this many steps that do not help.
+_FIRST_ROUND = ("alpha", "rank", "x_smoothing", "y_smoothing", "x_rank", "y_rank")
+_LATER_ROUNDS = ("rank", *PENALTIES, "x_rank", "y_rank")
+_MAX_ROUNDS = 8
 _COARSE_STRIDE = 3
+_SMALL_RANK = 10
+# Scores that differ by less than this share are level: not worth a closer look.
+_LEVEL = 5e-4
 # Of candidates that score the same but for rounding, the smallest ranks win.
 _TIE = 1e-8
 
@@ -43,13 +45,12 @@ class Search:
         for name in _FIRST_ROUND:
             self._improve(name, widely=True)
         for round_ in range(1, _MAX_ROUNDS):
-            before = self.best
-            # Penalties that suited the full model may be far from the reduced one's.
+            before = self._key(self.best)
             for name in _LATER_ROUNDS:
+                # Penalties that suited the full model may not suit the reduced one.
                 self._improve(name, widely=round_ == 1 and name in PENALTIES)
-            if self.best == before:
-                self._trade_penalties()
-            if self.best == before:
+            self._trade_penalties()
+            if self._key(self.best) > before - _LEVEL:
                 return
 
     def simplify(self) -> None:
@@ -78,27 +79,57 @@ class Search:
         if name not in options.automatic:
             self._try([options.moved(self.best, name, value) for value in values])
             return
-        if widely and name in RANKS:
-            self._climb(name)
-        elif widely:
-            coarse = values[::_COARSE_STRIDE]
-            self._try([options.moved(self.best, name, value) for value in coarse])
-        step = max(2, getattr(self.best, name) // 4) if name in RANKS else 2
+        if widely:
+            (self._climb if name in RANKS else self._sweep)(name)
+        if name in RANKS and getattr(self.best, name) <= _SMALL_RANK:
+            self._settle(name)
+        else:
+            self._close_in(name)
+
+    def _settle(self, name: str) -> None:
+        """Find a small rank exactly: users read it, and each try is cheap."""
+        origin = None
+        while origin != self.best:
+            origin = self.best
+            self._try(self._neighbour(origin, name, step) for step in (-2, -1, 1))
+
+    def _close_in(self, name: str) -> None:
+        """Step either way while that helps, ever more finely, until it is level."""
+        step = getattr(self.best, name) // 4 if name in RANKS else 1
         while step:
-            before = self.best
-            self._try([self._neighbour(before, name, sign * step) for sign in (-1, 1)])
-            if self.best == before:
+            origin = self.best
+            around = [self._neighbour(origin, name, sign * step) for sign in (-1, 1)]
+            self._try(around)
+            changes = [self._key(c) - self._key(origin) for c in around if c]
+            if max(map(abs, changes), default=0) < _LEVEL:
+                return
+            if min(changes) > -_LEVEL:
                 step //= 2
 
     def _climb(self, name: str) -> None:
-        """Raise a rank from 1, by ever larger steps, while that helps."""
-        origin, lowest, n_worse, rank = self.best, math.inf, 0, 1
-        while rank <= self._options.values[name][-1] and n_worse < _PATIENCE:
+        """Raise a rank from 1, by ever larger steps, until two in a row do not help."""
+        origin, lowest, n_idle, rank = self.best, math.inf, 0, 1
+        while rank <= self._options.values[name][-1] and (n_idle < 2 or rank <= 4):
             if candidate := self._options.moved(origin, name, rank):
                 self._try([candidate])
                 key = self._key(candidate)
-                lowest, n_worse = min(lowest, key), 0 if key < lowest else n_worse + 1
-            rank += max(1, rank // 3)
+                n_idle = 0 if key < lowest - _LEVEL else n_idle + 1
+                lowest = min(lowest, key)
+            rank += max(1, rank // 2)
+
+    def _sweep(self, name: str) -> None:
+        """Stride along a penalty both ways, across level ground, until it is worse."""
+        fronts = dict.fromkeys((-_COARSE_STRIDE, _COARSE_STRIDE), self.best)
+        while fronts:
+            ahead = {step: self._neighbour(c, name, step) for step, c in fronts.items()}
+            self._try(ahead.values())
+            fronts = {
+                step: candidate
+                for step, candidate in ahead.items()
+                if candidate is not None
+                and candidate != fronts[step]
+                and self._key(candidate) < self._key(self.best) + 10 * _LEVEL
+            }
 
     def _trade_penalties(self) -> None:
         """Swap ridge for smoothing, along the valley that single moves cannot follow."""

@@ -19,7 +19,8 @@ _FLOOR = {False: 1e-12, True: 1e-11}
 # The kernel returns this often, to refresh its preconditioner and to heed Ctrl-C.
 _STEPS_PER_CALL = 25
 # Enough to rank candidates and starts.
-LOOSE_TOL = 1e-5
+_LOOSE_TOL = 1e-5
+_LOOSE_MAX_ITER = 100  # Only candidates that fit noise take longer.
 
 Start = tuple[Floats | None, Floats | None]  # V and U, with their vectors in columns.
 RunAll = Callable[[Sequence[Callable[[], Any]]], list[Any]]
@@ -73,7 +74,7 @@ class Solver:
     def of(cls, data: Data, layout: Layout) -> Self:
         standardiser = Standardiser.fit(data, layout)
         problem = standardiser.apply(data)
-        floor = _FLOOR[problem.as_rows] * standardiser.x_size or 1.0
+        floor = _FLOOR[problem.as_rows] * standardiser.x_bulk or 1.0
         return cls(standardiser, problem, problem.mean_block(), floor)
 
     def objective(self, candidate: Candidate) -> kernels.Objective:
@@ -126,7 +127,7 @@ class Solver:
             v = near.point.v
         else:
             v = self._starts(objective, a, candidate.x_rank, 1)[0]
-        return _run(objective, v, a, LOOSE_TOL, max_iter)
+        return _run(objective, v, a, _LOOSE_TOL, min(max_iter, _LOOSE_MAX_ITER))
 
     def best_fit(
         self,
@@ -148,7 +149,7 @@ class Solver:
                 u = _orthonormal(u_start[:, : candidate.y_rank])
                 a = (u.T @ u @ a.reshape(len(a), u.shape[1], -1)).reshape(a.shape)
             starts.append((v, a))
-        loose = max(tol, LOOSE_TOL / 10)
+        loose = max(tol, _LOOSE_TOL / 10)
         fits = run_all([partial(_run, objective, *s, loose, max_iter) for s in starts])
         best = max(fits, key=lambda fit: fit.point.explained)
         if best.n_iter == max_iter:
