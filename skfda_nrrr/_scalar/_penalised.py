@@ -17,12 +17,21 @@ from .._typing import Floats
 from ._functional_linear import FunctionalLinearRegressor
 from ._linear import Columns, relative_sizes
 from ._ridge import CRITERIA, ResponsePath, RidgePath, require_spare_samples
-from ._roughness import is_too_rough, order_of, read_operators, split_by_penalty
+from ._roughness import (
+    is_too_rough,
+    order_of,
+    penalise_all,
+    read_operators,
+    split_by_penalty,
+)
 from ._sample import Sample
 from ._search import check_choice, read_alphas
 from ._significance import Selection
 
 Operators = dict[Hashable, LinearDifferentialOperator]
+
+# Unpenalised terms for more than this share of the samples would fit mostly noise.
+_MOST_FREE_SHARE = 0.5
 
 
 class ScalarOnFunctionRegression(FunctionalLinearRegressor):
@@ -41,8 +50,9 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
     alpha : float, sequence of float or "auto", default="auto"
         The weight of the penalty, or candidates for it. 0 gives plain basis expansion.
     operator : LinearDifferentialOperator, int, dict or None, default=None
-        L, or the order of a derivative; None means the second. A dict maps the columns
-        of a DataFrame to operators.
+        L, or the order of a derivative. A dict maps the columns of a DataFrame to
+        operators. None means the second derivative, which leaves straight lines free;
+        with fewer than 4 samples for each variable, they get a light penalty too.
     criterion : {"reml", "gcv", "loo"}, default="reml"
         What chooses ``alpha``: restricted likelihood, generalised cross-validation or
         the leave-one-out error.
@@ -171,6 +181,9 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
             for column, projection in group.projections.items():
                 split = split_by_penalty(group.space, operators[column])
                 splits += [split] * len(projection.names)
+        n_free = sum(free.shape[1] for free, _ in splits)
+        if self.operator is None and n_free > _MOST_FREE_SHARE * sample.size:
+            splits = [penalise_all(*split) for split in splits]
         blocks, spreads = [], []
         for (_, own), (_, penalised) in zip(self._variables(), splits, strict=True):
             size = columns.sizes[own.start]

@@ -79,6 +79,14 @@ def split_by_penalty(
     return directions[~penalised].T, directions[penalised].T / sizes[penalised]
 
 
+def penalise_all(free: Floats, penalised: Floats) -> tuple[Floats, Floats]:
+    """Give the free functions a tenth of the least penalty that any other has."""
+    if not penalised.size:
+        return free, penalised
+    length = np.sqrt(10) * np.linalg.norm(penalised, axis=0).max()
+    return free[:, :0], np.hstack([length * free, penalised])
+
+
 def _weight_values(weight: Any, space: CurveSpace, nodes: Floats) -> Floats:
     domain = getattr(weight, "domain_range", [space.domain])[0]
     if not contains(domain, space.domain):

@@ -74,6 +74,15 @@ def test_coordinates_and_predictions_match_r(toy, name):
         assert_allclose(model.eigenvalues_, toy["eig_dtw"][:10])
 
 
+def test_an_optimum_at_infinity_predicts_the_mean_as_mgcv_does(toy):
+    fit, model = toy["k10"]["euclidean"], PrincipalCoordinateRidge("precomputed", 10)
+    model.fit(cdist(toy["X"], toy["X"]), toy["y"])
+    predictions, errors = model.predict(cdist(toy["X_new"], toy["X"]), return_std=True)
+    assert_allclose(model.fitted_values_, fit["fitted"], rtol=1e-5)
+    assert_allclose(predictions, fit["new_pred_gower"], rtol=1e-5)
+    assert_allclose(errors, fit["new_pred_se_poridge"], rtol=1e-5)
+
+
 @pytest.mark.parametrize("criterion", ["reml", "gcv"])
 def test_chooses_the_count_that_mgcv_scores_best(toy, criterion):
     key = {"reml": "reml_score_tight", "gcv": "gcv"}[criterion]

@@ -218,6 +218,20 @@ def test_more_functions_than_samples():
         ScalarOnFunctionRegression(alpha=0).fit(X[:8], y[:8])
 
 
+def test_many_variables_for_few_samples_do_not_fit_noise():
+    default, lines_free = (ScalarOnFunctionRegression(operator=L) for L in (None, 2))
+    scores = []
+    for seed in range(5):
+        X, y = linear_sample(240, seed, noise=0.25, n_variables=15)
+        fits = (model.fit(X[:40], y[:40]) for model in (default, lines_free))
+        scores.append([model.score(X[40:], y[40:]) for model in fits])
+    shrunk, free = np.mean(scores, axis=0)
+    assert free < -0.5 < -0.1 < shrunk
+    assert default.fit(X[:25], y[:25]).df_ < 25
+    with pytest.raises(ValueError, match="Use operator=0"):
+        lines_free.fit(X[:25], y[:25])
+
+
 def test_components_are_orthonormal_and_give_the_scores():
     X, y = linear_sample()
     X = X.to_basis(BSplineBasis(n_basis=9))

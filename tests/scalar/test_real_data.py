@@ -114,7 +114,7 @@ def test_the_search_finds_the_deeper_of_two_minima(weather, weather_fits):
     assert 35 * model.loo_error_ <= min(weather_fits["cv"]["exact"])
 
 
-@pytest.mark.parametrize(("data", "most"), [("weather", 0.6), ("medfly", 1.0)])
+@pytest.mark.parametrize(("data", "most"), [("weather", 0.6), ("medfly", 0.3)])
 @pytest.mark.parametrize(
     "model",
     [
