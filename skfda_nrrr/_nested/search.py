@@ -34,6 +34,16 @@ class Search:
         self.best_fits: Sequence[Fit] | None = None
 
     def run(self) -> None:
+        self._explore()
+        # A fit of rank r uses at most r J latent variables; others would be arbitrary.
+        layout, used = self._options.layout, self.best
+        for name, dim in [("x_rank", layout.x_dim), ("y_rank", layout.y_dim)]:
+            if name in self._options.automatic:
+                used = used._replace(**{name: min(getattr(used, name), used.rank * dim)})
+        if used != self.best:
+            self._scores[used], self.best = self._scores.pop(self.best), used
+
+    def _explore(self) -> None:
         options = self._options
         self._try([self.best])
         if not options.automatic & set(RANKS) and (

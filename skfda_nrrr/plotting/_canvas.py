@@ -1,10 +1,15 @@
 """What every figure shares."""
 
-from typing import cast
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, cast
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+
+Ticks: TypeAlias = Mapping[float, str] | Callable[[float], str] | None
 
 
 def figure_and_axes(
@@ -19,3 +24,49 @@ def figure_and_axes(
 def literal(name: object) -> str:
     """Return a user's name in a form that matplotlib does not read as a formula."""
     return str(name).replace("$", r"\$")
+
+
+def panels(
+    ax: Axes | Sequence[Axes] | None,
+    count: int,
+    size: tuple[float, float] = (3.2, 2.5),
+    n_columns: int | None = None,
+) -> tuple[Figure, list[Axes]]:
+    """Return `count` axes: the user's own, parts of the user's one, or new ones."""
+    n_columns = n_columns or (count if count <= 4 else 4 if count <= 16 else 5)
+    n_rows = -(-count // n_columns)
+    if ax is None:
+        inches = max(5.0, size[0] * n_columns), max(3.4, size[1] * n_rows)
+        figure = plt.figure(figsize=inches, layout="constrained")
+        return figure, [
+            figure.add_subplot(n_rows, n_columns, k + 1) for k in range(count)
+        ]
+    axes = list(np.ravel(np.array(ax, dtype=object)))
+    figure = figure_and_axes(axes[0])[0]
+    if len(axes) == 1 < count:
+        axes[0].set_axis_off()
+        width, height = 1 / n_columns, 1 / n_rows
+        corners = [
+            (k % n_columns * width, 1 - (k // n_columns + 1) * height)
+            for k in range(count)
+        ]
+        return figure, [
+            axes[0].inset_axes((x, y, 0.75 * width, 0.8 * height)) for x, y in corners
+        ]
+    if len(axes) < count:
+        raise ValueError(f"This plot has {count} panels, but ax has only {len(axes)}.")
+    return figure, axes[:count]
+
+
+def relabel(axis: Axis, ticks: Ticks) -> None:
+    """Put the user's labels at their positions, or format positions their way."""
+    if isinstance(ticks, Mapping):
+        axis.set_ticks(list(ticks), [literal(label) for label in ticks.values()])
+    elif ticks is not None:
+        axis.set_major_formatter(lambda position, _: literal(ticks(position)))
+
+
+def diverging(values: np.ndarray) -> dict[str, Any]:
+    """Return the arguments of a colour scale that is white at zero."""
+    limit = float(np.nanmax(np.abs(values))) or 1.0
+    return {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit}

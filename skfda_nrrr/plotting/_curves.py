@@ -1,0 +1,213 @@
+"""A nested model's latent, predicted and residual curves."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from skfda.representation import FData
+from sklearn.utils import _safe_indexing  # Public, despite its name.
+from sklearn.utils.validation import check_is_fitted
+
+from .._curves import BasisCurves, SampledCurves, read_curves
+from .._curves.differences import Comparison
+from .._nested import NestedReducedRankRegression
+from .._nested.views import find
+from ._canvas import Ticks, literal, panels, relabel
+
+_MOST_CURVES = 60
+_MOST_LATENT = 4
+_MOST_RESPONSES = 20
+
+
+def plot_latent_curves(
+    model: NestedReducedRankRegression,
+    X: Any = None,
+    y: FData | None = None,
+    *,
+    s_ticks: Ticks = None,
+    t_ticks: Ticks = None,
+    ax: Axes | Sequence[Axes] | None = None,
+) -> Figure:
+    """Draw up to 60 samples of the first four latent predictors and responses.
+
+    Parameters
+    ----------
+    model : NestedReducedRankRegression
+        A fitted model.
+    X, y : default=None
+        The predictors, the responses, or both.
+    s_ticks, t_ticks : dict or callable, default=None
+        Tick labels by position, or a function from a position to its label.
+    ax : Axes or a sequence of them, default=None
+        Where to draw.
+
+    Returns
+    -------
+    figure : Figure
+    """
+    sides = []
+    if X is not None:
+        sides.append((_sampled(model.transform(X)), "C0", "s", s_ticks))
+    if y is not None:
+        sides.append((_sampled(model.transform_y(y)), "C1", "t", t_ticks))
+    if not sides:
+        raise ValueError("Give X, y or both.")
+    shown = [(k, *s) for s in sides for k in range(min(s[0].n_variables, _MOST_LATENT))]
+    n_columns = min(max(side[0].n_variables for side in sides), _MOST_LATENT)
+    figure, axes = panels(
+        ax, len(shown), n_columns=None if len(shown) <= 4 else n_columns
+    )
+    for panel, (k, curves, colour, argument, ticks) in zip(axes, shown, strict=True):
+        _draw_samples(panel, curves, k, color=colour, alpha=0.35, linewidth=0.8)
+        _label(panel, curves.names[k], curves.argument_name or argument, ticks)
+    return figure
+
+
+def plot_prediction(
+    model: NestedReducedRankRegression,
+    X: Any,
+    y: FData | None = None,
+    sample: int = 0,
+    *,
+    responses: Sequence[int | str] | None = None,
+    level: float | None = 0.9,
+    t_ticks: Ticks = None,
+    ax: Axes | Sequence[Axes] | None = None,
+) -> Figure:
+    """Draw one sample's predicted curves, their band, and the observed ones.
+
+    Parameters
+    ----------
+    model : NestedReducedRankRegression
+        A fitted model.
+    X, y
+        The predictors and, optionally, the observed responses.
+    sample : int, default=0
+        The sample to draw.
+    responses : sequence of int or str, default=None
+        The responses that get a panel; by default, the first 20.
+    level : float or None, default=0.9
+        The level of the prediction band, or None for no band.
+    t_ticks : dict or callable, default=None
+        Tick labels by position, or a function from a position to its label.
+    ax : Axes or a sequence of them, default=None
+        Where to draw.
+
+    Returns
+    -------
+    figure : Figure
+    """
+    shown, one = _chosen(model, responses), _safe_indexing(X, [sample])
+    predicted = _sampled(model.predict(one))
+    band = None if level is None else model.predict_band(one, level, predicted.points)
+    observed = None if y is None else _sampled(_safe_indexing(y, [sample]))
+    figure, axes = panels(ax, len(shown))
+    for panel, k in zip(axes, shown, strict=True):
+        if band is not None:
+            limits = (limit.data_matrix[0, :, k] for limit in band)
+            panel.fill_between(
+                predicted.points,
+                *limits,
+                alpha=0.2,
+                linewidth=0,
+                label=f"{level:.0%} band",
+            )
+        _draw_samples(panel, predicted, k, color="C0", label="Predicted")
+        if observed is not None:
+            _draw_samples(
+                panel,
+                observed,
+                k,
+                color="k",
+                linewidth=0.8,
+                marker=".",
+                markersize=2,
+                label="Observed",
+            )
+        _label(panel, model.y_names_[k], predicted.argument_name or "t", t_ticks)
+    if ax is None:
+        figure.legend(
+            *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3
+        )
+    else:
+        axes[0].legend(fontsize="small")
+    return figure
+
+
+def plot_residuals(
+    model: NestedReducedRankRegression,
+    X: Any,
+    y: FData,
+    *,
+    responses: Sequence[int | str] | None = None,
+    t_ticks: Ticks = None,
+    ax: Axes | Sequence[Axes] | None = None,
+) -> Figure:
+    """Draw observed less predicted curves, for up to 60 samples.
+
+    Parameters
+    ----------
+    model : NestedReducedRankRegression
+        A fitted model.
+    X, y
+        The predictors and the observed responses.
+    responses : sequence of int or str, default=None
+        The responses that get a panel; by default, the first 20.
+    t_ticks : dict or callable, default=None
+        Tick labels by position, or a function from a position to its label.
+    ax : Axes or a sequence of them, default=None
+        Where to draw.
+
+    Returns
+    -------
+    figure : Figure
+    """
+    shown = _chosen(model, responses)
+    comparison = Comparison.of(_sampled(y), read_curves(model.predict(X), "X"))
+    residuals = replace(comparison.observed, values=comparison.errors)
+    figure, axes = panels(ax, len(shown))
+    for panel, k in zip(axes, shown, strict=True):
+        _draw_samples(panel, residuals, k, color="C0", alpha=0.3, linewidth=0.7)
+        panel.axhline(0, color="k", linewidth=0.8)
+        _label(panel, model.y_names_[k], residuals.argument_name or "t", t_ticks)
+    axes[0].set_ylabel("Residual")
+    return figure
+
+
+def _chosen(
+    model: NestedReducedRankRegression, responses: Sequence[int | str] | None
+) -> list[int]:
+    check_is_fitted(model)
+    if responses is None:
+        return list(range(min(len(model.y_names_), _MOST_RESPONSES)))
+    return [
+        find(key, model.y_names_, "response")
+        for key in np.array(responses, object, ndmin=1)
+    ]
+
+
+def _sampled(fdata: FData) -> SampledCurves:
+    curves = read_curves(fdata, "y")
+    if isinstance(curves, BasisCurves):
+        return curves.on_grid(np.linspace(*curves.domain, 201))
+    assert isinstance(curves, SampledCurves)
+    return curves
+
+
+def _draw_samples(ax: Axes, curves: SampledCurves, variable: int, **style: Any) -> None:
+    few = curves.take(
+        np.arange(0, curves.n_samples, -(-curves.n_samples // _MOST_CURVES))
+    )
+    samples, index, values = few.flat()
+    for sample in range(few.n_samples):
+        seen = (samples == sample) & ~np.isnan(values[:, variable])
+        ax.plot(few.points[index[seen]], values[seen, variable], **style)
+
+
+def _label(ax: Axes, title: object, argument: str, ticks: Ticks) -> None:
+    ax.set(title=literal(title), xlabel=literal(argument))
+    ax.margins(x=0)
+    relabel(ax.xaxis, ticks)
