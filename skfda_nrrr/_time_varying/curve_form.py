@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.linalg import block_diag
 from skfda import FDataBasis, FDataGrid
 from skfda.representation import FData
 from skfda.representation.basis import Basis
@@ -89,7 +90,7 @@ class CurveForm:
         return self.projection.grid
 
     def _evaluator(self, points: Floats) -> Floats:
-        return np.kron(np.eye(len(self.names)), self.projection.space.evaluate(points))
+        return block_diag(*[self.projection.space.evaluate(points)] * len(self.names))
 
 
 def _names(index: pd.Index | None) -> list[str | None] | None:

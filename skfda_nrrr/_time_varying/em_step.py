@@ -246,7 +246,7 @@ def _regress_b(
     residuals -= exog @ exog_coef.T
     return replace(
         parameters,
-        factor=np.linalg.solve(bank.mixing.T, loadings.T).T,
+        factor=loadings @ np.linalg.inv(bank.mixing),
         exog_coef=exog_coef,
         noise=_noise(parameters, residuals, loadings, variances, n_observed),
     )

@@ -65,7 +65,7 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
         "initial_covariance", "noise_covariance" and "exog_coef", as in the attributes
         below, and "initial_state", the varying factor's mean at time 0 (else zero).
         A number for a covariance is a multiple of the identity.
-    tol : float, default=1e-6
+    tol : float, default=1e-5
         EM stops when six iterations together raise the log-likelihood by less than
         this for each observed value.
     max_iter : int, default=1000
@@ -137,7 +137,7 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
         x_components: int | Literal["auto"] = "auto",
         y_components: int | Literal["auto"] = "auto",
         init: Mapping[str, Any] | None = None,
-        tol: float = 1e-6,
+        tol: float = 1e-5,
         max_iter: int = 1000,
         verbose: bool | None = None,
     ) -> None:

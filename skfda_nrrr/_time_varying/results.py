@@ -335,6 +335,7 @@ def _as_functions(blocks: Floats, forms: Forms, names: list[str]) -> FDataBasis:
 
 def position(key: Hashable, labels: pd.Index, role: str) -> int:
     """Return the place of a position or a label among the labels."""
+    found: Any
     if isinstance(key, int | np.integer):
         found = np.arange(len(labels))[key:][:1] if key >= -len(labels) else []
     else:

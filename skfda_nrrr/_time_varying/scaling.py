@@ -112,7 +112,7 @@ class Scaling:
 
     def log_volume(self) -> float:
         """Return the logarithm of the volume that a unit cube of the model's fills."""
-        triangle = np.linalg.qr(self.backward.T, mode="r")
+        triangle = np.linalg.qr(self.backward.T).R
         return float(np.log(np.abs(triangle.diagonal())).sum())
 
     def _then(self, forward: Floats, backward: Floats) -> Self:

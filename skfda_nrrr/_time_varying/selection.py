@@ -16,8 +16,8 @@ from .start import Starts
 from .state_space import Parameters, Series
 from .units import read_start
 
-# Each candidate gets this many iterations before the best goes on alone.
-_TRIAL_ITERATIONS = 4
+# Candidates are compared after these numbers of iterations; then the best goes on.
+_ROUNDS = 4, 8, 16, 32
 # At the chosen rank, candidates that came this near in BIC are finished as well.
 _CONTENDER_GAP = 6.0
 # Closer BICs are a tie, which order decides and rounding does not.
@@ -42,6 +42,11 @@ class Candidate:
     def relative_bic(self) -> float:
         penalty = _complexity(self.ascent.parameters, self.series)[1]
         return penalty - 2 * self.ascent.path[-1]
+
+    def hoped_bic(self) -> float:
+        """Return the BIC if its last two iterations' gain came ten times more."""
+        last = self.ascent.path[-3:]
+        return self.relative_bic() - 2 * 10 * (last[-1] - last[0])
 
     def describe(self) -> dict[str, Any]:
         n_parameters, penalty = _complexity(self.ascent.parameters, self.series)
@@ -79,12 +84,11 @@ class Search:
     ) -> tuple[Candidate, pd.DataFrame]:
         """Return the candidate with the lowest BIC, and a row for each rank tried."""
         rows: dict[int, dict[str, Any]] = {}
-        chosen, contenders = ranks[0], []
+        contenders: list[Candidate] = []
+        chosen, leader = ranks[0], None
         for rank in ranks:
-            candidates = self._candidates(rank)
-            for candidate in candidates:
-                candidate.ascent.run(min(_TRIAL_ITERATIONS, max_iter))
-            leader = _best(candidates)
+            candidates = self._candidates(rank, leader)
+            leader = _race(candidates, max_iter)
             limit = leader.relative_bic() + _CONTENDER_GAP
             candidates = [c for c in candidates if c.relative_bic() < limit]
             leader.ascent.run(max_iter, roughly=True)
@@ -100,7 +104,7 @@ class Search:
         rows[chosen] = winner.describe()
         return winner, pd.DataFrame.from_dict(rows, "index").rename_axis("rank")
 
-    def _candidates(self, rank: int) -> list[Candidate]:
+    def _candidates(self, rank: int, lower: Candidate | None) -> list[Candidate]:
         candidates: list[Candidate] = []
         for standardiser, series, starts in self._variants:
             _check_memory(self._model, rank, series)
@@ -112,11 +116,24 @@ class Search:
                 # The static fit is the same for every origin, so one tries it.
                 points = [] if candidates else [starts.static(rank)]
                 points.append(starts.local(rank))
+                if lower is not None and lower.series is series:
+                    points.append(starts.grown(lower.ascent.parameters, rank))
             candidates += [
                 Candidate(standardiser, series, self._ascend(start, series))
                 for start in points
             ]
         return candidates
+
+
+def _race(candidates: list[Candidate], max_iter: int) -> Candidate:
+    """Run the candidates for as long as they might still take a clear lead."""
+    running = candidates
+    for n_iter in _ROUNDS:
+        for candidate in running:
+            candidate.ascent.run(min(n_iter, max_iter), roughly=True)
+        target = _best(candidates).relative_bic() - _CONTENDER_GAP
+        running = [c for c in candidates if c.hoped_bic() < target]
+    return _best(candidates)
 
 
 def _best(candidates: list[Candidate]) -> Candidate:

@@ -79,7 +79,7 @@ class Standardiser:
         _require_rows(
             n, exog.shape[1] + 3, "these extra regressors", "Give exog fewer columns."
         )
-        baseline = np.linalg.lstsq(exog, y)[0]
+        baseline = np.asarray(np.linalg.lstsq(exog, y)[0], dtype=np.float64)
         y -= exog @ baseline
 
         n_free = n - exog.shape[1]

@@ -1,11 +1,15 @@
 """Where EM starts: reduced-rank regression, on all rows and on stretches of them."""
 
+from dataclasses import replace
+
 import numpy as np
+from scipy.linalg import block_diag
 
 from .._typing import Floats
 from .state_space import Noise, Parameters, Series, matrix_power
 
 _MAX_STRETCHES = 32
+_WEAK = 0.1
 
 
 class Starts:
@@ -45,6 +49,24 @@ class Starts:
 
     def local(self, rank: int) -> Parameters:
         return self.around(self._local_factor[:, :rank])
+
+    def grown(self, fitted: Parameters, rank: int) -> Parameters:
+        """Return a fit of lower rank, with weak new directions from the local start."""
+        local, n_new = self.local(rank), rank - fitted.rank
+        span = np.linalg.qr(fitted.factor).Q
+        unused = local.factor - span @ (span.T @ local.factor)
+        directions, sizes, _ = np.linalg.svd(unused, full_matrices=False)
+        drift, prior = local.drift[0, 0], local.prior[0, 0]
+        if self._model == "B":
+            drift = prior * fitted.drift.trace() / fitted.prior.trace()
+        weak = _WEAK * np.eye(n_new)
+        return replace(
+            fitted,
+            factor=np.hstack([fitted.factor, (directions * sizes)[:, :n_new]]),
+            drift=block_diag(fitted.drift, drift * weak),
+            prior=block_diag(fitted.prior, prior * weak),
+            initial_state=local.initial_state,
+        )
 
     def _leading(self, coefficients: Floats, x_whitener: Floats) -> Floats:
         """Return the constant factor that whitened coefficients share, best first."""

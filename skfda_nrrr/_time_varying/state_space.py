@@ -166,7 +166,7 @@ def with_round_walk(parameters: Parameters) -> Parameters:
         factor=parameters.factor @ root,
         drift=unit * parameters.drift.trace(),
         prior=unit * parameters.prior.trace(),
-        initial_state=np.linalg.solve(root, parameters.initial_state.T).T,
+        initial_state=parameters.initial_state @ matrix_power(shape, -0.5),
     )
 
 

@@ -140,7 +140,7 @@ def _as_floats(data: Any, label: str) -> Floats:
         _check_numeric(data, label)
         data = data.to_numpy(np.float64, na_value=np.nan)
     elif isinstance(data, np.ma.MaskedArray):
-        data = data.astype(np.float64).filled(np.nan)
+        data = np.ma.filled(data.astype(np.float64), np.nan)
     elif np.isscalar(data):
         data = [data]
     values = check_array(

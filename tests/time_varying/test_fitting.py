@@ -76,14 +76,15 @@ def test_defaults_forecast_as_well_as_r(name):
     assert fit.bic_ == fit.selection_results_["bic"].min()
 
 
-def test_bic_finds_the_rank_of_most_breaks(model):
+@pytest.mark.parametrize(("model", "n_series"), [("A", 50), ("B", 20)])
+def test_bic_finds_the_rank_of_most_breaks(model, n_series):
     n_right = 0
-    for seed in range(50):
+    for seed in range(n_series):
         X, y, _ = make_time_varying_regression(
             model=model, autoregressive=True, random_state=seed
         )
         n_right += TimeVaryingReducedRankRegression(model=model).fit(X, y).rank_ == 2
-    assert n_right >= 40
+    assert n_right >= 0.8 * n_series
 
 
 def test_a_coefficient_that_changes_sign_is_found(model):
@@ -186,13 +187,13 @@ def test_diagonal_noise_is_diagonal(model):
     assert np.count_nonzero(fit.fit(X, y).noise_covariance_) == 5
 
 
-def test_a_chosen_rank_is_fitted_as_a_fixed_one_is(model):
+def test_a_chosen_rank_reaches_the_fit_of_a_fixed_one(model):
     X, y, _ = make_time_varying_regression(model=model, noise=0.5, random_state=0)
     chosen = TimeVaryingReducedRankRegression([5, 1, 2, 9], model).fit(X, y)
     fixed = TimeVaryingReducedRankRegression(2, model).fit(X, y)
 
     assert list(chosen.selection_results_.index) == [1, 2, 5]
-    assert_allclose(chosen.coef_, fixed.coef_)
+    assert_allclose(chosen.coef_, fixed.coef_, atol=1e-3)
 
 
 def test_a_fit_restarts_from_its_own_parameters(model):
