@@ -38,7 +38,7 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
     ----------
     rank : int, sequence of int or "auto", default="auto"
         The rank, or candidates for BIC. "auto" tries 1, 2, ... until two in a row
-        fail to lower the BIC.
+        fail to lower the BIC. Candidates higher than the data allow are left out.
     model : {"A", "B"}, default="A"
         "A": fixed combinations of the predictors have drifting effects. "B": drifting
         combinations of the predictors move y in fixed directions.

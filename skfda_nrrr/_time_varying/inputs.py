@@ -78,6 +78,12 @@ def _is_dated(index: pd.Index | None) -> bool:
     return isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
 
 
+def _is_reordered(one: pd.Index | None, other: pd.Index | None) -> bool:
+    if one is None or other is None or one.equals(other):
+        return False
+    return one.is_unique and set(one) == set(other)
+
+
 def _require(y: Any) -> None:
     if y is None:
         raise ValueError(
@@ -98,6 +104,11 @@ def _together(x: Rows, y: Rows, exog: Rows | None) -> Data:
             raise ValueError(
                 f"X has {len(x.values)} rows and {label} has {len(rows.values)}. Give "
                 "one row of each for every time."
+            )
+        if _is_reordered(x.index, rows.index):
+            raise ValueError(
+                f"X and {label} have the same row labels in different orders. Put both "
+                "in time order."
             )
     index = next((r.index for r in (y, x, exog) if r.index is not None), None)
     return Data(x.values, y.values, exog.values, index)

@@ -55,7 +55,9 @@ class Tracker:
         check_follows(self.indexes[-1], data.index)
         series, index = self.standardiser.series(data), data.index
         if index is None:
-            index = pd.RangeIndex(self.n_steps, self.n_steps + len(series.y))
+            last = self.indexes[-1]
+            first = int(last[-1]) + 1 if last.dtype.kind == "i" else self.n_steps
+            index = pd.RangeIndex(first, first + len(series.y))
         if index.nlevels == self.indexes[0].nlevels:
             index = index.set_names(self.indexes[0].names)
         chunks, indexes = [*self.chunks, series], [*self.indexes, index]

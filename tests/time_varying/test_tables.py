@@ -175,6 +175,11 @@ def test_dataframes_keep_names_and_index_in_any_column_order():
     assert list(fit.feature_names_in_) == list("abcd")
 
 
+def test_unlabelled_rows_continue_a_numbered_index():
+    fit = fitted(pd.DataFrame(X)[10:], pd.DataFrame(Y)[10:]).update(X[110:], Y[110:])
+    assert list(fit.index_) == list(range(10, 120))
+
+
 def test_one_response_keeps_its_form():
     x, y, _ = frames()
     assert fitted(X, Y[:, 0]).update(X[100], Y[100, 0]).predict(X).shape == (120,)
@@ -206,6 +211,7 @@ def test_the_summary_lists_each_rank():
         ((X * 0 + 1, Y), {}, "X is constant"),
         ((X, U, U), {}, "explained by exog"),
         ([part[::-1] for part in frames()], {}, "not in time order"),
+        ((pd.DataFrame(X), pd.DataFrame(Y)[::-1]), {}, "in different orders"),
         ((frames()[0].reset_index(), Y), {}, "'day' of X holds datetime"),
         ((X, Y), {"rank": 4}, "at most 3"),
         ((X, Y), {"rank": 0}, "positive integer"),
