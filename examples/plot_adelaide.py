@@ -134,7 +134,9 @@ print("Congruence of U's columns:", result.y_loadings.congruence.round(2))
 print("p-value:", permutation_test(small, X_train, y_train, block_length=8).p_value)
 
 # %%
-# The effect of Tuesday's temperature at each hour on its demand at 16:00:
+# The effect of Tuesday's temperature at each hour on its demand at 16:00. The
+# loadings are stable and the association is certain, but temperatures at nearby hours
+# are so alike that the data cannot say which hour matters.
 
 surface = result.estimate.sample_names.index("Tuesday ~ Tuesday")
 s, t = result.estimate.grid_points

@@ -117,10 +117,13 @@ def bootstrap_surfaces(
 ) -> SurfaceBootstrap:
     """Refit on resamples, for standard errors and bands of the surfaces.
 
-    Penalties and selected ranks bias a fit, and its own resamples cannot show that.
-    So the bands come from a relaxed model, with a tenth of the penalties and each
-    selected rank one higher: their width is its root mean squared distance from the
-    fit. With fixed ranks and no penalty, the relaxed model is the model itself.
+    A resample gives each sample, group or block a random exponential weight: the
+    Bayesian bootstrap.
+
+    Penalties and selection bias a fit, and its own resamples cannot show that. So the
+    bands come from a relaxed model, with a tenth of the penalties and a selected
+    ``rank`` one higher: their width is its root mean squared distance from the fit.
+    With fixed ranks and no penalty, the relaxed model is the model itself.
 
     Parameters
     ----------
@@ -133,9 +136,9 @@ def bootstrap_surfaces(
     level : float, default=0.95
         The confidence level of the bands.
     groups : array-like of shape (n_samples,), default=None
-        Draw whole groups, for repeated measures.
+        Reweight whole groups, for repeated measures.
     block_length : int, default=None
-        Draw blocks of this many consecutive samples, for time series.
+        Reweight blocks of this many consecutive samples, for time series.
     n_points : int, default=25
         The size of the results' grid along s and along t.
     n_jobs : int, default=None
@@ -254,8 +257,6 @@ class _Refitter:
         rows = Rows(
             self.rows.x, self.rows.y, self.units.draw(self.rows.weights, random)
         )
-        if not rows.weights.any():
-            return self._refit(random)
         solver = Solver.of(
             compact(rows, use_rows(self.layout, len(rows.x))), self.layout
         )
@@ -273,11 +274,11 @@ class _Refitter:
 
 def _relaxed(model: NestedReducedRankRegression) -> Candidate:
     fitted, layout = model._model.candidate, model._model.layout
-    rank, x_rank, y_rank = (
-        getattr(fitted, name) + (model.selection_results_[name].nunique() > 1)
-        for name in RANKS
-    )
-    x_rank, y_rank = min(x_rank, layout.n_predictors), min(y_rank, layout.n_responses)
+    tried = model._model.selection
+    # The best score's ranks, which are larger than one_standard_error's choice.
+    best = tried.sort_values("score", kind="stable").iloc[0]
+    rank, x_rank, y_rank = (max(int(best[n]), getattr(fitted, n)) for n in RANKS)
+    rank += tried["rank"].nunique() > 1
     return Candidate(
         min(rank, layout.max_rank(x_rank, y_rank)),
         x_rank,

@@ -35,18 +35,17 @@ class Units:
             raise ValueError("Resampling needs at least two samples, or two groups.")
 
     def draw(self, weights: Floats, random: np.random.RandomState) -> Floats:
-        """Return the samples' weights in one bootstrap resample."""
-        n = self._n_samples
+        """Return the samples' weights in one Bayesian bootstrap resample.
+
+        Drawing with replacement would drop a third of the samples, which overstates
+        the variance of a model with many parameters for its samples.
+        """
+        labels = self._labels
         if self._block_length is not None:
-            # Blocks wrap around, so that the ends are drawn as often as the middle.
-            starts = random.randint(n, size=-(-n // self._block_length))
-            drawn = (starts[:, None] + np.arange(self._block_length)).ravel()[:n] % n
-            return weights * np.bincount(drawn, minlength=n)
-        if not self._grouped and (weights == np.rint(weights)).all():
-            return 1.0 * random.multinomial(int(weights.sum()), weights / weights.sum())
-        present = np.unique(self._labels[weights > 0])
-        drawn = random.choice(present, len(present))
-        return weights * np.bincount(drawn, minlength=n)[self._labels]
+            labels = np.roll(labels, random.randint(len(labels)))
+        elif not self._grouped and (weights == np.rint(weights)).all():
+            return random.gamma(weights)  # The sum over that many copies.
+        return weights * random.exponential(size=labels.max() + 1)[labels]
 
     def exchangeable(self) -> list[Ints]:
         """Return, for each size of unit, the (units, size) samples of those units."""

@@ -39,7 +39,9 @@ class Search:
         layout, used = self._options.layout, self.best
         for name, dim in [("x_rank", layout.x_dim), ("y_rank", layout.y_dim)]:
             if name in self._options.automatic:
-                used = used._replace(**{name: min(getattr(used, name), used.rank * dim)})
+                used = used._replace(
+                    **{name: min(getattr(used, name), used.rank * dim)}
+                )
         if used != self.best:
             self._scores[used], self.best = self._scores.pop(self.best), used
 

@@ -1,0 +1,136 @@
+"""Fits from chunks, here and on a Dask cluster."""
+
+import os
+import tracemalloc
+
+import dask
+import joblib
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster, get_worker
+from sklearn.model_selection import KFold, PredefinedSplit, TimeSeriesSplit
+
+from skfda_nrrr import NestedReducedRankRegression as Nested
+from skfda_nrrr import NestedReducedRankTensorRegression as Tensor
+from skfda_nrrr._nested.scoring import Fold
+
+from ..simulated import distance, with_values
+
+CUTS = [slice(0, 25), slice(25, 26), slice(26, 59), slice(59, 80)]
+SETTINGS = [
+    {},
+    {"cv": KFold(4, shuffle=True, random_state=0)},
+    {"cv": list(TimeSeriesSplit(3).split(range(80)))},
+    {"cv": PredefinedSplit(np.arange(80) % 4 - 1)},
+    {"criterion": "bic"},
+]
+
+
+@pytest.mark.parametrize("settings", SETTINGS)
+@pytest.mark.parametrize("wrap", [tuple, dask.delayed], ids=["plain", "delayed"])
+def test_chunks_give_the_model_of_one_fit(problem, settings, wrap):
+    X, y = problem
+    X, weights = with_values(X, X.data_matrix + 1e8), np.arange(80) % 3
+    chunks = (wrap((X[cut], y[cut], weights[cut])) for cut in CUTS)
+    actual = Nested(**settings).fit_chunks(chunks)
+    expected = Nested(**settings).fit(X, y, weights)
+    assert distance(actual.predict(X), expected.predict(X)) < 1e-5
+    np.testing.assert_allclose(
+        actual.selection_results_["score"],
+        expected.selection_results_["score"],
+        rtol=1e-4,
+    )
+    lower, upper = actual.predict_band(X, 0.8)
+    assert (lower.data_matrix < upper.data_matrix).all()
+
+
+def test_a_refilled_buffer_is_read_in_time_and_never_kept():
+    rng = np.random.default_rng(0)
+    X = np.empty((500, 10, 4))
+
+    def chunks():
+        for _ in range(200):
+            X[:] = rng.normal(size=X.shape)
+            yield X, X[:, :, :2]
+
+    tracemalloc.start()
+    model = Tensor(cv=3).fit_chunks(chunks())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert model.score(X, X[:, :, :2]) > 0.999999
+    assert peak < 200 * X.nbytes / 2
+
+
+def test_bad_chunks(problem):
+    X, y = problem
+    with pytest.raises(ValueError, match="empty"):
+        Nested().fit_chunks([])
+    with pytest.raises(ValueError, match="In chunk 1: X has 3 samples"):
+        Nested().fit_chunks([(X, y), (X[:3], y)])
+    with pytest.raises(ValueError, match="Put them in that order"):
+        Nested().fit_chunks([(X, y), (X.copy(coordinate_names="cba"), y)])
+    with pytest.raises(ValueError, match="beyond the 80"):
+        Nested(cv=[([0, 1, 90], [2, 3])]).fit_chunks([(X, y)])
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def die_once(flag):
+    if not flag.exists():
+        flag.touch()
+        os._exit(1)
+
+
+def load(chunk, flag):
+    get_worker()  # Raises anywhere but on a worker.
+    if flag is not None:
+        die_once(flag)
+    return chunk
+
+
+@pytest.mark.parametrize("lose_worker", [False, True])
+def test_moments_on_a_cluster(client, model, problem, tmp_path, lose_worker):
+    X, y = problem
+    flags = [None, None, tmp_path / "lost" if lose_worker else None, None]
+    chunks = [
+        dask.delayed(load)((X[c], y[c]), f) for c, f in zip(CUTS, flags, strict=True)
+    ]
+    with dask.config.set(scheduler=client):
+        actual = Nested().fit_chunks(chunks)
+    assert distance(actual.predict(X), model.predict(X)) < 1e-6
+    assert (tmp_path / "lost").exists() == lose_worker
+
+
+def watch_folds(folder, lose_worker):
+    """On a worker: note each fold's fits, and die once in the midst of them."""
+    errors = Fold.errors
+
+    def watched(*args):
+        (folder / f"fit-{len(list(folder.iterdir()))}").touch()
+        if lose_worker and len(list(folder.iterdir())) > 12:
+            die_once(folder / "lost")
+        return errors(*args)
+
+    watched.__name__ = "errors"
+    Fold.errors = watched
+
+
+@pytest.mark.parametrize("lose_worker", [False, True])
+def test_selection_on_a_cluster(client, problem, tmp_path, lose_worker):
+    client.wait_for_workers(2)
+    client.run(watch_folds, tmp_path, lose_worker)
+    with joblib.parallel_config(backend="dask", client=client):
+        actual = Nested(cv=3).fit(*problem)
+    expected = Nested(cv=3).fit(*problem)
+    assert actual.selection_results_.equals(expected.selection_results_)
+    assert distance(actual.coef_.coefficients, expected.coef_.coefficients) < 1e-9
+    assert len(list(tmp_path.iterdir())) > 12
+    assert (tmp_path / "lost").exists() == lose_worker

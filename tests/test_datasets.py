@@ -1,0 +1,86 @@
+import functools
+import threading
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import numpy as np
+import pytest
+from scipy.integrate import simpson
+
+from skfda_nrrr.datasets import _adelaide, fetch_adelaide, make_nested_regression
+
+
+def test_the_simulation_follows_its_truth():
+    X, y, truth = make_nested_regression(
+        50, n_predictors=4, n_responses=5, n_points=201, random_state=0
+    )
+    t = X.grid_points[0]
+    coef = truth.coef((t, t[::20]), grid=True).reshape(5, 4, 201, 11)
+    signal = simpson(np.einsum("nsl,klst->nstk", X.data_matrix, coef), x=t, axis=1)
+    np.testing.assert_allclose(signal, truth.signal.data_matrix[:, ::20], atol=1e-5)
+    np.testing.assert_allclose(
+        np.tensordot(truth.y_loadings @ truth.y_loadings.T, coef, 1), coef, atol=1e-10
+    )
+    assert (y - truth.signal).data_matrix.std() == pytest.approx(signal.std(), rel=0.25)
+
+
+@pytest.mark.parametrize(("structure", "far"), [("ar", 0.125), ("compound", 0.5)])
+def test_the_simulations_correlation(structure, far):
+    X = make_nested_regression(
+        5000, structure=structure, n_points=None, random_state=0
+    )[0]
+    np.testing.assert_allclose(
+        np.corrcoef(X.coefficients.T)[0, [1, 3]], [0.5, far], atol=0.05
+    )
+
+
+@pytest.mark.usefixtures("data_folder")
+def test_adelaide_stations_and_centring():
+    raw, both = fetch_adelaide("airport", center=False), fetch_adelaide("both")
+    assert raw.target.coordinate_names[::6] == ("Monday", "Sunday")
+    assert raw.dates[0].day_name() == "Sunday"
+    assert both.data.data_matrix.shape == (508, 48, 14)
+    assert both.data.coordinate_names[7] == "Monday (airport)"
+    centred = raw.data.data_matrix - raw.data.data_matrix.mean(axis=1, keepdims=True)
+    np.testing.assert_allclose(both.data.data_matrix[..., 7:], centred)
+    np.testing.assert_allclose(both.target.data_matrix.mean(axis=1), 0, atol=1e-9)
+    weekly = raw.target.data_matrix.mean(axis=(0, 1))
+    assert weekly[:5].min() > weekly[5:].max()
+
+
+@pytest.fixture
+def serve(monkeypatch, tmp_path):
+    """Point the download at a folder that is served on loopback."""
+    servers = []
+
+    def start(folder):
+        handler = functools.partial(SimpleHTTPRequestHandler, directory=folder)
+        servers.append(HTTPServer(("127.0.0.1", 0), handler))
+        threading.Thread(target=servers[0].serve_forever, daemon=True).start()
+        monkeypatch.setattr(
+            _adelaide, "_URL", f"http://127.0.0.1:{servers[0].server_port}/"
+        )
+        monkeypatch.setenv("SKFDA_NRRR_DATA", str(tmp_path / "cache"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        return servers[0]
+
+    yield start
+    servers[0].shutdown()
+    servers[0].server_close()
+
+
+def test_a_download_is_kept_for_offline_use(data_folder, serve, tmp_path):
+    server = serve(data_folder / "fds")
+    first = fetch_adelaide().target
+    server.shutdown()
+    server.server_close()
+    assert len(list((tmp_path / "cache" / "fds").iterdir())) == 14
+    assert fetch_adelaide().target.equals(first)
+
+
+@pytest.mark.parametrize("corrupt", [False, True])
+def test_a_failed_download_says_where_to_put_the_files(serve, tmp_path, corrupt):
+    if corrupt:
+        (tmp_path / "mondaytempkent.rda").write_text("not the data")
+    serve(tmp_path)
+    with pytest.raises(OSError, match=r"put them in .*cache.fds"):
+        fetch_adelaide()
