@@ -10,11 +10,10 @@ temperatures. The time-varying ones also see each week's demand once it has pass
 import matplotlib.pyplot as plt
 import pandas as pd
 
-from skfda_nrrr import NestedReducedRankRegression
-from skfda_nrrr._time_varying import TimeVaryingReducedRankRegression
+from skfda_nrrr import NestedReducedRankRegression, TimeVaryingReducedRankRegression
 from skfda_nrrr.datasets import fetch_adelaide
 from skfda_nrrr.metrics import relative_prediction_error
-from skfda_nrrr.plotting._time_varying import plot_cumulative_errors
+from skfda_nrrr.plotting import plot_cumulative_errors
 
 X, y = fetch_adelaide(return_X_y=True)
 X_new, y_new = X[400:], y[400:]

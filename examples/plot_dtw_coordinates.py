@@ -12,10 +12,13 @@ principal coordinates of a warping distance need far fewer curves.
 
 import matplotlib.pyplot as plt
 
-from skfda_nrrr._dtw import DTWDistance
-from skfda_nrrr._scalar import PrincipalComponentRegression, PrincipalCoordinateRidge
-from skfda_nrrr.datasets._blips import make_blips
-from skfda_nrrr.plotting._scalar import (
+from skfda_nrrr import (
+    DTWDistance,
+    PrincipalComponentRegression,
+    PrincipalCoordinateRidge,
+)
+from skfda_nrrr.datasets import make_blips
+from skfda_nrrr.plotting import (
     plot_cv_curve,
     plot_distance_matrix,
     plot_fitted,

@@ -19,12 +19,12 @@ from skfda.misc.operators import LinearDifferentialOperator
 from skfda.representation.basis import FourierBasis
 from sklearn.model_selection import KFold, cross_val_predict
 
-from skfda_nrrr._scalar import (
+from skfda_nrrr import (
     KernelRegressionCV,
     PrincipalComponentRegression,
     ScalarOnFunctionRegression,
 )
-from skfda_nrrr.plotting._scalar import plot_coefficient, plot_cv_curve
+from skfda_nrrr.plotting import plot_coefficient, plot_cv_curve
 
 rng = np.random.default_rng(0)
 days = np.arange(365) + 0.5

@@ -12,9 +12,9 @@ time-varying model is not told when.
 import matplotlib.pyplot as plt
 from sklearn.linear_model import LinearRegression
 
-from skfda_nrrr._time_varying import TimeVaryingReducedRankRegression
-from skfda_nrrr.datasets._time_varying import make_time_varying_regression
-from skfda_nrrr.plotting._time_varying import (
+from skfda_nrrr import TimeVaryingReducedRankRegression
+from skfda_nrrr.datasets import make_time_varying_regression
+from skfda_nrrr.plotting import (
     plot_coefficient_paths,
     plot_cumulative_errors,
     plot_log_likelihood,

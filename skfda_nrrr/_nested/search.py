@@ -18,8 +18,9 @@ _COARSE_STRIDE = 3
 _SMALL_RANK = 10
 # Scores that differ by less than this share are level: not worth a closer look.
 _LEVEL = 5e-4
-# Of candidates that score the same but for rounding, the smallest ranks win.
-_TIE = 1e-8
+# Of candidates that score the same but for rounding, the smallest ranks win, and
+# then the first.
+_TIE = 1e-6
 
 
 class Search:
@@ -168,7 +169,10 @@ class Search:
             new, self._scorer(new, self.best_fits), strict=True
         ):
             self._scores[candidate] = score._replace(fits=())
-            if self.best_fits is None or self._key(candidate) < self._key(self.best):
+            if (
+                self.best_fits is None
+                or self._key(candidate) < self._key(self.best) - _TIE / 2
+            ):
                 self.best, self.best_fits = candidate, score.fits
         self._on_progress(len(new))
         return len(new)

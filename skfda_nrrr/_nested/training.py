@@ -87,8 +87,9 @@ def train(
     options = settings.options.scaled_to(solver.standardiser.x_size)
     first = options.first()
 
+    # Without max_nbytes, processes get read-only arrays and compile for those.
     with (
-        Parallel(settings.n_jobs, prefer="threads") as parallel,
+        Parallel(settings.n_jobs, prefer="threads", max_nbytes=None) as parallel,
         progress_bar(settings.verbose, "Selecting", "candidates") as bar,
     ):
         run_all = partial(_run_with, parallel)

@@ -83,8 +83,8 @@ class PrincipalCoordinateRidge(DistanceRegressor, LinearRegressor):
 
     Examples
     --------
-    >>> from skfda_nrrr._dtw import DTWDistance
-    >>> from skfda_nrrr.datasets._blips import make_blips
+    >>> from skfda_nrrr import DTWDistance
+    >>> from skfda_nrrr.datasets import make_blips
     >>> X, y = make_blips(100, random_state=0)
     >>> model = PrincipalCoordinateRidge(DTWDistance(window=5)).fit(X[:50], y[:50])
     >>> model.score(X[50:], y[50:]) > 0.9

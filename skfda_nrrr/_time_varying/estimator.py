@@ -114,7 +114,7 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
 
     Examples
     --------
-    >>> from skfda_nrrr.datasets._time_varying import make_time_varying_regression
+    >>> from skfda_nrrr.datasets import make_time_varying_regression
     >>> X, y, truth = make_time_varying_regression(300, drift="break", random_state=0)
     >>> model = TimeVaryingReducedRankRegression().fit(X[:250], y[:250])
     >>> model.rank_, model.coefficients().shape

@@ -55,8 +55,8 @@ def plot_coefficient(
 
     Examples
     --------
-    >>> from skfda_nrrr._scalar import ScalarOnFunctionRegression
-    >>> from skfda_nrrr.datasets._blips import make_blips
+    >>> from skfda_nrrr import ScalarOnFunctionRegression
+    >>> from skfda_nrrr.datasets import make_blips
     >>> model = ScalarOnFunctionRegression().fit(*make_blips(random_state=0))
     >>> figure = plot_coefficient(model)
     """
@@ -115,8 +115,8 @@ def plot_cv_curve(
 
     Examples
     --------
-    >>> from skfda_nrrr._scalar import KernelRegressionCV
-    >>> from skfda_nrrr.datasets._blips import make_blips
+    >>> from skfda_nrrr import KernelRegressionCV
+    >>> from skfda_nrrr.datasets import make_blips
     >>> figure = plot_cv_curve(KernelRegressionCV().fit(*make_blips(random_state=0)))
     """
     _require(model, "hat_matrix", "scalar response")
@@ -177,8 +177,8 @@ def plot_fitted(
 
     Examples
     --------
-    >>> from skfda_nrrr._scalar import KernelRegressionCV
-    >>> from skfda_nrrr.datasets._blips import make_blips
+    >>> from skfda_nrrr import KernelRegressionCV
+    >>> from skfda_nrrr.datasets import make_blips
     >>> X, y = make_blips(random_state=0)
     >>> figure = plot_fitted(KernelRegressionCV().fit(X[:70], y[:70]), X[70:], y[70:])
     """
@@ -231,8 +231,8 @@ def plot_distance_matrix(
 
     Examples
     --------
-    >>> from skfda_nrrr._scalar import KernelRegressionCV
-    >>> from skfda_nrrr.datasets._blips import make_blips
+    >>> from skfda_nrrr import KernelRegressionCV
+    >>> from skfda_nrrr.datasets import make_blips
     >>> model = KernelRegressionCV().fit(*make_blips(random_state=0))
     >>> figure = plot_distance_matrix(model)
     """
@@ -265,8 +265,8 @@ def plot_hat_matrix(
 
     Examples
     --------
-    >>> from skfda_nrrr._scalar import KernelRegressionCV
-    >>> from skfda_nrrr.datasets._blips import make_blips
+    >>> from skfda_nrrr import KernelRegressionCV
+    >>> from skfda_nrrr.datasets import make_blips
     >>> figure = plot_hat_matrix(KernelRegressionCV().fit(*make_blips(random_state=0)))
     """
     _require(model, "hat_matrix", "scalar response")

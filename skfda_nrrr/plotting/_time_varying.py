@@ -57,7 +57,7 @@ def plot_coefficient_paths(
 
     Examples
     --------
-    >>> from skfda_nrrr.datasets._time_varying import make_time_varying_regression
+    >>> from skfda_nrrr.datasets import make_time_varying_regression
     >>> X, y, _ = make_time_varying_regression(random_state=0)
     >>> model = TimeVaryingReducedRankRegression(rank=2).fit(X, y)
     >>> len(plot_coefficient_paths(model, [("y0", "x1")]).axes[0].lines)
@@ -116,7 +116,7 @@ def plot_log_likelihood(
 
     Examples
     --------
-    >>> from skfda_nrrr.datasets._time_varying import make_time_varying_regression
+    >>> from skfda_nrrr.datasets import make_time_varying_regression
     >>> X, y, _ = make_time_varying_regression(random_state=0)
     >>> model = TimeVaryingReducedRankRegression(rank=2).fit(X, y)
     >>> plot_log_likelihood(model).axes[0].get_title()
@@ -163,7 +163,7 @@ def plot_cumulative_errors(
 
     Examples
     --------
-    >>> from skfda_nrrr.datasets._time_varying import make_time_varying_regression
+    >>> from skfda_nrrr.datasets import make_time_varying_regression
     >>> X, y, _ = make_time_varying_regression(150, random_state=0)
     >>> model = TimeVaryingReducedRankRegression(rank=2).fit(X[:100], y[:100])
     >>> frozen = {"Last state": model.predict(X[100:])}

@@ -7,7 +7,7 @@ from dtaidistance import dtw
 from skfda import FDataGrid
 from skfda.misc.metrics import PairwiseMetric
 
-from skfda_nrrr._dtw import DTWDistance
+from skfda_nrrr import DTWDistance
 
 from .timing import best_time, report
 

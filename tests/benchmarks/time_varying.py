@@ -1,47 +1,27 @@
 """Time-varying regression against statsmodels and, where installed, R's tvRRR."""
 
-import shutil
-import subprocess
-import tempfile
 import warnings
-from pathlib import Path
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from statsmodels.tsa.statespace import kalman_smoother
 
+from skfda_nrrr import TimeVaryingReducedRankRegression
 from skfda_nrrr._resources import single_blas_thread
-from skfda_nrrr._time_varying import TimeVaryingReducedRankRegression
 from skfda_nrrr._time_varying.start import Starts
 from skfda_nrrr._time_varying.state_space import Series, run_filter, run_smoother, split
-from skfda_nrrr.datasets._time_varying import make_time_varying_regression
+from skfda_nrrr.datasets import make_time_varying_regression
 
 from ..time_varying import references
+from . import r_peer
 from .timing import best_time, report
 
 N_STEPS, WIDTH, RANK = 500, 10, 3
 
 
-def has_tvrrr():
-    if shutil.which("Rscript") is None:
-        return False
-    check = subprocess.run(["Rscript", "-e", "library(tvRRR)"], capture_output=True)
-    return check.returncode == 0
-
-
 def run_tvrrr(X, y, model, rank):
-    with tempfile.TemporaryDirectory() as folder:
-        np.savetxt(Path(folder) / "X.txt", X)
-        np.savetxt(Path(folder) / "y.txt", y)
-        command = [
-            "Rscript",
-            Path(__file__).with_suffix(".R"),
-            folder,
-            model,
-            str(rank),
-        ]
-        seconds, result = subprocess.check_output(command, text=True).split()
-    return float(seconds), int(result)
+    seconds, result = r_peer.run_script("time_varying.R", {"X": X, "y": y}, model, rank)
+    return seconds, int(result)
 
 
 def simulate(model):
@@ -134,7 +114,7 @@ def choice_of_rank(with_r):
 
 
 def main():
-    with_r = has_tvrrr()
+    with_r = r_peer.has_package("tvRRR")
     print(f"\nTime-varying regression: p = q = {WIDTH}, rank {RANK}, {N_STEPS} steps")
     if not with_r:
         print("R with the package tvRRR was not found, so it is left out.")

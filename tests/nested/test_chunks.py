@@ -73,7 +73,7 @@ def test_bad_chunks(problem):
         Nested(cv=[([0, 1, 90], [2, 3])]).fit_chunks([(X, y)])
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def client():
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
@@ -125,7 +125,6 @@ def watch_folds(folder, lose_worker):
 
 @pytest.mark.parametrize("lose_worker", [False, True])
 def test_selection_on_a_cluster(client, problem, tmp_path, lose_worker):
-    client.wait_for_workers(2)
     client.run(watch_folds, tmp_path, lose_worker)
     with joblib.parallel_config(backend="dask", client=client):
         actual = Nested(cv=3).fit(*problem)

@@ -136,7 +136,7 @@ def test_the_expansion_finds_a_nonlinear_effect(curved, as_table):
     assert Nested().fit(X[:150], y[:150]).score(X[150:], y[150:]) < 0.1
     values = np.array([-1.5, 0, 1.5])
     effect = pipeline[0].effect(pipeline[1], 0, name, [0.3, 0.6], values, t=[0.5, 1])
-    change = effect.data_matrix[..., 0] - effect.data_matrix[:, [1], :, 0]
+    change = effect.data_matrix[..., 0] - effect.data_matrix[:, 1:2, :, 0]
     np.testing.assert_allclose(change, [np.outer(values**2, [0.5, 1])] * 2, atol=0.25)
 
 

@@ -103,7 +103,8 @@ def test_an_uneven_grid_gives_the_even_grids_surfaces():
 
 def test_latent_views_rebuild_the_surfaces(problem):
     X, y = problem
-    model = Nested(rank=3, x_rank=2, y_rank=2).fit(X * np.array([1, 10, 100]), y)
+    X = X.copy(data_matrix=X.data_matrix * [1, 10, 100])
+    model = Nested(rank=3, x_rank=2, y_rank=2).fit(X, y)
     t = np.linspace(0, 1, 7)
 
     def view(latent, n_y, n_x):

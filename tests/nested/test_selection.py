@@ -44,7 +44,7 @@ def test_scores_are_those_of_separate_fits_to_each_fold(cv):
     y = X[:, :2, :3] + drift * rng.normal(size=(70, 2, 3)) + 3 * drift
     weights, ranks = (
         rng.uniform(0.5, 2, 70),
-        {"rank": 3, "x_rank": "full", "y_rank": "full"},
+        {"rank": "full", "x_rank": "full", "y_rank": "full"},
     )
     model = Tensor(alpha=[1, 30], cv=cv, **ranks).fit(X, y, weights)
     for alpha, score in model.selection_results_[["alpha", "score"]].to_numpy():
@@ -54,7 +54,7 @@ def test_scores_are_those_of_separate_fits_to_each_fold(cv):
             residuals = (y[test] - fit.predict(X[test])) / fit.y_scale_
             error += weights[test] @ (residuals**2).sum(axis=(1, 2))
             total += weights[test].sum()
-        assert score == pytest.approx(error / total, rel=2e-3)
+        assert score == pytest.approx(error / total, rel=1e-8)
 
 
 def test_gaps_in_a_fold_are_filled_without_its_held_out_curves():
@@ -113,8 +113,8 @@ def test_effective_degrees_of_freedom_are_the_hat_matrixs_trace():
 
 def test_one_standard_error_takes_a_smaller_model_within_the_bound():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(200, 2, 5))
-    y = X * [3, 0.25, 0.25, 0.25, 0.25] + rng.normal(size=X.shape)
+    X = rng.normal(size=(600, 2, 5))
+    y = X * [3, 0.25, 0, 0, 0] + rng.normal(size=X.shape)
     best = Tensor(scale=False).fit(X, y)
     small = Tensor(scale=False, one_standard_error=True).fit(X, y)
     assert small.x_rank_ + small.y_rank_ < best.x_rank_ + best.y_rank_

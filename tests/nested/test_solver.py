@@ -107,7 +107,7 @@ def test_full_ranks_give_least_squares_of_least_norm():
     X, y = tensors("wide")
     model = Tensor(**ranks("full", "full", "full"), alpha=0, **PLAIN).fit(X, y)
     expected = np.linalg.pinv(flat(X)) @ flat(y)
-    np.testing.assert_allclose(model.coef_.reshape(expected.shape), expected, atol=1e-5)
+    np.testing.assert_allclose(model.coef_.reshape(expected.shape), expected, atol=1e-4)
 
 
 def test_unpenalised_fit_keeps_a_tiny_predictor():

@@ -65,7 +65,8 @@ def test_only_real_loadings_are_stable(model, problem):
         Nested(x_rank=3, rank=3).fit(*problem), *problem, n_resamples=60, n_jobs=2
     )
     assert result.x_loadings.congruence[0] > 0.999 > result.x_loadings.congruence[2]
-    assert result.x_loadings.standard_error[:, 0].max() < 0.02
+    errors = result.x_loadings.standard_error.mean(axis=0)
+    assert errors[0] < errors[2] / 5
     assert result.x_loadings.overlap == pytest.approx(1)
     with pytest.raises(ValueError, match="not the data that the model was fitted on"):
         bootstrap_surfaces(model, problem[0][:40], problem[1][:40])

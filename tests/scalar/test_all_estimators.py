@@ -16,7 +16,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
-from skfda_nrrr._scalar import (
+from skfda_nrrr import (
     KernelRegressionCV,
     PrincipalComponentRegression,
     PrincipalCoordinateRidge,

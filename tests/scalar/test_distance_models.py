@@ -10,15 +10,15 @@ from skfda.representation.basis import BSplineBasis
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_predict
 
-from skfda_nrrr._dtw import DTWDistance
-from skfda_nrrr._scalar import (
+from skfda_nrrr import (
+    DTWDistance,
     KernelRegressionCV,
     PrincipalComponentRegression,
     PrincipalCoordinateRidge,
     _distances,
     _scaling,
 )
-from skfda_nrrr.datasets._blips import make_blips
+from skfda_nrrr.datasets import make_blips
 
 from .helpers import irregular, linear_sample
 

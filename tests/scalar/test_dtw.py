@@ -13,8 +13,8 @@ from skfda.ml.regression import KNeighborsRegressor
 from skfda.representation.basis import FourierBasis
 from sklearn.model_selection import GridSearchCV
 
-from skfda_nrrr._dtw import DTWDistance
-from skfda_nrrr.datasets._blips import make_blips
+from skfda_nrrr import DTWDistance
+from skfda_nrrr.datasets import make_blips
 
 from .helpers import irregular, naive_dtw
 

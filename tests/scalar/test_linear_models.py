@@ -9,7 +9,7 @@ from skfda.misc import inner_product_matrix
 from skfda.misc.operators import LinearDifferentialOperator, gram_matrix
 from skfda.representation.basis import BSplineBasis, FourierBasis, MonomialBasis
 
-from skfda_nrrr._scalar import PrincipalComponentRegression, ScalarOnFunctionRegression
+from skfda_nrrr import PrincipalComponentRegression, ScalarOnFunctionRegression
 
 from .helpers import POINTS, beta, linear_sample
 

@@ -6,14 +6,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skfda import FDataGrid
 from sklearn.exceptions import NotFittedError
 
-from skfda_nrrr._scalar import (
+from skfda_nrrr import (
     KernelRegressionCV,
     PrincipalComponentRegression,
     PrincipalCoordinateRidge,
     ScalarOnFunctionRegression,
 )
-from skfda_nrrr.datasets._blips import make_blips
-from skfda_nrrr.plotting._scalar import (
+from skfda_nrrr.datasets import make_blips
+from skfda_nrrr.plotting import (
     plot_coefficient,
     plot_cv_curve,
     plot_distance_matrix,

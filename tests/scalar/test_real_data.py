@@ -8,7 +8,7 @@ from skfda.misc.operators import LinearDifferentialOperator
 from skfda.representation.basis import FourierBasis
 from sklearn.model_selection import KFold, cross_val_predict
 
-from skfda_nrrr._scalar import (
+from skfda_nrrr import (
     KernelRegressionCV,
     PrincipalComponentRegression,
     PrincipalCoordinateRidge,

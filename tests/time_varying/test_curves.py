@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from skfda import FDataBasis, FDataGrid, FDataIrregular
 from skfda.representation.basis import BSplineBasis, FourierBasis, VectorValuedBasis
 
-from skfda_nrrr._time_varying import TimeVaryingReducedRankRegression
-from skfda_nrrr.datasets._time_varying import make_time_varying_regression
+from skfda_nrrr import TimeVaryingReducedRankRegression
+from skfda_nrrr.datasets import make_time_varying_regression
 from skfda_nrrr.metrics import r2_score
 
 S, T = np.linspace(0, 2, 41), np.linspace(0, 1, 31)

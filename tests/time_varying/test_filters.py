@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from scipy.linalg import subspace_angles
 from sklearn.exceptions import ConvergenceWarning
 
-from skfda_nrrr._time_varying import TimeVaryingReducedRankRegression
-from skfda_nrrr.datasets._time_varying import make_time_varying_regression
+from skfda_nrrr import TimeVaryingReducedRankRegression
+from skfda_nrrr.datasets import make_time_varying_regression
 
 from . import naive, references
 

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 
-from skfda_nrrr._time_varying import TimeVaryingReducedRankRegression
+from skfda_nrrr import TimeVaryingReducedRankRegression
 from skfda_nrrr._time_varying.em_step import take_step, with_best_exog
 from skfda_nrrr._time_varying.start import Starts
 from skfda_nrrr._time_varying.state_space import Noise, Series
-from skfda_nrrr.datasets._time_varying import make_time_varying_regression
+from skfda_nrrr.datasets import make_time_varying_regression
 
 from . import references
 

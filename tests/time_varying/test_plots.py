@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 from skfda import FDataGrid
 
-from skfda_nrrr._time_varying import TimeVaryingReducedRankRegression
-from skfda_nrrr.datasets._time_varying import make_time_varying_regression
-from skfda_nrrr.plotting._time_varying import (
+from skfda_nrrr import TimeVaryingReducedRankRegression
+from skfda_nrrr.datasets import make_time_varying_regression
+from skfda_nrrr.plotting import (
     plot_coefficient_paths,
     plot_cumulative_errors,
     plot_log_likelihood,

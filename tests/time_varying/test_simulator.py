@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skfda_nrrr.datasets._time_varying import make_time_varying_regression
+from skfda_nrrr.datasets import make_time_varying_regression
 
 
 @pytest.mark.parametrize("autoregressive", [False, True])

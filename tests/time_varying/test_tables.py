@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skfda_nrrr._time_varying import TimeVaryingReducedRankRegression
-from skfda_nrrr.datasets._time_varying import make_time_varying_regression
+from skfda_nrrr import TimeVaryingReducedRankRegression
+from skfda_nrrr.datasets import make_time_varying_regression
 
 X, Y, _ = make_time_varying_regression(
     120, n_predictors=4, n_responses=3, noise=0.5, random_state=0

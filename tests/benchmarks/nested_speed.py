@@ -1,0 +1,129 @@
+"""Nested reduced-rank regression against its peers."""
+
+import warnings
+
+import numpy as np
+from scipy.linalg import sqrtm
+from skfda import FDataGrid
+from skfda.ml.regression import FPLSRegression
+from skfda.representation.basis import BSplineBasis
+from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import KFold
+
+from skfda_nrrr import NestedReducedRankRegression as Nested
+from skfda_nrrr import bootstrap_surfaces
+from skfda_nrrr.datasets import fetch_adelaide, make_nested_regression
+from skfda_nrrr.metrics import relative_prediction_error
+
+from ..nested import naive
+from ..nested.references import PUBLISHED_ADELAIDE, adelaide_splits
+from ..simulated import PUBLISHED
+from . import r_peer
+from .timing import best_time, report
+
+
+def ranks_of(model):
+    return model.rank_, model.x_rank_, model.y_rank_
+
+
+def with_ranks(ranks, **settings):
+    return Nested(
+        **dict(zip(("rank", "x_rank", "y_rank"), ranks, strict=True)), **settings
+    )
+
+
+def orthonormal_rows(curves, basis):
+    """Return the curves' coordinates as the peers take them, basis function slowest."""
+    t = np.linspace(*curves.domain_range[0], 48)
+    basis = basis.copy(domain_range=curves.domain_range)
+    to_coordinates = sqrtm(basis.gram_matrix()) @ np.linalg.pinv(basis(t)[..., 0].T)
+    return (to_coordinates @ curves(t)).reshape(len(curves), -1)
+
+
+def published_selection(X, y):
+    splits, basis = adelaide_splits(), PUBLISHED_ADELAIDE["x_basis"]
+    x_rows, y_rows = orthonormal_rows(X, basis), orthonormal_rows(y, basis)
+
+    def row(name, seconds, ranks):
+        model = with_ranks(ranks, cv=splits, **PUBLISHED_ADELAIDE).fit(X, y)
+        score = model.selection_results_["score"].item()
+        return name, seconds, f"ranks {ranks}, CV error {score:.0f}"
+
+    seconds, model = best_time(
+        lambda: Nested(cv=splits, **PUBLISHED_ADELAIDE).fit(X, y), 5
+    )
+    rows = [row("skfda-nrrr", seconds, ranks_of(model))]
+    plain = best_time(lambda: naive.select(x_rows, y_rows, 7, 7, splits), 1)
+    rows.append(row("Published algorithm in NumPy", *plain))
+    if r_peer.has_package("NRRR"):
+        order = np.concatenate([test for _, test in splits]) + 1
+        matrices = {"X": x_rows, "Y": y_rows, "order": order}
+        seconds, *ranks = r_peer.run_script("nested.R", matrices, "cv", 7, 7)
+        rows.append(row("R NRRR", seconds, tuple(map(int, ranks))))
+    report("Adelaide, published selection of three ranks", rows)
+
+
+def simulation_with_bic():
+    size = {"n_predictors": 20, "n_responses": 20, "rank": 3}
+    X, y, _ = make_nested_regression(n_points=None, random_state=0, **size)
+    settings = PUBLISHED | {"criterion": "bic"}
+    x_rows, y_rows = (orthonormal_rows(c, BSplineBasis(n_basis=8)) for c in (X, y))
+
+    def row(name, seconds, ranks):
+        bic = with_ranks(ranks, **settings).fit(X, y).criteria_["bic"]
+        return name, seconds, f"ranks {ranks}, BIC {bic:.4f}"
+
+    seconds, model = best_time(lambda: Nested(**settings).fit(X, y), 5)
+    rows = [row("skfda-nrrr", seconds, ranks_of(model))]
+    if r_peer.has_package("NRRR"):
+        matrices = {"X": x_rows, "Y": y_rows}
+        seconds, *ranks = r_peer.run_script("nested.R", matrices, "bic", 20, 20)
+        rows.append(row("R NRRR", seconds, tuple(map(int, ranks))))
+    report("Simulation 2, selection by BIC", rows)
+
+
+def joined(curves):
+    """Return each week as one curve, day after day."""
+    return FDataGrid(curves.data_matrix.swapaxes(1, 2).reshape(len(curves), -1))
+
+
+def cross_validated_fpls(X, y):
+    def error(n_components):
+        total = 0
+        for train, test in KFold(10).split(range(len(X))):
+            model = FPLSRegression(n_components).fit(X[train], y[train])
+            total += ((model.predict(X[test]) - y[test]).data_matrix ** 2).sum()
+        return total
+
+    with warnings.catch_warnings(action="ignore"):
+        return FPLSRegression(min((2, 4, 8, 12, 16, 24), key=error)).fit(X, y)
+
+
+def default_fit(X, y, X_test, y_test):
+    def row(name, seconds, predicted):
+        error = relative_prediction_error(joined(y_test), predicted)
+        return name, seconds, f"test error {error:.3f}"
+
+    seconds, model = best_time(lambda: Nested().fit(X, y), 5)
+    rows = [row("skfda-nrrr", seconds, joined(model.predict(X_test)))]
+    seconds, fpls = best_time(lambda: cross_validated_fpls(joined(X), joined(y)), 1)
+    rows.append(
+        row(
+            "FPLSRegression, 6 sizes in 10 folds", seconds, fpls.predict(joined(X_test))
+        )
+    )
+    x_rows, y_rows, new_rows = (joined(c).data_matrix[..., 0] for c in (X, y, X_test))
+    seconds, ridge = best_time(
+        lambda: RidgeCV(np.logspace(0, 6, 25)).fit(x_rows, y_rows)
+    )
+    rows.append(row("RidgeCV", seconds, FDataGrid(ridge.predict(new_rows))))
+    seconds, _ = best_time(lambda: bootstrap_surfaces(model, X, y), 1)
+    rows.append(("skfda-nrrr, 500 bootstrap resamples", seconds, ""))
+    report("Adelaide, defaults", rows)
+
+
+def main():
+    X, y = fetch_adelaide(return_X_y=True)
+    published_selection(X[:400], y[:400])
+    simulation_with_bic()
+    default_fit(X[:400], y[:400], X[400:], y[400:])
