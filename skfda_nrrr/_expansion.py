@@ -260,7 +260,7 @@ def _sampled(curves: Curves) -> SampledCurves:
 def _points(
     given: ArrayLike | None, domain: tuple[float, float], bounded: str | None
 ) -> Floats:
-    """Return the user's points, or a grid; `bounded` names them if they must be inside."""
+    """Return the user's points or a grid; `bounded` names points that must fit."""
     if given is None:
         return np.linspace(*domain, _N_POINTS)
     points = np.array(given, dtype=np.float64, ndmin=1)

@@ -138,7 +138,7 @@ class BasisCurves(Curves):
             for basis, coefficients in zip(self.bases, self.coefficients, strict=True)
         ]
         return GridCurves(
-            **description(self), points=points, values=np.stack(values, axis=-1)
+            **description(self), points=points, values=np.moveaxis(values, 0, -1)
         )
 
 

@@ -68,12 +68,12 @@ def compare_bases(
     >>> from skfda_nrrr.datasets import make_nested_regression
     >>> X, y, _ = make_nested_regression(n_predictors=3, n_responses=3, random_state=0)
     >>> bases = {size: BSplineBasis(n_basis=size) for size in (4, 8)}
-    >>> compare_bases(NestedReducedRankRegression(cv=3), X, y, bases).index[0].item()
-    8
+    >>> list(compare_bases(NestedReducedRankRegression(cv=3), X, y, bases).index)
+    [8, 4]
     """
     if not isinstance(bases, Mapping) or not bases:
         raise ValueError(
-            "bases must map labels to bases, as in {'splines': BSplineBasis(n_basis=15)}."
+            "bases must map labels to bases: {'splines': BSplineBasis(n_basis=15)}."
         )
     batch = read_curve_batch(X, y)
     splits = make_splits(cv, batch.fingerprints(), batch.weights, groups)

@@ -224,7 +224,7 @@ class _Refit(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Refitter:
-    """Fits the model and its relaxed form to a resample, from their fits to the data."""
+    """Fits the model and its relaxed form to resamples, from warm starts."""
 
     rows: Rows
     units: Units

@@ -240,7 +240,7 @@ class NestedReducedRankRegression(BaseNestedRegression):
 
     @property
     def coef_(self) -> FDataBasis | dict[Hashable, FDataBasis]:
-        """The d·p surfaces on (s, t); sample ``k * p + l`` is response k on predictor l.
+        """The d·p surfaces on (s, t): sample ``k*p + l`` is response k on predictor l.
 
         For predictors on several domains, a dict of such surfaces by column.
         """

@@ -13,7 +13,8 @@ from .._typing import Floats
 from .criteria import Criteria
 from .moments import Data
 from .problem import Layout, LinearMap, Problem
-from .solver import Candidate, Fit, RunAll, Solver
+from .solver import Candidate, Fit, Solver
+from .workers import RunAll
 
 FoldData = Callable[[], tuple[Data, Data]]  # Gives a training set and a held-out one.
 

@@ -15,6 +15,7 @@ _FIRST_ROUND = ("alpha", "rank", "x_smoothing", "y_smoothing", "x_rank", "y_rank
 _LATER_ROUNDS = ("rank", *PENALTIES, "x_rank", "y_rank")
 _MAX_ROUNDS = 8
 _COARSE_STRIDE = 3
+_LEAST_CLIMB = 4
 _SMALL_RANK = 10
 # Scores that differ by less than this share are level: not worth a closer look.
 _LEVEL = 5e-4
@@ -122,7 +123,9 @@ class Search:
     def _climb(self, name: str) -> None:
         """Raise a rank from 1, by ever larger steps, until two in a row do not help."""
         origin, lowest, n_idle, rank = self.best, math.inf, 0, 1
-        while rank <= self._options.values[name][-1] and (n_idle < 2 or rank <= 4):
+        ranks = self._options.values[name]
+        self._try(self._options.moved(origin, name, r) for r in ranks[:_LEAST_CLIMB])
+        while rank <= ranks[-1] and (n_idle < 2 or rank <= _LEAST_CLIMB):
             if candidate := self._options.moved(origin, name, rank):
                 self._try([candidate])
                 key = self._key(candidate)
@@ -145,7 +148,7 @@ class Search:
             }
 
     def _trade_penalties(self) -> None:
-        """Swap ridge for smoothing, along the valley that single moves cannot follow."""
+        """Swap ridge for smoothing, along a valley that single moves miss."""
         if self._options.automatic >= {"alpha", "x_smoothing"}:
             traded = []
             for sign in (-1, 1):

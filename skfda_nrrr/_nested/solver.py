@@ -1,9 +1,9 @@
 """Fits of one training set: where they start, and when they stop."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.linalg
@@ -12,6 +12,7 @@ from .._typing import Floats
 from . import kernels
 from .moments import Data
 from .problem import Layout, Problem, Standardiser
+from .workers import RunAll, run_in_turn
 
 # The least ridge, as a share of |X|². It picks the smallest of equally good fits, and
 # stays above the rounding errors of a Cholesky factor, which rows amplify more.
@@ -23,11 +24,6 @@ _LOOSE_TOL = 1e-5
 _LOOSE_MAX_ITER = 100  # Only candidates that fit noise take longer.
 
 Start = tuple[Floats | None, Floats | None]  # V and U, with their vectors in columns.
-RunAll = Callable[[Sequence[Callable[[], Any]]], list[Any]]
-
-
-def run_in_turn(jobs: Sequence[Callable[[], Any]]) -> list[Any]:
-    return [job() for job in jobs]
 
 
 class Candidate(NamedTuple):

@@ -208,19 +208,19 @@ class NestedReducedRankTensorRegression(BaseNestedRegression):
         return np.tensordot(x_factor, self._as_y(fit.y_factor), (0, 0))
 
     def predict(self, X: ArrayLike) -> Floats:
-        """Return the (n_samples, Jy, d) predictions for (n_samples, Jx, p) predictors."""
+        """Return (n_samples, Jy, d) predictions for (n_samples, Jx, p) predictors."""
         check_is_fitted(self)
         rows = _Tensor.read(X, "X").rows(self._encoder.x_shape)
         return self._as_y(self._model.linear_map.predict(rows))
 
     def transform(self, X: ArrayLike) -> Floats:
-        """Return the (n_samples, Jx, x_rank_) latent predictors, of scaled variables."""
+        """Return the (n_samples, Jx, x_rank_) latent predictors, after scaling."""
         check_is_fitted(self)
         values = _Tensor.read(X, "X").shaped(self._encoder.x_shape)
         return values / self.x_scale_ @ self.x_loadings_
 
     def transform_y(self, y: ArrayLike) -> Floats:
-        """Return the (n_samples, Jy, y_rank_) latent responses, of scaled variables."""
+        """Return the (n_samples, Jy, y_rank_) latent responses, after scaling."""
         check_is_fitted(self)
         values = _Tensor.read(y, "y").shaped(self._encoder.y_shape)
         return values / self.y_scale_ @ self.y_loadings_

@@ -1,13 +1,11 @@
 """From arrays to a chosen and fitted model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed, effective_n_jobs
 
 from .._resources import progress_bar, require_memory
 from .._typing import Floats
@@ -18,7 +16,8 @@ from .options import Options
 from .problem import Layout, LinearMap
 from .scoring import CrossValidation, Fold, FoldData, InformationCriterion, Scorer
 from .search import Search
-from .solver import Candidate, Fit, Solver, Start, run_in_turn
+from .solver import Candidate, Fit, Solver, Start
+from .workers import threads, workers
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,16 +86,12 @@ def train(
     options = settings.options.scaled_to(solver.standardiser.x_size)
     first = options.first()
 
-    # Without max_nbytes, processes get read-only arrays and compile for those.
+    with threads(settings.n_jobs) as run_here:  # Only finished folds may travel.
+        folds = run_here([partial(Fold.of, data, layout, first) for data in fold_data])
     with (
-        Parallel(settings.n_jobs, prefer="threads", max_nbytes=None) as parallel,
+        workers(settings.n_jobs) as run_all,
         progress_bar(settings.verbose, "Selecting", "candidates") as bar,
     ):
-        run_all = partial(_run_with, parallel)
-        # Data stay in this process; only standardised folds go to other ones.
-        folds = Parallel(effective_n_jobs(settings.n_jobs), require="sharedmem")(
-            delayed(Fold.of)(data, layout, first) for data in fold_data
-        )
         validation = CrossValidation(folds, settings.max_iter, run_all)
         scorer: Scorer = validation
         if settings.criterion != "cv" or not folds:
@@ -122,14 +117,6 @@ def train(
         final = model.criteria.get(settings.criterion, np.nan)
         model.selection.loc[model.selection["selected"], "score"] = final
     return model, [f.restore(fit) for f, fit in zip(folds, fold_fits, strict=True)]
-
-
-def _run_with(parallel: Parallel, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
-    if len(jobs) == 1 or effective_n_jobs(parallel.n_jobs) == 1:
-        return run_in_turn(jobs)
-    # Jobs carry their own data: Dask cannot recompute arguments that joblib scatters,
-    # so a lost worker would lose them.
-    return list(parallel(delayed(job)() for job in jobs))
 
 
 def _describe(

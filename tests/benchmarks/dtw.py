@@ -58,7 +58,3 @@ def main():
     values = random_walks(N_POINTS)
     against_dtaidistance(values)
     scaling(values)
-
-
-if __name__ == "__main__":
-    main()

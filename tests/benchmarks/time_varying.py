@@ -123,7 +123,3 @@ def main():
             smoother_pass(model)
             em_iteration(model, with_r)
         choice_of_rank(with_r)
-
-
-if __name__ == "__main__":
-    main()

@@ -38,7 +38,7 @@ FIXED = {"rank": 2, "x_rank": 1, "y_rank": 1, "x_smoothing": 0, "y_smoothing": 0
     ids=lambda cv: type(cv).__name__,
 )
 def test_scores_are_those_of_separate_fits_to_each_fold(cv):
-    """Means and scales drift, so a fold that saw its held-out data would score better."""
+    """Means and scales drift, so a fold that saw held-out data would score better."""
     rng, drift = np.random.default_rng(0), np.linspace(1, 6, 70)[:, None, None]
     X = rng.normal(size=(70, 3, 4)) * drift ** np.arange(4) + drift
     y = X[:, :2, :3] + drift * rng.normal(size=(70, 2, 3)) + 3 * drift
