@@ -157,4 +157,18 @@ ax.plot(s, section(result.estimate), label="Estimate")
 ax.axhline(0, color="k", linewidth=0.8)
 ax.set(xlabel="Hour of the temperature", ylabel="MW per °C and hour")
 ax.legend()
+
+# %%
+# In one picture
+# --------------
+
+figure, axes = plt.subplots(
+    1, 4, figsize=(13, 3.6), layout="constrained", width_ratios=[1, 1, 2.2, 2.6]
+)
+plotting.plot_loadings(small, ax=axes[:2])
+plotting.plot_surface(small, 0, 0, "both", s_ticks=clock, t_ticks=clock, ax=axes[2])
+plotting.plot_prediction(
+    small, X_test, y_test, sample=50, responses=["Monday"], t_ticks=clock, ax=axes[3]
+)
+axes[3].set(title="A new Monday's demand", ylabel="MW about the day's mean")
 plt.show()

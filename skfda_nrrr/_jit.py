@@ -21,7 +21,8 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "cont
 
 def inner_kernel(function: Function) -> Function:
     """Compile a function that only other kernels call."""
-    # Its callers carry it to disk, and leaving out the wrappers shortens compilation.
+    # Its callers carry it to disk, and only a change to their own file renews them.
+    # Leaving out the wrappers shortens compilation.
     compiler = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
     return cast(Function, compiler(function))
 

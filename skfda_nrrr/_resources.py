@@ -2,13 +2,14 @@
 
 import contextlib
 import functools
+import sys
 import threading
 from collections.abc import Iterator
 
 import psutil
 import scipy.linalg  # noqa: F401  Its BLAS must be loaded before the pools are listed.
 from threadpoolctl import ThreadpoolController
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 _PROGRESS_DELAY_SECONDS = 3.0
 
@@ -51,13 +52,15 @@ def require_memory(n_floats: float, job: str, cure: str) -> None:
 def progress_bar(
     verbose: bool | int | None, description: str, unit: str, total: int | None = None
 ) -> tqdm:
-    """Return a bar that shows always (true), never (false) or on a long job (None)."""
+    """Return a bar that shows always (true), never (false), or on a long job in a
+    terminal or notebook (None).
+    """
+    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     return tqdm(
         desc=description,
         unit=f" {unit}",
         total=total,
         leave=bool(verbose),
         delay=0 if verbose else _PROGRESS_DELAY_SECONDS,
-        # tqdm reads None as "only in a terminal or notebook".
-        disable=None if verbose is None else not verbose,
+        disable=not (watched if verbose is None else verbose),
     )

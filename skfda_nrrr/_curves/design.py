@@ -1,6 +1,6 @@
 """Predictors of several kinds: one FData, or a DataFrame of curves and scalars."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
@@ -50,6 +50,23 @@ class Predictors:
         for name in sorted(self.columns, key=str):
             hashes = hashes * np.uint64(1_000_003) + self.columns[name].fingerprints()
         return hashes
+
+    def check_columns(
+        self, curves: Collection[Hashable], scalars: Collection[Hashable]
+    ) -> None:
+        """Check that these are the columns of the fit, in any order."""
+        if set(curves) != set(self.columns) or set(scalars) != set(self.scalars):
+            raise ValueError(
+                f"X is {_describe(self.columns, self.scalars.columns)}, but at fit it "
+                f"was {_describe(curves, scalars)}. Pass the same kind, with the "
+                "columns in any order."
+            )
+
+
+def _describe(curves: Collection[Hashable], scalars: Collection[Hashable]) -> str:
+    if list(curves) == [None]:
+        return "one FData"
+    return f"a DataFrame with the curves {list(curves)} and the scalars {list(scalars)}"
 
 
 def read_predictors(X: object) -> Predictors:
@@ -165,7 +182,9 @@ class Design:
         """Return each group's (samples, variables, dim) coordinates, and the
         (samples, covariates) matrix.
         """
-        columns = self._matched(predictors)
+        fitted = [name for group in self.groups for name in group.projections]
+        predictors.check_columns(fitted, self.covariates.levels)
+        columns = predictors.columns
         coordinates = [
             np.concatenate(
                 [p.coordinates(columns[name]) for name, p in group.projections.items()],
@@ -174,22 +193,6 @@ class Design:
             for group in self.groups
         ]
         return coordinates, self.covariates.encode(predictors.scalars)
-
-    def _matched(self, predictors: Predictors) -> dict[Hashable, Curves]:
-        functional = [name for group in self.groups for name in group.projections]
-        expected = [*functional, *self.covariates.levels]
-        if set(functional) == predictors.columns.keys() and (
-            self.covariates.levels.keys() == set(predictors.scalars.columns)
-        ):
-            return predictors.columns
-        if functional == [None]:
-            raise ValueError("X is a DataFrame, but it was one FData at fit. Pass one.")
-        given = [*predictors.columns, *predictors.scalars.columns]
-        found = "is one FData" if given == [None] else f"has the columns {given}"
-        raise ValueError(
-            f"X {found}, but at fit it was a DataFrame with the columns {expected}, "
-            f"of which {functional} held curves. Pass those columns, in any order."
-        )
 
 
 def _by_domain(columns: Mapping[Hashable, Curves]) -> list[list[Hashable]]:

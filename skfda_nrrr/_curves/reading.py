@@ -20,7 +20,7 @@ _N_PLACES = 10**6
 
 def read_curves(data: object, label: str) -> Curves:
     """Check an FData, or a sequence of them, and return its curves."""
-    fdata = _as_fdata(data, label)
+    fdata = as_fdata(data, label)
     if fdata.dim_domain != 1:
         raise ValueError(
             f"{label} has a {fdata.dim_domain}-dimensional domain, so it holds "
@@ -97,7 +97,7 @@ def holds_curves(column: Any) -> bool:
     return is_sequence and len(column) > 0 and all(isinstance(c, FData) for c in column)
 
 
-def _as_fdata(data: Any, label: str) -> FData:
+def as_fdata(data: Any, label: str) -> FData:
     if not holds_curves(data):
         raise NotCurvesError(
             f"{label} must be an FDataGrid, FDataBasis or FDataIrregular, not "
@@ -147,7 +147,7 @@ def _as_floats(values: Any, label: str) -> Floats:
             f"{label} has complex values. Give their real and imaginary parts as two "
             "coordinates."
         )
-    return np.asarray(values, dtype=np.float64)
+    return np.ma.filled(np.asanyarray(values, dtype=np.float64), np.nan)
 
 
 def _read_basis(fdata: FDataBasis, common: dict[str, Any]) -> BasisCurves:

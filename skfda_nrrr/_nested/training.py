@@ -68,8 +68,9 @@ def use_rows(layout: Layout, n_samples: int) -> bool:
 def check_memory(layout: Layout, n_sets: int, n_rows: int | None) -> None:
     """Refuse a fit that keeps `n_sets` sets of moments, or of rows, if too large."""
     height = layout.n_x if n_rows is None else n_rows
+    per_set = height * (layout.n_x + layout.n_y) + layout.n_predictors**2
     require_memory(
-        3 * (n_sets + 2) * height * (layout.n_x + layout.n_y),
+        3 * (n_sets + 2) * per_set,
         f"A fit of {layout.n_y:,} response coefficients on {layout.n_x:,} predictor "
         f"coefficients, with {n_sets} folds,",
         "Reduce the bases (n_basis), the variables or the folds (cv).",

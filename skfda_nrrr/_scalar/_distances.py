@@ -87,7 +87,7 @@ class Geometry:
     def measure(self, X: Any) -> tuple[Floats, Floats]:
         """Return new samples' distances to the training samples, and covariates."""
         predictors = read_predictors(X)
-        self._check_columns(predictors)
+        predictors.check_columns(self.metrics, self.covariates.levels)
         values = self.covariates.encode(predictors.scalars)
         parts = (
             (name, metric.to_training(_column(X, name), predictors.columns[name]))
@@ -95,15 +95,6 @@ class Geometry:
         )
         rows = self.scalars[0](values) if self.scalars else None
         return self._join(parts, rows), values
-
-    def _check_columns(self, predictors: Predictors) -> None:
-        fitted = list(self.metrics), list(self.covariates.levels)
-        given = list(predictors.columns), list(predictors.scalars.columns)
-        if list(map(set, fitted)) != list(map(set, given)):
-            raise ValueError(
-                f"X is {_describe(*given)}, but at fit it was {_describe(*fitted)}. "
-                "Pass the same kind, with the columns in any order."
-            )
 
     def _join(self, parts: Parts, rows: Floats | None) -> Floats:
         if not self.is_joint:
@@ -113,12 +104,6 @@ class Geometry:
             # Two values of variance 1 have a mean squared difference of 2.
             squares += cdist(rows, self.scalars[1], "sqeuclidean") / 2
         return np.sqrt(squares)
-
-
-def _describe(curves: list[Hashable], scalars: list[Hashable]) -> str:
-    if curves == [None]:
-        return "one FData"
-    return f"a DataFrame with the curves {curves} and the scalars {scalars}"
 
 
 def _column(X: Any, name: Hashable) -> Any:

@@ -12,7 +12,7 @@ from skfda.representation import FData
 from skfda.representation.basis import Basis
 
 from .._curves import Curves, Projection, read_curves
-from .._curves.reading import _as_fdata
+from .._curves.reading import as_fdata
 from .._typing import Floats
 from .tables import Rows
 
@@ -101,7 +101,7 @@ def _names(index: pd.Index | None) -> list[str | None] | None:
 
 def observed_curves(y: Any) -> tuple[FData, NDArray[np.bool_]]:
     """Return responses with zeros for the wholly NaN ones, and which were observed."""
-    fdata = _as_fdata(y, "y")
+    fdata = as_fdata(y, "y")
     if isinstance(fdata, FDataBasis):
         field, sizes = "coefficients", np.ones(len(fdata), dtype=np.intp)
     elif isinstance(fdata, FDataGrid):

@@ -8,14 +8,16 @@ import numpy as np
 
 def reduced_rank(X, Y, rank):
     """Return B and A of the reduced-rank regression Y ≈ X B A'."""
-    full = np.linalg.lstsq(X, Y, rcond=1e-9)[0]
-    A = np.linalg.svd(X @ full, full_matrices=False).Vh[:rank].T
+    cross = X.T @ Y
+    full = np.linalg.pinv(X.T @ X, rtol=1e-12, hermitian=True) @ cross
+    A = np.linalg.eigh(cross.T @ full).eigenvectors[:, ::-1][:, :rank]
     return full @ A, A
 
 
 def leading_directions(matrix, n_variables, count):
     unfolded = matrix.reshape(-1, n_variables, matrix.shape[1]).swapaxes(0, 1)
-    return np.linalg.svd(unfolded.reshape(n_variables, -1)).U[:, :count]
+    unfolded = unfolded.reshape(n_variables, -1)
+    return np.linalg.eigh(unfolded @ unfolded.T).eigenvectors[:, ::-1][:, :count]
 
 
 def fit(X, Y, p, d, ranks, penalty=None, tol=1e-12, max_iter=3000):
@@ -47,12 +49,12 @@ def fit(X, Y, p, d, ranks, penalty=None, tol=1e-12, max_iter=3000):
         target = Y @ np.kron(np.eye(jy), U) @ A
         blocks, curves = X.reshape(n, jx, p), B.reshape(jx, x_rank, -1)
         design = sum(np.kron(curves[j].T, blocks[:, j]) for j in range(jx))
-        V = np.linalg.lstsq(design, target.T.ravel(), rcond=1e-12)[0]
+        V = np.linalg.lstsq(design.T @ design, design.T @ target.T.ravel())[0]
         V = np.linalg.qr(V.reshape(x_rank, p).T).Q
     return C
 
 
-def select(X, Y, p, d, splits, tol=1e-6, max_iter=300):
+def select(X, Y, p, d, splits, tol=1e-5, max_iter=300):
     """Return the ranks that the published cross-validation chooses."""
     jx, jy = X.shape[1] // p, Y.shape[1] // d
 

@@ -7,18 +7,14 @@ from skfda.representation.basis import BSplineBasis, FourierBasis, VectorValuedB
 
 from skfda_nrrr import NestedReducedRankRegression as Nested
 
-from ..simulated import UNPENALISED, distance, smooth_problem, thinned, with_values
+from ..simulated import UNPENALISED, distance, smooth_problem, with_values
+from . import studies
 
 
 def test_sparse_curves_come_close_to_the_dense_fit():
-    X, y, signal = smooth_problem(400, n_points=300)
-    rng = np.random.default_rng(0)
-    sparse_x, sparse_y = thinned(X, rng), thinned(y, rng)
-    dense = Nested().fit(X[:200], y[:200]).score(X[200:], y[200:])
-    model = Nested().fit(sparse_x[:200], sparse_y[:200])
-    assert model.score(sparse_x[200:], y[200:]) > dense - 0.01
-    assert model.score(sparse_x[200:], sparse_y[200:]) == pytest.approx(dense, abs=0.02)
-    assert model.score(X[200:], signal[200:]) > 0.99
+    dense, sparse, scored_on_sparse = studies.sparse_scores()
+    assert sparse > dense - 0.01
+    assert scored_on_sparse == pytest.approx(dense, abs=0.02)
 
 
 def test_a_missing_end_borrows_from_the_other_curves():

@@ -104,7 +104,7 @@ def test_columns_on_different_domains():
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda table: table.drop(columns="age"), "Pass those columns"),
+        (lambda table: table.drop(columns="age"), "Pass the same kind"),
         (lambda table: table.assign(site="east"), "value east in column 'site'"),
         (lambda table: table.assign(age=np.nan), "Sample 0 .* 'age'"),
         (lambda table: table["a"].array, "is one FData"),

@@ -146,6 +146,13 @@ def test_a_grid_held_as_irregular_data(seed, gaps):
 
 
 @given(seeds)
+def test_masked_values_are_gaps(seed):
+    X, y = data(seed, gaps=True)
+    masked = np.ma.array(np.nan_to_num(X.data_matrix), mask=np.isnan(X.data_matrix))
+    assert distance(fitted(with_values(X, masked), y), fitted(X, y)) == 0
+
+
+@given(seeds)
 def test_a_prediction_ignores_the_other_samples(seed):
     X, y = data(seed, gaps=True)
     model = Nested(cv=4).fit(X, y)

@@ -17,7 +17,8 @@ from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr import NestedReducedRankTensorRegression as Tensor
 from skfda_nrrr.datasets import make_nested_regression
 
-from ..simulated import UNPENALISED, U, V, distance, smooth_problem, smooth_surface
+from ..simulated import UNPENALISED, U, V, distance, smooth_problem
+from . import studies
 
 FINE = np.linspace(0, 1, 401)
 TRUE_RANKS = {"rank": 2, "x_rank": 1, "y_rank": 1}
@@ -153,32 +154,16 @@ def test_loadings_are_orthonormal_ordered_and_signed():
 
 
 @pytest.mark.parametrize(
-    ("size", "limit"),
-    [({}, 0.075), ({"n_predictors": 20, "n_responses": 20, "rank": 3}, 0.045)],
+    ("name", "limit"), [("Simulation 1", 0.075), ("Simulation 2", 0.045)]
 )
-def test_defaults_recover_the_papers_simulations(size, limit):
-    errors, n_right = [], 0
-    for seed in range(12):
-        X, y, truth = make_nested_regression(n_points=None, random_state=seed, **size)
-        model, signal = Nested().fit(X, y), truth.signal(FINE)
-        errors.append(
-            ((model.predict(X)(FINE) - signal) ** 2).sum() / (signal**2).sum()
-        )
-        n_right += (model.x_rank_, model.y_rank_) == (3, 3)
-    assert np.mean(errors) <= limit
+def test_defaults_recover_the_papers_simulations(name, limit):
+    training_error, _, n_right = studies.recovery(studies.SIMULATIONS[name])
+    assert training_error <= limit
     assert n_right >= 9
 
 
 def test_smoothing_halves_the_surface_error_of_ridge():
-    basis, t = BSplineBasis(n_basis=30), FINE[::10]
-    truth = np.einsum("k,l,st->klst", U, V, smooth_surface(t, t)).reshape(6, 41, 41)
-    errors = np.zeros(2)
-    for seed in range(3):
-        X, y, _ = smooth_problem(100, seed, noise=1, n_points=60, n_waves=30)
-        for k, settings in enumerate([{}, {"x_smoothing": 0, "y_smoothing": 0}]):
-            model = Nested(x_basis=basis, y_basis=basis, **settings).fit(X, y)
-            errors[k] += ((on_square(model.coef_, t, t) - truth) ** 2).sum()
-    assert errors[0] < errors[1] / 2
+    assert studies.smoothing_gain() < 0.5
 
 
 def test_one_predictor_one_response_and_own_domains():

@@ -1,7 +1,6 @@
 """Bands, the permutation test and the comparison of bases."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from skfda import FDataGrid
 from skfda.representation.basis import BSplineBasis, FourierBasis
@@ -10,36 +9,21 @@ from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr import bootstrap_surfaces, compare_bases, permutation_test
 from skfda_nrrr.datasets import make_nested_regression
 
-from ..simulated import UNPENALISED, smooth_problem, thinned, with_values
+from ..simulated import UNPENALISED, smooth_problem, thinned
+from . import studies
 
 SMALL = {"n_predictors": 5, "n_responses": 5, "rank": 3, "x_rank": 2, "y_rank": 2}
 
 
-def holds(band, values):
-    return (band[0].data_matrix <= values) & (values <= band[1].data_matrix)
-
-
-def surface_coverage(settings, n_draws):
-    shares = []
-    for seed in range(n_draws):
-        X, y, truth = make_nested_regression(n_points=None, random_state=seed, **SMALL)
-        result = bootstrap_surfaces(Nested(**settings).fit(X, y), X, y, n_resamples=100)
-        true = truth.coef(result.estimate.grid_points, grid=True)
-        whole = holds(result.simultaneous, true).all(axis=(1, 2, 3))
-        shares.append([holds(result.pointwise, true).mean(), whole.mean()])
-    return np.mean(shares, axis=0)
-
-
 def test_surface_bands_cover_with_true_ranks_and_no_penalty():
-    pointwise, whole = surface_coverage(
-        {"rank": 3, "x_rank": 2, "y_rank": 2, **UNPENALISED}, 12
-    )
+    settings = {"rank": 3, "x_rank": 2, "y_rank": 2, **UNPENALISED}
+    pointwise, whole = studies.surface_coverage(settings, SMALL, 12, 100)
     assert 0.92 <= pointwise <= 0.98
     assert whole >= 0.85
 
 
 def test_surface_bands_cover_under_the_defaults():
-    assert surface_coverage({}, 8).min() >= 0.9
+    assert studies.surface_coverage({}, SMALL, 8, 100).min() >= 0.9
 
 
 @pytest.mark.parametrize(
@@ -73,29 +57,17 @@ def test_only_real_loadings_are_stable(model, problem):
 
 
 @pytest.mark.parametrize("level", [0.8, 0.9])
-@pytest.mark.parametrize("tails", [2.5, 1000])
+@pytest.mark.parametrize("tails", [2.5, np.inf])
 def test_prediction_bands_hold_whole_curves(level, tails):
-    shares = []
-    for seed in range(8):
-        X, _, signal = smooth_problem(700, seed)
-        spread = 0.1 + X.grid_points[0][:, None] * [1, 3]
-        noise = np.random.default_rng(seed).standard_t(tails, signal.data_matrix.shape)
-        y = with_values(signal, signal.data_matrix + spread * noise)
-        band = Nested(cv=5).fit(X[:200], y[:200]).predict_band(X[200:], level)
-        shares.append(holds(band, y.data_matrix[200:]).all(axis=(1, 2)).mean())
-        assert (
-            np.corrcoef((band[1] - band[0]).data_matrix[0].ravel(), spread.ravel())[
-                0, 1
-            ]
-            > 0.9
-        )
-    assert np.mean(shares) == pytest.approx(level, abs=0.04)
+    held, width_follows_noise = studies.prediction_coverage(level, tails)
+    assert held == pytest.approx(level, abs=0.04)
+    assert width_follows_noise > 0.9
 
 
 def test_prediction_bands_for_basis_and_sparse_responses():
     X, y, _ = make_nested_regression(1000, n_points=None, random_state=0, **SMALL)
     band = Nested(criterion="bic").fit(X[:400], y[:400]).predict_band(X[400:])
-    inside = holds(band, y[400:](band[0].grid_points[0])).all(axis=(1, 2))
+    inside = studies.holds(band, y[400:](band[0].grid_points[0])).all(axis=(1, 2))
     assert inside.mean() == pytest.approx(0.9, abs=0.04)
 
     X, y, _ = smooth_problem(1000, n_points=200)
@@ -108,32 +80,11 @@ def test_prediction_bands_for_basis_and_sparse_responses():
     assert np.mean(inside) == pytest.approx(0.9, abs=0.04)
 
 
-def null_data(kind, rng):
-    x, y = rng.normal(size=(2, 40, 8))
-    t = np.linspace(0, 1, 8)
-    if kind == "groups":
-        x, y = (
-            part + 2 * rng.normal(size=(10, 8)).repeat(4, axis=0) for part in (x, y)
-        )
-        return FDataGrid(x, t), FDataGrid(y, t), {"groups": np.arange(40) // 4}
-    if kind == "confounded":
-        z = rng.normal(size=(40, 1))
-        table = pd.DataFrame({"x": FDataGrid(x + 3 * z, t), "z": z[:, 0]})
-        return table, FDataGrid(y + 3 * z, t), {}
-    return FDataGrid(x, t), FDataGrid(y, t), {}
-
-
-@pytest.mark.parametrize("kind", ["independent", "groups", "confounded"])
+@pytest.mark.parametrize("kind", studies.NULL_KINDS)
 def test_the_permutation_test_keeps_its_size(kind):
-    rng, p_values = np.random.default_rng(0), []
-    for seed in range(300):
-        X, y, units = null_data(kind, rng)
-        test = permutation_test(
-            Nested(), X, y, n_permutations=39, random_state=seed, **units
-        )
-        p_values.append(test.p_value)
-    assert 0.02 <= np.mean(np.array(p_values) <= 0.05) <= 0.085
-    assert np.mean(p_values) == pytest.approx(0.5, abs=0.06)
+    p_values = studies.null_p_values(kind)
+    assert 0.02 <= np.mean(p_values <= 0.05) <= 0.085
+    assert p_values.mean() == pytest.approx(0.5, abs=0.06)
 
 
 def test_the_permutation_test_finds_a_weak_effect():
