@@ -221,12 +221,12 @@ class AdditiveExpansion(TransformerMixin, BaseEstimator):
             A surface on (value, t) for each ``s``.
         """
         check_is_fitted(self)
-        originals = [
+        given = [
             name
             for column, names in self._names.items()
             for name in column_variable_names(column, names)
         ]
-        originals = variable_names(originals, "x")
+        originals = variable_names(given, "x")
         index = find(predictor, originals, "predictor")
         column, spline = [
             (c, one) for c, all_ in self.splines_.items() for one in all_

@@ -1,9 +1,12 @@
 """How kernels are compiled: once, to disk, without the GIL, and not in silence."""
 
+import contextlib
 import ctypes
 import functools
+import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -43,9 +46,26 @@ def kernel(function: Function) -> Function:
             lock = FileLock(Path(dispatcher.stats.cache_path) / "compile.lock")
             with lock, event.install_listener("numba:compile", _NOTICE):
                 dispatcher.compile(tuple(numba.typeof(arg) for arg in args))
-        return dispatcher(*args)
+        with _interrupt_held():
+            return dispatcher(*args)
 
     return cast(Function, call)
+
+
+@contextlib.contextmanager
+def _interrupt_held() -> Iterator[None]:
+    """Delay Ctrl-C, which crashes Numba if it lands while a tuple is being returned."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pending: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: pending.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler or signal.SIG_DFL)
+        if pending:
+            signal.raise_signal(signal.SIGINT)
 
 
 def lapack_routine(name: str, n_arguments: int) -> Callable[..., None]:

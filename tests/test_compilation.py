@@ -1,4 +1,4 @@
-"""Kernels compile once, and say so."""
+"""Kernels compile once, say so, and survive Ctrl-C."""
 
 import os
 import subprocess
@@ -21,6 +21,21 @@ X = np.random.default_rng(0).normal(size=(30, 2, 3))
 y = X[..., :1] * [1, 2]
 model = NestedReducedRankTensorRegression(rank=2, x_rank=1, y_rank=1, alpha=0)
 print(round(model.fit(X, y).score(X, y), 6))
+"""
+INTERRUPTED = """
+import _thread, threading
+import numpy as np
+from skfda_nrrr import NestedReducedRankTensorRegression
+
+X = np.random.default_rng(0).normal(size=(300, 10, 30))
+NestedReducedRankTensorRegression().fit(X[:20, :2, :2], X[:20, :2, :2])
+model = NestedReducedRankTensorRegression(n_random_starts=1000, x_rank=5)
+for delay in np.linspace(0.3, 0.6, 6):
+    try:
+        threading.Timer(delay, _thread.interrupt_main).start()
+        model.fit(X, X[::-1])
+    except KeyboardInterrupt:
+        print(hasattr(model, "rank_"))
 """
 
 
@@ -52,3 +67,7 @@ def test_the_solver_loads_from_disk():
 
 def test_the_solver_runs_without_the_jit():
     assert start(["-c", FIT], NUMBA_DISABLE_JIT="1").communicate()[0] == "1.0\n"
+
+
+def test_ctrl_c_stops_a_fit_cleanly():
+    assert start(["-c", INTERRUPTED]).communicate()[0] == "False\n" * 6

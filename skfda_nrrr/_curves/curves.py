@@ -1,6 +1,7 @@
 """Checked curves in plain float64 arrays, in the three forms that users hold them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -131,14 +132,20 @@ class BasisCurves(Curves):
     def fingerprints(self) -> Hashes:
         return hash_rows(np.hstack(self.coefficients))
 
+    def times(self, matrix_of: Callable[[Basis], Floats]) -> Floats:
+        """Return the (samples, variables, k) products with each basis's matrix."""
+        products, matrix = [], np.empty(0)
+        for k, basis in enumerate(self.bases):
+            if k == 0 or not (basis is self.bases[k - 1] or basis == self.bases[k - 1]):
+                matrix = matrix_of(basis)
+            products.append(self.coefficients[k] @ matrix)
+        return np.stack(products, axis=1)
+
     def on_grid(self, points: Floats) -> GridCurves:
         """Return the curves' values at sorted points."""
-        values = [
-            coefficients @ basis_values(basis, points).T
-            for basis, coefficients in zip(self.bases, self.coefficients, strict=True)
-        ]
+        values = self.times(lambda basis: basis_values(basis, points).T)
         return GridCurves(
-            **description(self), points=points, values=np.moveaxis(values, 0, -1)
+            **description(self), points=points, values=values.swapaxes(1, 2)
         )
 
 

@@ -93,10 +93,10 @@ class Projection:
             whole = ~np.isnan(coordinates[:, variable, 0])
             known, counts = coordinates[whole, variable], weights[whole]
             if not isinstance(curves, SampledCurves) or design is None:
-                spread = np.diag(
-                    np.atleast_2d(np.cov(known.T, aweights=counts, ddof=0))
+                spread = counts @ (known - counts @ known / counts.sum()) ** 2
+                noise = (
+                    _ASSUMED_NOISE * spread.sum() / counts.sum() / length(space.domain)
                 )
-                noise = _ASSUMED_NOISE * spread.sum() / length(space.domain)
             elif counts.sum() >= weights.sum() / 2:
                 residuals = curves.values[whole, :, variable] - known @ design.T
                 squares = np.einsum("ij,ij->i", residuals, residuals)
@@ -145,14 +145,7 @@ class Projection:
     def _whole_coordinates(self, curves: Curves) -> Floats:
         """Return the coordinates that one product gives, and NaN for other curves."""
         if isinstance(curves, BasisCurves):
-            maps: list[Floats] = []
-            for k, basis in enumerate(curves.bases):
-                first = curves.bases.index(basis)
-                maps.append(
-                    maps[first] if first < k else self.space.coordinates_of(basis)
-                )
-            pairs = zip(curves.coefficients, maps, strict=True)
-            return np.stack([part @ to_space for part, to_space in pairs], axis=1)
+            return curves.times(self.space.coordinates_of)
         if isinstance(curves, GridCurves) and self._on_grid(curves):
             assert self.solver is not None
             return curves.values.transpose(0, 2, 1) @ self.solver

@@ -97,7 +97,21 @@ def holds_curves(column: Any) -> bool:
     return is_sequence and len(column) > 0 and all(isinstance(c, FData) for c in column)
 
 
+def take_samples(data: Any, samples: Ints) -> Any:
+    """Return some samples of a user's input. pandas cannot slice irregular columns."""
+    if isinstance(data, pd.DataFrame):
+        columns = {name: column.array[samples] for name, column in data.items()}
+        return pd.DataFrame(columns, index=data.index[samples])
+    return as_fdata(data, "X or y")[samples]
+
+
 def as_fdata(data: Any, label: str) -> FData:
+    if isinstance(data, pd.DataFrame):
+        raise NotCurvesError(
+            f"{label} must be one FData, not a DataFrame. Join columns of curves with "
+            "skfda.concatenate(..., as_coordinates=True), or wrap an array as "
+            "FDataGrid(array, grid_points=points)."
+        )
     if not holds_curves(data):
         raise NotCurvesError(
             f"{label} must be an FDataGrid, FDataBasis or FDataIrregular, not "

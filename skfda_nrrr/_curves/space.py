@@ -9,6 +9,7 @@ from skfda import FDataBasis
 from skfda.representation.basis import (
     Basis,
     BSplineBasis,
+    MonomialBasis,
     TensorBasis,
     VectorValuedBasis,
 )
@@ -56,6 +57,13 @@ class CurveSpace:
         norms[norms == 0] = np.inf
         _, sizes, directions = np.linalg.svd(values / norms, full_matrices=False)
         kept = sizes > _DEPENDENT * sizes[0]
+        if isinstance(basis, MonomialBasis) and not kept.all():
+            size = basis.n_basis
+            raise ValueError(
+                f"The {size} powers of a MonomialBasis cannot be told apart on "
+                f"{describe(domain_of(basis))}. BSplineBasis(n_basis={size}, "
+                f"order={size}) spans the same polynomials: use that."
+            )
         orthonormal = directions[kept].T / sizes[kept] / norms[:, None]
         try:
             bends = roots * basis_values(basis, nodes, derivative=2) @ orthonormal

@@ -12,9 +12,8 @@ from skfda.representation import FData
 from skfda.representation.basis import Basis
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing  # Public, despite its name.
 
-from .._curves import read_curves
+from .._curves import read_curves, take_samples
 from .._curves.differences import Comparison
 from .._typing import Floats
 from .encoding import read_curve_batch
@@ -129,10 +128,10 @@ def _held_out_errors(
 ) -> Floats:
     train, test = split
     own_groups = None if groups is None else groups[train]
-    _fit(estimator, _safe_indexing(X, train), _safe_indexing(y, train), own_groups)
+    _fit(estimator, take_samples(X, train), take_samples(y, train), own_groups)
     comparison = Comparison.of(
-        read_curves(_safe_indexing(y, test), "y"),
-        read_curves(estimator.predict(_safe_indexing(X, test)), "the prediction"),
+        read_curves(take_samples(y, test), "y"),
+        read_curves(estimator.predict(take_samples(X, test)), "the prediction"),
     )
     return comparison.integrate(comparison.errors**2).sum(axis=1)
 

@@ -39,6 +39,7 @@ class Criteria:
         """Count the parameters as published, each penalised side by its hat's trace."""
         layout = self.solver.problem.layout
         rank, x_rank, y_rank = candidate[:3]
+        in_v: float
         if candidate.alpha or candidate.x_smoothing:
             x_size = self._x_hat_trace(candidate, fit)
             in_v = x_rank * (layout.n_predictors - x_rank)

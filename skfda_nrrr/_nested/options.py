@@ -29,7 +29,9 @@ class Options:
     @classmethod
     def read(cls, given: dict[str, Any], layout: Layout) -> Self:
         """Check the user's parameters. Automatic penalties await `scaled_to`."""
-        values = {name: _read_penalty(name, given[name]) for name in PENALTIES}
+        values: dict[str, tuple[Any, ...]] = {
+            name: _read_penalty(name, given[name]) for name in PENALTIES
+        }
         for name, limit, kind in [
             ("x_rank", layout.n_predictors, "predictors"),
             ("y_rank", layout.n_responses, "responses"),
@@ -70,7 +72,7 @@ class Options:
         return math.prod(map(len, self.values.values()))
 
     def combinations(self) -> Iterator[Candidate]:
-        for values in itertools.product(*map(self.values.get, Candidate._fields)):  # type: ignore[call-overload]
+        for values in itertools.product(*(self.values[n] for n in Candidate._fields)):
             if candidate := self.feasible(Candidate(*values)):
                 yield candidate
 
@@ -136,7 +138,7 @@ def _read_penalty(name: str, given: Any) -> tuple[float, ...]:
         return ()
     weights = _listed(given)
     if not weights or not all(
-        isinstance(w, Real) and 0 <= w < math.inf for w in weights
+        isinstance(w, Real) and 0 <= float(w) < math.inf for w in weights
     ):
         raise ValueError(
             f"{name} must be a finite number that is not negative, a sequence of them, "

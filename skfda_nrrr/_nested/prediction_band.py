@@ -60,8 +60,8 @@ class PredictionBand:
 
         spreads, strays = [], np.zeros(len(weights))
         for part in np.moveaxis(errors, -1, 0):
-            nodes, *sizes = _sizes(observed, np.abs(part))
-            spread, own_strays = _spread_and_strays(*sizes, weights)
+            nodes, sums, counts, largest = _sizes(observed, np.abs(part))
+            spread, own_strays = _spread_and_strays(sums, counts, largest, weights)
             spreads.append(np.interp(points, nodes, spread))
             strays = np.maximum(strays, own_strays)
         order = np.argsort(strays)

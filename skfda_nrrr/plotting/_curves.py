@@ -8,10 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from skfda.representation import FData
-from sklearn.utils import _safe_indexing  # Public, despite its name.
 from sklearn.utils.validation import check_is_fitted
 
-from .._curves import BasisCurves, SampledCurves, read_curves
+from .._curves import BasisCurves, SampledCurves, read_curves, take_samples
 from .._curves.differences import Comparison
 from .._nested import NestedReducedRankRegression
 from .._nested.views import find
@@ -100,10 +99,10 @@ def plot_prediction(
     -------
     figure : Figure
     """
-    shown, one = _chosen(model, responses), _safe_indexing(X, [sample])
+    shown, one = _chosen(model, responses), take_samples(X, np.array([sample]))
     predicted = _sampled(model.predict(one))
     band = None if level is None else model.predict_band(one, level, predicted.points)
-    observed = None if y is None else _sampled(_safe_indexing(y, [sample]))
+    observed = None if y is None else _sampled(take_samples(y, np.array([sample])))
     figure, axes = panels(ax, len(shown))
     for panel, k in zip(axes, shown, strict=True):
         if band is not None:

@@ -27,9 +27,11 @@ def describe(model):
     return f"ranks {model.rank_, model.x_rank_, model.y_rank_}"
 
 
-def simulated_fit(n_samples, n_jobs=None, **size):
+def simulated_fit(n_samples, n_jobs=None, repeats=1, **size):
     X, y, truth = make_nested_regression(n_samples + 50, random_state=0, **size)
-    seconds, model = best_time(lambda: Nested(n_jobs=n_jobs).fit(X[50:], y[50:]), 1)
+    seconds, model = best_time(
+        lambda: Nested(n_jobs=n_jobs).fit(X[50:], y[50:]), repeats
+    )
     r2 = model.score(X[:50], truth.signal[:50])
     return seconds, f"{describe(model)}, R² of the signal {r2:.4f}"
 
@@ -105,7 +107,7 @@ def main():
     start_up()
     samples()
     rows = [
-        (f"n_jobs={n_jobs}", *in_new_process(simulated_fit, 500, n_jobs, **LARGE))
+        (f"n_jobs={n_jobs}", *in_new_process(simulated_fit, 500, n_jobs, 3, **LARGE))
         for n_jobs in (2, 1)
     ]
     report("Default fit at p = d = 50, 10 functions, n = 500", rows)

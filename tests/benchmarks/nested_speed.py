@@ -11,6 +11,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import KFold
 
 from skfda_nrrr import NestedReducedRankRegression as Nested
+from skfda_nrrr import NestedReducedRankTensorRegression as Tensor
 from skfda_nrrr import bootstrap_surfaces
 from skfda_nrrr.datasets import fetch_adelaide, make_nested_regression
 from skfda_nrrr.metrics import relative_prediction_error
@@ -73,8 +74,12 @@ def simulation_with_bic():
         bic = with_ranks(ranks, **settings).fit(X, y).criteria_["bic"]
         return name, seconds, f"ranks {ranks}, BIC {bic:.4f}"
 
+    tensor = Tensor(criterion="bic", alpha=0, fit_intercept=False, scale=False)
+    arrays = x_rows.reshape(100, 8, 20), y_rows.reshape(100, 8, 20)
+    seconds, model = best_time(lambda: tensor.fit(*arrays), 5)
+    rows = [row("skfda-nrrr, on the matrices that R gets", seconds, ranks_of(model))]
     seconds, model = best_time(lambda: Nested(**settings).fit(X, y), 5)
-    rows = [row("skfda-nrrr", seconds, ranks_of(model))]
+    rows.append(row("skfda-nrrr, on curves and with a band", seconds, ranks_of(model)))
     if r_peer.has_package("NRRR"):
         matrices = {"X": x_rows, "Y": y_rows}
         seconds, *ranks = r_peer.run_script("nested.R", matrices, "bic", 20, 20)

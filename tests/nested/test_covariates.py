@@ -9,7 +9,7 @@ from skfda.representation.basis import BSplineBasis, FourierBasis
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
-from skfda_nrrr import AdditiveExpansion, bootstrap_surfaces
+from skfda_nrrr import AdditiveExpansion, bootstrap_surfaces, compare_bases
 from skfda_nrrr import NestedReducedRankRegression as Nested
 
 from ..simulated import distance, smooth_problem, thinned, with_values
@@ -69,6 +69,22 @@ def test_cross_validation_and_chunks_of_a_table(mixed):
     chunks = [(table[k : k + 50], y[k : k + 50]) for k in (0, 50, 100)]
     expected = Nested().fit(table, y).predict(table)
     assert distance(Nested().fit_chunks(chunks).predict(table), expected) < 1e-5
+
+
+def test_cross_validation_of_an_irregular_column(problem):
+    X, y = problem
+    sparse, model = (
+        thinned(X, np.random.default_rng(0), 6, 9),
+        Nested(rank=2, alpha=0.1, cv=2),
+    )
+    table = pd.DataFrame({"x": np.array(sparse)})
+    assert cross_val_score(model, table, y, cv=2, error_score="raise").min() > 0.8
+    bases = {"splines": BSplineBasis(n_basis=8)}
+    errors = [
+        compare_bases(model, t, y, bases, cv=2)["error"].item()
+        for t in (table, pd.DataFrame({"x": sparse}))
+    ]
+    assert errors[0] == pytest.approx(errors[1])
 
 
 def test_columns_on_different_domains():

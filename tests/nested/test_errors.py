@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from skfda import FDataGrid, FDataIrregular
-from skfda.representation.basis import BSplineBasis, VectorValuedBasis
+from skfda.representation.basis import BSplineBasis, MonomialBasis, VectorValuedBasis
 from sklearn.exceptions import NotFittedError
 
 from skfda_nrrr import NestedReducedRankRegression as Nested
@@ -125,6 +125,12 @@ def test_bad_parameters(problem, settings, message):
 def test_bad_use_of_a_fitted_model(model, problem, use, message):
     with pytest.raises(ValueError, match=message):
         use(model, *problem)
+
+
+def test_monomials_far_from_zero_are_refused(problem):
+    X = FDataGrid(problem[0].data_matrix, np.linspace(1997, 2007, 40))
+    with pytest.raises(ValueError, match=r"BSplineBasis\(n_basis=5, order=5\)"):
+        Nested(x_basis=MonomialBasis(n_basis=5)).fit(X, problem[1])
 
 
 def test_bad_tensors():
