@@ -1,6 +1,5 @@
 """Moments of data that come in chunks, from an iterable or from Dask."""
 
-import itertools
 import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from .._typing import Floats, Ints
 from .encoding import Batch, Encoder
 from .moments import Moments, Rows
+from .prediction_band import MOST_SAMPLES
 from .splits import Cells, cell_moments
 
 Read = Callable[..., Batch]
@@ -116,11 +116,8 @@ class _Stream:
         read: Read,
         on_progress: Callable[[int], object],
     ) -> None:
-        batch = _read_chunk(read, first, 0)
-        # A copy, as the iterable may fill the same arrays again.
-        self._first = batch.take(np.arange(len(batch.weights)))
-        later = (_read_chunk(read, chunk, k) for k, chunk in enumerate(rest, 1))
-        self._batches = itertools.chain([self._first], later)
+        self._first = _read_chunk(read, first, 0)
+        self._later = (_read_chunk(read, chunk, k) for k, chunk in enumerate(rest, 1))
         self._on_progress = on_progress
         self._stored: Iterator[Rows] | None = None
 
@@ -128,9 +125,13 @@ class _Stream:
         return function(self._first)
 
     def _read_all(self) -> Iterator[Batch]:
-        for batch in self._batches:
+        yield self._first
+        self._on_progress(_size(self._first))
+        # Keep what a band needs, as a copy: the iterable may refill the same arrays.
+        self._first = self._first.take(np.arange(min(_size(self._first), MOST_SAMPLES)))
+        for batch in self._later:
             yield batch
-            self._on_progress(len(batch.weights))
+            self._on_progress(_size(batch))
 
     def census(self, encoder: Encoder) -> Census:
         parts: list[Census] = []

@@ -13,7 +13,7 @@ from .._typing import Floats, Ints
 from .encoding import Batch, CurveEncoder
 from .problem import LinearMap
 
-_MOST_SAMPLES = 4000  # Enough to place a quantile within half a point.
+MOST_SAMPLES = 4000  # Enough to place a quantile within half a point.
 _LEAST_POINTS = 101  # The band's grid, for curves that have none.
 _VALUES_PER_BIN = 100  # For the spread of curves that share no grid.
 
@@ -41,7 +41,7 @@ class PredictionBand:
         samples = np.flatnonzero((fold_of >= 0) & (batch.weights > 0))
         if len(samples) < 2:
             return None
-        samples = samples[:: -(-len(samples) // _MOST_SAMPLES)]
+        samples = samples[:: -(-len(samples) // MOST_SAMPLES)]
         batch, fold_of = batch.take(samples), fold_of[samples]
 
         x = encoder.x_rows(batch.x)
