@@ -12,17 +12,18 @@ extensions = [
 exclude_patterns = ["_build"]
 default_role = "literal"
 
-autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator"}
+# scikit-learn's plumbing is left to its own manual, which its docstrings refer to.
+plumbing = ["get_metadata_routing", "set_output", "fit_transform"] + [
+    f"set_{method}_request" for method in ("fit", "predict", "score", "transform")
+]
+suppress_warnings = ["ref.ref"]
+autodoc_default_options = {
+    "members": True,
+    "inherited-members": "BaseEstimator",
+    "exclude-members": ",".join(plumbing),
+}
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
-# The routing methods that scikit-learn adds link to pages of its own manual.
-autodoc_default_options["exclude-members"] = ",".join(
-    [
-        f"set_{method}_request"
-        for method in ("fit", "predict", "score", "transform", "inverse_transform")
-    ]
-    + ["set_output", "fit_transform"]
-)
 
 sphinx_gallery_conf = {
     "examples_dirs": "../examples",
@@ -36,6 +37,6 @@ sphinx_gallery_conf = {
 
 html_theme = "pydata_sphinx_theme"
 html_title = project
-html_theme_options = {"navbar_center": [], "show_prev_next": True}
+html_theme_options = {"navbar_center": [], "secondary_sidebar_items": []}
 html_sidebars = {"**": ["contents"]}
 templates_path = ["_templates"]

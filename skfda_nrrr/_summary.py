@@ -53,4 +53,4 @@ def _html_table(section: Section) -> str:
         f'<td style="text-align:left">{escape(value)}</td></tr>'
         for label, value in section.items()
     )
-    return f"<table>{rows}</table>"
+    return f'<table style="margin-left:0">{rows}</table>'

@@ -93,9 +93,9 @@ class NestedReducedRankRegression(BaseNestedRegression):
     x_basis_, y_basis_ : Basis
         The bases that were used. For predictors on several domains, ``x_basis_`` is a
         dict by column.
-    x_loadings_ : ndarray of shape (p, x_rank_)
+    x_loadings_ : ndarray of shape (p, x_rank)
         V: orthonormal, most important column first, largest entry of each positive.
-    y_loadings_ : ndarray of shape (d, y_rank_)
+    y_loadings_ : ndarray of shape (d, y_rank)
         U, in the same form.
     x_scale_, y_scale_ : ndarray of shape (p,) and (d,)
         What each variable was divided by.

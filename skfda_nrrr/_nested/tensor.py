@@ -214,13 +214,13 @@ class NestedReducedRankTensorRegression(BaseNestedRegression):
         return self._as_y(self._model.linear_map.predict(rows))
 
     def transform(self, X: ArrayLike) -> Floats:
-        """Return the (n_samples, Jx, x_rank_) latent predictors, after scaling."""
+        """Return the (n_samples, Jx, x_rank) latent predictors, after scaling."""
         check_is_fitted(self)
         values = _Tensor.read(X, "X").shaped(self._encoder.x_shape)
         return values / self.x_scale_ @ self.x_loadings_
 
     def transform_y(self, y: ArrayLike) -> Floats:
-        """Return the (n_samples, Jy, y_rank_) latent responses, after scaling."""
+        """Return the (n_samples, Jy, y_rank) latent responses, after scaling."""
         check_is_fitted(self)
         values = _Tensor.read(y, "y").shaped(self._encoder.y_shape)
         return values / self.y_scale_ @ self.y_loadings_

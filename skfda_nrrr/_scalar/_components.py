@@ -58,7 +58,7 @@ class PrincipalComponentRegression(FunctionalLinearRegressor):
     components_ : FDataBasis
         A sample for each component, whose inner product with a centred curve is its
         score. If the variables' domains differ, a dict from each name to its part.
-    explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components_,)
+    explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
         The scores' variances, with the divisor n, and their shares of the total.
     coef_ : FDataBasis
         β, with a named sample for each functional variable, or a dict as above.
@@ -169,7 +169,7 @@ class PrincipalComponentRegression(FunctionalLinearRegressor):
 
         Returns
         -------
-        ndarray of shape (n_samples, n_components_)
+        ndarray of shape (n_samples, n_components)
         """
         check_is_fitted(self)
         rows = self._columns(self._features(X))

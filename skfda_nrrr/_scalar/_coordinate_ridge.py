@@ -55,10 +55,10 @@ class PrincipalCoordinateRidge(DistanceRegressor, LinearRegressor):
     n_components_ : int
     alpha_ : float
         Infinite if the data ask for the mean alone.
-    coordinates_ : ndarray of shape (n_samples, n_components_)
-    eigenvalues_ : ndarray of shape (n_components_,)
+    coordinates_ : ndarray of shape (n_samples, n_components)
+    eigenvalues_ : ndarray of shape (n_components,)
         The coordinates' weighted sums of squares.
-    coef_ : ndarray of shape (n_components_,)
+    coef_ : ndarray of shape (n_components,)
     intercept_ : float
     covariate_coef_, covariate_se_ : Series
         The coefficients of a DataFrame's scalar columns, which are not penalised.
@@ -194,7 +194,7 @@ class PrincipalCoordinateRidge(DistanceRegressor, LinearRegressor):
 
         Returns
         -------
-        ndarray of shape (n_samples, n_components_)
+        ndarray of shape (n_samples, n_components)
         """
         check_is_fitted(self)
         return self._features(X)[:, : len(self.eigenvalues_)]

@@ -95,7 +95,7 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
         The spread of each variable on the drifting side, or ones if `scale` is false.
     noise_covariance_ : ndarray of shape (n_responses, n_responses)
         Ω. For curves, of their coordinates in an orthonormal basis.
-    log_likelihood_path_ : ndarray of shape (n_iter_ + 1,)
+    log_likelihood_path_ : ndarray of shape (n_iter + 1,)
         The log-likelihood at the start and after each iteration.
     log_likelihood_, bic_ : float
         Those of the fit. For curves, they describe the principal components.

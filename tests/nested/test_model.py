@@ -157,8 +157,8 @@ def test_loadings_are_orthonormal_ordered_and_signed():
     ("name", "limit"), [("Simulation 1", 0.075), ("Simulation 2", 0.045)]
 )
 def test_defaults_recover_the_papers_simulations(name, limit):
-    training_error, _, n_right = studies.recovery(studies.SIMULATIONS[name])
-    assert training_error <= limit
+    *errors, n_right = studies.recovery(studies.SIMULATIONS[name])
+    assert max(errors) <= limit
     assert n_right >= 9
 
 
