@@ -75,8 +75,7 @@ def descend(
     left, right = _preconditioner(objective, point)
     moves = np.empty((_MEMORY, len(v), v.shape[1]))
     turns = np.empty((_MEMORY, len(v), v.shape[1]))
-    # A literal 0 would make Numba compile `_quasi_newton` twice.
-    n_stored, n_quiet = np.intp(0), 0
+    n_stored, n_quiet, gain = 0, 0, 0.0
     for step in range(1, max_steps + 1):
         move = _quasi_newton(point.slope, left, right, moves, turns, n_stored)
         move = _across(move, point.v)
@@ -102,7 +101,7 @@ def descend(
                 n_stored += 1
             point = trial
         else:
-            n_stored = np.intp(0)
+            n_stored = 0
         # One small step can be a poor direction; two in a row are the end.
         n_quiet = n_quiet + 1 if gain <= negligible else 0
         if n_quiet == 2:
@@ -231,7 +230,7 @@ def _quasi_newton(
     right: Floats,
     moves: Floats,
     turns: Floats,
-    n_stored: np.intp,
+    n_stored: int,
 ) -> Floats:
     """Return the L-BFGS move, from past moves and the turns of the slope they made."""
     oldest, shares = max(0, n_stored - _MEMORY), np.empty(_MEMORY)
@@ -257,7 +256,7 @@ def _precondition(slope: Floats, left: Floats, right: Floats) -> Floats:
 
 
 @inner_kernel
-def _store(history: Floats, place: np.intp, matrix: Floats) -> None:
+def _store(history: Floats, place: int, matrix: Floats) -> None:
     for i in range(matrix.shape[0]):
         for j in range(matrix.shape[1]):
             history[place, i, j] = matrix[i, j]
