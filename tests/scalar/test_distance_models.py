@@ -15,9 +15,8 @@ from skfda_nrrr import (
     KernelRegressionCV,
     PrincipalComponentRegression,
     PrincipalCoordinateRidge,
-    _distances,
-    _scaling,
 )
+from skfda_nrrr._scalar import _distances, _scaling
 from skfda_nrrr.datasets import make_blips
 
 from .helpers import irregular, linear_sample
