@@ -55,7 +55,8 @@ def kernel(function: Function) -> Function:
 @contextlib.contextmanager
 def _interrupt_held() -> Iterator[None]:
     """Delay Ctrl-C, which crashes Numba if it lands while a tuple is being returned."""
-    if threading.current_thread() is not threading.main_thread():
+    is_main = threading.current_thread() is threading.main_thread()
+    if not (is_main and callable(signal.getsignal(signal.SIGINT))):
         yield
         return
     pending: list[int] = []
@@ -63,7 +64,7 @@ def _interrupt_held() -> Iterator[None]:
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, handler or signal.SIG_DFL)
+        signal.signal(signal.SIGINT, handler)
         if pending:
             signal.raise_signal(signal.SIGINT)
 
