@@ -23,10 +23,11 @@ model = NestedReducedRankTensorRegression(rank=2, x_rank=1, y_rank=1, alpha=0)
 print(round(model.fit(X, y).score(X, y), 6))
 """
 INTERRUPTED = """
-import _thread, threading
+import _thread, signal, threading
 import numpy as np
 from skfda_nrrr import NestedReducedRankTensorRegression
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
 X = np.random.default_rng(0).normal(size=(300, 10, 30))
 NestedReducedRankTensorRegression().fit(X[:20, :2, :2], X[:20, :2, :2])
 model = NestedReducedRankTensorRegression(n_random_starts=1000, x_rank=5)
