@@ -80,6 +80,8 @@ def client():
         LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
+        # A lost worker stays lost: one that is restarting can hang the shutdown.
+        client.run(lambda dask_worker: dask_worker.close_gracefully(), nanny=True)
         yield client
 
 
