@@ -21,7 +21,6 @@ from ..metrics import r2_score
 from . import views
 from .base import BaseNestedRegression, HeldOut, Penalty, Rank
 from .encoding import Batch, CurveEncoder, read_curve_batch
-from .options import is_word
 from .prediction_band import PredictionBand
 from .report import listing, summarise
 
@@ -197,8 +196,7 @@ class NestedReducedRankRegression(BaseNestedRegression):
         choices = super()._choices(encoder)
         if not encoder.shares_domain:
             p, x_rank = len(encoder.design.names), choices["x_rank"]
-            is_full = is_word(x_rank, "full") or np.array_equal(x_rank, p)
-            if not (is_full or is_word(x_rank, "auto")):
+            if np.ravel(x_rank).tolist() not in (["auto"], ["full"], [p]):
                 raise ValueError(
                     f"x_rank={x_rank!r} is impossible: predictors on different domains "
                     "cannot be combined. Leave x_rank at 'auto'."

@@ -99,12 +99,7 @@ def test_columns_on_different_domains():
     assert model.score(table(24), signal) > 0.99
     assert model.x_names_ == ["pair[a]", "pair[b]", "own"]
     np.testing.assert_array_equal(model.x_loadings_, np.eye(3))
-    assert (
-        distance(
-            model.coef_["own"][1].coefficients, model.surface("v", "own").coefficients
-        )
-        < 1e-12
-    )
+    assert model.coef_["own"][1] == model.surface("v", "own")
     assert (
         len(bootstrap_surfaces(model, table(24), y, n_resamples=5).estimate["pair"])
         == 4
