@@ -1,5 +1,6 @@
 """Fits from chunks, here and on a Dask cluster."""
 
+import contextlib
 import os
 import tracemalloc
 
@@ -76,13 +77,14 @@ def test_bad_chunks(problem):
 @pytest.fixture
 def client():
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        # A lost worker stays lost: one that is restarting can hang the shutdown.
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, **settings)
+    with Client(cluster, set_as_default=False) as client:
+        # Close instead of restarting, so that a lost worker stays lost.
         client.run(lambda dask_worker: dask_worker.close_gracefully(), nanny=True)
         yield client
+    # After losing a worker, Dask's own shutdown now and then hangs or loses count.
+    with contextlib.suppress(TimeoutError, KeyError):
+        cluster.close(timeout=20)
 
 
 def die_once(flag):
