@@ -51,11 +51,16 @@ def read_weights(sample_weight: ArrayLike | None, n_samples: int) -> Floats:
     return weights
 
 
+def are_counts(weights: Floats) -> bool:
+    """Tell whether all weights are whole numbers, and so count repeated samples."""
+    return bool((weights == np.rint(weights)).all())
+
+
 def as_frequencies(weights: Floats) -> Floats:
     """Return weights that sum to the sample size.
 
     Whole numbers count repeated samples. Other weights are only relative.
     """
-    if (weights == np.rint(weights)).all():
+    if are_counts(weights):
         return weights
     return weights * (np.count_nonzero(weights) / weights.sum())

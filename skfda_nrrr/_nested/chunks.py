@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .._fitting import are_counts
 from .._typing import Floats, Ints
 from .encoding import Batch, Encoder
 from .moments import Moments, Rows
@@ -42,7 +43,7 @@ class Tally:
     @classmethod
     def of(cls, rows: Rows, labels: Ints) -> Self:
         weights = rows.weights
-        whole = bool((weights == np.rint(weights)).all())
+        whole = are_counts(weights)
         n_weighted = int(np.count_nonzero(weights))
         return cls(cell_moments(rows, labels), len(weights), n_weighted, whole)
 

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
 
+from .._fitting import are_counts
 from .._typing import Floats, Ints
 
 
@@ -43,7 +44,7 @@ class Units:
         labels = self._labels
         if self._block_length is not None:
             labels = np.roll(labels, random.randint(len(labels)))
-        elif not self._grouped and (weights == np.rint(weights)).all():
+        elif not self._grouped and are_counts(weights):
             return random.gamma(weights)  # The sum over that many copies.
         return weights * random.exponential(size=labels.max() + 1)[labels]
 
