@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from skfda.representation import FData
 from sklearn.metrics import make_scorer
 
-from ._curves import read_curves
-from ._curves.differences import Comparison
-from ._fitting import read_weights
-from ._typing import Floats
+from ._core.typing import Floats
+from ._data.differences import Comparison, explained_share
+from ._data.inputs import read_fdata
+from ._data.samples import paired_weights
 
 __all__ = [
     "integrated_squared_error",
@@ -44,8 +44,7 @@ def integrated_squared_error(
     18.0
     """
     comparison, weights = _compare(y_true, y_pred, sample_weight)
-    errors = comparison.integrate(comparison.errors**2).sum(axis=1)
-    return float(np.average(errors, weights=weights))
+    return float(np.average(comparison.squared_errors(), weights=weights))
 
 
 def relative_prediction_error(
@@ -107,25 +106,15 @@ def r2_score(
     0.75
     """
     comparison, weights = _compare(y_true, y_pred, sample_weight)
-    error, variation, size = (
-        float(weights @ comparison.integrate(values**2).sum(axis=1))
-        for values in (
-            comparison.errors,
-            comparison.deviations(weights),
-            comparison.observed.values,
-        )
-    )
-    rounding = 1e-26 * size
-    if variation <= rounding:
-        return float(error <= rounding)
-    return 1 - error / variation
+    return explained_share([comparison], weights)
 
 
 def _compare(
     y_true: FData, y_pred: FData, sample_weight: ArrayLike | None
 ) -> tuple[Comparison, Floats]:
-    true, predicted = read_curves(y_true, "y_true"), read_curves(y_pred, "y_pred")
-    return Comparison.of(true, predicted), read_weights(sample_weight, true.n_samples)
+    true, predicted = read_fdata(y_true, "y_true"), read_fdata(y_pred, "y_pred")
+    weights = paired_weights(true, predicted, sample_weight=sample_weight)
+    return Comparison.of(true.curves[None], predicted.curves[None]), weights
 
 
 #: The negated :func:`integrated_squared_error`, for ``scoring=``.

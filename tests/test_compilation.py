@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 KERNEL = """
-from skfda_nrrr._jit import kernel
+from skfda_nrrr._core.jit import kernel
 
 @kernel
 def double(x):

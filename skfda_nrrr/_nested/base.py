@@ -2,66 +2,44 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import PredefinedSplit
-from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from .._fitting import as_frequencies, atomic_fit
-from .._resources import progress_bar, single_blas_thread
-from .._typing import Floats
-from .chunks import Source, open_chunks
-from .criteria import CRITERIA
-from .encoding import Batch, Encoder
-from .moments import Data, Moments
-from .options import Options
-from .problem import LinearMap
-from .scoring import FoldData
-from .solver import Candidate, Start
-from .splits import (
-    TRAIN,
-    Cells,
-    Split,
-    beyond_samples,
-    compact,
-    fold_data,
-    make_splits,
-    read_splits,
-    split_rows,
-)
-from .training import Settings, check_memory, train, use_rows
+from .._core.estimators import atomic_fit
+from .._core.parameters import is_word
+from .._core.progress import progress_bar
+from .._core.summary import Section, Summary
+from .._core.threads import single_blas_thread
+from .._core.typing import Ints
+from .._data.chunks import Chunks, open_chunks
+from .._data.design import Designs
+from .._data.folds import Cells, Split, make_splits, training_sets
+from .._data.inputs import Input
+from .._data.moments import Data, Moments
+from .._data.samples import Samples, missing_line
+from .._inference.prediction_band import MOST_SAMPLES, PredictionBand
+from .select.grid import PENALTIES, RANKS
+from .settings import Settings
+from .solve.problem import LinearMap
+from .training import Model, check_memory, train, use_rows
 
 Rank = int | Sequence[int | str] | str
 Penalty = float | Sequence[float] | str
-HeldOut = list[tuple[LinearMap, np.ndarray]]  # Each fold's fit and test samples.
 
 
 class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
-    """Fits whatever a subclass can read and encode as rows."""
-
-    # Whether folds are needed even when nothing is selected by them.
-    _calibrates: ClassVar[bool] = False
+    """The fit of both nested estimators, which differ in what they read and show."""
 
     @staticmethod
     @abstractmethod
-    def _read(X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Batch: ...
-
-    @abstractmethod
-    def _encoder_maker(self) -> Callable[[Batch], Encoder]: ...
-
-    def _finish(self, on_batch: Callable[[Callable], Any], held_out: HeldOut) -> None:
-        """Set a subclass's own attributes; `on_batch` applies a function to samples."""
-
-    def _choices(self, encoder: Any) -> dict[str, Any]:
-        """Return what the user gave for each field of a candidate."""
-        return {name: getattr(self, name, 0.0) for name in Candidate._fields}
+    def _read(X: Any, y: Any) -> tuple[Input, Input]: ...
 
     @atomic_fit
     def fit(
@@ -78,7 +56,7 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
         X, y : see the class
             The predictors and the responses.
         sample_weight : array-like of shape (n_samples,), default=None
-            Weights of the squared errors. An integer acts as that many copies.
+            Multiplies each squared error. A weight of 2 is the same as a repeat.
         groups : array-like of shape (n_samples,), default=None
             Labels for the splitter. With an integer ``cv``, no group is split.
 
@@ -86,32 +64,8 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
         -------
         self
         """
-        with single_blas_thread():
-            batch = self._read(X, y, sample_weight)
-            encoder = self._encoder_maker()(batch)
-            settings = self._settings(encoder)
-            splits: list[Split] = []
-            if settings.cross_validates or self._calibrates:
-                splits = make_splits(
-                    self.cv, batch.fingerprints(), batch.weights, groups
-                )
-            layout, n_rows = settings.options.layout, len(batch.weights)
-            as_rows = use_rows(layout, n_rows)
-            check_memory(layout, len(splits), n_rows if as_rows else None)
-
-            rows = encoder.rows(batch)
-            if encoder.borrows(batch):
-                refill = partial(_refilled_fold, encoder, batch, as_rows)
-                folds: Sequence[FoldData] = [partial(refill, s) for s in splits]
-            else:
-                folds = fold_data(rows, splits, as_rows) if splits else []
-            n_samples = as_frequencies(batch.weights).sum()
-            maps = self._train(
-                encoder, compact(rows, as_rows), n_samples, folds, settings
-            )
-            held_out = [(fit, s[1]) for fit, s in zip(maps, splits, strict=True)]
-            self._finish(lambda function: function(batch), held_out)
-        return self
+        samples = Samples.of(*self._read(X, y), sample_weight, groups)
+        return self._fit(samples)
 
     @atomic_fit
     def fit_chunks(
@@ -119,19 +73,15 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
     ) -> Self:
         """Fit data that do not fit in memory together, reading each chunk once.
 
-        The model is the one that :meth:`fit` gives for the joined chunks. The first
-        chunk stands for all in four things: the default bases, the levels of
-        categorical columns, how gaps are filled, and the prediction band.
-
-        Folds that depend on the number of samples are known only after the last
-        chunk. Until then the chunks' coordinates wait in a temporary file, or on the
-        Dask workers.
+        The chunks wait in a temporary file, or on the workers of a Dask cluster. Up to
+        4,000 samples, drawn from them all, give the default bases, the filling of gaps
+        and the prediction band. The rest is as in :meth:`fit`.
 
         Parameters
         ----------
         chunks : iterable
             Pairs ``(X, y)``, triples ``(X, y, sample_weight)``, or Dask delayed
-            objects that give them. Dask computes the moments on its workers.
+            objects that give them.
         groups : array-like of shape (n_samples,), default=None
             Labels for the splitter, for all chunks together.
 
@@ -139,63 +89,55 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
         -------
         self
         """
-        with single_blas_thread():
-            with progress_bar(self.verbose, "Reading", "samples") as bar:
-                source = open_chunks(chunks, self._read, bar.update)
-                encoder = source.on_first(self._encoder_maker())
-                settings = self._settings(encoder)
-                layout = settings.options.layout
-                check_memory(layout, 0, None)
-                splits, cells = self._plan_chunks(source, encoder, settings, groups)
-                check_memory(layout, max(len(splits), len(cells.roles)), None)
-                tally = source.tally(encoder, cells)
-            if len(cells.labels) - 1 > tally.n_rows:
-                raise beyond_samples(tally.n_rows)
-            whole = Moments.pool([tally.moments[k] for k in sorted(tally.moments)])
-            n_samples = whole.weight if tally.whole_weights else tally.n_weighted
-            folds = cells.folds(tally.moments)
-            maps = self._train(encoder, whole, n_samples, folds, settings)
-            held_out = [(fit, s[1]) for fit, s in zip(maps, splits, strict=True)]
-            self._finish(source.on_first, held_out)
+        with (
+            progress_bar(self.verbose, "Reading", "samples") as bar,
+            open_chunks(chunks, self._read, groups, bar.update) as source,
+        ):
+            return self._fit(source.reservoir, None if source.are_all_kept else source)
+
+    @single_blas_thread()
+    def _fit(self, samples: Samples, chunks: Chunks | None = None) -> Self:
+        """Fit the samples or, if they only stand for chunks, those."""
+        given, source = self.get_params(deep=False), chunks or samples
+        bases = given.get("x_basis"), given.get("y_basis")
+        designs = Designs.fit(samples, *bases, bool(self.fit_intercept))
+        settings = Settings.read(given, designs)
+        layout, has_band = settings.grid.layout, bool(designs.y.domains)
+        splits = []
+        if settings.cross_validates or has_band:
+            splits = make_splits(self.cv, source.weights, source.groups)
+
+        whole: Data
+        if chunks is None:
+            as_rows = use_rows(layout, len(samples))
+            check_memory(layout, len(splits), len(samples) if as_rows else None)
+            whole, folds = training_sets(designs, samples, splits, as_rows)
+        else:
+            cells = Cells.of(splits, len(chunks.weights))
+            check_memory(layout, max(len(splits), len(cells.roles)), None)
+            moments = chunks.moments(designs, cells)
+            whole = Moments.pool([moments[cell] for cell in sorted(moments)])
+            folds = cells.folds(moments)
+        model, fold_fits = train(whole, source.weights.size, folds, settings)
+
+        self._record(designs, model)
+        self._missing, self._band = missing_line(samples.x, samples.y), None
+        if has_band:
+            fold_of = _fold_of(splits, len(source.weights))
+            fold_of = fold_of if chunks is None else fold_of[chunks.kept]
+            self._band = _calibrate(designs, samples, fold_of, fold_fits)
         return self
 
-    def _plan_chunks(
-        self, source: Source, encoder: Encoder, settings: Settings, groups: Any
-    ) -> tuple[list[Split], Cells]:
-        if not settings.cross_validates:
-            splits = source.on_first(_own_splits) if self._calibrates else []
-            return splits, Cells.of(splits, later_role=TRAIN)
-        if isinstance(self.cv, PredefinedSplit):
-            splits = read_splits(self.cv.split())
-        elif isinstance(self.cv, Integral) or hasattr(self.cv, "split"):
-            if isinstance(self.cv, Integral):
-                check_memory(settings.options.layout, int(self.cv), None)
-            splits = make_splits(self.cv, *source.census(encoder), groups)
-        else:
-            splits = read_splits(self.cv)
-        return splits, Cells.of(splits)
-
-    def _train(
-        self,
-        encoder: Any,
-        whole: Data,
-        n_samples: float,
-        folds: Sequence[FoldData],
-        settings: Settings,
-    ) -> list[LinearMap]:
-        if settings.cross_validates and not folds:
-            raise ValueError(
-                "Cross-validation needs at least two different samples (or groups) of "
-                "positive weight. Give more, or fix the ranks and penalties."
-            )
-        model, fold_maps = train(whole, float(n_samples), folds, settings)
-        self._encoder, self._model = encoder, model
-        for name, value in model.candidate._asdict().items():
-            if hasattr(self, name):
-                setattr(self, f"{name}_", value)
+    def _record(self, designs: Designs, model: Model) -> None:
+        self._designs, self._model = designs, model
+        chosen = model.candidate._asdict()
+        unused = [name for name in chosen if not hasattr(self, name)]
+        for name in chosen.keys() - unused:
+            setattr(self, f"{name}_", chosen[name])
         self.x_loadings_, self.y_loadings_ = model.x_loadings, model.y_loadings
         self.x_scale_, self.y_scale_ = model.x_scale, model.y_scale
-        unused = [name for name in Candidate._fields if not hasattr(self, name)]
+        self.x_names_ = designs.x.curve_names or designs.x.covariate_names
+        self.y_names_ = designs.y.curve_names or designs.y.covariate_names
         self.selection_results_ = model.selection.drop(columns=unused)
         self.sse_, self.df_, self.criteria_ = model.sse, model.df, model.criteria
         self.n_iter_ = model.n_iter
@@ -204,59 +146,45 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
                 f"The fit did not converge in max_iter={self.max_iter} iterations, and "
                 "is the best found so far. Raise max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=6,
             )
-        return fold_maps
 
-    def _settings(self, encoder: Encoder) -> Settings:
-        if self.criterion not in ("cv", *CRITERIA):
-            raise ValueError(
-                f"criterion must be one of {('cv', *CRITERIA)}, not {self.criterion!r}."
+    def summary(self) -> Summary:
+        """Return a report that prints as text, and shows as HTML in a notebook."""
+        check_is_fitted(self)
+        model, results, (x, y) = self._model, self.selection_results_, self._designs
+        data = {"Samples": f"{model.n_samples:,}"} | x.describe() | y.describe()
+        sections: dict[str, Section] = {"Data": data | self._missing}
+        if x.domains:
+            sections["Bases"] = x.describe_bases() | y.describe_bases()
+        for heading, names in [("Ranks", RANKS), ("Penalties", PENALTIES)]:
+            sections[heading] = {n: self._choice(n) for n in names if n in results}
+
+        fit = {"Degrees of freedom": f"{model.df:.1f}"}
+        if model.total > 0:
+            share = model.sse / model.total
+            fit["Training error"] = (
+                f"{share:.1%} of the mean curve's (R² = {1 - share:.3f})"
             )
-        if self.one_standard_error and self.criterion != "cv":
-            raise ValueError("one_standard_error needs criterion='cv'.")
-        if isinstance(self.cv, Integral):
-            check_scalar(self.cv, "cv", Integral, min_val=2)
-        elif isinstance(self.cv, str) or not (
-            hasattr(self.cv, "split") or isinstance(self.cv, Iterable)
-        ):
-            raise ValueError(
-                "cv must be a number of folds, a scikit-learn splitter or an iterable "
-                f"of (train, test) splits, not {self.cv!r}."
+        if model.held_out_share is not None:
+            fit["Held-out error"] = (
+                f"{model.held_out_share:.1%} of the error without the predictor curves"
             )
-        check_scalar(self.tol, "tol", Real, min_val=0)
-        check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
-        check_scalar(self.n_random_starts, "n_random_starts", Integral, min_val=0)
+        if len(results) > 1:
+            rule = ", smallest within one standard error" * bool(
+                self.one_standard_error
+            )
+            fit["Selection"] = (
+                f"{len(results)} candidates by {self.criterion.upper()}{rule}"
+            )
+        state = "Converged" if model.converged else "NOT converged"
+        fit["Convergence"] = f"{state} after {model.n_iter} iterations"
+        return Summary(type(self).__name__, sections | {"Fit": fit})
 
-        choices = self._choices(encoder)
-        x_penalties = choices["alpha"], choices["x_smoothing"]
-        layout = encoder.layout(
-            fit_intercept=bool(self.fit_intercept),
-            scale=bool(self.scale),
-            x_penalised=not all(isinstance(w, Real) and w == 0 for w in x_penalties),
-        )
-        options = Options.read(choices, layout)
-        return Settings(
-            options=options,
-            criterion=self.criterion,
-            one_standard_error=bool(self.one_standard_error),
-            starts=self._starts(options),
-            tol=float(self.tol),
-            max_iter=int(self.max_iter),
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
-        )
-
-    def _starts(self, options: Options) -> list[Start]:
-        p, d = options.layout.n_predictors, options.layout.n_responses
-        random = check_random_state(self.random_state)
-        starts: list[Start] = [
-            (random.standard_normal((p, p)), random.standard_normal((d, d)))
-            for _ in range(self.n_random_starts)
-        ]
-        v = _read_start(self.x_loadings_init, "x", p, options.values["x_rank"][-1])
-        u = _read_start(self.y_loadings_init, "y", d, options.values["y_rank"][-1])
-        return starts if v is None and u is None else [(v, u), *starts]
+    def _choice(self, name: str) -> str:
+        how = "selected" if self.selection_results_[name].nunique() > 1 else "fixed"
+        how = "full" if is_word(getattr(self, name), "full") else how
+        return f"{getattr(self, f'{name}_'):.4g} ({how})"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -265,28 +193,27 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
         return tags
 
 
-def _read_start(given: Any, side: str, n_variables: int, rank: int) -> Floats | None:
-    if given is None:
+def _fold_of(splits: Sequence[Split], n_samples: int) -> Ints:
+    """Return the last fold that holds each sample out, or -1."""
+    fold_of = np.full(n_samples, -1)
+    for fold, (_, test) in enumerate(splits):
+        fold_of[test] = fold
+    return fold_of
+
+
+def _calibrate(
+    designs: Designs, samples: Samples, fold_of: Ints, fits: Sequence[LinearMap]
+) -> PredictionBand | None:
+    """Learn a band from the samples that some fold held out, if there are two."""
+    chosen = samples.weights.distinct
+    chosen = chosen[fold_of[chosen] >= 0]
+    if len(chosen) < 2:
         return None
-    start = np.array(given, dtype=np.float64)
-    start = start[:, None] if start.ndim == 1 else start
-    if start.ndim != 2 or len(start) != n_variables or start.shape[1] < rank:
-        raise ValueError(
-            f"{side}_loadings_init has shape {start.shape}, but needs {n_variables} "
-            f"rows and at least {rank} columns, the largest {side}_rank that may be "
-            f"used. Fix {side}_rank, or give more columns."
-        )
-    if not np.isfinite(start).all():
-        raise ValueError(f"{side}_loadings_init must be finite.")
-    return start
-
-
-def _own_splits(batch: Batch) -> list[Split]:
-    return make_splits(5, batch.fingerprints(), batch.weights, None)
-
-
-def _refilled_fold(
-    encoder: Encoder, batch: Batch, as_rows: bool, split: Split
-) -> tuple[Data, Data]:
-    """Return a fold whose gaps are filled from its own training samples."""
-    return split_rows(encoder.relearn(batch.take(split[0])).rows(batch), split, as_rows)
+    chosen = chosen[:: -(-len(chosen) // MOST_SAMPLES)]
+    held_out, fold_of = samples.take(chosen), fold_of[chosen]
+    x, block = designs.x.matrix(held_out.x), designs.y.domains[0]
+    predicted = np.empty((len(x), designs.y.n_columns))
+    for fold, fit in enumerate(fits):
+        predicted[fold_of == fold] = fit.predict(x[fold_of == fold])
+    observed, weights = held_out.y.curves[None], samples.weights.pooled[chosen]
+    return PredictionBand.calibrate(block.space, observed, block.of(predicted), weights)

@@ -1,113 +1,24 @@
 """Nested reduced-rank regression of arrays on arrays."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+from sklearn.base import TransformerMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from .._curves.curves import hash_rows
-from .._fitting import read_weights
-from .._summary import Summary
-from .._typing import Floats, Ints
-from .base import BaseNestedRegression, HeldOut, Penalty, Rank
-from .encoding import Batch
-from .moments import Rows
-from .problem import Layout
-from .report import summarise
+from .._core.typing import Floats
+from .._data.inputs import Input, read_tensor
+from .._data.samples import paired_weights
+from .base import BaseNestedRegression, Penalty, Rank
 
 
-@dataclass(frozen=True, eq=False)
-class _Tensor:
-    """A checked array of shape (samples, positions, variables)."""
-
-    values: Floats
-    label: str
-
-    @classmethod
-    def read(cls, data: Any, label: str) -> Self:
-        if np.ndim(data) != 3 or 0 in np.shape(data) or np.iscomplexobj(data):
-            raise ValueError(
-                f"{label} must be a real array of shape (samples, positions, "
-                f"variables), not a {type(data).__name__} of shape {np.shape(data)}. "
-                "Give it an axis of length 1 where it lacks one; for curves, use "
-                "NestedReducedRankRegression."
-            )
-        values = np.ma.filled(np.asanyarray(data, dtype=np.float64), np.nan)
-        if (bad := np.flatnonzero(~np.isfinite(values).all(axis=(1, 2)))).size:
-            raise ValueError(
-                f"Sample {bad[0]} of {label} has a NaN or infinite value. Fill it in, "
-                "or remove that sample."
-            )
-        return cls(values, label)
-
-    def take(self, samples: Ints) -> Self:
-        return type(self)(self.values[samples], self.label)
-
-    def fingerprints(self) -> NDArray[np.uint64]:
-        return hash_rows(self.values.reshape(len(self.values), -1))
-
-    def shaped(self, shape: tuple[int, ...]) -> Floats:
-        if self.values.shape[1:] != shape:
-            raise ValueError(
-                f"A sample of {self.label} has the shape {self.values.shape[1:]}, but "
-                f"(positions, variables) = {shape} is expected, as at fit."
-            )
-        return self.values
-
-    def rows(self, shape: tuple[int, ...]) -> Floats:
-        return self.shaped(shape).swapaxes(1, 2).reshape(len(self.values), -1)
-
-
-def _read_tensors(X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Batch:
-    x, response = _Tensor.read(X, "X"), _Tensor.read(y, "y")
-    if len(x.values) != len(response.values):
-        raise ValueError(
-            f"X has {len(x.values)} samples and y has {len(response.values)}. Give one "
-            "response for each sample of X, with the samples along the first axis."
-        )
-    return Batch(x, response, read_weights(sample_weight, len(x.values)))
-
-
-@dataclass(frozen=True)
-class _TensorEncoder:
-    x_shape: tuple[int, ...]
-    y_shape: tuple[int, ...]
-
-    @classmethod
-    def fit(cls, batch: Batch) -> Self:
-        return cls(batch.x.values.shape[1:], batch.y.values.shape[1:])
-
-    def layout(self, *, fit_intercept: bool, scale: bool, x_penalised: bool) -> Layout:
-        (x_dim, p), (y_dim, d) = self.x_shape, self.y_shape
-        return Layout(
-            n_predictors=p,
-            n_responses=d,
-            x_roughness=np.zeros(x_dim),
-            y_roughness=np.zeros(y_dim),
-            x_variables=np.repeat(np.arange(p), x_dim),
-            x_extent=x_dim,
-            y_extent=y_dim,
-            fit_intercept=fit_intercept,
-            scale=scale,
-            x_penalised=x_penalised,
-        )
-
-    def rows(self, batch: Batch) -> Rows:
-        return Rows(
-            batch.x.rows(self.x_shape), batch.y.rows(self.y_shape), batch.weights
-        )
-
-    def borrows(self, batch: Batch) -> bool:
-        return False
-
-    def relearn(self, batch: Batch) -> Self:
-        return self
-
-
-class NestedReducedRankTensorRegression(BaseNestedRegression):
+class NestedReducedRankTensorRegression(
+    TransformerMixin,
+    BaseNestedRegression,
+    auto_wrap_output_keys=None,  # type: ignore[call-arg]
+):
     """Nested reduced-rank regression on arrays, with no bases and no smoothing.
 
     ``X`` has the shape (n_samples, Jx, p) and ``y`` (n_samples, Jy, d): the axis order
@@ -129,8 +40,6 @@ class NestedReducedRankTensorRegression(BaseNestedRegression):
 
     Attributes
     ----------
-    intercept_ : ndarray of shape (Jy, d)
-        The prediction for a sample of zeros.
     rank_, x_rank_, y_rank_, alpha_, x_loadings_, y_loadings_, x_scale_, y_scale_
         As in :class:`NestedReducedRankRegression`.
     selection_results_, sse_, df_, criteria_, n_iter_
@@ -146,8 +55,9 @@ class NestedReducedRankTensorRegression(BaseNestedRegression):
     (2, 1, 1)
     """
 
-    _read = staticmethod(_read_tensors)
-    _encoder: _TensorEncoder
+    @staticmethod
+    def _read(X: Any, y: Any) -> tuple[Input, Input]:
+        return read_tensor(X, "X"), read_tensor(y, "y")
 
     def __init__(
         self,
@@ -188,14 +98,11 @@ class NestedReducedRankTensorRegression(BaseNestedRegression):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _encoder_maker(self) -> Callable[[Batch], _TensorEncoder]:
-        return _TensorEncoder.fit
-
-    def _finish(self, on_batch: Callable[[Callable], Any], held_out: HeldOut) -> None:
-        self.intercept_ = self._as_y(self._model.linear_map.intercept[None])[0]
-
-    def _as_y(self, rows: Floats) -> Floats:
-        return rows.reshape(len(rows), *self._encoder.y_shape[::-1]).swapaxes(1, 2)
+    @property
+    def intercept_(self) -> Floats:
+        """The (Jy, d) prediction for a sample of zeros."""
+        check_is_fitted(self)
+        return self._designs.y.restore(self._model.linear_map.intercept[None])[0]
 
     @property
     def coef_(self) -> Floats:
@@ -203,26 +110,25 @@ class NestedReducedRankTensorRegression(BaseNestedRegression):
         is the prediction.
         """
         check_is_fitted(self)
-        fit = self._model.linear_map
-        x_factor = fit.x_factor.reshape(-1, *self._encoder.x_shape[::-1]).swapaxes(1, 2)
-        return np.tensordot(x_factor, self._as_y(fit.y_factor), (0, 0))
+        fit, (x, y) = self._model.linear_map, self._designs
+        return np.tensordot(x.restore(fit.x_factor), y.restore(fit.y_factor), (0, 0))
 
     def predict(self, X: ArrayLike) -> Floats:
         """Return (n_samples, Jy, d) predictions for (n_samples, Jx, p) predictors."""
         check_is_fitted(self)
-        rows = _Tensor.read(X, "X").rows(self._encoder.x_shape)
-        return self._as_y(self._model.linear_map.predict(rows))
+        rows = self._designs.x.matrix(read_tensor(X, "X"))
+        return self._designs.y.restore(self._model.linear_map.predict(rows))
 
     def transform(self, X: ArrayLike) -> Floats:
         """Return the (n_samples, Jx, x_rank) latent predictors, after scaling."""
         check_is_fitted(self)
-        values = _Tensor.read(X, "X").shaped(self._encoder.x_shape)
+        values = self._designs.x.restore(self._designs.x.matrix(read_tensor(X, "X")))
         return values / self.x_scale_ @ self.x_loadings_
 
     def transform_y(self, y: ArrayLike) -> Floats:
         """Return the (n_samples, Jy, y_rank) latent responses, after scaling."""
         check_is_fitted(self)
-        values = _Tensor.read(y, "y").shaped(self._encoder.y_shape)
+        values = self._designs.y.restore(self._designs.y.matrix(read_tensor(y, "y")))
         return values / self.y_scale_ @ self.y_loadings_
 
     def score(
@@ -230,25 +136,19 @@ class NestedReducedRankTensorRegression(BaseNestedRegression):
     ) -> float:
         """Return R² over all samples and entries together."""
         check_is_fitted(self)
-        rows = self._encoder.rows(self._read(X, y, sample_weight))
-        predicted = self._model.linear_map.predict(rows.x)
-        errors = rows.weights @ (rows.y - predicted) ** 2
-        variation = rows.weights @ (rows.y - rows.y_mean) ** 2
-        if not variation.any():
-            return float(not errors.any())
-        return float(1 - errors.sum() / variation.sum())
+        x, observed = self._read(X, y)
+        return float(
+            r2_score(
+                self._designs.y.matrix(observed),
+                self._model.linear_map.predict(self._designs.x.matrix(x)),
+                sample_weight=paired_weights(x, observed, sample_weight=sample_weight),
+                multioutput="variance_weighted",
+            )
+        )
 
-    def summary(self) -> Summary:
-        """Return a report that prints as text, and shows as HTML in a notebook."""
-        check_is_fitted(self)
-        shapes = {
-            "Predictors": self._encoder.x_shape,
-            "Responses": self._encoder.y_shape,
-        }
-        data = {
-            k: f"{p} variables at {dim} positions" for k, (dim, p) in shapes.items()
-        }
-        return summarise(self, data, {})
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Accept any setting. Results have three axes, so they stay arrays."""
+        return self
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

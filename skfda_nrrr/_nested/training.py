@@ -7,35 +7,19 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from .._resources import progress_bar, require_memory
-from .._typing import Floats
-from . import loadings
-from .criteria import Criteria
-from .moments import Data
-from .options import Options
-from .problem import Layout, LinearMap
-from .scoring import CrossValidation, Fold, FoldData, InformationCriterion, Scorer
-from .search import Search
-from .solver import Candidate, Fit, Solver, Start
-from .workers import threads, workers
-
-
-@dataclass(frozen=True, eq=False)
-class Settings:
-    """An estimator's checked parameters."""
-
-    options: Options
-    criterion: str
-    one_standard_error: bool
-    starts: Sequence[Start]
-    tol: float
-    max_iter: int
-    n_jobs: int | None
-    verbose: bool | int | None
-
-    @property
-    def cross_validates(self) -> bool:
-        return self.criterion == "cv" and self.options.n_combinations > 1
+from .._core.memory import require_memory
+from .._core.progress import progress_bar
+from .._core.threads import threads, workers
+from .._core.typing import Floats
+from .._data.folds import FoldData
+from .._data.moments import Data
+from .select.criteria import Criteria
+from .select.scoring import CrossValidation, Fold, InformationCriterion, Scorer
+from .select.search import Search
+from .settings import Settings
+from .solve import loadings
+from .solve.problem import Layout, LinearMap
+from .solve.solver import Candidate, Fit, Solver
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +38,7 @@ class Model:
     held_out_share: float | None  # The folds' error over that of their means.
     df: float
     criteria: dict[str, float]
-    n_samples: float
+    n_samples: int
     n_iter: int
     converged: bool
     selection: pd.DataFrame
@@ -78,14 +62,19 @@ def check_memory(layout: Layout, n_sets: int, n_rows: int | None) -> None:
 
 
 def train(
-    whole: Data, n_samples: float, fold_data: Sequence[FoldData], settings: Settings
+    whole: Data, n_samples: int, fold_data: Sequence[FoldData], settings: Settings
 ) -> tuple[Model, list[LinearMap]]:
     """Choose a candidate and fit it. Also returns its fit in each fold."""
-    layout = settings.options.layout
+    if settings.cross_validates and not fold_data:
+        raise ValueError(
+            "Cross-validation needs at least two different samples (or groups) of "
+            "positive weight. Give more, or fix the ranks and penalties."
+        )
+    layout = settings.grid.layout
     solver = Solver.of(whole, layout)
     criteria = Criteria(solver, n_samples)
-    options = settings.options.scaled_to(solver.standardiser.x_size)
-    first = options.first()
+    grid = settings.grid.scaled_to(solver.standardiser.x_size)
+    first = grid.first()
 
     with threads(settings.n_jobs) as run_here:  # Only finished folds may travel.
         folds = run_here([partial(Fold.of, data, layout, first) for data in fold_data])
@@ -101,7 +90,7 @@ def train(
             scorer = InformationCriterion(
                 name, criteria, directions, settings.max_iter, run_all
             )
-        search = Search(options, scorer, bar.update)
+        search = Search(grid, scorer, bar.update)
         search.run()
         if settings.one_standard_error:
             search.simplify()
@@ -137,7 +126,8 @@ def _describe(
         y_centre=whole.y_mean,
         y_on_covariates=0 * standardiser.y_on_covariates,
     )
-    x_gain = standardiser.x_gain[np.unique(layout.x_variables, return_index=True)[1]]
+    firsts = np.unique(layout.x_variables, return_index=True)[1]
+    x_gain = (standardiser.x_gain / layout.x_units)[firsts]
     y_gain = standardiser.y_gain[:: layout.y_dim]
     x_scale, y_scale = (
         1 / np.where(layout.scale & (gain > 0), gain, 1) for gain in (x_gain, y_gain)

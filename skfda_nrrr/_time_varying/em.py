@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._typing import Floats
+from .._core.typing import Floats
 from .em_step import Step, take_step, with_best_exog
-from .state_space import Noise, Parameters, Series, matrix_power, with_round_walk
+from .parameters import Parameters
+from .state_space import Noise, Timeline, matrix_power
 
 # Gains are uneven within a cycle of extrapolation, so convergence looks at two cycles.
 _WINDOW = 6
@@ -24,14 +25,14 @@ class Ascent:
     def __init__(
         self,
         start: Parameters,
-        series: Series,
+        rows: Timeline,
         tol: float,
         on_iteration: Callable[[], object],
     ) -> None:
         self._on_iteration = on_iteration
-        self._threshold = tol * series.n_observed * series.y.shape[1]
-        first = take_step(start, series)
-        self._steps = _climb(first, series)
+        self._threshold = tol * rows.n_observed * rows.y.shape[1]
+        first = take_step(start, rows)
+        self._steps = _climb(first, rows)
         self.parameters = start
         self._exhausted = self.converged = False
         self.path = [first.log_likelihood]
@@ -57,33 +58,33 @@ class Ascent:
                 self._on_iteration()
 
 
-def _climb(step: Step, series: Series) -> Iterator[Step]:
+def _climb(step: Step, rows: Timeline) -> Iterator[Step]:
     """Yield ever likelier steps, until a plain one gains less than rounding loses."""
     reach = _REACH_GROWTH
     while True:
         points = []
         for _ in range(2):
-            points.append(_flatten(step.parameters, len(series.y)))
-            better = take_step(step.bold_update(), series)
+            points.append(_flatten(step.parameters, len(rows.y)))
+            better = take_step(step.bold_update(), rows)
             if not better.log_likelihood >= step.log_likelihood:
-                better = take_step(step.plain_update(), series)
+                better = take_step(step.plain_update(), rows)
             if not better.log_likelihood >= step.log_likelihood:
                 return
             step = better
             yield step
 
-        last = _flatten(step.parameters, len(series.y))
+        last = _flatten(step.parameters, len(rows.y))
         slope, bend = points[1] - points[0], last - 2 * points[1] + points[0]
         length = np.linalg.norm(slope) / max(float(np.linalg.norm(bend)), 1e-100)
         length, leap = min(length, reach), step
         if length > 1:
             point = points[0] + 2 * length * slope + length**2 * bend
-            leap = take_step(_unflatten(point, step.parameters, len(series.y)), series)
+            leap = take_step(_unflatten(point, step.parameters, len(rows.y)), rows)
             if leap.log_likelihood >= step.log_likelihood:
                 step = leap
                 yield step
         # A leap overshoots in the quick directions, and one more step mends that.
-        leap = take_step(with_best_exog(leap.bold_update(), series), series)
+        leap = take_step(with_best_exog(leap.bold_update(), rows), rows)
         if leap.log_likelihood >= step.log_likelihood:
             step = leap
             yield step
@@ -124,4 +125,4 @@ def _unflatten(point: Floats, like: Parameters, n_steps: int) -> Parameters:
         prior=prior,
         noise=Noise.nearest(covariance),
     )
-    return with_round_walk(parameters)
+    return parameters.rounded()

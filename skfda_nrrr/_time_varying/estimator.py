@@ -13,16 +13,24 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_scalar
 
-from .. import metrics
-from .._fitting import atomic_fit, read_weights
-from .._resources import progress_bar, single_blas_thread
-from .curve_form import CurveForm, observed_curves
+from .._core.estimators import atomic_fit
+from .._core.parameters import check_choice, read_counts
+from .._core.progress import progress_bar
+from .._core.threads import single_blas_thread
+from .._data.design import Bases
+from .._data.differences import explained_share
+from .._data.samples import paired_weights
+from .conditioning import Conditioning, Preparation
 from .em import Ascent
-from .inputs import Forms
+from .inputs import RowReader
+from .model_a import ModelA
+from .model_b import ModelB
+from .parameters import Parameters
 from .results import TimeVaryingResults
-from .selection import Search, in_standard_form
-from .standardiser import Options, Standardiser
+from .selection import RankSearch, in_standard_form
 from .tracker import Tracker
+
+MODELS: dict[str, type[Parameters]] = {"A": ModelA, "B": ModelB}
 
 
 class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
@@ -32,7 +40,8 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
     ``y[t] = μ + C[t] @ (X[t] - origin) + Γ @ exog[t] + noise``.
     In model A, ``C[t] = α[t] @ β.T``; in model B, ``C[t] = α @ β[t].T``. The varying
     factor is a random walk that a Kalman filter follows, and EM estimates the rest
-    (Brune, Scherrer and Bura). X and y may each hold numbers or curves.
+    (Brune, Scherrer and Bura). X and y may each hold numbers or curves, or be
+    DataFrames with columns of both.
 
     Parameters
     ----------
@@ -46,20 +55,24 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
         Fit the constant μ. Without it, the origin is zero.
     origin : {"auto", "zero", "mean", "free"}, default="auto"
         The value of X at which the drift leaves y alone. "free" adds a constant
-        predictor, so that the level of y can drift too. "auto" chooses by BIC.
+        predictor, so that the level of y can drift too. "auto" chooses between
+        "mean" and "free" by BIC, so that no forecast depends on the zero of X.
     scale : bool, default=True
         Let each variable's coefficients drift in proportion to its spread,
         so that its unit does not matter. Results are in the user's units.
     noise_covariance : {"auto", "full", "diagonal"}, default="auto"
-        The form of Ω. "auto" is full if there are two rows for each response beyond
+        The design of Ω. "auto" is full if there are two rows for each response beyond
         one for each regressor, and in model A thirty more.
     x_basis, y_basis : Basis, optional
         For curves: any scalar scikit-fda basis. The default is the basis of an
-        FDataBasis, or cubic B-splines sized to the grid.
+        FDataBasis, or cubic B-splines sized to the grid. For a DataFrame, a dict by
+        column.
     x_components, y_components : int or "auto", default="auto"
         For curves: how many principal components enter the regression. "auto" takes
         from 12 to 40 as the rows allow, and in model A drops trailing ones of X that
         do not help. The rest of y counts as noise.
+    exog_columns : name, position or a list of them, optional
+        Columns of X that stand for `exog`. So they reach every tool of scikit-learn.
     init : dict, optional
         Starting values for a fixed rank: any of "constant_factor", "drift_covariance",
         "initial_covariance", "noise_covariance" and "exog_coef", as in the attributes
@@ -81,7 +94,8 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
         The origin used.
     coef_ : ndarray of shape (n_responses, n_predictors) or FDataBasis
         The coefficient at the last row. For curves, sample ``k * n_predictors + l`` is
-        the surface of response k on predictor l.
+        the surface of response k on predictor l. A side that has several domains, or
+        scalars beside curves, makes it a dict by that side's columns, y's first.
     intercept_ : ndarray of shape (n_responses,) or FData
         `predict` gives ``intercept_ + coef_ @ x + exog_coef_ @ u``.
     exog_coef_ : ndarray of shape (n_responses, n_exog) or FData
@@ -104,7 +118,8 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
     converged_ : bool
         Whether they met `tol`.
     selection_results_ : DataFrame
-        For each rank tried: BIC, log-likelihood, size, origin and convergence.
+        For each ``rank`` tried: BIC, which is its ``score``, log-likelihood, size,
+        origin, convergence, and whether it was ``selected``.
     index_ : Index
         The labels of the rows seen by `fit` and `update`.
     n_features_in_ : int
@@ -123,6 +138,10 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
     (50, 5)
     """
 
+    # With scikit-learn's metadata routing, every step needs exog if any does.
+    __metadata_request__fit = __metadata_request__score = {"exog": True}  # noqa: RUF012
+    __metadata_request__predict = {"exog": True}  # noqa: RUF012
+
     def __init__(
         self,
         rank: int | Sequence[int] | Literal["auto"] = "auto",
@@ -132,10 +151,11 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
         origin: Literal["auto", "zero", "mean", "free"] = "auto",
         scale: bool = True,
         noise_covariance: Literal["auto", "full", "diagonal"] = "auto",
-        x_basis: Basis | None = None,
+        x_basis: Bases = None,
         y_basis: Basis | None = None,
         x_components: int | Literal["auto"] = "auto",
         y_components: int | Literal["auto"] = "auto",
+        exog_columns: Any = None,
         init: Mapping[str, Any] | None = None,
         tol: float = 1e-5,
         max_iter: int = 1000,
@@ -151,6 +171,7 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
         self.y_basis = y_basis
         self.x_components = x_components
         self.y_components = y_components
+        self.exog_columns = exog_columns
         self.init = init
         self.tol = tol
         self.max_iter = max_iter
@@ -179,8 +200,8 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
         self : TimeVaryingReducedRankRegression
         """
         asked = self._check_parameters()
-        options = Options(
-            self.model,
+        options = Preparation(
+            MODELS[self.model],
             bool(self.fit_intercept),
             bool(self.scale),
             self.noise_covariance,
@@ -188,30 +209,33 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
             self.y_components,
             least_components=max(asked or [1]),
         )
-        forms, data = Forms.fit(X, y, exog, self.x_basis, self.y_basis)
-        standardiser = Standardiser.fit(data, forms, options)
-        ranks = _feasible_ranks(asked, standardiser)
+        bases = self.x_basis, self.y_basis
+        reader, data = RowReader.fit(
+            (X, y, exog), bases, self.exog_columns, options.fit_intercept
+        )
+        conditioning = Conditioning.fit(data, reader, options)
+        ranks = _feasible_ranks(asked, conditioning)
         bar = progress_bar(self.verbose, "EM", "iterations")
         with bar, single_blas_thread():
             ascend = functools.partial(Ascent, tol=self.tol, on_iteration=bar.update)
-            variants = standardiser.at_origins(self.origin)
-            search = Search(data, variants, self.model, self.init, ascend)
+            variants = conditioning.at_origins(self.origin)
+            search = RankSearch(data, variants, self.init, ascend)
             best, self.selection_results_ = search.select(
                 ranks, not asked, self.max_iter
             )
-        parameters, standardiser = best.ascent.parameters, best.standardiser
+        parameters, conditioning = best.ascent.parameters, best.conditioning
         if not self.init:
-            parameters = in_standard_form(parameters, len(data.y), standardiser)
-        self._forms = forms
-        self._tracker = Tracker.of(parameters, standardiser, best.series, data.index)
+            parameters = in_standard_form(parameters, len(data.y), conditioning)
+        self._reader = reader
+        self._tracker = Tracker.of(parameters, conditioning, data)
 
-        self.rank_, self.origin_ = parameters.rank, standardiser.origin
+        self.rank_, self.origin_ = parameters.rank, conditioning.origin
         self.log_likelihood_path_ = best.path()
         self.log_likelihood_ = float(self.log_likelihood_path_[-1])
         self.bic_ = float(self.selection_results_.loc[self.rank_, "bic"])
         self.n_iter_ = len(self.log_likelihood_path_) - 1
         self.converged_ = best.ascent.converged
-        self.n_features_in_ = len(forms.x.names)
+        self.n_features_in_ = reader.n_features
         if hasattr(X, "columns") and all(isinstance(c, str) for c in X.columns):
             self.feature_names_in_ = np.array(X.columns, dtype=object)
         if self.max_iter and not self.converged_:
@@ -239,8 +263,9 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
             Of the kind that `y` was, with n_new rows.
         """
         tracker = self._fitted
-        data = self._forms.read_predictors(X, exog)
-        return self._forms.y.write(tracker.predict(data), data.index)
+        x, extra = self._reader.read_regressors(X, exog)
+        data = self._reader.rows(x, None, extra)
+        return self._reader.y.restore(tracker.predict(data), data.index)
 
     def predict_one_step(
         self,
@@ -271,17 +296,17 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
             Only if `return_interval` is true.
         """
         tracker = self._fitted
-        data, form = self._forms.read(X, y, exog), self._forms.y
+        data, design = self._reader.read(X, y, exog), self._reader.y
         forecasts = tracker.forecast(data)
         if not return_interval:
-            return form.write(forecasts, data.index)
-        probe = form.output_probe()
+            return design.restore(forecasts, data.index)
+        probe = design.value_probe()
         centre = forecasts @ probe.T
         margin = tracker.quantile(level) * tracker.forecast_deviations(data, probe)
         return (
-            form.write(forecasts, data.index),
-            form.write_bound(centre - margin, data.index),
-            form.write_bound(centre + margin, data.index),
+            design.restore(forecasts, data.index),
+            design.restore_values(centre - margin, data.index),
+            design.restore_values(centre + margin, data.index),
         )
 
     def update(self, X: Any, y: Any, exog: Any = None) -> Self:
@@ -296,13 +321,13 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
         -------
         self : TimeVaryingReducedRankRegression
         """
-        self._tracker = self._fitted.extended(self._forms.read(X, y, exog))
+        self._tracker = self._fitted.extended(self._reader.read(X, y, exog))
         return self
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, exog: Any = None
     ) -> float:
-        """Return the R² of `predict` on the rows where y is not missing.
+        """Return the R² of `predict` where y is not missing.
 
         Parameters
         ----------
@@ -317,29 +342,28 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
             The mean over the responses. For curves, the R² over all samples,
             variables and the domain together.
         """
-        tracker = self._fitted
-        data = self._forms.read(X, y, exog)
-        seen = ~np.isnan(data.y[:, 0])
-        weights = read_weights(sample_weight, len(seen))[seen]
-        predictions = tracker.predict(data)[seen]
-        if not isinstance(self._forms.y, CurveForm):
-            return float(r2_score(data.y[seen], predictions, sample_weight=weights))
-        return metrics.r2_score(
-            observed_curves(y)[0][seen],
-            self._forms.y.write(predictions, None),
-            sample_weight=weights,
-        )
+        tracker, reader = self._fitted, self._reader
+        (x, extra), observed = reader.read_regressors(X, exog), reader.read_responses(y)
+        weights = paired_weights(x, observed, sample_weight=sample_weight)
+        data = reader.rows(x, observed, extra)
+        predicted, scores = tracker.predict(data), []
+        if reader.y.domains:
+            scores += [
+                explained_share(reader.y.compare(observed, predicted), weights)
+            ] * len(reader.y.curve_names)
+        for column in range(reader.y.scalars.start, reader.y.n_columns):
+            if (seen := ~np.isnan(data.y[:, column])).any():
+                pair = data.y[seen, column], predicted[seen, column]
+                scores.append(r2_score(*pair, sample_weight=weights[seen]))
+        return float(np.mean(scores))
 
     def _check_parameters(self) -> list[int]:
         """Check the parameters, and return the ranks asked for: none for "auto"."""
-        choices = {
-            "model": ["A", "B"],
-            "origin": ["auto", "zero", "mean", "free"],
-            "noise_covariance": ["auto", "full", "diagonal"],
-        }
-        for name, allowed in choices.items():
-            if (value := getattr(self, name)) not in allowed:
-                raise ValueError(f"{name} must be one of {allowed}, not {value!r}.")
+        check_choice(self.model, "model", list(MODELS))
+        check_choice(self.origin, "origin", ["auto", "zero", "mean", "free"])
+        check_choice(
+            self.noise_covariance, "noise_covariance", ["auto", "full", "diagonal"]
+        )
         if not self.fit_intercept and self.origin not in ("auto", "zero"):
             raise ValueError(f"origin={self.origin!r} needs fit_intercept=True.")
         for name in "x_components", "y_components":
@@ -347,15 +371,7 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
                 check_scalar(getattr(self, name), name, Integral, min_val=1)
         check_scalar(self.tol, "tol", Real, min_val=0)
         check_scalar(self.max_iter, "max_iter", Integral, min_val=0)
-        ranks = []
-        if not (isinstance(self.rank, str) and self.rank == "auto"):
-            given = np.atleast_1d(self.rank)
-            if given.dtype.kind not in "iu" or given.ndim > 1 or given.min() < 1:
-                raise ValueError(
-                    "rank must be a positive integer, a sequence of them or 'auto', "
-                    f"not {self.rank!r}."
-                )
-            ranks = np.unique(given).tolist()
+        ranks = read_counts(self.rank, "rank") or []
         if self.init is not None:
             check_scalar(self.init, "init", Mapping)
         if self.init and len(ranks) != 1:
@@ -363,8 +379,8 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
         return ranks
 
 
-def _feasible_ranks(asked: list[int], standardiser: Standardiser) -> list[int]:
-    n_predictors, n_responses = standardiser.x.size, standardiser.y.size
+def _feasible_ranks(asked: list[int], conditioning: Conditioning) -> list[int]:
+    n_predictors, n_responses = conditioning.x.size, conditioning.y.size
     limit = min(n_predictors, n_responses)
     ranks = [rank for rank in asked or range(1, limit + 1) if rank <= limit]
     if not ranks:

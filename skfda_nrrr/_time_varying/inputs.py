@@ -1,5 +1,6 @@
-"""X, y and exog together: their forms at fit, and the checks that involve several."""
+"""X, y and exog as rows that follow each other in time."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,60 +8,127 @@ import numpy as np
 import pandas as pd
 from skfda.representation.basis import Basis
 
-from .._curves.reading import holds_curves
-from .._typing import Floats
-from .curve_form import CurveForm
-from .tables import Rows, TableForm
-
-Form = TableForm | CurveForm
+from .._core.names import find
+from .._core.numbers import as_floats
+from .._core.parameters import listed
+from .._core.typing import Floats
+from .._data.design import Bases, Design
+from .._data.inputs import Input, read_input
+from .._data.reading import holds_curves
+from .._data.samples import check_paired, missing_line
 
 
 @dataclass(frozen=True)
-class Data:
-    """Rows of equal number, in the user's units."""
+class TimeRows:
+    """Rows of equal number, in the user's units. NaN marks what y misses."""
 
     x: Floats
     y: Floats
     exog: Floats
     index: pd.Index | None
 
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        arrays = zip(*((part.x, part.y, part.exog) for part in parts), strict=True)
+        x, y, exog = map(np.concatenate, arrays)
+        return cls(x, y, exog, join_indexes(parts))
+
+
+def join_indexes(parts: Sequence[TimeRows]) -> pd.Index:
+    first, *later = (part.index for part in parts if part.index is not None)
+    return first.append(later)
+
 
 @dataclass(frozen=True, eq=False)
-class Forms:
-    """How the inputs were laid out at fit."""
+class RowReader:
+    """The designs of the inputs at fit."""
 
-    x: Form
-    y: Form
-    exog: TableForm | None
+    x: Design
+    y: Design
+    exog: Design | None
+    exog_columns: Sequence[Hashable]  # Of X.
+    missing: dict[str, str]
 
     @classmethod
     def fit(
-        cls, X: Any, y: Any, exog: Any, x_basis: Basis | None, y_basis: Basis | None
-    ) -> tuple[Self, Data]:
-        _require(y)
-        x_form, x_rows = _fit_form(X, "X", x_basis)
-        y_form, y_rows = _fit_form(y, "y", y_basis)
-        form, rows = (None, None) if exog is None else TableForm.fit(exog, "exog")
-        return cls(x_form, y_form, form), _sequence(x_rows, y_rows, rows)
+        cls,
+        data: tuple[Any, Any, Any],
+        bases: tuple[Bases, Basis | None],
+        exog_columns: Any,
+        intercept: bool,
+    ) -> tuple[Self, TimeRows]:
+        columns = [] if exog_columns is None else listed(exog_columns)
+        X, exog = _split_off(data[0], data[2], columns)
+        x, y = read_input(X, "X"), read_input(data[1], "y", allow_missing=True)
+        extra = None if exog is None else read_input(exog, "exog")
+        if x.form == "vector":
+            raise ValueError(
+                "X must have a row for each time and a column for each predictor. "
+                "Reshape your data with X.reshape(-1, 1) if it is one predictor."
+            )
+        if len(y.categorical) or (extra is not None and extra.curves):
+            raise ValueError("y may hold no categories, and exog no curves.")
+        inputs = [one for one in (x, y, extra) if one is not None]
+        _check_sequence(inputs)
+        for one in inputs:
+            one.check_not_tiny()
+        y.check_observed()
+        ones = np.ones(len(x))
+        reader = cls(
+            Design.fit(x, ones, bases[0], "x_basis", intercept),
+            Design.fit(y, ones, bases[1], "y_basis"),
+            None if extra is None else Design.fit(extra, ones, intercept=intercept),
+            columns,
+            missing_line(x, y, treatment="skipped or filled in"),
+        )
+        return reader, reader.rows(x, y, extra)
 
-    def read(self, X: Any, y: Any, exog: Any) -> Data:
-        """Check rows that follow each other in time."""
-        _require(y)
-        return _sequence(self.x.read(X), self.y.read(y), self._read_exog(exog))
+    @property
+    def n_features(self) -> int:
+        return (
+            len(self.x.curve_names)
+            + self.x.outline.scalars.shape[1]
+            + len(self.exog_columns)
+        )
 
-    def read_predictors(self, X: Any, exog: Any) -> Data:
-        """Check predictors alone. The result has no columns of y."""
-        x = self.x.read(X)
-        return _together(x, Rows(x.values[:, :0], None), self._read_exog(exog))
+    def read(self, X: Any, y: Any, exog: Any) -> TimeRows:
+        """Check rows that follow each other in time. A vector may be one row."""
+        x, extra = self.read_regressors(X, exog, vector_is_row=True)
+        responses = self.read_responses(y)
+        _check_sequence([one for one in (x, responses, extra) if one is not None])
+        return self.rows(x, responses, extra)
 
-    def _read_exog(self, exog: Any) -> Rows | None:
-        if self.exog is not None and exog is not None:
-            return self.exog.read(exog)
-        if self.exog is not None:
-            raise ValueError("The model was fitted with exog. Pass exog here as well.")
-        if exog is not None:
+    def read_responses(self, y: Any) -> Input:
+        return read_input(_as_rows(y, _width(self.y), True), "y", allow_missing=True)
+
+    def read_regressors(
+        self, X: Any, exog: Any, vector_is_row: bool = False
+    ) -> tuple[Input, Input | None]:
+        X = _as_rows(X, _width(self.x) + len(self.exog_columns), vector_is_row)
+        X, exog = _split_off(X, exog, self.exog_columns)
+        if self.exog is None and exog is not None:
             raise ValueError("The model was fitted without exog. Leave it out here.")
-        return None
+        if self.exog is None:
+            return read_input(X, "X"), None
+        if exog is None:
+            raise ValueError(
+                "The model was fitted with exog. Pass exog here as well. For "
+                "scikit-learn's tools, put it in X and name it in exog_columns."
+            )
+        exog = _as_rows(exog, _width(self.exog), True)
+        return read_input(X, "X"), read_input(exog, "exog")
+
+    def rows(self, x: Input, y: Input | None, exog: Input | None) -> TimeRows:
+        given = [one for one in (x, y, exog) if one is not None]
+        check_paired(*given)
+        nothing = np.empty((len(x), 0))
+        labels = (one.labels for one in (y, x, exog) if one is not None)
+        return TimeRows(
+            self.x.matrix(x),
+            nothing if y is None else self.y.matrix(y),
+            nothing if self.exog is None or exog is None else self.exog.matrix(exog),
+            next((index for index in labels if index is not None), None),
+        )
 
 
 def check_follows(earlier: pd.Index, later: pd.Index | None) -> None:
@@ -78,49 +146,55 @@ def _is_dated(index: pd.Index | None) -> bool:
     return isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
 
 
-def _is_reordered(one: pd.Index | None, other: pd.Index | None) -> bool:
-    if one is None or other is None or one.equals(other):
-        return False
-    return one.is_unique and set(one) == set(other)
-
-
-def _require(y: Any) -> None:
-    if y is None:
-        raise ValueError(
-            "This model requires y to be passed, but the target y is None."
-        )
-
-
-def _fit_form(data: Any, label: str, basis: Basis | None) -> tuple[Form, Rows]:
-    if holds_curves(data):
-        return CurveForm.fit(data, label, basis)
-    return TableForm.fit(data, label)
-
-
-def _together(x: Rows, y: Rows, exog: Rows | None) -> Data:
-    exog = exog or Rows(x.values[:, :0], None)
-    for label, rows in ("y", y), ("exog", exog):
-        if len(rows.values) != len(x.values):
-            raise ValueError(
-                f"X has {len(x.values)} rows and {label} has {len(rows.values)}. Give "
-                "one row of each for every time."
-            )
-        if _is_reordered(x.index, rows.index):
-            raise ValueError(
-                f"X and {label} have the same row labels in different orders. Put both "
-                "in time order."
-            )
-    index = next((r.index for r in (y, x, exog) if r.index is not None), None)
-    return Data(x.values, y.values, exog.values, index)
-
-
-def _sequence(x: Rows, y: Rows, exog: Rows | None) -> Data:
-    for label, rows in ("X", x), ("y", y), ("exog", exog):
-        index = None if rows is None else rows.index
+def _check_sequence(inputs: Sequence[Input]) -> None:
+    for one in inputs:
+        index = one.labels
         if index is not None and _is_dated(index) and not index.is_monotonic_increasing:
             row = int(np.argmin(index[1:] >= index[:-1])) + 1
             raise ValueError(
-                f"The rows of {label} are not in time order: row {row} ({index[row]}) "
-                f"follows {index[row - 1]}. Sort them with sort_index()."
+                f"The rows of {one.label} are not in time order: row {row} "
+                f"({index[row]}) follows {index[row - 1]}. Sort them with sort_index()."
             )
-    return _together(x, y, exog)
+    check_paired(*inputs)
+
+
+def _width(design: Design) -> int:
+    return len(design.outline.curves) + design.outline.scalars.shape[1]
+
+
+def _as_rows(data: Any, width: int, vector_is_row: bool) -> Any:
+    """Make a table of a lone row, which has an entry for each of several columns."""
+    if isinstance(data, pd.Series):
+        is_row = len(data) == width and (width > 1 or _names_a_column(data))
+        return data.to_frame().T.infer_objects() if is_row else data
+    if (
+        width == 1
+        or data is None
+        or holds_curves(data)
+        or getattr(data, "ndim", 1) != 1
+    ):
+        return data
+    values = as_floats(data, "The row")
+    if values.ndim == 1 and not vector_is_row:
+        raise ValueError(
+            f"X is a vector, but the model has {width} predictors. Reshape your data "
+            "with X.reshape(1, -1) if it is one row."
+        )
+    return np.atleast_2d(values)
+
+
+def _names_a_column(row: pd.Series) -> bool:
+    """Tell a row of a table with one column from a column with one row."""
+    return isinstance(row.index[0], str) and not isinstance(row.name, str | None)
+
+
+def _split_off(X: Any, exog: Any, columns: Sequence[Hashable]) -> tuple[Any, Any]:
+    """Return X without some of its columns, and those as exog."""
+    if not columns:
+        return X, exog
+    if exog is not None:
+        raise ValueError("Give exog or exog_columns, not both.")
+    table = X if isinstance(X, pd.DataFrame) else pd.DataFrame(as_floats(X, "X"))
+    places = [find(column, table.columns, "column") for column in columns]
+    parts = table.drop(columns=table.columns[places]), table.iloc[:, places]
+    return parts if table is X else (parts[0].to_numpy(), parts[1].to_numpy())

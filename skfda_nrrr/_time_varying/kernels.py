@@ -5,17 +5,16 @@ have one more row than the series: row 0 is the time before the first observatio
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._jit import kernel
-from .._typing import Floats
+from .._core.jit import kernel
+from .._core.typing import Bools, Floats
 
 
 @kernel
 def filter_forward(
     design: Floats,
     observations: Floats,
-    observed: NDArray[np.bool_],
+    observed: Bools,
     noise: Floats,
     drift: Floats,
     state: tuple[Floats, Floats],

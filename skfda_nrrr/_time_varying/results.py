@@ -9,11 +9,12 @@ from skfda import FDataBasis
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._curves import surfaces
-from .._summary import Summary
-from .._typing import Floats
-from .curve_form import CurveForm
-from .inputs import Form, Forms
+from .._core.names import find
+from .._core.summary import Summary
+from .._core.typing import Floats
+from .._data.blocks import Block, surfaces
+from .._data.design import Design
+from .inputs import RowReader
 from .tracker import Tracker
 
 Kind = Literal["predicted", "filtered", "smoothed"]
@@ -22,7 +23,7 @@ Kind = Literal["predicted", "filtered", "smoothed"]
 class TimeVaryingResults(BaseEstimator):
     """The fitted attributes and the paths over time."""
 
-    _forms: Forms
+    _reader: RowReader
     _tracker: Tracker
     rank_: int
     selection_results_: pd.DataFrame
@@ -38,50 +39,57 @@ class TimeVaryingResults(BaseEstimator):
         return self._fitted.index
 
     @property
-    def coef_(self) -> Floats | FDataBasis:
+    def coef_(self) -> Any:
         """The coefficient at the last row."""
         matrix = self._matrices(self._fitted.end[0][:, None])[0]
-        x, y = self._forms.x, self._forms.y
-        if not isinstance(x, CurveForm) and not isinstance(y, CurveForm):
-            return matrix
-        blocks = _blocks(matrix, self._forms).transpose(0, 2, 1, 3)
-        names = [f"{left} on {right}" for left in y.names for right in x.names]
-        return _as_functions(blocks.reshape(-1, *blocks.shape[2:]), self._forms, names)
+        x, y = self._reader.x, self._reader.y
+        return y.per_column(
+            lambda to: x.per_column(lambda of: _effects(matrix, of, to))
+        )
 
     @property
     def intercept_(self) -> Any:
         """The intercept that goes with `coef_`."""
         return _columns(
-            self._fitted.intercepts(self._fitted.end[0][:, None])[0], self._forms.y
+            self._fitted.intercepts(self._fitted.end[0][:, None])[0], self._reader.y
         )
 
     @property
     def exog_coef_(self) -> Any:
         """Γ, the constant effect of `exog`."""
-        return _columns(self._fitted.exog_coef(), self._forms.y)
+        return _columns(self._fitted.exog_coef(), self._reader.y)
 
     @property
     def constant_factor_(self) -> Any:
         """β in model A, α in model B."""
         tracker = self._fitted
-        form = self._forms.x if tracker.parameters.model == "A" else self._forms.y
-        return _columns(tracker.units.constant @ tracker.parameters.factor, form)
+        design = tracker.parameters.sides(self._reader.x, self._reader.y)[0]
+        return _columns(
+            tracker.conditioning.factor_maps.constant @ tracker.parameters.factor,
+            design,
+        )
 
     @property
     def drift_covariance_(self) -> Floats:
         """Σ, the covariance of a step of one row of the varying factor."""
-        return self._fitted.parameters.drift * self._fitted.units.unit**2
+        return (
+            self._fitted.parameters.drift
+            * self._fitted.conditioning.factor_maps.unit**2
+        )
 
     @property
     def drift_scale_(self) -> Floats:
         """The multiplier of each row's steps and start."""
-        units = self._fitted.units
+        units = self._fitted.conditioning.factor_maps
         return np.linalg.norm(units.varying, axis=1) / units.unit
 
     @property
     def initial_covariance_(self) -> Floats:
         """The covariance of one row of the varying factor before the first time."""
-        return self._fitted.parameters.prior * self._fitted.units.unit**2
+        return (
+            self._fitted.parameters.prior
+            * self._fitted.conditioning.factor_maps.unit**2
+        )
 
     @property
     def noise_covariance_(self) -> Floats:
@@ -105,12 +113,14 @@ class TimeVaryingResults(BaseEstimator):
             those are curves, a list with one FData over time for each direction.
         """
         states = self._fitted.states(kind)
-        form = self._forms.y if self._tracker.parameters.model == "A" else self._forms.x
-        if isinstance(form, CurveForm):
-            return [form.write(part, self.index_) for part in states.transpose(2, 0, 1)]
+        design = self._tracker.parameters.sides(self._reader.x, self._reader.y)[1]
+        if design.domains:
+            return [
+                design.restore(part, self.index_) for part in states.transpose(2, 0, 1)
+            ]
         if not as_frame:
             return states
-        return self._frame(states, variable=form.names, direction=range(self.rank_))
+        return self._frame(states, variable=design.names, direction=range(self.rank_))
 
     def state_covariances(self, kind: Kind = "smoothed") -> Floats:
         """Return the covariances of the states, given the fitted parameters.
@@ -203,7 +213,7 @@ class TimeVaryingResults(BaseEstimator):
             Of the kind that `y` was, with n_steps rows.
         """
         values = self._fitted.intercepts(self._fitted.means(kind))
-        return self._forms.y.write(values, self.index_)
+        return self._reader.y.restore(values, self.index_)
 
     def fitted_values(self, kind: Kind = "smoothed") -> Any:
         """Return the fit to every row seen, missing ones included.
@@ -219,7 +229,7 @@ class TimeVaryingResults(BaseEstimator):
             Of the kind that `y` was, with n_steps rows.
         """
         values = self._fitted.fitted_values(kind)
-        return self._forms.y.write(values, self.index_)
+        return self._reader.y.restore(values, self.index_)
 
     def surface(
         self,
@@ -244,113 +254,90 @@ class TimeVaryingResults(BaseEstimator):
         surface : FDataBasis
             c(s, t). If only X or only y holds curves, a curve on that domain.
         """
-        tracker, x, y = self._fitted, self._forms.x, self._forms.y
-        if not isinstance(x, CurveForm) and not isinstance(y, CurveForm):
-            raise ValueError("Neither X nor y held curves. Use coefficients().")
-        left = position(response, y.names, "response")
-        right = position(predictor, x.names, "predictor")
-        means = tracker.means(kind)[:, [position(time, self.index_, "time")]]
-        block = _blocks(self._matrices(means)[0], self._forms)[left, :, right]
-        name = f"{y.names[left]} on {x.names[right]}"
-        return _as_functions(block[None], self._forms, [name])
+        tracker = self._fitted
+        x = self._reader.x.variable(predictor, "predictor")
+        y = self._reader.y.variable(response, "response")
+        if not (x.projections or y.projections):
+            raise ValueError("Neither variable holds curves. Use coefficients().")
+        means = tracker.means(kind)[:, [find(time, self.index_, "time")]]
+        return _effects(self._matrices(means)[0], x, y)
 
     def summary(self) -> Summary:
         """Return a report of the model, its convergence and the BIC of each rank."""
-        tracker, forms = self._fitted, self._forms
-        parameters, standardiser = tracker.parameters, tracker.standardiser
+        tracker, reader = self._fitted, self._reader
+        parameters, conditioning = tracker.parameters, tracker.conditioning
         chosen = self.selection_results_.loc[self.rank_]
         n_fitted = tracker.error.n_rows
-        n_missing = tracker.n_steps - sum(part.n_observed for part in tracker.chunks)
+        n_missing = tracker.n_steps - tracker.timeline.n_observed
         rows = f"{tracker.n_steps} ({n_fitted} fitted, {n_missing} missing)"
-        n_predictors = standardiser.x.size - (standardiser.origin == "free")
+        n_predictors = conditioning.x.size - (conditioning.origin == "free")
         travel = np.trace(parameters.drift) * tracker.n_steps
         outcome = "converged" if chosen["converged"] else "did not converge"
-        varying = "response" if parameters.model == "A" else "predictor"
+        varying = parameters.sides("predictor", "response")[1]
         return Summary(
             "Time-varying reduced-rank regression",
             {
                 "Data": {
                     "Rows": rows,
-                    "Responses": _describe(forms.y, standardiser.y.size),
-                    "Predictors": _describe(forms.x, n_predictors),
-                    "Extra regressors": str(len(standardiser.exog)),
-                },
+                    "Responses": _describe(reader.y, conditioning.y.size),
+                    "Predictors": _describe(reader.x, n_predictors),
+                    "Extra regressors": str(len(conditioning.exog)),
+                }
+                | reader.missing
+                | reader.x.describe_bases()
+                | reader.y.describe_bases(),
                 "Fit": {
-                    "Model": f"{parameters.model} (the {varying} side drifts)",
+                    "Model": f"{parameters.name} (the {varying} side drifts)",
                     "Rank": str(self.rank_),
-                    "Origin of X": standardiser.origin,
-                    "Noise covariance": "diagonal" if standardiser.diagonal else "full",
+                    "Origin of X": conditioning.origin,
+                    "Noise covariance": "diagonal" if conditioning.diagonal else "full",
                     "Drift": f"{travel / (travel + np.trace(parameters.prior)):.0%} "
                     "of the variance of the last state",
                     "Log-likelihood": f"{chosen['log_likelihood']:.2f}",
                     "BIC": f"{chosen['bic']:.2f}",
                     "EM": f"{outcome} in {chosen['n_iter']} iterations",
                 },
-                "Ranks": self.selection_results_,
+                "Ranks": self.selection_results_.set_index("rank").drop(
+                    columns="score"
+                ),
             },
         )
 
     def _probes(self, x_point: float | None, y_point: float | None) -> list[Floats]:
-        return [self._forms.y.probe(y_point), self._forms.x.probe(x_point)]
+        return [
+            self._reader.y.probe(y_point, "y_point"),
+            self._reader.x.probe(x_point, "x_point"),
+        ]
 
     def _matrices(self, means: Floats) -> Floats:
-        x_mean, y_mean, _ = self._tracker.standardiser.means
+        x_mean, y_mean, _ = self._tracker.conditioning.means
         identities = np.eye(len(y_mean)), np.eye(len(x_mean))
         return self._tracker.coefficients(means, *identities)
 
     def _by_pair(self, values: Floats) -> pd.DataFrame:
-        forms = self._forms
-        return self._frame(values, response=forms.y.names, predictor=forms.x.names)
+        reader = self._reader
+        return self._frame(values, response=reader.y.names, predictor=reader.x.names)
 
     def _frame(self, values: Floats, **levels: Any) -> pd.DataFrame:
-        labels = [pd.Index(level).to_flat_index() for level in levels.values()]
+        labels = [pd.Index(level, tupleize_cols=False) for level in levels.values()]
         columns = pd.MultiIndex.from_product(labels, names=list(levels))
         return pd.DataFrame(values.reshape(len(values), -1), self.index_, columns)
 
 
-def _columns(matrix: Floats, form: Form) -> Any:
+def _columns(matrix: Floats, design: Design) -> Any:
     """Return a vector or matrix as it is, or its columns as curves."""
-    if isinstance(form, CurveForm) and matrix.size:
-        return form.write(np.atleast_2d(matrix.T), None)
+    if design.domains and matrix.size:
+        return design.restore(np.atleast_2d(matrix.T))
     return matrix
 
 
-def _blocks(matrix: Floats, forms: Forms) -> Floats:
-    """Return a coefficient as (responses, functions, predictors, functions)."""
-    n_responses, n_predictors = len(forms.y.names), len(forms.x.names)
-    return matrix.reshape(n_responses, len(matrix) // n_responses, n_predictors, -1)
+def _effects(matrix: Floats, x: Block, y: Block) -> Any:
+    """Return the part of a coefficient matrix that links two blocks."""
+    return surfaces(x, y, y.of(np.moveaxis(x.of(matrix), 0, -1)).transpose(2, 0, 1, 3))
 
 
-def _as_functions(blocks: Floats, forms: Forms, names: list[str]) -> FDataBasis:
-    """Return (samples, y functions, x functions) coordinates as surfaces or curves."""
-    sides = [f.projection for f in (forms.x, forms.y) if isinstance(f, CurveForm)]
-    labels = {
-        "sample_names": names,
-        "argument_names": [side.argument_name for side in sides],
-    }
-    if len(sides) == 1:
-        return sides[0].space.to_fdata(blocks.reshape(len(blocks), 1, -1), **labels)
-    return surfaces(sides[0].space, sides[1].space, blocks.transpose(0, 2, 1), **labels)
-
-
-def position(key: Hashable, labels: pd.Index, role: str) -> int:
-    """Return the place of a position or a label among the labels."""
-    found: Any
-    if isinstance(key, int | np.integer):
-        found = np.arange(len(labels))[key:][:1] if key >= -len(labels) else []
-    else:
-        found = np.arange(len(labels))[labels.get_loc(key)] if key in labels else []
-    if np.size(found) != 1:
-        raise ValueError(
-            f"{role}={key!r} does not pick out one {role}. Give a position below "
-            f"{len(labels)}, or a label such as {labels[0]!r}."
-        )
-    return int(np.ravel(found)[0])
-
-
-def _describe(form: Form, n_used: int) -> str:
-    if isinstance(form, CurveForm):
-        return f"{len(form.names)} curves, as {n_used} principal components"
-    if n_used < len(form.names):
-        return f"{len(form.names)}, of which {n_used} independent"
-    return str(n_used)
+def _describe(design: Design, n_used: int) -> str:
+    count = len(design.names)
+    if design.domains:
+        return f"{count} variables, as {n_used} principal components"
+    return f"{count}, in {n_used} directions" if n_used < count else str(count)

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._resources import require_memory
-from .._typing import Floats
+from .._core.memory import require_memory
+from .._core.scaling import leading_signs
+from .._core.typing import Floats
+from .conditioning import Conditioning
 from .em import Ascent
-from .inputs import Data
-from .standardiser import Standardiser
+from .given_start import read_start
+from .inputs import TimeRows
+from .parameters import Parameters
 from .start import Starts
-from .state_space import Parameters, Series
-from .units import read_start
+from .state_space import Timeline
 
 # Candidates are compared after these numbers of iterations; then the best goes on.
 _ROUNDS = 4, 8, 16, 32
@@ -27,20 +29,20 @@ _PATIENCE = 2
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Run:
     """A run of EM for one rank, origin and start."""
 
-    standardiser: Standardiser
-    series: Series
+    conditioning: Conditioning
+    timeline: Timeline
     ascent: Ascent
 
     def path(self) -> Floats:
         """Return the log-likelihoods so far, of the responses in the user's units."""
-        shift = self.series.n_observed * self.standardiser.y.log_volume()
+        shift = self.timeline.n_observed * self.conditioning.y.log_volume()
         return np.array(self.ascent.path) - shift
 
     def relative_bic(self) -> float:
-        penalty = _complexity(self.ascent.parameters, self.series)[1]
+        penalty = _complexity(self.ascent.parameters, self.timeline)[1]
         return penalty - 2 * self.ascent.path[-1]
 
     def hoped_bic(self) -> float:
@@ -49,42 +51,42 @@ class Candidate:
         return self.relative_bic() - 2 * 10 * (last[-1] - last[0])
 
     def describe(self) -> dict[str, Any]:
-        n_parameters, penalty = _complexity(self.ascent.parameters, self.series)
+        n_parameters, penalty = _complexity(self.ascent.parameters, self.timeline)
         path = self.path()
         return {
+            "rank": self.ascent.parameters.rank,
             "bic": penalty - 2 * path[-1],
             "log_likelihood": path[-1],
             "n_parameters": n_parameters,
-            "origin": self.standardiser.origin,
+            "origin": self.conditioning.origin,
             "n_iter": len(path) - 1,
             "converged": self.ascent.converged,
         }
 
 
-class Search:
+class RankSearch:
     """Fits one model to one data set, at any ranks."""
 
     def __init__(
         self,
-        data: Data,
-        standardisers: list[Standardiser],
-        model: str,
+        data: TimeRows,
+        conditionings: list[Conditioning],
         init: Mapping[str, Any] | None,
-        ascend: Callable[[Parameters, Series], Ascent],
+        ascend: Callable[[Parameters, Timeline], Ascent],
     ) -> None:
-        self._model, self._init, self._ascend = model, init, ascend
+        self._init, self._ascend = init, ascend
         self._variants = []
-        for standardiser in standardisers:
-            series = standardiser.series(data)
-            starts = Starts(series, model, standardiser.diagonal)
-            self._variants.append((standardiser, series, starts))
+        for conditioning in conditionings:
+            timeline = conditioning.timeline(data)
+            starts = Starts(timeline, conditioning.model, conditioning.diagonal)
+            self._variants.append((conditioning, timeline, starts))
 
     def select(
         self, ranks: Sequence[int], stop_early: bool, max_iter: int
-    ) -> tuple[Candidate, pd.DataFrame]:
+    ) -> tuple[Run, pd.DataFrame]:
         """Return the candidate with the lowest BIC, and a row for each rank tried."""
         rows: dict[int, dict[str, Any]] = {}
-        contenders: list[Candidate] = []
+        contenders: list[Run] = []
         chosen, leader = ranks[0], None
         for rank in ranks:
             candidates = self._candidates(rank, leader)
@@ -102,30 +104,35 @@ class Search:
         winner = _best(contenders)
         winner.ascent.run(max_iter)
         rows[chosen] = winner.describe()
-        return winner, pd.DataFrame.from_dict(rows, "index").rename_axis("rank")
+        table = pd.DataFrame.from_dict(rows, "index")
+        return winner, table.assign(
+            score=table["bic"], selected=table["rank"] == chosen
+        )
 
-    def _candidates(self, rank: int, lower: Candidate | None) -> list[Candidate]:
-        candidates: list[Candidate] = []
-        for standardiser, series, starts in self._variants:
-            _check_memory(self._model, rank, series)
+    def _candidates(self, rank: int, lower: Run | None) -> list[Run]:
+        candidates: list[Run] = []
+        for conditioning, timeline, starts in self._variants:
+            require_memory(
+                conditioning.model.n_floats(rank, timeline),
+                f"A fit of rank {rank} to {len(timeline.y):,} rows",
+                "Use a lower rank, fewer columns or the latest rows only.",
+            )
             if self._init:
-                points = [
-                    read_start(self._init, rank, self._model, starts, standardiser)
-                ]
+                points = [read_start(self._init, rank, starts, conditioning)]
             else:
                 # The static fit is the same for every origin, so one tries it.
                 points = [] if candidates else [starts.static(rank)]
                 points.append(starts.local(rank))
-                if lower is not None and lower.series is series:
+                if lower is not None and lower.timeline is timeline:
                     points.append(starts.grown(lower.ascent.parameters, rank))
             candidates += [
-                Candidate(standardiser, series, self._ascend(start, series))
+                Run(conditioning, timeline, self._ascend(start, timeline))
                 for start in points
             ]
         return candidates
 
 
-def _race(candidates: list[Candidate], max_iter: int) -> Candidate:
+def _race(candidates: list[Run], max_iter: int) -> Run:
     """Run the candidates for as long as they might still take a clear lead."""
     running = candidates
     for n_iter in _ROUNDS:
@@ -136,46 +143,32 @@ def _race(candidates: list[Candidate], max_iter: int) -> Candidate:
     return _best(candidates)
 
 
-def _best(candidates: list[Candidate]) -> Candidate:
+def _best(candidates: list[Run]) -> Run:
     lowest = min(candidate.relative_bic() for candidate in candidates)
     return next(c for c in candidates if c.relative_bic() <= lowest + _TIE)
 
 
-def _complexity(parameters: Parameters, series: Series) -> tuple[int, float]:
+def _complexity(parameters: Parameters, timeline: Timeline) -> tuple[int, float]:
     """Return the number of free parameters, and the BIC's penalty for them.
 
     Each costs the logarithm of the number of draws that inform it. For the prior those
     are the rows of the initial state, however long the series is.
     """
-    rank, n_responses = parameters.rank, series.y.shape[1]
+    rank, n_responses = parameters.rank, timeline.y.shape[1]
     triangle = rank * (rank + 1) // 2
     n_noise = n_responses
     if not parameters.noise.diagonal:
         n_noise = n_responses * (n_responses + 1) // 2
     subspace = rank * (len(parameters.factor) - rank)
     by_rows = subspace + triangle + n_noise + parameters.exog_coef.size
-    by_states = triangle if parameters.model == "A" else 1
-    penalty = by_rows * np.log(series.n_observed)
+    by_states = parameters.n_prior_parameters
+    penalty = by_rows * np.log(timeline.n_observed)
     penalty += by_states * np.log(len(parameters.initial_state))
     return by_rows + by_states, float(penalty)
 
 
-def _check_memory(model: str, rank: int, series: Series) -> None:
-    (n, p), q = series.y.shape, series.x.shape[1]
-    per_row = (
-        4 * q * rank + 6 * p + 2 * series.exog.shape[1] * (p if model == "A" else rank)
-    )
-    if model == "A":
-        per_row += p * (rank**2 + 4 * rank + 6)
-    require_memory(
-        float(n) * per_row + 3.0 * (q * rank) ** 2 * (model == "A"),
-        f"A fit of rank {rank} to {n:,} rows",
-        "Use a lower rank, fewer columns or the latest rows only.",
-    )
-
-
 def in_standard_form(
-    parameters: Parameters, n_steps: int, standardiser: Standardiser
+    parameters: Parameters, n_steps: int, conditioning: Conditioning
 ) -> Parameters:
     """Return the same model with an orthonormal factor, its largest direction first.
 
@@ -184,14 +177,9 @@ def in_standard_form(
     factor, triangle = np.linalg.qr(parameters.factor)
     typical = parameters.prior + parameters.drift * n_steps / 2
     rotation = np.linalg.eigh(triangle @ typical @ triangle.T).eigenvectors[:, ::-1]
-    x, y = standardiser.x, standardiser.y
-    to_variables = (
-        x.forward.T * x.spreads if parameters.model == "A" else y.backward / y.spreads
-    )
-    shown = to_variables.T @ factor @ rotation
-    rotation = rotation * np.sign(
-        shown[np.abs(shown).argmax(axis=0), np.arange(parameters.rank)]
-    )
+    x, y = conditioning.x, conditioning.y
+    to_variables = parameters.sides(x.forward.T * x.spreads, y.backward / y.spreads)[0]
+    rotation = rotation * leading_signs(to_variables.T @ factor @ rotation)
     change = rotation.T @ triangle
     return replace(
         parameters,

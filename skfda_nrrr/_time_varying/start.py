@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import block_diag
 
-from .._typing import Floats
-from .state_space import Noise, Parameters, Series, matrix_power
+from .._core.typing import Floats
+from .parameters import Parameters
+from .state_space import Noise, Timeline, whitening
 
 _MAX_STRETCHES = 32
 _WEAK = 0.1
@@ -19,9 +20,11 @@ class Starts:
     that changes sign does. The local start pools the fits of short stretches.
     """
 
-    def __init__(self, series: Series, model: str, diagonal: bool) -> None:
-        self._model, self._diagonal, self._n_steps = model, diagonal, len(series.y)
-        rows = series.without_gaps()
+    def __init__(
+        self, timeline: Timeline, model: type[Parameters], diagonal: bool
+    ) -> None:
+        self._model, self._diagonal, self._n_steps = model, diagonal, len(timeline.y)
+        rows = timeline.without_gaps()
         self._rows, n = rows, len(rows.y)
         x, y = (
             part - rows.exog @ (rows.exog.T @ part / n) for part in (rows.x, rows.y)
@@ -29,7 +32,7 @@ class Starts:
         self._x_whitener = whitening(x.T @ x / n)
         total = Noise.of_errors(y, n, diagonal)
         self._y_root = total.axes * np.sqrt(total.variances)
-        x, y = x @ self._x_whitener, y @ (total.axes / np.sqrt(total.variances))
+        x, y = x @ self._x_whitener, y @ total.whitener
         self._static = y.T @ x / n
 
         # Unlike the static fit, a stretch can use what X shares with the intercept.
@@ -56,9 +59,8 @@ class Starts:
         span = np.linalg.qr(fitted.factor).Q
         unused = local.factor - span @ (span.T @ local.factor)
         directions, sizes, _ = np.linalg.svd(unused, full_matrices=False)
-        drift, prior = local.drift[0, 0], local.prior[0, 0]
-        if self._model == "B":
-            drift = prior * fitted.drift.trace() / fitted.prior.trace()
+        prior = local.prior[0, 0]
+        drift = fitted.drift_for(prior, local.drift[0, 0])
         weak = _WEAK * np.eye(n_new)
         return replace(
             fitted,
@@ -70,41 +72,29 @@ class Starts:
 
     def _leading(self, coefficients: Floats, x_whitener: Floats) -> Floats:
         """Return the constant factor that whitened coefficients share, best first."""
-        to_factor = x_whitener
-        if self._model == "B":
-            coefficients, to_factor = coefficients.transpose(0, 2, 1), self._y_root
+        sides = (coefficients, x_whitener), (coefficients.mT, self._y_root)
+        coefficients, to_factor = self._model.sides(*sides)[0]
         stacked = coefficients.reshape(-1, coefficients.shape[2])
         return to_factor @ np.linalg.svd(stacked, full_matrices=False)[2].T
 
     def around(self, factor: Floats) -> Parameters:
         """Return the start that the static fit with this constant factor gives."""
         rows, rank = self._rows, factor.shape[1]
-        n = len(rows.y)
-        if self._model == "A":
-            span = np.linalg.qr(np.linalg.solve(self._x_whitener, factor)).Q
-            static, n_varying = self._static @ span @ span.T, rows.y.shape[1]
-            size = np.mean(rows.y**2) / np.sum(np.square(rows.x @ factor)) * n
-        else:
-            white = np.linalg.solve(self._y_root, factor)
-            span = np.linalg.qr(white).Q
-            static, n_varying = span @ span.T @ self._static, rows.x.shape[1]
-            size = rank * n / np.sum(rows.x**2) / np.sum(white**2)
+        n, model = len(rows.y), self._model
+        white = np.linalg.solve(model.sides(self._x_whitener, self._y_root)[0], factor)
+        span = np.linalg.qr(white).Q
+        kept = model.sides(self._static, self._static.T)[0] @ span @ span.T
+        static = model.sides(kept, kept.T)[0]
         coefficient = self._y_root @ static @ self._x_whitener
         residuals = rows.y - rows.x @ coefficient.T
         exog_coef = residuals.T @ rows.exog / n
         residuals -= rows.exog @ exog_coef.T
-        prior = np.eye(rank) * size / 2
-        return Parameters(
-            self._model,
+        prior = np.eye(rank) * model.prior_size(factor, white, rows) / 2
+        return model(
             factor,
             drift=prior / self._n_steps,
             prior=prior,
-            initial_state=np.zeros((n_varying, rank)),
+            initial_state=np.zeros((len(kept), rank)),
             noise=Noise.of_errors(residuals, n, self._diagonal),
             exog_coef=exog_coef,
         )
-
-
-def whitening(covariance: Floats) -> Floats:
-    """Return the whitening matrix, kept moderate along directions without variance."""
-    return matrix_power(covariance + 1e-8 * np.eye(len(covariance)), -0.5)

@@ -1,17 +1,14 @@
-"""Models A and B as banks of small independent Kalman filters.
+"""Banks of small independent Kalman filters, into which both models split.
 
-With p responses, q predictors and rank d, model A splits into p filters of d states
-and model B into d filters of q states. Either way, the coefficient at time t is
-``loadings @ states[:, t] @ directions.T``.
+The coefficient at time t is ``loadings @ states[:, t] @ directions.T``.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._typing import Floats
+from .._core.typing import Bools, Floats
 from .kernels import filter_forward, smooth_backward
 
 # The least noise variance, for responses of unit variance. It bounds the likelihood of
@@ -21,13 +18,13 @@ _SMALLEST_RATIO = 1e-14
 
 
 @dataclass(frozen=True)
-class Series:
+class Timeline:
     """Rows in time order. `y` is zero in the rows that were not observed."""
 
     x: Floats
     y: Floats
     exog: Floats
-    observed: NDArray[np.bool_]
+    observed: Bools
 
     @property
     def n_observed(self) -> int:
@@ -37,11 +34,6 @@ class Series:
         if self.observed.all():
             return self
         return type(self)(*(part[self.observed] for part in vars(self).values()))
-
-    @classmethod
-    def join(cls, parts: tuple[Self, ...]) -> Self:
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(*map(np.concatenate, columns))
 
 
 @dataclass(frozen=True)
@@ -67,32 +59,23 @@ class Noise:
         squares = np.square(errors).sum(axis=0) if diagonal else errors.T @ errors
         return cls.nearest(squares / n_rows)
 
+    def updated(
+        self, residuals: Floats, loadings: Floats, signal_variances: Floats, n_rows: int
+    ) -> Self:
+        """Return Ω from the residuals and what remains unknown of the signals."""
+        unknown = (loadings * np.sqrt(np.maximum(signal_variances, 0))).T
+        return self.of_errors(
+            np.concatenate([residuals, unknown]), n_rows, self.diagonal
+        )
+
+    @property
+    def whitener(self) -> Floats:
+        return self.axes / np.sqrt(self.variances)
+
     def root(self) -> Floats:
         """Return the symmetric square root, as a vector if it is diagonal."""
         deviations = np.sqrt(self.variances)
         return deviations if self.diagonal else (self.axes * deviations) @ self.axes.T
-
-
-@dataclass(frozen=True)
-class Parameters:
-    """One model of one rank.
-
-    `factor` is the constant one: β in model A, α in model B. The rows of the other
-    start at `initial_state` with covariance `prior`, and take steps with covariance
-    `drift`. In model B the prior is a multiple of the drift, or it would not split.
-    """
-
-    model: str
-    factor: Floats
-    drift: Floats
-    prior: Floats
-    initial_state: Floats
-    noise: Noise
-    exog_coef: Floats
-
-    @property
-    def rank(self) -> int:
-        return int(self.factor.shape[1])
 
 
 @dataclass(frozen=True)
@@ -152,83 +135,20 @@ def matrix_power(matrix: Floats, exponent: float) -> Floats:
     return (vectors * values**exponent) @ vectors.T
 
 
-def with_round_walk(parameters: Parameters) -> Parameters:
-    """Return model B with the shape of its drift and prior moved into α.
-
-    Only their product matters, and a shape left free grows ill-conditioned.
-    """
-    if parameters.model == "A":
-        return parameters
-    shape = parameters.drift + parameters.prior
-    root, unit = matrix_power(shape, 0.5), np.eye(parameters.rank) / shape.trace()
-    return replace(
-        parameters,
-        factor=parameters.factor @ root,
-        drift=unit * parameters.drift.trace(),
-        prior=unit * parameters.prior.trace(),
-        initial_state=parameters.initial_state @ matrix_power(shape, -0.5),
-    )
-
-
-def split(parameters: Parameters) -> Bank:
-    """Return the independent filters that together are exactly the model's filter."""
-    return _split_a(parameters) if parameters.model == "A" else _split_b(parameters)
-
-
-def _split_a(parameters: Parameters) -> Bank:
-    axes = parameters.noise.axes
-    return Bank(
-        directions=parameters.factor,
-        readout=axes,
-        loadings=axes,
-        mixing=axes,
-        noise=parameters.noise.variances,
-        drift=np.repeat(parameters.drift[None], len(axes), axis=0),
-        start=(
-            axes.T @ parameters.initial_state,
-            np.repeat(parameters.prior[None], len(axes), axis=0),
-        ),
-        exog_coef=parameters.exog_coef,
-    )
-
-
-def _split_b(parameters: Parameters) -> Bank:
-    noise = parameters.noise
-    shape = parameters.drift + parameters.prior
-    root = matrix_power(shape, 0.5)
-    whitener = noise.axes / np.sqrt(noise.variances)
-    left, strengths, right = np.linalg.svd(
-        whitener.T @ (parameters.factor @ root), full_matrices=False
-    )
-    # A weaker signal changes no result, and the smoother would lose it in rounding.
-    strengths = np.maximum(strengths, 1e-6)
-    mixing = root @ right.T
-    identity = np.eye(len(parameters.initial_state))
-    unit = np.repeat(identity[None], parameters.rank, axis=0) / shape.trace()
-    return Bank(
-        directions=identity,
-        readout=whitener @ left / strengths,
-        loadings=noise.axes @ (np.sqrt(noise.variances)[:, None] * left * strengths),
-        mixing=mixing,
-        noise=strengths**-2.0,
-        drift=unit * parameters.drift.trace(),
-        start=(
-            np.linalg.solve(mixing, parameters.initial_state.T),
-            unit * parameters.prior.trace(),
-        ),
-        exog_coef=parameters.exog_coef,
-    )
+def whitening(covariance: Floats) -> Floats:
+    """Return the whitening matrix, kept moderate along directions without variance."""
+    return matrix_power(covariance + 1e-8 * np.eye(len(covariance)), -0.5)
 
 
 def run_filter(
     bank: Bank,
-    series: Series,
+    rows: Timeline,
     start: tuple[Floats, Floats] | None = None,
     keep_covariances: bool = False,
 ) -> Filtered:
-    """Filter a series from time 0, or from where another pass ended."""
-    design = series.x @ bank.directions
-    observations = bank.readout.T @ (series.y - series.exog @ bank.exog_coef.T).T
+    """Filter rows from time 0, or from where another pass ended."""
+    design = rows.x @ bank.directions
+    observations = bank.readout.T @ (rows.y - rows.exog @ bank.exog_coef.T).T
     (m, n), k = observations.shape, design.shape[1]
     mean, covariance = start or bank.start
     state = mean.copy(), covariance.copy()
@@ -241,7 +161,7 @@ def run_filter(
     filter_forward(
         design,
         observations,
-        np.array(series.observed),
+        np.array(rows.observed),
         np.array(bank.noise),
         np.array(bank.drift, order="C"),
         state,
@@ -251,9 +171,9 @@ def run_filter(
     return Filtered(design, observations, *innovations, *history, end=state)
 
 
-def run_smoother(bank: Bank, series: Series, filtered: Filtered) -> Smoothed:
+def run_smoother(bank: Bank, rows: Timeline, filtered: Filtered) -> Smoothed:
     """Smooth a forward pass. If that kept covariances, its states are overwritten."""
-    precisions = series.observed / filtered.variances
+    precisions = rows.observed / filtered.variances
     surprises = (filtered.observations - filtered.forecasts) * precisions
     scores = np.empty_like(filtered.means)
     information = np.zeros(bank.drift.shape), np.zeros(bank.drift.shape)
@@ -269,8 +189,8 @@ def run_smoother(bank: Bank, series: Series, filtered: Filtered) -> Smoothed:
     )
     noise = bank.noise[:, None]
     return Smoothed(
-        (filtered.observations - noise * surprises) * series.observed,
-        np.maximum(noise * (1 - noise * precisions), 0) * series.observed,
+        (filtered.observations - noise * surprises) * rows.observed,
+        np.maximum(noise * (1 - noise * precisions), 0) * rows.observed,
         scores,
         *information,
         *history,
@@ -278,17 +198,16 @@ def run_smoother(bank: Bank, series: Series, filtered: Filtered) -> Smoothed:
 
 
 def log_likelihood(
-    parameters: Parameters, bank: Bank, series: Series, filtered: Filtered
+    noise: Noise, bank: Bank, rows: Timeline, filtered: Filtered
 ) -> float:
     """Return the Gaussian log-likelihood of the observed rows."""
-    noise = parameters.noise
     errors = filtered.observations - filtered.forecasts
     terms = errors**2 / filtered.variances
     terms += np.log(filtered.variances / bank.noise[:, None])
     deviance = terms.sum(axis=0)
     if len(bank.noise) < len(noise.variances):
-        unseen = series.y - series.exog @ bank.exog_coef.T
+        unseen = rows.y - rows.exog @ bank.exog_coef.T
         unseen -= filtered.observations.T @ bank.loadings.T
         deviance += np.square(unseen @ noise.axes) @ (1 / noise.variances)
-    constant = series.n_observed * np.log(2 * np.pi * noise.variances).sum()
-    return float(-0.5 * (deviance @ series.observed + constant))
+    constant = rows.n_observed * np.log(2 * np.pi * noise.variances).sum()
+    return float(-0.5 * (deviance @ rows.observed + constant))

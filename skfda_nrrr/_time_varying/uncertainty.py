@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from .._typing import Floats
-from .start import whitening
-from .state_space import Parameters, Series, matrix_power
+from .._core.typing import Floats
+from .parameters import Parameters
+from .state_space import Timeline, matrix_power
 
 
 @dataclass(frozen=True)
@@ -24,21 +24,13 @@ class EstimationError:
     n_spare: float
 
     @classmethod
-    def of(cls, parameters: Parameters, series: Series, states: Floats) -> Self:
+    def of(cls, parameters: Parameters, rows: Timeline, states: Floats) -> Self:
         """`states` (n, rows, rank) is the smoothed varying factor."""
-        noise, rank, n = parameters.noise, parameters.rank, series.n_observed
-        states, x = states[series.observed], series.x[series.observed]
-        whitener = noise.axes / np.sqrt(noise.variances)
-        if parameters.model == "A":
-            latent = (whitener.T @ states).reshape(-1, rank)
-            root = whitening(x.T @ x / n)
-            span = np.linalg.qr(np.linalg.solve(root, parameters.factor)).Q
-        else:
-            latent = np.einsum("tq,tqd->td", x, states)
-            span = np.linalg.qr(whitener.T @ parameters.factor).Q
-            root = noise.axes * np.sqrt(noise.variances)
+        rank, n, seen = parameters.rank, rows.n_observed, rows.observed
+        latent, root = parameters.factor_regression(rows.x[seen], states[seen])
+        span = np.linalg.qr(np.linalg.solve(root, parameters.factor)).Q
         row_root = root - root @ span @ span.T
-        n_fitted = series.exog.shape[1] + rank * (len(span) - rank) / len(whitener)
+        n_fitted = rows.exog.shape[1] + rank * (len(span) - rank) / rows.y.shape[1]
         column_root = matrix_power(latent.T @ latent, -0.5)
         return cls(row_root, column_root, n, max(n - n_fitted, 1.0))
 

@@ -11,7 +11,7 @@ import pooch
 from skfda import FDataGrid
 from sklearn.utils import Bunch
 
-from .._typing import Floats
+from .._core.typing import Floats
 
 _URL = (
     "https://raw.githubusercontent.com/cran/fds/"
@@ -99,14 +99,21 @@ def _read(table: str) -> Floats:
 
 def _fetch(filename: str) -> Path:
     root = os.environ.get("SKFDA_NRRR_DATA") or pooch.os_cache("skfda-nrrr")
-    store = pooch.create(path=Path(root) / "fds", base_url=_URL)
+    store = pooch.create(path=Path(root) / "fds", base_url=_URL, retry_if_failed=3)
     with (files(__package__) / "adelaide_checksums.txt").open() as checksums:
         store.load_registry(checksums)
     try:
-        return Path(store.fetch(filename))
+        return Path(store.fetch(filename, processor=_shared))
     except (OSError, ValueError) as error:  # pooch's wrong checksum is a ValueError.
         raise OSError(
             f"Could not get {filename} from {_URL}. Download the .rda files there by "
             f"other means and put them in {store.abspath}, or set SKFDA_NRRR_DATA to "
             "a folder that has them in fds/."
         ) from error
+
+
+def _shared(path: str, action: str, _: object) -> str:
+    """Let others read a download, which pooch leaves private."""
+    if action != "fetch":
+        os.chmod(path, 0o644)
+    return path

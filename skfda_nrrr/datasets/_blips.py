@@ -7,7 +7,7 @@ import numpy as np
 from skfda import FDataGrid
 from sklearn.utils import check_random_state
 
-from .._typing import Floats
+from .._core.typing import Floats
 
 _HALF_WIDTH = 0.05
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch, check_array, check_random_state
 
-from .._typing import Floats
+from .._core.typing import Floats
 
 _DRIFTS = ("constant", "smooth", "random_walk", "break")
 # An autoregression's coefficient is held to this spectral norm, so it cannot explode.

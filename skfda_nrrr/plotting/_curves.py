@@ -1,4 +1,4 @@
-"""A nested model's latent, predicted and residual curves."""
+"""Latent, predicted and residual curves."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,13 +8,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from skfda.representation import FData
-from sklearn.utils.validation import check_is_fitted
 
-from .._curves import BasisCurves, SampledCurves, read_curves, take_samples
-from .._curves.differences import Comparison
-from .._nested import NestedReducedRankRegression
-from .._nested.views import find
+from .._core.estimators import last_input, last_step
+from .._core.names import find
+from .._core.parameters import listed
+from .._data.curves import SampledCurves
+from .._data.differences import Comparison
+from .._data.inputs import read_input, take_samples
+from .._data.samples import check_paired
 from ._canvas import Ticks, literal, panels, relabel
+from ._kinds import NESTED, TIME_VARYING
 
 _MOST_CURVES = 60
 _MOST_LATENT = 4
@@ -22,7 +25,7 @@ _MOST_RESPONSES = 20
 
 
 def plot_latent_curves(
-    model: NestedReducedRankRegression,
+    model: Any,
     X: Any = None,
     y: FData | None = None,
     *,
@@ -47,6 +50,7 @@ def plot_latent_curves(
     -------
     figure : Figure
     """
+    model, X = last_step(model, NESTED), last_input(model, X)
     sides = []
     if X is not None:
         sides.append((_sampled(model.transform(X)), "C0", "s", s_ticks))
@@ -66,7 +70,7 @@ def plot_latent_curves(
 
 
 def plot_prediction(
-    model: NestedReducedRankRegression,
+    model: Any,
     X: Any,
     y: FData | None = None,
     sample: int = 0,
@@ -80,8 +84,8 @@ def plot_prediction(
 
     Parameters
     ----------
-    model : NestedReducedRankRegression
-        A fitted model.
+    model : NestedReducedRankRegression or TimeVaryingReducedRankRegression
+        A model fitted to curves.
     X, y
         The predictors and, optionally, the observed responses.
     sample : int, default=0
@@ -89,7 +93,8 @@ def plot_prediction(
     responses : sequence of int or str, default=None
         The responses that get a panel; by default, the first 20.
     level : float or None, default=0.9
-        The level of the prediction band, or None for no band.
+        The level of the prediction band, or None for no band. A time-varying model
+        draws none.
     t_ticks : dict or callable, default=None
         Tick labels by position, or a function from a position to its label.
     ax : Axes or a sequence of them, default=None
@@ -99,6 +104,10 @@ def plot_prediction(
     -------
     figure : Figure
     """
+    model, X = last_step(model, NESTED, TIME_VARYING), last_input(model, X)
+    if y is not None:
+        check_paired(read_input(X, "X"), read_input(y, "y", allow_missing=True))
+    level = level if isinstance(model, NESTED) else None
     shown, one = _chosen(model, responses), take_samples(X, np.array([sample]))
     predicted = _sampled(model.predict(one))
     band = None if level is None else model.predict_band(one, level, predicted.points)
@@ -126,7 +135,7 @@ def plot_prediction(
                 markersize=2,
                 label="Observed",
             )
-        _label(panel, model.y_names_[k], predicted.argument_name or "t", t_ticks)
+        _label(panel, shown[k], predicted.argument_name or "t", t_ticks)
     if ax is None:
         figure.legend(
             *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3
@@ -137,7 +146,7 @@ def plot_prediction(
 
 
 def plot_residuals(
-    model: NestedReducedRankRegression,
+    model: Any,
     X: Any,
     y: FData,
     *,
@@ -149,8 +158,8 @@ def plot_residuals(
 
     Parameters
     ----------
-    model : NestedReducedRankRegression
-        A fitted model.
+    model : NestedReducedRankRegression or TimeVaryingReducedRankRegression
+        A model fitted to curves.
     X, y
         The predictors and the observed responses.
     responses : sequence of int or str, default=None
@@ -164,36 +173,35 @@ def plot_residuals(
     -------
     figure : Figure
     """
-    shown = _chosen(model, responses)
-    comparison = Comparison.of(_sampled(y), read_curves(model.predict(X), "X"))
+    model, X = last_step(model, NESTED, TIME_VARYING), last_input(model, X)
+    shown, predicted = _chosen(model, responses), read_input(model.predict(X), "X")
+    check_paired(predicted, read_input(y, "y", allow_missing=True))
+    comparison = Comparison.of(_sampled(y), predicted.curves[None])
     residuals = replace(comparison.observed, values=comparison.errors)
     figure, axes = panels(ax, len(shown))
     for panel, k in zip(axes, shown, strict=True):
         _draw_samples(panel, residuals, k, color="C0", alpha=0.3, linewidth=0.7)
         panel.axhline(0, color="k", linewidth=0.8)
-        _label(panel, model.y_names_[k], residuals.argument_name or "t", t_ticks)
+        _label(panel, shown[k], residuals.argument_name or "t", t_ticks)
     axes[0].set_ylabel("Residual")
     return figure
 
 
-def _chosen(
-    model: NestedReducedRankRegression, responses: Sequence[int | str] | None
-) -> list[int]:
-    check_is_fitted(model)
-    if responses is None:
-        return list(range(min(len(model.y_names_), _MOST_RESPONSES)))
-    return [
-        find(key, model.y_names_, "response")
-        for key in np.array(responses, object, ndmin=1)
-    ]
+def _chosen(model: Any, responses: Sequence[int | str] | None) -> dict[int, str]:
+    """Return the names of the responses to draw, by their place."""
+    design = model._designs.y if isinstance(model, NESTED) else model._reader.y
+    if design.outline.form != "fdata":
+        raise ValueError("This draws models whose y was one FData.")
+    names = design.curve_names
+    keys = range(min(len(names), _MOST_RESPONSES)) if responses is None else responses
+    places = [find(key, names, "response") for key in listed(keys)]
+    return {place: names[place] for place in places}
 
 
-def _sampled(fdata: FData) -> SampledCurves:
-    curves = read_curves(fdata, "y")
-    if isinstance(curves, BasisCurves):
-        return curves.on_grid(np.linspace(*curves.domain, 201))
-    assert isinstance(curves, SampledCurves)
-    return curves
+def _sampled(data: Any) -> SampledCurves:
+    """Return one FData, which ``set_output`` may have put in a table, at points."""
+    (curves,) = read_input(data, "y", allow_missing=True).curves.values()
+    return curves.sampled(201)
 
 
 def _draw_samples(ax: Axes, curves: SampledCurves, variable: int, **style: Any) -> None:

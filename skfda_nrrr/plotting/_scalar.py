@@ -7,11 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
-from .._scalar._base import position
-from .._typing import Floats
+from .._core.estimators import last_input, last_step
+from .._core.names import find
+from .._core.parameters import check_choice
+from .._core.typing import Floats
+from .._data.samples import check_paired
 from ._canvas import figure_and_axes, literal
+from ._kinds import DISTANCE, LINEAR, SCALAR
 
 _CRITERIA = {
     "loo": "Mean squared leave-one-out error",
@@ -60,8 +63,8 @@ def plot_coefficient(
     >>> model = ScalarOnFunctionRegression().fit(*make_blips(random_state=0))
     >>> figure = plot_coefficient(model)
     """
-    _require(model, "coef_band", "coefficient function")
-    index = position(predictor, model.predictor_names_, "predictor")
+    model = last_step(model, *LINEAR)
+    index = find(predictor, model.predictor_names_, "predictor")
     name = model.predictor_names_[index]
     coef, lower, upper = (
         curves[name] if isinstance(curves, dict) else curves[index]
@@ -119,15 +122,13 @@ def plot_cv_curve(
     >>> from skfda_nrrr.datasets import make_blips
     >>> figure = plot_cv_curve(KernelRegressionCV().fit(*make_blips(random_state=0)))
     """
-    _require(model, "hat_matrix", "scalar response")
-    index = position(response, model.response_names_, "response")
+    model = last_step(model, *SCALAR)
+    index = find(response, model.response_names_, "response")
     table = model.selection_results_
     if "response" in table:
         table = table[table["response"] == index]
     criterion = criterion or getattr(model, "criterion", "loo")
-    known = [name for name in _CRITERIA if name in table]
-    if criterion not in known:
-        raise ValueError(f"criterion is {criterion!r}. Use one of {known}.")
+    check_choice(criterion, "criterion", [name for name in _CRITERIA if name in table])
     parameter = next(name for name in _PARAMETERS if name in table)
     values, scores = table[parameter].to_numpy(), table[criterion].to_numpy()
     chosen = np.atleast_1d(getattr(model, f"{parameter}_"))[index]
@@ -182,20 +183,19 @@ def plot_fitted(
     >>> X, y = make_blips(random_state=0)
     >>> figure = plot_fitted(KernelRegressionCV().fit(X[:70], y[:70]), X[70:], y[70:])
     """
-    _require(model, "hat_matrix", "scalar response")
-    index = position(response, model.response_names_, "response")
+    model, X = last_step(model, *SCALAR), last_input(model, X)
+    index = find(response, model.response_names_, "response")
     if (X is None) != (y is None):
         raise ValueError("Give both X and y, or neither for the training sample.")
     if X is None:
         fitted, observed = _column(model.fitted_values_, index), _observed(model, index)
     else:
-        predictions = model.predict(X)
-        if np.size(y) != predictions.size:  # type: ignore[arg-type]
-            raise ValueError(
-                f"The predictions have the shape {predictions.shape}, which y does "
-                "not. Give the responses of the samples in X."
-            )
-        fitted, observed = _column(predictions, index), _column(y, index)
+        x, given = model._read(X, y)
+        check_paired(x, given)
+        fitted, observed = (
+            _column(model.predict(X), index),
+            model._in_order(given)[:, index],
+        )
     figure, ax = figure_and_axes(ax, _SQUARE)
     ax.scatter(observed, fitted, s=18, alpha=0.8, linewidths=0)
     ends = min(observed.min(), fitted.min()), max(observed.max(), fitted.max())
@@ -236,8 +236,8 @@ def plot_distance_matrix(
     >>> model = KernelRegressionCV().fit(*make_blips(random_state=0))
     >>> figure = plot_distance_matrix(model)
     """
-    _require(model, "distances", "distances")
-    index = position(response, model.response_names_, "response")
+    model, X = last_step(model, *DISTANCE), last_input(model, X)
+    index = find(response, model.response_names_, "response")
     distances = model.distances(X)
     if distances.shape[0] != distances.shape[1]:
         raise ValueError("X has other samples than the training ones. Pass those.")
@@ -269,8 +269,8 @@ def plot_hat_matrix(
     >>> from skfda_nrrr.datasets import make_blips
     >>> figure = plot_hat_matrix(KernelRegressionCV().fit(*make_blips(random_state=0)))
     """
-    _require(model, "hat_matrix", "scalar response")
-    index = position(response, model.response_names_, "response")
+    model = last_step(model, *SCALAR)
+    index = find(response, model.response_names_, "response")
     hat = model.hat_matrix(index)
     reach = np.abs(hat).max()
     colours = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}
@@ -289,18 +289,8 @@ def _plot_matrix(
     return figure
 
 
-def _require(model: Any, method: str, what: str) -> None:
-    if not hasattr(model, method):
-        raise TypeError(
-            f"{type(model).__name__} has no {what} to draw. Pass one of the estimators "
-            "that this function's documentation names; of a Pipeline, its last step; "
-            "of a search, its best_estimator_."
-        )
-    check_is_fitted(model)
-
-
 def _column(values: Any, index: int) -> Floats:
-    return np.asarray(values, dtype=np.float64).reshape(len(values), -1)[:, index]
+    return np.asarray(values).reshape(len(values), -1)[:, index]
 
 
 def _observed(model: Any, index: int) -> Floats:

@@ -1,33 +1,40 @@
 """What selection tried, and what it chose."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from sklearn.utils.validation import check_is_fitted
 
-from .._nested import NestedReducedRankRegression, NestedReducedRankTensorRegression
-from .._nested.options import PENALTIES, RANKS
+from .._core.estimators import last_step
+from .._core.names import find
+from .._nested.select.grid import PENALTIES, RANKS
 from ._canvas import figure_and_axes, literal, panels
+from ._kinds import NESTED, SCALAR, TENSOR, TIME_VARYING
+
+_COUNTS, _WEIGHTS = (*RANKS, "n_components"), (*PENALTIES, "bandwidth")
 
 
 def plot_selection(
-    model: NestedReducedRankRegression | NestedReducedRankTensorRegression,
+    model: Any,
     *,
+    response: int | str = 0,
     ax: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
-    """Draw the candidates' scores against each rank and penalty, with the choice.
+    """Draw the candidates' scores against each tuning parameter, with the choice.
 
-    The line joins the best score found at each value. The bar on the choice is one
-    standard error.
+    The line joins the best score found at each value. For a nested model, the bar on
+    the choice is one standard error.
 
     Parameters
     ----------
-    model : NestedReducedRankRegression or NestedReducedRankTensorRegression
-        A fitted model.
+    model : estimator
+        Any fitted model of this package.
+    response : int or str, default=0
+        The position or name of the response, if each was tuned on its own.
     ax : Axes or a sequence of them, default=None
         Where to draw.
 
@@ -35,39 +42,41 @@ def plot_selection(
     -------
     figure : Figure
     """
-    check_is_fitted(model)
+    model = last_step(model, NESTED, TENSOR, TIME_VARYING, *SCALAR)
     results = model.selection_results_
-    varied = [n for n in RANKS + PENALTIES if n in results and results[n].nunique() > 1]
+    if "response" in results:
+        index = find(response, model.response_names_, "response")
+        results = results[results["response"] == index]
+    varied = [
+        n for n in _COUNTS + _WEIGHTS if n in results and results[n].nunique() > 1
+    ]
     if not varied:
-        raise ValueError("Nothing was selected: every rank and penalty was fixed.")
+        raise ValueError("Nothing was selected: there was only one candidate.")
     choice = results[results["selected"]].iloc[0]
     results = results[np.isfinite(results["score"])]
     figure, axes = panels(ax, len(varied), n_columns=min(3, len(varied)))
     for panel, name in zip(axes, varied, strict=True):
-        panel.plot(results[name], results["score"], ".", color="0.7", label="Tried")
-        panel.plot(
-            results.groupby(name)["score"].min(), ".-", label="Best at the value"
-        )
-        panel.errorbar(
-            choice[name],
-            choice["score"],
-            choice["spread"],
-            fmt="o",
-            color="C3",
-            label="Chosen",
-        )
+        tried = results[np.isfinite(results[name])]
+        panel.plot(tried[name], tried["score"], ".", color="0.7", label="Tried")
+        panel.plot(tried.groupby(name)["score"].min(), ".-", label="Best at the value")
+        if np.isfinite(choice[name]):
+            point = choice[name], choice["score"], choice.get("spread")
+            panel.errorbar(*point, fmt="o", color="C3", label="Chosen")
+        else:
+            panel.axhline(choice["score"], color="C3", ls="--", label="Chosen: ∞")
         panel.set_xlabel(name)
-        if name in RANKS:
+        if name in _COUNTS:
             panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        elif results[name].min() > 0:
+        elif not 0 == tried[name].min() < tried[name].max():
             panel.set_xscale("log")
         else:
-            least = 10 ** np.floor(np.log10(results[name][results[name] > 0].min()))
+            least = 10 ** np.floor(np.log10(tried[name][tried[name] > 0].min()))
             panel.set_xscale("symlog", linthresh=least)
             panel.xaxis.get_major_locator().set_params(numticks=5)  # type: ignore[call-arg]
             panel.set_xlim(left=-least / 2)
+    criterion = getattr(model, "criterion", "bic" if "bic" in results else "loo")
     axes[0].set_ylabel(
-        "Held-out error" if model.criterion == "cv" else model.criterion.upper()
+        "Held-out error" if criterion in ("cv", "loo") else criterion.upper()
     )
     axes[0].legend(fontsize="small")
     return figure

@@ -1,23 +1,24 @@
-"""Heatmaps of a nested model's surfaces and loadings."""
+"""Heatmaps of surfaces and loadings."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from skfda import FDataBasis
-from sklearn.utils.validation import check_is_fitted
 
-from .._nested import NestedReducedRankRegression, NestedReducedRankTensorRegression
-from .._nested.views import latent_names, variable_names
-from .._typing import Floats
+from .._core.estimators import last_step
+from .._core.names import latent_names
+from .._core.typing import Floats
 from ._canvas import Ticks, diverging, figure_and_axes, literal, panels, relabel
+from ._kinds import NESTED, TENSOR, TIME_VARYING
 
 _MOST_LABELS = 40  # Beyond this, only some variables are named on an axis.
 
 
 def plot_surface(
-    model: NestedReducedRankRegression,
+    model: Any,
     response: int | str = 0,
     predictor: int | str = 0,
     latent: str | None = None,
@@ -30,8 +31,8 @@ def plot_surface(
 
     Parameters
     ----------
-    model : NestedReducedRankRegression
-        A fitted model.
+    model : NestedReducedRankRegression or TimeVaryingReducedRankRegression
+        A fitted model. A time-varying one is drawn at its last row.
     response, predictor, latent
         The surface, as in :meth:`~skfda_nrrr.NestedReducedRankRegression.surface`.
     s_ticks, t_ticks : dict or callable, default=None
@@ -43,7 +44,9 @@ def plot_surface(
     -------
     figure : Figure
     """
-    surface = model.surface(response, predictor, latent)
+    surface = _surface(
+        last_step(model, NESTED, TIME_VARYING), response, predictor, latent
+    )
     figure, ax = figure_and_axes(ax, (5.4, 4.4))
     values = _image(surface, 150)
     extent = (*surface.domain_range[0], *surface.domain_range[1])
@@ -63,7 +66,7 @@ def plot_surface(
 
 
 def plot_surfaces(
-    model: NestedReducedRankRegression,
+    model: Any,
     latent: str | None = None,
     *,
     ax: Axes | None = None,
@@ -74,8 +77,8 @@ def plot_surfaces(
 
     Parameters
     ----------
-    model : NestedReducedRankRegression
-        A fitted model.
+    model : NestedReducedRankRegression or TimeVaryingReducedRankRegression
+        A fitted model. A time-varying one is drawn at its last row.
     latent : {None, "x", "y", "both"}, default=None
         The sides on which the variables are the latent ones.
     ax : Axes, default=None
@@ -85,8 +88,10 @@ def plot_surfaces(
     -------
     figure : Figure
     """
-    check_is_fitted(model)
-    x_names, y_names = model.x_names_, model.y_names_
+    model = last_step(model, NESTED, TIME_VARYING)
+    _surface(model, 0, 0, latent)  # It refuses what cannot be drawn.
+    designs = model._designs if isinstance(model, NESTED) else model._reader
+    x_names, y_names = designs.x.curve_names, designs.y.curve_names
     if latent in ("x", "both"):
         x_names = latent_names("predictor", model.x_rank_)
     if latent in ("y", "both"):
@@ -95,7 +100,7 @@ def plot_surfaces(
     n_points = int(np.clip(700 // max(p, d), 12, 100))
     mosaic = np.block(
         [
-            [_image(model.surface(k, j, latent), n_points)[::-1] for j in range(p)]
+            [_image(_surface(model, k, j, latent), n_points)[::-1] for j in range(p)]
             for k in range(d)
         ]
     )
@@ -113,7 +118,7 @@ def plot_surfaces(
 
 
 def plot_loadings(
-    model: NestedReducedRankRegression | NestedReducedRankTensorRegression,
+    model: Any,
     *,
     ax: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
@@ -130,7 +135,7 @@ def plot_loadings(
     -------
     figure : Figure
     """
-    check_is_fitted(model)
+    model = last_step(model, NESTED, TENSOR)
     sides = [
         ("x", "predictor", "V", model.x_loadings_),
         ("y", "response", "U", model.y_loadings_),
@@ -139,9 +144,8 @@ def plot_loadings(
     size = 2.2 + 0.45 * min(n_columns, 10), 1.4 + 0.25 * min(n_rows, _MOST_LABELS)
     figure, axes = panels(ax, 2, size)
     for panel, (side, kind, letter, loadings) in zip(axes, sides, strict=True):
-        unnamed = variable_names([None] * len(loadings), side)
         image = panel.imshow(loadings, aspect="auto", **diverging(np.ones(1)))
-        panel.set_yticks(*_labels(getattr(model, f"{side}_names_", unnamed)))
+        panel.set_yticks(*_labels(getattr(model, f"{side}_names_")))
         panel.set_xticks(range(0, loadings.shape[1], -(-loadings.shape[1] // 10)))
         panel.set(
             title=f"{kind.capitalize()} loadings {letter}", xlabel=f"Latent {kind}"
@@ -160,6 +164,20 @@ def plot_loadings(
                 )
     figure.colorbar(image, ax=axes[-1])
     return figure
+
+
+def _surface(
+    model: Any, response: int | str, predictor: int | str, latent: str | None
+) -> FDataBasis:
+    if isinstance(model, NESTED):
+        return model.surface(response, predictor, latent)
+    surface = model.surface(response, predictor)
+    if latent is not None or surface.dim_domain != 2:
+        raise ValueError(
+            "A time-varying model has surfaces only between curves, and no latent "
+            "ones. Use plot_coefficient_paths, or surface(...).plot()."
+        )
+    return surface
 
 
 def _image(surface: FDataBasis, n_points: int) -> Floats:

@@ -10,21 +10,19 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from skfda.representation import FData
-from sklearn.utils.validation import check_is_fitted
 
-from .._time_varying import TimeVaryingReducedRankRegression
-from .._time_varying.curve_form import observed_curves
-from .._time_varying.results import Kind, position
-from .._typing import Floats
-from ..metrics import integrated_squared_error
+from .._core.estimators import last_input, last_step
+from .._core.names import find
+from .._data.differences import squared_errors
+from .._time_varying.results import Kind
 from ._canvas import figure_and_axes, literal
+from ._kinds import TIME_VARYING
 
 _N_PATHS = 4
 
 
 def plot_coefficient_paths(
-    model: TimeVaryingReducedRankRegression,
+    model: Any,
     pairs: Sequence[tuple[Hashable, Hashable]] | None = None,
     *,
     kind: Kind = "smoothed",
@@ -57,13 +55,14 @@ def plot_coefficient_paths(
 
     Examples
     --------
+    >>> from skfda_nrrr import TimeVaryingReducedRankRegression
     >>> from skfda_nrrr.datasets import make_time_varying_regression
     >>> X, y, _ = make_time_varying_regression(random_state=0)
     >>> model = TimeVaryingReducedRankRegression(rank=2).fit(X, y)
     >>> len(plot_coefficient_paths(model, [("y0", "x1")]).axes[0].lines)
     1
     """
-    lower, upper = model.coefficient_band(
+    lower, upper = last_step(model, TIME_VARYING).coefficient_band(
         kind,
         level=0.9 if level is None else level,
         x_point=x_point,
@@ -77,8 +76,8 @@ def plot_coefficient_paths(
     else:
         responses, predictors = (paths.columns.unique(side) for side in (0, 1))
         columns = [
-            position(response, responses, "response") * len(predictors)
-            + position(predictor, predictors, "predictor")
+            find(response, responses, "response") * len(predictors)
+            + find(predictor, predictors, "predictor")
             for response, predictor in pairs
         ]
 
@@ -98,9 +97,7 @@ def plot_coefficient_paths(
     return figure
 
 
-def plot_log_likelihood(
-    model: TimeVaryingReducedRankRegression, *, ax: Axes | None = None
-) -> Figure:
+def plot_log_likelihood(model: Any, *, ax: Axes | None = None) -> Figure:
     """Draw the log-likelihood at each iteration of EM, for the chosen rank.
 
     Parameters
@@ -116,13 +113,14 @@ def plot_log_likelihood(
 
     Examples
     --------
+    >>> from skfda_nrrr import TimeVaryingReducedRankRegression
     >>> from skfda_nrrr.datasets import make_time_varying_regression
     >>> X, y, _ = make_time_varying_regression(random_state=0)
     >>> model = TimeVaryingReducedRankRegression(rank=2).fit(X, y)
     >>> plot_log_likelihood(model).axes[0].get_title()
     'Rank 2, converged'
     """
-    check_is_fitted(model)
+    model = last_step(model, TIME_VARYING)
     figure, ax = figure_and_axes(ax)
     ax.plot(model.log_likelihood_path_, marker=".")
     outcome = "converged" if model.converged_ else "not converged"
@@ -133,7 +131,7 @@ def plot_log_likelihood(
 
 
 def plot_cumulative_errors(
-    model: TimeVaryingReducedRankRegression,
+    model: Any,
     X: Any,
     y: Any,
     exog: Any = None,
@@ -163,6 +161,7 @@ def plot_cumulative_errors(
 
     Examples
     --------
+    >>> from skfda_nrrr import TimeVaryingReducedRankRegression
     >>> from skfda_nrrr.datasets import make_time_varying_regression
     >>> X, y, _ = make_time_varying_regression(150, random_state=0)
     >>> model = TimeVaryingReducedRankRegression(rank=2).fit(X[:100], y[:100])
@@ -171,9 +170,9 @@ def plot_cumulative_errors(
     >>> len(figure.axes[0].lines)
     2
     """
-    own = model.predict_one_step(X, y, exog)
+    own = last_step(model, TIME_VARYING).predict_one_step(last_input(model, X), y, exog)
     forecasts = [("Time-varying, one step", own), *(others or {}).items()]
-    totals = [np.cumsum(_squared_errors(y, *pair)) for pair in forecasts]
+    totals = [np.cumsum(squared_errors(y, one, repr(name))) for name, one in forecasts]
     figure, ax = figure_and_axes(ax)
     is_pandas = isinstance(y, pd.DataFrame | pd.Series)
     times, lines = _time_axis(ax, y.index if is_pandas else pd.RangeIndex(len(y))), []
@@ -182,30 +181,6 @@ def plot_cumulative_errors(
     ax.set_ylabel("Cumulative squared error")
     _legend(ax, lines)
     return figure
-
-
-def _squared_errors(y: Any, label: str, forecast: Any) -> Floats:
-    if len(forecast) != len(y):
-        raise ValueError(
-            f"{label!r} has {len(forecast)} rows and y has {len(y)}. Give a forecast "
-            "for each row."
-        )
-    if isinstance(forecast, FData):
-        y, observed = observed_curves(y)
-        errors = np.zeros(len(y))
-        for row in np.flatnonzero(observed):
-            errors[row] = integrated_squared_error(y[row], forecast[row])
-        return errors
-    frames = isinstance(y, pd.DataFrame) and isinstance(forecast, pd.DataFrame)
-    if frames and set(y.columns) == set(forecast.columns):
-        forecast = forecast[y.columns]
-    actual, forecast = (
-        pd.DataFrame(part).to_numpy(np.float64, na_value=np.nan)
-        for part in (y, forecast)
-    )
-    if actual.shape != forecast.shape:
-        raise ValueError(f"{label!r} has shape {forecast.shape}, not {actual.shape}.")
-    return np.square(np.where(np.isnan(actual), 0, actual - forecast)).sum(axis=1)
 
 
 def _time_axis(ax: Axes, index: pd.Index) -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 from skfda import FDataGrid
 
 from skfda_nrrr import NestedReducedRankRegression as Nested
-from skfda_nrrr._nested import kernels
+from skfda_nrrr._nested.solve import kernels
 from skfda_nrrr.datasets import make_nested_regression
 
 from .timing import best_time, report

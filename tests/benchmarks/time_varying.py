@@ -7,9 +7,10 @@ from sklearn.exceptions import ConvergenceWarning
 from statsmodels.tsa.statespace import kalman_smoother
 
 from skfda_nrrr import TimeVaryingReducedRankRegression
-from skfda_nrrr._resources import single_blas_thread
+from skfda_nrrr._core.threads import single_blas_thread
+from skfda_nrrr._time_varying.estimator import MODELS
 from skfda_nrrr._time_varying.start import Starts
-from skfda_nrrr._time_varying.state_space import Series, run_filter, run_smoother, split
+from skfda_nrrr._time_varying.state_space import Timeline, run_filter, run_smoother
 from skfda_nrrr.datasets import make_time_varying_regression
 
 from ..time_varying import references
@@ -40,7 +41,7 @@ def dense_smoother(parameters, X, y):
     """Return statsmodels' smoother for the varying factor, row after row."""
     identity, factor = np.eye(WIDTH), parameters.factor
     designs = [
-        np.kron(identity, x @ factor) if parameters.model == "A" else np.kron(x, factor)
+        np.kron(identity, x @ factor) if parameters.name == "A" else np.kron(x, factor)
         for x in X
     ]
     smoother = kalman_smoother.KalmanSmoother(WIDTH, WIDTH * RANK)
@@ -59,11 +60,11 @@ def dense_smoother(parameters, X, y):
 
 def smoother_pass(model):
     X, y = simulate(model)
-    series = Series(X, y, X[:, :0], np.ones(N_STEPS, dtype=bool))
-    parameters = Starts(series, model, diagonal=False).static(RANK)
+    series = Timeline(X, y, X[:, :0], np.ones(N_STEPS, dtype=bool))
+    parameters = Starts(series, MODELS[model], diagonal=False).static(RANK)
 
     def smooth():
-        bank = split(parameters)
+        bank = parameters.split()
         filtered = run_filter(bank, series, keep_covariances=True)
         return bank, run_smoother(bank, series, filtered)
 

@@ -13,7 +13,7 @@ from sklearn.model_selection import KFold, PredefinedSplit, TimeSeriesSplit
 
 from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr import NestedReducedRankTensorRegression as Tensor
-from skfda_nrrr._nested.scoring import Fold
+from skfda_nrrr._nested.select.scoring import Fold
 
 from ..simulated import distance, with_values
 

@@ -144,7 +144,7 @@ def test_bad_tensors():
 
 
 def test_a_problem_too_large_for_memory_is_refused():
-    X = np.zeros((3, 200, 10_000))
+    X = np.zeros((3, 1, 200_000))
     with pytest.raises(MemoryError, match=r"needs about [\d,.]+ GB.*Reduce"):
         Tensor().fit_chunks([(X, X)])
 

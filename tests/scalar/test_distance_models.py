@@ -16,7 +16,7 @@ from skfda_nrrr import (
     PrincipalComponentRegression,
     PrincipalCoordinateRidge,
 )
-from skfda_nrrr._scalar import _distances, _scaling
+from skfda_nrrr._scalar.distance import base, coordinates
 from skfda_nrrr.datasets import make_blips
 
 from .helpers import irregular, linear_sample
@@ -108,9 +108,9 @@ def test_a_large_fit_finds_the_same_leading_eigenvectors(monkeypatch):
     distances = PairwiseMetric(DTWDistance(2))(X)
     model = PrincipalCoordinateRidge("precomputed", 12, additive_constant=True)
     with monkeypatch.context() as patch:
-        patch.setattr(_scaling, "eigh", None)
+        patch.setattr(coordinates, "eigh", None)
         iterated = clone(model).fit(distances, y)
-    monkeypatch.setattr(_scaling, "_LEAST_LANCZOS_ROWS", 1000)
+    monkeypatch.setattr(coordinates, "_LEAST_LANCZOS_ROWS", 1000)
     model.fit(distances, y)
     assert_allclose(iterated.additive_constant_, model.additive_constant_, rtol=1e-6)
     assert_allclose(iterated.coordinates_, model.coordinates_, atol=1e-4)
@@ -222,9 +222,13 @@ def test_blocks_and_batches_change_nothing(monkeypatch):
     X, y = linear_sample(23)
     model = KernelRegressionCV(metrics.l1_distance, bandwidth=0.5)
     expected = model.fit(X, y).predict(X)
-    monkeypatch.setattr("skfda_nrrr._scalar._column_metrics._BLOCK_FLOATS", 41 * 110)
-    monkeypatch.setattr("skfda_nrrr._scalar._kernel_regression._BLOCK_FLOATS", 100)
-    monkeypatch.setattr(_distances, "_BATCH_FLOATS", 23 * 11)
+    monkeypatch.setattr(
+        "skfda_nrrr._scalar.distance.column_metrics._BLOCK_FLOATS", 41 * 110
+    )
+    monkeypatch.setattr(
+        "skfda_nrrr._scalar.distance.kernel_regression._BLOCK_FLOATS", 100
+    )
+    monkeypatch.setattr(base, "_BATCH_FLOATS", 23 * 11)
     assert_allclose(model.fit(X, y).predict(X), expected)
     assert_allclose(model.df_, np.trace(model.hat_matrix()))
 

@@ -12,8 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skfda_nrrr import TimeVaryingReducedRankRegression
 from skfda_nrrr._time_varying.em_step import take_step, with_best_exog
+from skfda_nrrr._time_varying.estimator import MODELS
 from skfda_nrrr._time_varying.start import Starts
-from skfda_nrrr._time_varying.state_space import Noise, Series
+from skfda_nrrr._time_varying.state_space import Noise, Timeline
 from skfda_nrrr.datasets import make_time_varying_regression
 
 from . import references
@@ -26,14 +27,14 @@ def series_with_gaps(model, seed):
     observed = np.arange(80) % 9 > 0
     exog = np.column_stack([np.ones(80), X[:, 0] + np.cos(np.arange(80))])
     exog[observed] = np.linalg.qr(exog[observed]).Q * np.sqrt(observed.sum())
-    return Series(X, (y + exog[:, :1]) * observed[:, None], exog, observed)
+    return Timeline(X, (y + exog[:, :1]) * observed[:, None], exog, observed)
 
 
 @settings(max_examples=20)
 @given(st.sampled_from("AB"), st.booleans(), st.integers(1, 3), st.integers(0, 999))
 def test_unguarded_em_never_lowers_the_likelihood(model, diagonal, rank, seed):
     series = series_with_gaps(model, seed)
-    step = take_step(Starts(series, model, diagonal).static(rank), series)
+    step = take_step(Starts(series, MODELS[model], diagonal).static(rank), series)
     for _ in range(15):
         previous, step = step, take_step(step.plain_update(), series)
         assert step.log_likelihood > previous.log_likelihood
@@ -42,7 +43,7 @@ def test_unguarded_em_never_lowers_the_likelihood(model, diagonal, rank, seed):
 @pytest.mark.parametrize("diagonal", [False, True])
 def test_em_ends_at_a_maximum_in_every_parameter(model, diagonal):
     series = series_with_gaps(model, seed=1)
-    step = take_step(Starts(series, model, diagonal).static(2), series)
+    step = take_step(Starts(series, MODELS[model], diagonal).static(2), series)
     for _ in range(400):
         step = take_step(with_best_exog(step.bold_update(), series), series)
     best = step.parameters

@@ -1,0 +1,61 @@
+"""The spread of a variable, which may fill several columns; and signs of vectors."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .typing import Floats, Ints
+from .weights import weighted_mean
+
+# A spread below this share of the values' size is rounding.
+_CONSTANT = 1e-13
+
+
+def spreads(variances: Floats, levels: Floats, variables: Ints) -> Floats:
+    """Return, for each column, the root of its variable's summed variances.
+
+    It is 0 for a variable that is constant next to `levels`, the columns' sizes.
+    """
+    spread = np.sqrt(np.bincount(variables, variances))
+    size = np.sqrt(np.bincount(variables, levels**2))
+    return np.where(spread > _CONSTANT * size, spread, 0.0)[variables]
+
+
+def reciprocal(sizes: Floats) -> Floats:
+    """Return one over each size, and 0 for 0."""
+    return 1 / np.where(sizes > 0, sizes, np.inf)
+
+
+def relative_sizes(sizes: Floats) -> Floats:
+    """Divide sizes by their geometric mean. Those that are 0 become 1."""
+    usable = sizes > 0
+    if not usable.any():
+        return np.ones(len(sizes))
+    return np.where(usable, sizes / np.exp(np.log(sizes[usable]).mean()), 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Scaler:
+    """Centres columns, and gives each variable a total variance of 1, or of 0."""
+
+    means: Floats
+    sizes: Floats
+
+    @classmethod
+    def fit(cls, rows: Floats, variables: Ints, weights: Floats) -> Self:
+        means = weighted_mean(rows, weights)
+        variances = weights @ (rows - means) ** 2 / weights.sum()
+        return cls(means, spreads(variances, means, variables))
+
+    @property
+    def gains(self) -> Floats:
+        return reciprocal(self.sizes)
+
+    def __call__(self, rows: Floats) -> Floats:
+        return (rows - self.means) * self.gains
+
+
+def leading_signs(columns: Floats) -> Floats:
+    """Return the sign of each column's largest entry. Results show it as positive."""
+    return np.sign(columns[np.abs(columns).argmax(axis=0), np.arange(columns.shape[1])])

@@ -1,0 +1,9 @@
+"""Type aliases used across the package."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Bools = NDArray[np.bool_]
+Hashes = NDArray[np.uint64]

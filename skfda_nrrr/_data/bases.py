@@ -1,0 +1,156 @@
+"""Which basis some curves get: the user's, put on their domain, or a default."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from skfda.representation.basis import (
+    Basis,
+    BSplineBasis,
+    FourierBasis,
+    VectorValuedBasis,
+)
+
+from .._core.typing import Floats
+from .curves import BasisCurves, Curves, SampledCurves
+from .projection import Projection
+from .quadrature import (
+    Domain,
+    contains,
+    describe,
+    domain_of,
+    hull,
+    length,
+    same_basis,
+    same_domain,
+)
+from .space import CurveSpace
+
+Role = Literal["predictor", "response"]
+
+# A default basis has this many functions per square root of the number of points,
+# up to a limit. Responses get more: they cost less, and what they miss is error.
+_DEFAULT_SIZE = {"predictor": (3, 40), "response": (5, 64)}
+
+
+def choose_space(
+    columns: Sequence[Curves], basis: Basis | None, role: Role, parameter: str = "basis"
+) -> CurveSpace:
+    """Return the space for curves on one domain: of the user's basis, or a default.
+
+    `parameter` is the name under which the user gave the basis.
+    """
+    columns = sorted(columns, key=lambda curves: curves.label)
+    span = hull(curves.span for curves in columns)
+    if basis is None:
+        return CurveSpace.of(_default_basis(columns, span, role))
+    basis = _on_domain(basis, columns[0], span, parameter)
+    sampled = [curves for curves in columns if isinstance(curves, SampledCurves)]
+    space = CurveSpace.of(_with_period(basis, sampled, span))
+    for curves in sampled:
+        _check_determined(space, curves, parameter)
+    return space
+
+
+def default_projection(curves: Curves, weights: Floats, role: Role) -> Projection:
+    return Projection.onto(choose_space([curves], None, role), curves, weights)
+
+
+def _default_basis(columns: Sequence[Curves], span: Domain, role: Role) -> Basis:
+    own = [b for c in columns if isinstance(c, BasisCurves) for b in c.bases]
+    if len(own) == sum(c.n_variables for c in columns) and all(
+        same_basis(basis, own[0]) for basis in own
+    ):
+        return _moved(own[0], columns[0].domain)
+    n_basis, points = max(
+        (_resolution(curves, role) for curves in columns),
+        key=lambda option: (option[0], len(option[1])),
+    )
+    order = min(4, n_basis)
+    # Knots follow the points, and keep clear of the ends so that the points still
+    # determine as many functions as there are points.
+    places = np.linspace(1, len(points) - 2, n_basis - order + 2)[1:-1]
+    inner = np.interp(places, np.arange(len(points)), points)
+    return BSplineBasis(knots=[span[0], *inner.tolist(), span[1]], order=order)
+
+
+def _resolution(curves: Curves, role: Role) -> tuple[int, Floats]:
+    """Return the size of a default basis, and the points that its knots follow."""
+    if isinstance(curves, BasisCurves):
+        n_basis = 2 * max(basis.n_basis for basis in curves.bases) + 16
+        return n_basis, np.linspace(*curves.domain, 10 * n_basis)
+    assert isinstance(curves, SampledCurves)
+    # Sparse curves together resolve more than any one of them does.
+    n_points = min(len(curves.points), max(12, 1.5 * curves.counts().max()))
+    per_root, limit = _DEFAULT_SIZE[role]
+    return int(min(n_points, round(per_root * n_points**0.5), limit)), curves.points
+
+
+def _on_domain(basis: Basis, curves: Curves, span: Domain, parameter: str) -> Basis:
+    if not isinstance(basis, Basis) or basis.dim_codomain != 1 or basis.dim_domain != 1:
+        raise ValueError(
+            f"{parameter} must be a scalar scikit-fda basis of one argument, such as "
+            f"BSplineBasis(n_basis=15), not {type(basis).__name__}. It serves every "
+            "coordinate."
+        )
+    if isinstance(basis, VectorValuedBasis):
+        basis = basis.basis_list[0]
+    if not basis.is_domain_range_fixed():
+        return _moved(basis, span)
+    domain = domain_of(basis)
+    fits = same_domain(domain, curves.domain) or same_domain(domain, span)
+    if not fits and isinstance(curves, SampledCurves):
+        # Points 1..48 are on the domain (0, 48): each end may be a step away.
+        step = length(span) / max(1, curves.counts().max() - 1)
+        reach = span[0] - step, span[1] + step
+        fits = contains(domain, span) and contains(reach, domain)
+    if not fits:
+        raise ValueError(
+            f"{parameter} is on the domain {describe(domain)}, but {curves.label} is "
+            f"on {describe(curves.domain)}. Leave out the basis's domain_range, and it "
+            "takes the data's."
+        )
+    return _moved(basis, domain)
+
+
+def _with_period(basis: Basis, columns: Sequence[SampledCurves], span: Domain) -> Basis:
+    """Give a Fourier basis that has no period the one that fits the curves better.
+
+    Hours 0 to 24 span their cycle, but hours 0 to 23 are one step short of it.
+    """
+    if not (columns and isinstance(basis, FourierBasis)):
+        return basis
+    follows_domain = _moved(basis, (0, 2 * basis.period)).period != basis.period
+    if not (follows_domain and same_domain(domain_of(basis), span)):
+        return basis
+
+    def misfit(candidate: Basis) -> float:
+        space = CurveSpace.of(candidate)
+        return sum(
+            Projection.onto(space, curves, np.ones(curves.n_samples)).missed_share(
+                curves
+            )
+            for curves in columns
+        )
+
+    step = min(float(np.median(np.diff(c.points, append=span[1]))) for c in columns)
+    longer = FourierBasis(span, basis.n_basis, length(span) + step)
+    # Where both fit but for rounding, the span stays.
+    return longer if misfit(longer) < misfit(basis) - 1e-12 else basis
+
+
+def _moved(basis: Basis, domain: Domain) -> Basis:
+    """Return a copy of a basis on a domain."""
+    moved = basis.copy(domain_range=domain)
+    vars(moved).pop("_gram_matrix_cached", None)  # It would survive the move.
+    return moved
+
+
+def _check_determined(space: CurveSpace, curves: SampledCurves, parameter: str) -> None:
+    n_determined = np.linalg.matrix_rank(space.evaluate(curves.points), rtol=1e-9)
+    if n_determined < space.dim:
+        raise ValueError(
+            f"{parameter} has {space.basis.n_basis} functions, but the "
+            f"{len(curves.points)} points of {curves.label} determine only "
+            f"{n_determined}. Use a smaller n_basis, or knots with points between them."
+        )

@@ -1,0 +1,100 @@
+"""Checks of values and labels, whose errors name the sample."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._core.numbers import LARGEST
+from .._core.typing import Floats, Ints
+
+
+class WrongInputError(ValueError, TypeError):
+    """Input of the wrong kind. As in scikit-learn, it is both kinds of error."""
+
+
+@dataclass(frozen=True)
+class Locator:
+    """Says where in an input a fault is."""
+
+    label: str
+    samples: Sequence[Hashable] | pd.Index | None
+    variables: Sequence[Hashable] | pd.Index
+    kind: str  # What a variable is called: "coordinate" or "column".
+
+    def refuse(self, faulty: Any, fault: str, cure: str) -> None:
+        """Raise an error that names the first true one of (samples, variables)."""
+        if not faulty.any():
+            return
+        sample, variable = np.argwhere(faulty)[0].tolist()
+        place = f"Sample {sample}"
+        if self.samples is not None and self.samples[sample] not in (None, sample):
+            place += f" ({str(self.samples[sample])!r})"
+        n_others = int(faulty.any(axis=1).sum()) - 1
+        others = f", as do {n_others} more" if n_others else ""
+        raise ValueError(
+            f"{place} of {self.label} {fault}{self._within(variable)}{others}. {cure}"
+        )
+
+    def refuse_huge(self, values: Floats, samples: Ints | None = None) -> None:
+        """Check (rows, ..., variables) values. `samples` has each row's sample."""
+        if peaks(values).max(initial=0) <= LARGEST:
+            return
+        sizes = np.abs(values).reshape(len(values), -1, values.shape[-1])
+        samples = np.arange(len(values)) if samples is None else samples
+        largest = np.zeros((samples.max() + 1, values.shape[-1]))
+        np.fmax.at(largest, samples, np.fmax.reduce(sizes, axis=1))
+        cure = "Use NaN to mark a missing value"
+        self.refuse(np.isinf(largest), "has an infinite value", f"{cure}.")
+        self.refuse(
+            largest > LARGEST,
+            f"has a value beyond ±{LARGEST:g}",
+            f"{cure}, or a larger unit if the value is real.",
+        )
+
+    def refuse_tiny(self, sizes: Floats) -> None:
+        """Check each variable's largest absolute value."""
+        if (tiny := np.flatnonzero((sizes > 0) & (sizes < 1 / LARGEST))).size:
+            raise ValueError(
+                f"All values of {self.label}{self._within(int(tiny[0]))} are within "
+                f"±{1 / LARGEST:g}, where their squares vanish. Use a smaller unit."
+            )
+
+    def refuse_unobserved(self, missing: Any) -> None:
+        """Check which of the (samples, variables) have no value."""
+        if (unseen := np.flatnonzero(missing.all(axis=0))).size:
+            raise ValueError(
+                f"{self.label} is observed in 0 samples{self._within(int(unseen[0]))}. "
+                "Give it values, or leave that variable out."
+            )
+
+    def _within(self, variable: int) -> str:
+        name = self.variables[variable]
+        if name is None:
+            return f" in {self.kind} {variable}" * (len(self.variables) > 1)
+        return f" in {self.kind} {name!r}"
+
+
+def peaks(values: Floats) -> Floats:
+    """Return the largest absolute value in each place of the last axis, without NaN."""
+    highest = np.fmax.reduce(values, axis=0, initial=0)
+    sizes = np.maximum(highest, -np.fmin.reduce(values, axis=0, initial=0))
+    return sizes.max(axis=tuple(range(sizes.ndim - 1)))
+
+
+def check_same_order(labelled: Iterable[tuple[str, pd.Index | None]]) -> None:
+    """Refuse inputs that carry the same sample labels in different orders."""
+    given = [(name, labels) for name, labels in labelled if labels is not None]
+    for (name, labels), (other_name, others) in combinations(given, 2):
+        if labels.equals(others):
+            continue
+        own, other = list(map(str, labels)), list(map(str, others))
+        if own != other and sorted(own) == sorted(other):
+            raise ValueError(
+                f"{name} and {other_name} have the same sample labels in different "
+                "orders. Put them in one order or, to pair them by position, remove "
+                "the labels of one."
+            )

@@ -1,0 +1,69 @@
+"""Numeric and categorical columns, as a matrix."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from .._core.typing import Floats
+from .checks import Locator
+from .inputs import Input
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """Encodes scalar columns. A categorical one gets an indicator for each level
+    but its first, which the intercept stands for.
+    """
+
+    outline: Input
+    names: tuple[Hashable, ...]
+    levels: dict[Hashable, pd.Index]  # The only values that some columns may take.
+    indicated: dict[Hashable, pd.Index]  # The levels that get an indicator.
+
+    @classmethod
+    def fit(cls, data: Input, weights: Floats, intercept: bool = True) -> Self:
+        table, levels, indicated = data.scalars, {}, {}
+        for place, name in enumerate(sorted(data.categorical, key=str)):
+            seen = table[name][weights > 0].cat.remove_unused_categories()
+            levels[name] = seen.cat.categories.astype(object)
+            indicated[name] = levels[name][1 if intercept or place else 0 :]
+        for name in data.flags if table.columns.is_unique else ():
+            if len(values := table[name][weights > 0].dropna().unique()) == 1:
+                levels[name] = pd.Index(values, dtype=object)
+        names: list[Hashable] = []
+        for name in data.scalar_names:
+            is_number = name not in indicated
+            names += [name] if is_number else [f"{name}={v}" for v in indicated[name]]
+        return cls(data.outline, tuple(names), levels, indicated)
+
+    def encode(self, data: Input, weights: Floats | None = None) -> Floats:
+        """Return the matrix. A training sample of zero weight may have any level."""
+        table = data.scalars_like(self.outline)
+        if odd := [name for name in data.categorical if name not in self.levels]:
+            raise ValueError(
+                f"Column {odd[0]!r} of {data.label} holds text or categories, but at "
+                "fit it held numbers. Convert it with pandas.to_numeric."
+            )
+        for name, levels in self.levels.items():
+            values = table[name].astype(object)
+            new = levels.get_indexer(values) < 0
+            new &= values.notna().to_numpy() & (weights is None or weights > 0)
+            Locator(data.label, data.labels, [name], "column").refuse(
+                new[:, None],
+                f"has the value {values.iloc[new.argmax()]}",
+                f"The training samples had only the levels {list(levels)}. Use one of "
+                "them, or fit on samples of every level.",
+            )
+        if not self.indicated:
+            return table.to_numpy(np.float64)
+        blocks = []
+        for name, column in table.items():
+            if (levels := self.indicated.get(name)) is None:
+                blocks.append(column.to_numpy(np.float64)[:, None])
+            else:
+                codes = levels.get_indexer(column.astype(object))
+                blocks.append(1.0 * (codes[:, None] == np.arange(len(levels))))
+        return np.hstack(blocks)

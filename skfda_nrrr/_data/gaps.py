@@ -1,0 +1,188 @@
+"""Coordinates for curves whose own points do not determine them.
+
+Each variable's coordinates are taken as Gaussian, and its values as the curve plus
+white noise. A curve with gaps gets the mean of its coordinates given its values.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .._core.typing import Floats, Ints
+from . import gap_kernels
+from .curves import SampledCurves
+from .quadrature import length
+from .space import CurveSpace
+
+# The covariance is shrunk towards a smooth one, which counts as this many curves.
+_PRIOR_CURVES = 2.0
+_PRIOR_RANGE = 0.3  # Its correlation length, as a share of the domain.
+_LEAST_NOISE = 1e-9  # As a share of the curves' variance.
+_EM_STEPS = 40
+# EM stops below this fall of the deviance for each value. Curves that have more values
+# than coordinates depend little on the model, so it may be rougher for them.
+_EM_GAIN = {"sparse": 5e-3, "dense": 1e-1}
+_EM_CURVES = 2000  # More would cost time and change little.
+# Least squares is used where it amplifies the variance in no direction beyond 1 / this.
+_LEAST_EIGENVALUE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """The observed values of one variable, curve after curve."""
+
+    starts: Ints
+    index: Ints
+    values: Floats
+
+    @classmethod
+    def of(cls, curves: SampledCurves, variable: int, samples: Ints) -> Self:
+        """Collect the observations of some samples, given in increasing order."""
+        sample, index, values = curves.flat()
+        wanted = np.zeros(curves.n_samples, dtype=bool)
+        wanted[samples] = True
+        kept = wanted[sample] & ~np.isnan(values[:, variable])
+        starts = np.append(np.searchsorted(sample[kept], samples), kept.sum())
+        return cls(starts, index[kept], values[kept, variable])
+
+    def widths(self, points: Floats, total: float) -> Floats:
+        """Return `cell_weights` for each curve's own points."""
+        seen, sizes = points[self.index], np.diff(self.starts)
+        first, last = self.starts[:-1], self.starts[1:] - 1
+        before, after = np.diff(seen, prepend=0), np.diff(seen, append=0)
+        before[first] = after[first]
+        after[last] = before[last]
+        widths = np.where(np.repeat(sizes, sizes) > 1, before + after, 1.0)
+        return widths * np.repeat(total / np.add.reduceat(widths, first), sizes)
+
+
+def determined_coordinates(
+    seen: Observations, points: Floats, design: Floats, space: CurveSpace
+) -> Floats:
+    """Return least-squares coordinates, or NaN for curves that they would not suit."""
+    widths = seen.widths(points, length(space.domain))
+    return gap_kernels.least_squares(
+        design, seen.starts, seen.index, seen.values, widths, _LEAST_EIGENVALUE
+    )
+
+
+def smooth_covariance(space: CurveSpace) -> Floats:
+    """Return the coordinates' covariance, of trace 1, for a Matérn 3/2 process."""
+    n_cells = max(128, 4 * space.dim)
+    centres = (np.arange(n_cells) + 0.5) / n_cells
+    values = space.evaluate(space.domain[0] + centres * length(space.domain))
+    lags = np.abs(centres[:, None] - centres) * (np.sqrt(3) / _PRIOR_RANGE)
+    covariance = values.T @ ((1 + lags) * np.exp(-lags)) @ values
+    return covariance / np.trace(covariance)
+
+
+@dataclass(frozen=True, eq=False)
+class GapModel:
+    """What the training curves of one variable say about a curve's unseen parts."""
+
+    mean: Floats
+    root: Floats  # The covariance is root @ root.T.
+    noise: float  # The standard deviation of a value about its curve.
+
+    @classmethod
+    def from_coordinates(
+        cls,
+        coordinates: Floats,
+        weights: Floats,
+        noise_variance: float,
+        space: CurveSpace,
+        prior: Floats,
+    ) -> Self:
+        """Learn from curves that are known whole."""
+        mean = weights @ coordinates / weights.sum()
+        centred = coordinates - mean
+        scatter = (centred.T * weights) @ centred
+        return cls._shrunk(mean, scatter, weights.sum(), noise_variance, space, prior)
+
+    @classmethod
+    def from_observations(
+        cls,
+        curves: SampledCurves,
+        variable: int,
+        weights: Floats,
+        design: Floats,
+        space: CurveSpace,
+        prior: Floats,
+    ) -> Self:
+        """Learn from curves with gaps, by EM."""
+        samples = np.flatnonzero(weights)
+        samples = samples[:: -(-len(samples) // _EM_CURVES)]
+        seen, weights = Observations.of(curves, variable, samples), weights[samples]
+        value_weights = np.repeat(weights, np.diff(seen.starts))
+        total, n_values = weights.sum(), value_weights.sum()
+
+        level = np.average(seen.values, weights=value_weights)
+        variance = np.average((seen.values - level) ** 2, weights=value_weights)
+        nodes, node_weights = space.quadrature()
+        model = cls._shrunk(
+            level * (node_weights @ space.evaluate(nodes)),
+            total * variance * length(space.domain) * prior,
+            total,
+            variance / 100,
+            space,
+            prior,
+        )
+        previous = np.inf
+        gain = _EM_GAIN["dense" if n_values > space.dim * total else "sparse"]
+        for _ in range(_EM_STEPS):
+            means, covariance, residual, deviance = model._condition(
+                seen, design, weights
+            )
+            deviance += 2 * n_values * np.log(model.noise)
+            if abs(previous - deviance) < gain * n_values:
+                break
+            previous = deviance
+            # The mean and the noise move to their fixed points, as EM itself crawls.
+            information = total * np.eye(space.dim) - covariance
+            shift = np.linalg.solve(information + np.eye(space.dim), weights @ means)
+            centred = means - weights @ means / total
+            scatter = (centred.T * weights) @ centred + covariance
+            n_free = max(n_values - np.trace(information), 1e-6 * n_values)
+            model = cls._shrunk(
+                model.mean + model.root @ shift,
+                model.root @ scatter @ model.root.T,
+                total,
+                model.noise**2 * residual / n_free,
+                space,
+                prior,
+            )
+        return model
+
+    @classmethod
+    def _shrunk(
+        cls,
+        mean: Floats,
+        scatter: Floats,
+        total: float,
+        noise_variance: float,
+        space: CurveSpace,
+        prior: Floats,
+    ) -> Self:
+        # Curves that are all the same get the variance of their rounding errors.
+        size = max(np.trace(scatter) / total, 1e-28 * (mean @ mean), 1e-280)
+        covariance = (scatter + _PRIOR_CURVES * size * prior) / (total + _PRIOR_CURVES)
+        root = np.linalg.cholesky(covariance + 1e-12 * size * np.eye(space.dim))
+        least = _LEAST_NOISE * size / length(space.domain)
+        return cls(mean, root, float(np.sqrt(max(noise_variance, least))))
+
+    def coordinates(self, seen: Observations, design: Floats) -> Floats:
+        """Return the expected coordinates of curves, given their values."""
+        means = self._condition(seen, design, np.zeros(len(seen.starts) - 1))[0]
+        return self.mean + means @ self.root.T
+
+    def _condition(
+        self, seen: Observations, design: Floats, weights: Floats
+    ) -> tuple[Floats, Floats, float, float]:
+        return gap_kernels.posteriors(
+            design @ (self.root / self.noise),
+            seen.starts,
+            seen.index,
+            (seen.values - (design @ self.mean)[seen.index]) / self.noise,
+            weights,
+        )

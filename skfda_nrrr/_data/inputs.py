@@ -1,0 +1,288 @@
+"""One argument of a fit, checked: X, y or exog, in any form that users hold it."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+from sklearn.utils import check_array
+
+from .._core.numbers import as_floats
+from .._core.typing import Floats, Hashes, Ints
+from .checks import Locator, WrongInputError, check_same_order, peaks
+from .curves import Curves, hash_rows, mix_hashes
+from .joining import join_curves
+from .reading import holds_curves, read_curves
+
+Form = Literal["fdata", "frame", "series", "array", "vector", "tensor"]
+_NUMERIC = {"floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty"}
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """Columns of curves and of scalars. A plain FData is the one column `None`.
+
+    Each column of `scalars` is float64 or categorical. A tensor's variable fills
+    `positions` of them.
+    """
+
+    label: str
+    form: Form
+    curves: dict[Hashable, Curves]
+    scalars: pd.DataFrame
+    index: pd.Index | None = None  # That of a pandas object.
+    flags: frozenset[Hashable] = field(default_factory=frozenset)  # Were boolean.
+    positions: int = 1
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        first = parts[0]
+        for part in parts:
+            part.check_columns(first)
+        scalars = pd.concat([part.scalars for part in parts], ignore_index=True)
+        return replace(
+            first,
+            curves={c: join_curves([p.curves[c] for p in parts]) for c in first.curves},
+            scalars=scalars.astype(dict.fromkeys(first.categorical, "category")),
+            index=None,
+        )
+
+    def __len__(self) -> int:
+        return len(self.scalars)
+
+    def take(self, samples: Ints) -> Self:
+        return replace(
+            self,
+            curves={name: own.take(samples) for name, own in self.curves.items()},
+            scalars=self.scalars.iloc[samples].reset_index(drop=True),
+            index=None if self.index is None else self.index[samples],
+        )
+
+    @property
+    def outline(self) -> Self:
+        """The same columns, with no samples."""
+        return self.take(np.arange(0))
+
+    @property
+    def categorical(self) -> pd.Index:
+        return self.scalars.select_dtypes("category").columns
+
+    @property
+    def numbers(self) -> Floats:
+        return self.scalars.select_dtypes("number").to_numpy(np.float64)
+
+    @property
+    def scalar_names(self) -> list[Hashable]:
+        """The names of the scalar variables: None where the user gave none."""
+        if self.index is None and self.form != "frame":
+            return [None] * (self.scalars.shape[1] // self.positions)
+        return list(self.scalars.columns)
+
+    @property
+    def labels(self) -> pd.Index | None:
+        """What the samples are called: by their curves, if the index only counts."""
+        if self.index is None or self.index.dtype.kind in "iu":
+            named = (own.labels for own in self.curves.values())
+            return next((one for one in named if one is not None), self.index)
+        return self.index
+
+    def all_labels(self) -> Iterator[tuple[str, pd.Index | None]]:
+        yield self.label, self.index
+        yield from ((own.label, own.labels) for own in self.curves.values())
+
+    def fingerprints(self) -> Hashes:
+        """Return a number for each sample, equal for samples with equal data."""
+        parts = [hash_rows(self.numbers)]
+        for name in sorted(self.categorical, key=str):
+            parts.append(pd.util.hash_array(self.scalars[name].array))
+        parts += [self.curves[c].fingerprints() for c in sorted(self.curves, key=str)]
+        return mix_hashes(parts)
+
+    def missing_share(self) -> float:
+        """Return the mean share of a curve, or else of the numbers, that is missing."""
+        shares = [own.missing_shares() for own in self.curves.values()]
+        return float(np.mean(np.hstack(shares) if shares else np.isnan(self.numbers)))
+
+    def check_not_tiny(self) -> None:
+        """Refuse training data whose squares underflow."""
+        for own in self.curves.values():
+            own.locator.refuse_tiny(own.peaks())
+        values, locator = self._located_numbers()
+        locator.refuse_tiny(peaks(values))
+
+    def check_observed(self) -> None:
+        """Refuse training data in which a variable has no value at all."""
+        values, locator = self._located_numbers()
+        locator.refuse_unobserved(np.isnan(values).all(axis=1))
+        for own in self.curves.values():
+            own.locator.refuse_unobserved(own.absent())
+
+    def check_columns(self, fitted: Self) -> None:
+        """Check that these are the columns of the fit: by name, where both have any."""
+        own, other = self.scalars.columns, fitted.scalars.columns
+        if self.form == fitted.form == "frame" or self.curves or fitted.curves:
+            is_same = own.equals(other) or (own.is_unique and set(own) == set(other))
+            if not is_same or self.curves.keys() != fitted.curves.keys():
+                raise ValueError(
+                    f"{self.label} is {self._describe()}, but at fit it was "
+                    f"{fitted._describe()}. Pass the same kind, with the columns in "
+                    "any order."
+                )
+        elif (self.positions, len(own)) != (fitted.positions, len(other)):
+            raise ValueError(
+                f"{self.label} has {self._width()}, but it is expecting "
+                f"{fitted._width()} as input. Give the same columns as at fit."
+            )
+
+    def scalars_like(self, fitted: Self) -> pd.DataFrame:
+        """Return the scalars in the order, and under the names, of the fit's."""
+        table, columns = self.scalars, fitted.scalars.columns
+        if self.form == fitted.form == "frame" and not table.columns.equals(columns):
+            return table[columns]
+        return table.set_axis(columns, axis=1)
+
+    def _describe(self) -> str:
+        if self.form != "frame":
+            return "one FData" if self.curves else "an array of numbers"
+        curves, scalars = list(self.curves), list(self.scalars.columns)
+        return f"a DataFrame with the curves {curves} and the scalars {scalars}"
+
+    def _width(self) -> str:
+        width = self.scalars.shape[1] // self.positions
+        if self.form == "tensor":
+            return f"samples of shape {(self.positions, width)}"
+        return f"{width} features"
+
+    def _located_numbers(self) -> tuple[Floats, Locator]:
+        """Return the (samples, positions, variables) numbers."""
+        names = self.scalar_names
+        if len(self.categorical):
+            names = [name for name in names if name not in self.categorical]
+        values = self.numbers.reshape(len(self), len(names), self.positions).mT
+        return values, Locator(self.label, self.labels, names, "column")
+
+    def _checked(self, allow_missing: bool) -> Self:
+        check_same_order(self.all_labels())
+        values, locator = self._located_numbers()
+        locator.refuse_huge(values)
+        cure = "Fill it in, or remove that sample from all inputs."
+        if not allow_missing:
+            locator.refuse(np.isnan(values).any(axis=1), "has NaN", cure)
+        if len(names := self.categorical):
+            faulty = self.scalars[names].isna().to_numpy()
+            replace(locator, variables=names).refuse(faulty, "has no level", cure)
+        return self
+
+
+def read_input(data: Any, label: str, allow_missing: bool = False) -> Input:
+    """Check curves, numbers or a DataFrame. Only gaps in curves may be missing, unless
+    `allow_missing` lets numbers and whole curves be so too.
+    """
+    if data is None:
+        raise WrongInputError(
+            f"This requires {label} to be passed, but the target {label} is None."
+        )
+    if holds_curves(data):
+        return read_fdata(data, label, allow_missing)
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return _read_pandas(data, label, allow_missing)._checked(allow_missing)
+    values = data if issparse(data) else np.atleast_1d(as_floats(data, label))
+    values = check_array(
+        values, ensure_all_finite=False, ensure_2d=False, input_name=label
+    )
+    form: Form = "array" if values.ndim == 2 else "vector"
+    return Input(label, form, {}, pd.DataFrame(values, copy=False))._checked(
+        allow_missing
+    )
+
+
+def read_fdata(data: Any, label: str, allow_missing: bool = False) -> Input:
+    """Check one FData."""
+    curves = read_curves(data, label, allow_missing)
+    no_scalars = pd.DataFrame(index=pd.RangeIndex(curves.n_samples))
+    index = data.index if isinstance(data, pd.Series) else None
+    return Input(label, "fdata", {None: curves}, no_scalars, index)
+
+
+def read_predictors(X: Any) -> Input:
+    """Check an FData, or a DataFrame with at least one column of curves."""
+    x = read_input(X, "X") if isinstance(X, pd.DataFrame) else read_fdata(X, "X")
+    if not x.curves:
+        raise ValueError(
+            "X is a DataFrame with no column of curves. Put them in one column, as in "
+            "DataFrame({'curve': FDataGrid(array, grid_points=points)})."
+        )
+    return x
+
+
+def read_numbers(data: Any, label: str) -> Input:
+    """Check one or several columns of numbers."""
+    numbers = read_input(data, label)
+    if numbers.curves or len(numbers.categorical):
+        raise WrongInputError(
+            f"{label} must hold real numbers, not curves or categories. To predict "
+            "curves, use NestedReducedRankRegression."
+        )
+    return numbers
+
+
+def read_tensor(data: Any, label: str) -> Input:
+    """Check an array of shape (samples, positions, variables)."""
+    if np.ndim(data) != 3 or 0 in np.shape(data):
+        raise WrongInputError(
+            f"{label} must be a real array of shape (samples, positions, variables), "
+            f"not a {type(data).__name__} of shape {np.shape(data)}. Give it an axis "
+            "of length 1 where it lacks one; for curves, use "
+            "NestedReducedRankRegression."
+        )
+    values = as_floats(data, label)
+    scalars = pd.DataFrame(values.mT.reshape(len(values), -1), copy=False)
+    return Input(label, "tensor", {}, scalars, positions=values.shape[1])._checked(
+        False
+    )
+
+
+def take_samples(data: Any, samples: Ints) -> Any:
+    """Return some samples of a user's input. pandas cannot slice irregular columns."""
+    if isinstance(data, pd.DataFrame):
+        columns = {name: column.array[samples] for name, column in data.items()}
+        return pd.DataFrame(columns, index=data.index[samples])
+    if isinstance(data, pd.Series):
+        return pd.Series(data.array[samples], data.index[samples], name=data.name)
+    return (
+        [data[k] for k in samples] if isinstance(data, list | tuple) else data[samples]
+    )
+
+
+def _read_pandas(data: Any, label: str, allow_missing: bool) -> Input:
+    form: Form = "frame" if isinstance(data, pd.DataFrame) else "series"
+    table = data if form == "frame" else data.to_frame(data.name)
+    if 0 in table.shape:
+        raise ValueError(f"{label} is empty. Give at least one sample and column.")
+    curves, scalars, kept, flags = {}, [], [], set()
+    for place, (name, column) in enumerate(table.items()):
+        if holds_curves(column):
+            curves[name] = read_curves(column, f"{label}[{name!r}]", allow_missing)
+            continue
+        kind = pd.api.types.infer_dtype(column, skipna=True)
+        if kind in ("categorical", "string"):
+            scalars.append(pd.Categorical(column))
+        elif kind in _NUMERIC or column.isna().all():
+            scalars.append(as_floats(column.to_numpy(), label))
+        else:
+            raise ValueError(
+                f"Column {name!r} of {label} holds {kind} values. Convert it to "
+                "numbers (for dates, days since the first), strings or a pandas "
+                "Categorical, or move it to the index."
+            )
+        kept.append(place)
+        flags |= {name} if kind == "boolean" else set()
+    frame = pd.DataFrame(dict(enumerate(scalars)), pd.RangeIndex(len(table)))
+    frame.columns = table.columns[kept]
+    result = Input(label, form, curves, frame, table.index, frozenset(flags))
+    if not table.columns.is_unique and (curves or len(result.categorical)):
+        repeated = table.columns[table.columns.duplicated()][0]
+        raise ValueError(f"{label} has two columns named {repeated!r}. Rename one.")
+    return result

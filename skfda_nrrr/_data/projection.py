@@ -1,0 +1,275 @@
+"""From curves to coordinates in a space, and back."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from skfda import FDataBasis, FDataGrid
+from skfda.representation import FData
+
+from .._core.numbers import as_floats
+from .._core.scaling import reciprocal
+from .._core.threads import single_blas_thread
+from .._core.typing import Floats
+from .curves import BasisCurves, Curves, GridCurves, SampledCurves
+from .gaps import GapModel, Observations, determined_coordinates, smooth_covariance
+from .quadrature import (
+    ROUNDING,
+    Domain,
+    cell_weights,
+    contains,
+    describe,
+    hull,
+    length,
+    same_domain,
+)
+from .space import CurveSpace
+
+# Least squares on the training grid may amplify noise up to 1 / this.
+_LEAST_SINGULAR_VALUE = 0.02
+# Curves that came in a basis show no noise; new values get this share of the variance.
+_ASSUMED_NOISE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """Turns curves into (samples, variables, dim) coordinates, and back.
+
+    A sample's coordinates depend on its own values and on the training curves, never
+    on the other curves that are passed with it.
+    """
+
+    space: CurveSpace
+    like: Curves  # The training curves, without their samples.
+    grid: Floats | None  # Where results are evaluated; None if they stay in the basis.
+    solver: Floats | None  # (points, dim): least squares for whole curves on the grid.
+    gap_models: tuple[GapModel, ...]
+
+    @classmethod
+    def onto(cls, space: CurveSpace, curves: Curves, weights: Floats) -> Self:
+        """Learn from training curves, whose weights sum to their number."""
+        grid = solver = None
+        if isinstance(curves, GridCurves):
+            grid, solver = curves.points, _grid_solver(space, curves.points)
+        elif isinstance(curves, SampledCurves):
+            grid = space.grid()
+        like = curves.take(np.arange(0))
+        return cls(space, like, grid, solver, ()).relearn(curves, weights)
+
+    @property
+    def domain(self) -> Domain:
+        """Where curves may have points. Results are level beyond the space's domain."""
+        return hull([self.like.domain, self.space.domain])
+
+    def relearn(self, curves: Curves, weights: Floats) -> Self:
+        """Return the same projection, with gaps filled from these curves alone."""
+        if not weights.all():
+            curves, weights = curves.take(np.flatnonzero(weights)), weights[weights > 0]
+        with single_blas_thread():
+            return replace(self, gap_models=self._learn_gaps(curves, weights))
+
+    def _learn_gaps(self, curves: Curves, weights: Floats) -> tuple[GapModel, ...]:
+        space, prior = self.space, smooth_covariance(self.space)
+        coordinates = self._whole_coordinates(curves)
+        design = np.empty((0, space.dim))
+        if isinstance(curves, SampledCurves):
+            design = space.evaluate(curves.points)
+        models = []
+        for variable, present in enumerate(~curves.absent().T):
+            whole = ~np.isnan(coordinates[:, variable, 0])
+            known, counts = coordinates[whole, variable], weights[whole]
+            if not isinstance(curves, SampledCurves):
+                spread = counts @ (known - counts @ known / counts.sum()) ** 2
+                noise = _ASSUMED_NOISE * spread.sum() / length(space.domain)
+            elif counts.sum() >= weights[present].sum() / 2:
+                residuals = curves.values[whole, :, variable] - known @ design.T
+                squares = np.einsum("ij,ij->i", residuals, residuals)
+                noise = counts @ squares / max(1, len(design) - space.dim)
+            else:
+                models.append(
+                    GapModel.from_observations(
+                        curves, variable, weights * present, design, space, prior
+                    )
+                )
+                continue
+            noise /= counts.sum()
+            models.append(GapModel.from_coordinates(known, counts, noise, space, prior))
+        return tuple(models)
+
+    def borrows(self, curves: Curves) -> bool:
+        """Tell whether these curves' coordinates may depend on the training curves."""
+        if isinstance(curves, BasisCurves):
+            return not contains(curves.domain, self.space.domain)
+        assert isinstance(curves, SampledCurves)
+        return not self._on_grid(curves) or bool(np.isnan(curves.values).any())
+
+    def coordinates(self, curves: Curves) -> Floats:
+        """Check curves against the training ones, and return their coordinates.
+
+        Those of a curve with no value are NaN.
+        """
+        self.check(curves)
+        if isinstance(curves, BasisCurves) and self.borrows(curves):
+            curves = curves.sampled(4 * self.space.dim)
+        coordinates = self._whole_coordinates(curves)
+        unknown = np.isnan(coordinates[:, :, 0])
+        if not isinstance(curves, SampledCurves) or not unknown.any():
+            return coordinates
+        unknown &= ~curves.absent()
+        curves = _without_points_beyond(self.space.domain, curves)
+        design = self.space.evaluate(curves.points)
+        with single_blas_thread():
+            for variable in np.flatnonzero(unknown.any(axis=0)).tolist():
+                samples = np.flatnonzero(unknown[:, variable])
+                seen = Observations.of(curves, variable, samples)
+                own = determined_coordinates(seen, curves.points, design, self.space)
+                coordinates[samples, variable] = own
+                samples = samples[np.isnan(own[:, 0])]
+                coordinates[samples, variable] = self.gap_models[variable].coordinates(
+                    Observations.of(curves, variable, samples), design
+                )
+        return coordinates
+
+    def missed_share(self, curves: SampledCurves) -> float:
+        """Return the mean share of a variable's variance that the space misses."""
+        errors = curves.less(
+            self.space.evaluate(curves.points), self.coordinates(curves)
+        )
+        errors, values = (
+            part.reshape(-1, curves.n_variables) for part in (errors, curves.values)
+        )
+        variances = np.nanvar(values, axis=0)
+        return float(np.mean(np.nanmean(errors**2, axis=0) * reciprocal(variances)))
+
+    def _whole_coordinates(self, curves: Curves) -> Floats:
+        """Return the coordinates that one product gives, and NaN for other curves."""
+        if isinstance(curves, BasisCurves):
+            return curves.times(self.space.coordinates_of)
+        if isinstance(curves, GridCurves) and self._on_grid(curves):
+            assert self.solver is not None
+            return curves.values.mT @ self.solver
+        return np.full((curves.n_samples, curves.n_variables, self.space.dim), np.nan)
+
+    def _on_grid(self, curves: SampledCurves) -> bool:
+        if (
+            self.solver is None
+            or self.grid is None
+            or not isinstance(curves, GridCurves)
+        ):
+            return False
+        domain = self.space.domain
+        slack = np.minimum(
+            ROUNDING * length(domain), cell_weights(self.grid, domain) / 50
+        )
+        return len(curves.points) == len(self.grid) and bool(
+            (np.abs(curves.points - self.grid) <= slack).all()
+        )
+
+    def check(self, curves: Curves) -> None:
+        """Check that curves have the training curves' variables and domain."""
+        curves.check_variables(self.like.names)
+        fitted, extent = self.space.domain, curves.domain
+        if isinstance(curves, SampledCurves):
+            extent = curves.points[0], curves.points[-1]
+        _check_inside(extent, self.domain, curves.label)
+        if length(curves.domain) <= length(fitted) / 2 * (1 + ROUNDING):
+            raise ValueError(
+                f"{curves.label} is on the domain {describe(curves.domain)}, but the "
+                f"model was fitted on {describe(fitted)}. Use the same units; or, if "
+                "these are parts of curves, give them the fitted domain_range."
+            )
+
+    def to_fdata(
+        self,
+        coordinates: Floats,
+        labels: pd.Index | None = None,
+        grid_points: ArrayLike | None = None,
+        **names: Any,
+    ) -> FData:
+        """Return curves of the training curves' kind, or at the given points."""
+        points = self.grid if grid_points is None else self.read_points(grid_points)
+        if points is None:
+            return self.in_basis(coordinates, labels, **names)
+        values = self.space.evaluate(points) @ coordinates.mT
+        return self.on_grid(values, points, labels, **names)
+
+    def in_basis(
+        self, coordinates: Floats, labels: pd.Index | None = None, **names: Any
+    ) -> FDataBasis:
+        names = self._keywords(labels) | names
+        if not same_domain(self.like.domain, self.space.domain):
+            names["extrapolation"] = None  # It would set in at the wrong place.
+        return self.space.to_fdata(coordinates, **names)
+
+    def on_grid(
+        self, values: Floats, points: Floats, labels: pd.Index | None, **names: Any
+    ) -> FDataGrid:
+        return FDataGrid(
+            values,
+            points.copy(),
+            domain_range=hull([self.domain, (points.min(), points.max())]),
+            interpolation=self.like.interpolation,
+            **self._keywords(labels) | names,
+        )
+
+    def _keywords(self, labels: pd.Index | None) -> dict[str, Any]:
+        is_named = labels is not None and not isinstance(labels, pd.RangeIndex)
+        return self.like.keywords() | {"sample_names": labels if is_named else None}
+
+    def to_curves(self, coordinates: Floats) -> BasisCurves:
+        """Return predictions in the form in which they are compared."""
+        common: dict[str, Any] = {
+            "domain": self.domain,
+            "sample_names": (None,) * len(coordinates),
+        }
+        return BasisCurves(
+            **self.like.common() | common,
+            bases=(self.space.basis,) * coordinates.shape[1],
+            coefficients=tuple(coordinates.swapaxes(0, 1) @ self.space.to_basis.T),
+        )
+
+    @property
+    def points(self) -> Floats:
+        """Where results that lie in no basis are given."""
+        return self.space.grid() if self.grid is None else self.grid
+
+    def read_points(self, given: ArrayLike, name: str = "grid_points") -> Floats:
+        """Check the points at which a user wants results."""
+        points = np.atleast_1d(np.squeeze(as_floats(given, name)))
+        if points.ndim != 1 or not points.size or not np.isfinite(points).all():
+            raise ValueError(f"{name} must be one sequence of finite numbers.")
+        _check_inside((points.min(), points.max()), self.domain, name)
+        return points
+
+
+def _without_points_beyond(domain: Domain, curves: SampledCurves) -> SampledCurves:
+    """Turn values where no training curve was seen into gaps, if a curve has others."""
+    if contains(domain, curves.span):
+        return curves
+    samples, index, values = curves.flat()
+    slack = ROUNDING * length(domain)
+    beyond = (curves.points < domain[0] - slack) | (curves.points > domain[1] + slack)
+    inside = np.where(beyond[index, None], np.nan, values)
+    emptied = replace(curves, values=inside.reshape(curves.values.shape)).absent()
+    kept = np.where(emptied[samples], values, inside)
+    return replace(curves, values=kept.reshape(curves.values.shape))
+
+
+def _check_inside(extent: Domain, fitted: Domain, label: str) -> None:
+    if not contains(fitted, extent):
+        raise ValueError(
+            f"{label} spans {describe(extent)}, which is outside the fitted domain "
+            f"{describe(fitted)}. Keep to that domain, or fit on curves with a wider "
+            "domain_range."
+        )
+
+
+def _grid_solver(space: CurveSpace, points: Floats) -> Floats | None:
+    """Return the least-squares map, unless the points barely determine the space."""
+    roots = np.sqrt(cell_weights(points, space.domain))[:, None]
+    left, sizes, right = np.linalg.svd(roots * space.evaluate(points), False)
+    if len(sizes) < space.dim or sizes[-1] < _LEAST_SINGULAR_VALUE:
+        return None
+    return (roots * left / sizes) @ right

@@ -1,0 +1,114 @@
+"""The arguments of a fit together: predictors, responses, weights and groups."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .._core.typing import Floats, Ints
+from .._core.weights import Weights, check_total, read_weights
+from .checks import check_same_order
+from .curves import mix_hashes
+from .inputs import Input
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Checked training samples."""
+
+    x: Input
+    y: Input
+    weights: Weights
+    groups: np.ndarray | None = None
+
+    @classmethod
+    def of(
+        cls, x: Input, y: Input, sample_weight: Any = None, groups: Any = None
+    ) -> Self:
+        samples = cls.part(x, y, sample_weight, groups)
+        check_total(samples.weights.values)
+        samples.check_not_tiny()
+        return samples
+
+    @classmethod
+    def part(
+        cls, x: Input, y: Input, sample_weight: Any = None, groups: Any = None
+    ) -> Self:
+        """Skip the checks that only all training samples together can pass."""
+        check_paired(x, y, sample_weight=sample_weight, groups=groups)
+        fingerprints = mix_hashes([x.fingerprints(), y.fingerprints()])
+        weights = Weights(read_weights(sample_weight, len(x)), fingerprints)
+        return cls(x, y, weights, read_groups(groups, len(x)))
+
+    def check_not_tiny(self) -> None:
+        self.x.check_not_tiny()
+        self.y.check_not_tiny()
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            Input.join([part.x for part in parts]),
+            Input.join([part.y for part in parts]),
+            Weights.join([part.weights for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def take(self, samples: Ints) -> Self:
+        return type(self)(
+            self.x.take(samples),
+            self.y.take(samples),
+            self.weights.take(samples),
+            None if self.groups is None else self.groups[samples],
+        )
+
+
+def paired_weights(*inputs: Input, sample_weight: Any) -> Floats:
+    """Check the inputs of a score, and return their weights."""
+    check_paired(*inputs, sample_weight=sample_weight)
+    weights = read_weights(sample_weight, len(inputs[0]))
+    check_total(weights)
+    return weights
+
+
+def check_paired(*inputs: Input, **extras: Any) -> None:
+    """Check that all describe the same samples, in one order."""
+    first = inputs[0]
+    for other in inputs:
+        if len(other) != len(first):
+            raise ValueError(
+                f"{first.label} has {len(first)} samples and {other.label} has "
+                f"{len(other)}. Give one of each for every sample, on the first axis."
+            )
+    labelled = [labels for one in inputs for labels in one.all_labels()]
+    for name, extra in extras.items():
+        labelled.append((name, extra.index if isinstance(extra, pd.Series) else None))
+    check_same_order(labelled)
+
+
+def read_groups(groups: Any, n_samples: int) -> np.ndarray | None:
+    """Return each sample's label."""
+    if groups is None:
+        return None
+    if np.shape(groups) != (n_samples,):
+        raise ValueError(
+            f"groups has shape {np.shape(groups)}, but there are {n_samples} samples. "
+            "Give one label for each."
+        )
+    labels = pd.Series(groups)
+    if (missing := np.flatnonzero(labels.isna())).size:
+        raise ValueError(
+            f"groups has no label for sample {missing[0]}. Give it one: its own, if it "
+            "belongs with no other sample."
+        )
+    return labels.to_numpy()
+
+
+def missing_line(*inputs: Input, treatment: str = "filled in") -> dict[str, str]:
+    """Return the line of a summary that says how much of the curves was filled."""
+    shares = {one.label: one.missing_share() for one in inputs}
+    parts = [f"{100 * share:.3g}% of {name}" for name, share in shares.items() if share]
+    return {"Missing": f"{' and '.join(parts)}, {treatment}" if parts else "none"}

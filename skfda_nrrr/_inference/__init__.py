@@ -1,0 +1,1 @@
+"""Bands, resampling and tests, for the models of any family."""

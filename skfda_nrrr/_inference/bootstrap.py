@@ -1,0 +1,338 @@
+"""Standard errors and bands for the surfaces, and the stability of the loadings."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from joblib import effective_n_jobs
+from numpy.typing import ArrayLike
+from scipy.optimize import linear_sum_assignment
+from scipy.stats import norm
+from skfda import FDataGrid
+from skfda.representation import FData
+from sklearn.utils import check_random_state, check_scalar
+
+from .._core.estimators import last_input, last_step
+from .._core.memory import require_memory
+from .._core.parameters import check_level
+from .._core.progress import progress_bar
+from .._core.threads import single_blas_thread, workers
+from .._core.typing import Floats
+from .._data.blocks import Block, surface_names
+from .._data.design import Designs
+from .._data.folds import compact
+from .._data.moments import Rows
+from .._data.samples import Samples
+from .._nested.estimator import NestedReducedRankRegression
+from .._nested.select.grid import RANKS
+from .._nested.solve import loadings
+from .._nested.solve.problem import Layout, LinearMap
+from .._nested.solve.solver import Candidate, Fit, Solver
+from .._nested.training import use_rows
+from .resampling import Units
+
+# The relaxed model, whose bias is small, keeps this share of each penalty.
+_RELAXED_PENALTY = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class LoadingStability:
+    """How loadings vary over resamples, each column matched and signed to the fit's.
+
+    Attributes
+    ----------
+    resamples : ndarray of shape (n_resamples, n_variables, rank)
+        The aligned loadings.
+    standard_error : ndarray of shape (n_variables, rank)
+        Their standard deviation.
+    congruence : ndarray of shape (rank,)
+        The mean cosine between each column and its resamples. 1 is perfectly stable.
+    overlap : float
+        The mean share of the fitted span that lies in a resample's span. It stays
+        high when columns of similar importance merely mix.
+    """
+
+    resamples: Floats = field(repr=False)
+    standard_error: Floats = field(repr=False)
+    congruence: Floats
+    overlap: float
+
+    @classmethod
+    def _of(cls, fitted: Floats, resamples: Sequence[Floats]) -> Self:
+        aligned = []
+        for resample in resamples:
+            cosines = fitted.T @ resample
+            own, matched = linear_sum_assignment(np.abs(cosines), maximize=True)
+            aligned.append(resample[:, matched] * np.copysign(1, cosines[own, matched]))
+        stack = np.array(aligned)
+        cosines = fitted.T @ stack
+        return cls(
+            stack,
+            stack.std(axis=0, ddof=1),
+            np.diagonal(cosines, axis1=1, axis2=2).mean(axis=0),
+            float((cosines**2).sum(axis=1).mean()),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class SurfaceBootstrap:
+    """What :func:`bootstrap_surfaces` returns.
+
+    Surfaces are FDataGrid on (s, t), with the samples of the model's ``coef_``. Like
+    it, each is a dict by column if the predictors are on several domains.
+
+    Attributes
+    ----------
+    level : float
+        The confidence level.
+    estimate, standard_error : FDataGrid
+        The fitted surfaces, and their standard deviation over the resamples.
+    pointwise : tuple of FDataGrid
+        ``(lower, upper)``: holds the true surface at any one point.
+    simultaneous : tuple of FDataGrid
+        ``(lower, upper)``: holds any one true surface at all points together.
+    x_loadings, y_loadings : LoadingStability
+        The stability of V and of U.
+    """
+
+    level: float
+    estimate: FDataGrid = field(repr=False)
+    standard_error: FDataGrid = field(repr=False)
+    pointwise: tuple[FDataGrid, FDataGrid] = field(repr=False)
+    simultaneous: tuple[FDataGrid, FDataGrid] = field(repr=False)
+    x_loadings: LoadingStability
+    y_loadings: LoadingStability
+
+
+def bootstrap_surfaces(
+    model: Any,
+    X: Any,
+    y: FData,
+    *,
+    n_resamples: int = 500,
+    level: float = 0.95,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    block_length: int | None = None,
+    n_points: int = 25,
+    n_jobs: int | None = None,
+    random_state: int | np.random.RandomState | None = 0,
+) -> SurfaceBootstrap:
+    """Refit on resamples, for standard errors and bands of the surfaces.
+
+    A resample gives each sample, group or block a random exponential weight: the
+    Bayesian bootstrap.
+
+    Penalties and selection bias a fit, and its own resamples cannot show that. So the
+    bands come from a relaxed model, with a tenth of the penalties and a selected
+    ``rank`` one higher: their width is its root mean squared distance from the fit.
+    With fixed ranks and no penalty, the relaxed model is the model itself.
+
+    Parameters
+    ----------
+    model : NestedReducedRankRegression, or a Pipeline that ends in one
+        A fitted model.
+    X, y, sample_weight
+        The data that it was fitted on.
+    n_resamples : int, default=500
+        The number of resamples.
+    level : float, default=0.95
+        The confidence level of the bands.
+    groups : array-like of shape (n_samples,), default=None
+        Reweight whole groups, for repeated measures.
+    block_length : int, default=None
+        Reweight blocks of this many consecutive samples, for time series.
+    n_points : int, default=25
+        The size of the results' grid along s and along t.
+    n_jobs : int, default=None
+        How many resamples are fitted at once.
+    random_state : int, RandomState or None, default=0
+        The seed of the resamples.
+
+    Returns
+    -------
+    result : SurfaceBootstrap
+
+    Examples
+    --------
+    >>> from skfda_nrrr.datasets import make_nested_regression
+    >>> X, y, _ = make_nested_regression(n_points=None, random_state=0)
+    >>> model = NestedReducedRankRegression(rank=5, x_rank=3, y_rank=3).fit(X, y)
+    >>> result = bootstrap_surfaces(model, X, y, n_resamples=50)
+    >>> lower, upper = result.pointwise
+    >>> lower.data_matrix.shape
+    (100, 25, 25, 1)
+    """
+    model, X = last_step(model, NestedReducedRankRegression), last_input(model, X)
+    check_scalar(n_resamples, "n_resamples", Integral, min_val=2)
+    check_scalar(n_points, "n_points", Integral, min_val=2)
+    check_level(level)
+    designs, fitted = model._designs, model._model
+    require_memory(
+        12 * len(model.x_names_) * len(model.y_names_) * n_points**2,
+        "The bootstrap",
+        "Reduce n_points.",
+    )
+    x, responses = model._read(X, y)
+    samples = Samples.of(x, responses, sample_weight, groups)
+    units = Units(samples, block_length)
+    seeds = check_random_state(random_state).randint(2**31 - 1, size=n_resamples)
+
+    with single_blas_thread():
+        refitter = _Refitter.of(model, designs.rows(samples), units)
+        parts = np.array_split(seeds, -(-n_resamples // 10))
+        jobs, step = (
+            [partial(refitter, p.tolist()) for p in parts],
+            4 * effective_n_jobs(n_jobs),
+        )
+        refits: list[_Refit] = []
+        with (
+            workers(n_jobs) as run_all,
+            progress_bar(model.verbose, "Resampling", "fits", n_resamples) as bar,
+        ):
+            for first in range(0, len(jobs), step):
+                for part in run_all(jobs[first : first + step]):
+                    refits += part
+                    bar.update(len(part))
+        grid = _SurfaceGrid(designs, n_points)
+        estimate = grid.values(fitted.linear_map)
+        _, variance = _mean_and_variance(grid.values(r.plain) for r in refits)
+        mean, spread = _mean_and_variance(grid.values(r.relaxed) for r in refits)
+        error = np.sqrt(spread + (mean - estimate) ** 2)
+        scale = np.where(error > 0, error, np.inf)
+        strays = [
+            (np.abs(grid.values(refit.relaxed) - estimate) / scale).max(axis=(2, 3))
+            for refit in refits
+        ]
+    quantile = norm.ppf((1 + level) / 2)
+    largest = np.maximum(quantile, np.quantile(strays, level, axis=0))[..., None, None]
+
+    def band(width: Floats) -> tuple[FDataGrid, FDataGrid]:
+        return grid.to_fdata(estimate - width), grid.to_fdata(estimate + width)
+
+    return SurfaceBootstrap(
+        level,
+        grid.to_fdata(estimate),
+        grid.to_fdata(np.sqrt(variance)),
+        band(quantile * error),
+        band(largest * error),
+        LoadingStability._of(model.x_loadings_, [refit.v for refit in refits]),
+        LoadingStability._of(model.y_loadings_, [refit.u for refit in refits]),
+    )
+
+
+class _Refit(NamedTuple):
+    plain: LinearMap
+    relaxed: LinearMap
+    v: Floats
+    u: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class _Refitter:
+    """Fits the model and its relaxed form to resamples, from warm starts."""
+
+    rows: Rows
+    units: Units
+    layout: Layout
+    starts: dict[Candidate, Fit]
+    max_iter: int
+
+    @classmethod
+    def of(cls, model: NestedReducedRankRegression, rows: Rows, units: Units) -> Self:
+        fitted = model._model
+        sse = rows.weights @ ((rows.y - fitted.linear_map.predict(rows.x)) ** 2).sum(
+            axis=1
+        )
+        if abs(sse - fitted.sse) > 1e-6 * max(fitted.total, fitted.sse, 1e-300):
+            raise ValueError(
+                "X, y and sample_weight are not the data that the model was fitted on. "
+                "Pass those, or fit the model on these."
+            )
+        layout = fitted.layout
+        solver = Solver.of(compact(rows, use_rows(layout, len(rows.x))), layout)
+        candidates = [fitted.candidate, _relaxed(model)]
+        starts = {c: solver.best_fit(c, 1e-8, model.max_iter) for c in candidates}
+        return cls(rows, units, layout, starts, model.max_iter)
+
+    def __call__(self, seeds: Sequence[int]) -> list[_Refit]:
+        with single_blas_thread():
+            return [self._refit(np.random.RandomState(seed)) for seed in seeds]
+
+    def _refit(self, random: np.random.RandomState) -> _Refit:
+        rows = Rows(
+            self.rows.x, self.rows.y, self.units.draw(self.rows.weights, random)
+        )
+        solver = Solver.of(
+            compact(rows, use_rows(self.layout, len(rows.x))), self.layout
+        )
+        fits = [
+            solver.fit(candidate, near.point.a, self.max_iter, near)
+            for candidate, near in self.starts.items()
+        ]
+        maps = [solver.standardiser.restore(f.x_factor, f.y_factor) for f in fits]
+        v, u = (
+            loadings.x_loadings(solver, fits[0]),
+            loadings.y_loadings(solver, fits[0]),
+        )
+        return _Refit(maps[0], maps[-1], v, u)
+
+
+def _relaxed(model: NestedReducedRankRegression) -> Candidate:
+    fitted, layout = model._model.candidate, model._model.layout
+    tried = model._model.selection
+    # The best score's ranks, which are larger than one_standard_error's choice.
+    best = tried.sort_values("score", kind="stable").iloc[0]
+    rank, x_rank, y_rank = (max(int(best[n]), getattr(fitted, n)) for n in RANKS)
+    rank += tried["rank"].nunique() > 1
+    return Candidate(
+        min(rank, layout.max_rank(x_rank, y_rank)),
+        x_rank,
+        y_rank,
+        *(_RELAXED_PENALTY * weight for weight in fitted[3:]),
+    )
+
+
+class _SurfaceGrid:
+    """Surfaces as (responses, predictors, s, t) values."""
+
+    def __init__(self, designs: Designs, n_points: int) -> None:
+        self._x, self._y, self._n_points = designs.x, designs.y.domains[0], n_points
+        self._values = {
+            block: block.space.evaluate(self._points(block))
+            for block in (*self._x.domains, self._y)
+        }
+
+    def _points(self, block: Block) -> Floats:
+        return np.linspace(*block.space.domain, self._n_points)
+
+    def values(self, fit: LinearMap) -> Floats:
+        parts = [b.of(fit.x_factor) @ self._values[b].T for b in self._x.domains]
+        y = self._y.of(fit.y_factor) @ self._values[self._y].T
+        return np.tensordot(np.concatenate(parts, 1), y, (0, 0)).transpose(2, 0, 1, 3)
+
+    def to_fdata(self, values: Floats) -> Any:
+        def make(x: Block) -> FDataGrid:
+            first = self._x.variables[x.start]
+            own = values[:, first : first + len(x.names)].reshape(-1, *values.shape[2:])
+            points = self._points(x), self._points(self._y)
+            return FDataGrid(own, points, **surface_names(x, self._y))
+
+        return self._x.per_column(make, curves_only=True)
+
+
+def _mean_and_variance(draws: Iterator[Floats]) -> tuple[Floats, Floats]:
+    """Sum as they come, about the first draw: all of them may not fit in memory."""
+    first = next(draws)
+    total, squares, count = np.zeros_like(first), np.zeros_like(first), 1
+    for draw in draws:
+        change = draw - first
+        total += change
+        squares += change**2
+        count += 1
+    return first + total / count, np.maximum(squares - total**2 / count, 0) / (
+        count - 1
+    )

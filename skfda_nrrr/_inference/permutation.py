@@ -1,0 +1,146 @@
+"""A test of whether the predictor curves matter at all."""
+
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.utils import check_random_state, check_scalar
+
+from .._core.estimators import last_input, last_step
+from .._core.progress import progress_bar
+from .._core.threads import single_blas_thread
+from .._core.typing import Floats
+from .._data.design import Designs
+from .._data.samples import Samples
+from .._nested.estimator import NestedReducedRankRegression
+from .._nested.settings import layout_of
+from .._nested.solve.problem import Standardiser
+from .._nested.tensor import NestedReducedRankTensorRegression
+from .._scalar.linear.components import PrincipalComponentRegression
+from .._scalar.linear.penalised import ScalarOnFunctionRegression
+from .resampling import Units
+
+# The ridge weights that are tried, as shares of X'X's largest eigenvalue.
+_RIDGES = np.array([10, 1e-1, 1e-2, 1e-3])
+
+
+@dataclass(frozen=True, eq=False)
+class PermutationTest:
+    """What :func:`permutation_test` returns.
+
+    Attributes
+    ----------
+    statistic : float
+        How many standard deviations more than a permutation the data explain.
+    p_value : float
+        The share of permutations, the data among them, with at least that statistic.
+    null_distribution : ndarray of shape (n_permutations,)
+        The statistic of each permutation.
+    """
+
+    statistic: float
+    p_value: float
+    null_distribution: Floats = field(repr=False)
+
+
+def permutation_test(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    n_permutations: int = 999,
+    groups: ArrayLike | None = None,
+    block_length: int | None = None,
+    random_state: int | np.random.RandomState | None = 0,
+) -> PermutationTest:
+    """Test whether the predictor curves explain anything beyond the mean curve and
+    the scalar covariates.
+
+    The statistic is the share of the response that ridge regression explains, at the
+    most telling of four fixed ridge weights. It uses no rank or penalty that was
+    selected on these data, as that would favour them over their permutations.
+
+    Parameters
+    ----------
+    estimator : estimator, or a Pipeline that ends in one
+        A nested model, ScalarOnFunctionRegression or PrincipalComponentRegression. It
+        gives the bases and ``scale``, and need not be fitted. Earlier steps are fitted
+        without y.
+    X, y
+        The predictors and the responses.
+    n_permutations : int, default=999
+        The number of permutations.
+    groups : array-like of shape (n_samples,), default=None
+        Exchange whole groups, each with those of its size, for repeated measures.
+    block_length : int, default=None
+        Exchange blocks of this many consecutive samples, for time series.
+    random_state : int, RandomState or None, default=0
+        The seed of the permutations.
+
+    Returns
+    -------
+    result : PermutationTest
+
+    Examples
+    --------
+    >>> from skfda_nrrr.datasets import make_nested_regression
+    >>> X, y, _ = make_nested_regression(n_points=None, random_state=0)
+    >>> permutation_test(NestedReducedRankRegression(), X, y, n_permutations=99).p_value
+    0.01
+    """
+    check_scalar(n_permutations, "n_permutations", Integral, min_val=1)
+    model = last_step(
+        estimator,
+        NestedReducedRankRegression,
+        NestedReducedRankTensorRegression,
+        ScalarOnFunctionRegression,
+        PrincipalComponentRegression,
+        fitted=False,
+    )
+    x, responses = model._read(last_input(clone(estimator), X, refit=True), y)
+    samples = Samples.of(x, responses, groups=groups)
+    if groups is None and block_length is None:
+        samples = samples.take(samples.weights.distinct)
+    tables = Units(samples, block_length).exchangeable()
+    given, random = model.get_params(), check_random_state(random_state)
+    with single_blas_thread():
+        x_basis = given.get("x_basis", given.get("basis"))
+        designs = Designs.fit(samples, x_basis, given.get("y_basis"))
+        layout = layout_of(
+            designs, fit_intercept=True, scale=model.scale, x_penalised=True
+        )
+        rows = designs.rows(samples)
+        standardiser = Standardiser.fit(rows, layout)
+        problem = standardiser.apply(rows)
+        _, sizes, scores = np.linalg.svd(problem.x, full_matrices=False)
+        if not (sizes[0] and problem.total):
+            return PermutationTest(0.0, 1.0, np.zeros(n_permutations))
+        shrinkage = sizes**2 / (sizes**2 + _RIDGES[:, None] * sizes[0] ** 2)
+        # Residuals are permuted, so what the covariates explain is taken out again.
+        z = (rows.x - standardiser.x_centre)[:, layout.n_x :]
+        covariates = scipy.linalg.orth(
+            z / np.maximum(np.linalg.norm(z, axis=0), 1e-300)
+        )
+
+        order, shares = np.arange(len(rows.x)), []
+        with progress_bar(
+            given.get("verbose"), "Permuting", "fits", n_permutations + 1
+        ) as bar:
+            for _ in range(n_permutations + 1):
+                permuted = problem.y[order]
+                explained = shrinkage @ ((scores @ permuted) ** 2).sum(axis=1)
+                shares.append(
+                    explained / (problem.total - ((covariates.T @ permuted) ** 2).sum())
+                )
+                for table in tables:
+                    order[table] = table[random.permutation(len(table))]
+                bar.update()
+
+    spread = np.maximum(np.std(shares, axis=0), 1e-6 * np.mean(shares, axis=0) + 1e-300)
+    statistics = ((shares - np.mean(shares, axis=0)) / spread).max(axis=1)
+    p_value = np.mean(statistics >= statistics[0] - 1e-7)
+    return PermutationTest(float(statistics[0]), float(p_value), statistics[1:])

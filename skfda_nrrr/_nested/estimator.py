@@ -1,0 +1,404 @@
+"""Nested reduced-rank regression of curves on curves."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from skfda import FDataBasis, FDataGrid
+from skfda.representation import FData
+from skfda.representation.basis import Basis
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._core.memory import require_memory
+from .._core.names import find, latent_names
+from .._core.parameters import check_choice, check_level
+from .._core.typing import Floats
+from .._data.blocks import Block, surfaces
+from .._data.design import Bases, Design
+from .._data.differences import explained_share
+from .._data.inputs import Input, read_fdata, read_predictors
+from .._data.samples import paired_weights
+from .base import BaseNestedRegression, Penalty, Rank
+
+
+class NestedReducedRankRegression(TransformerMixin, BaseNestedRegression):
+    """Predict many curves from many curves, through a few latent curves.
+
+    The model is y(t) = μ(t) + ∫ U C*(s, t) V' x(s) ds + ε(t), where V turns the p
+    predictors into ``x_rank`` latent ones, U turns ``y_rank`` latent responses into
+    the d responses, and the latent surfaces C* together have rank ``rank``.
+
+    ``X`` and ``y`` are FDataGrid (NaN marks a gap), FDataBasis or FDataIrregular,
+    with a coordinate for each variable. ``X`` may also be a DataFrame of such columns
+    and of numeric or categorical ones.
+
+    Each rank and penalty takes a number, a sequence of candidates or ``"auto"``, and a
+    rank also takes ``"full"``. Whatever is not fixed is selected.
+
+    Parameters
+    ----------
+    x_basis, y_basis : Basis, default=None
+        Any scalar basis; one with no domain takes the data's. None gives the basis of
+        an FDataBasis, or else cubic B-splines sized to the grid. For a DataFrame,
+        ``x_basis`` may be a dict by column.
+    rank, x_rank, y_rank : int, sequence, "auto" or "full", default="auto"
+        The local rank, and the numbers of latent predictors and responses.
+    alpha : float, sequence or "auto", default="auto"
+        The weight of the integrated squared surfaces, against the sum of the
+        integrated squared errors.
+    x_smoothing, y_smoothing : float, sequence or "auto", default="auto"
+        The weights of the surfaces' roughness along s, and of the fitted curves'
+        roughness along t.
+    fit_intercept : bool, default=True
+        Whether to fit μ(t).
+    scale : bool, default=True
+        Divide each variable by its standard deviation (without an intercept, by its
+        root mean square). Penalties, scores, loadings and latent curves then refer to
+        the scaled variables; surfaces and predictions are in the data's units.
+    criterion : {"cv", "bic", "bicp", "aic", "gcv"}, default="cv"
+        What selection minimises.
+    cv : int, splitter or iterable of splits, default=10
+        The folds, for selection and for :meth:`predict_band`. An integer gives
+        consecutive folds, as KFold does, with copies of a sample kept together.
+    one_standard_error : bool, default=False
+        Take the smallest ranks that score within one standard error of the best.
+    x_loadings_init, y_loadings_init : array-like, default=None
+        Starting values for V, (p, x_rank), and U, (d, y_rank). The final fit tries
+        them beside its own starts.
+    n_random_starts : int, default=0
+        How many random starts the final fit also tries.
+    tol : float, default=1e-11
+        The final fit stops when its objective falls by less than this share.
+    max_iter : int, default=1000
+        The most iterations of one fit.
+    n_jobs : int, default=None
+        How many folds are fitted at once: in threads, or on joblib's active backend.
+    random_state : int, RandomState or None, default=None
+        The seed of the random starts. Nothing else is random.
+    verbose : bool or None, default=None
+        Whether to show progress. None shows it in a terminal or notebook, once a
+        selection has run for three seconds.
+
+    Attributes
+    ----------
+    rank_, x_rank_, y_rank_ : int
+        The ranks that were used.
+    alpha_, x_smoothing_, y_smoothing_ : float
+        The penalties that were used.
+    x_loadings_ : ndarray of shape (p, x_rank)
+        V: orthonormal, most important column first, largest entry of each positive.
+    y_loadings_ : ndarray of shape (d, y_rank)
+        U, in the same form.
+    x_scale_, y_scale_ : ndarray of shape (p,) and (d,)
+        What each variable was divided by.
+    x_names_, y_names_ : list of str
+        The names of the variables.
+    selection_results_ : DataFrame
+        A row for each candidate, in the order tried: its ranks and penalties, its
+        ``score`` (lower is better), that score's standard error over the folds
+        (``spread``), and whether it was ``selected``.
+    sse_ : float
+        The weighted sum of integrated squared errors, within the response's basis.
+    df_ : float
+        The degrees of freedom; with a penalty, the effective ones.
+    criteria_ : dict
+        The fit's ``"bic"``, ``"bicp"``, ``"aic"`` and ``"gcv"``.
+    n_iter_ : int
+        The iterations of the final fit.
+
+    References
+    ----------
+    Liu, Ma and Chen. Multivariate functional regression via nested reduced-rank
+    regularization. arXiv:2003.04786.
+
+    Examples
+    --------
+    >>> from skfda_nrrr.datasets import make_nested_regression
+    >>> X, y, truth = make_nested_regression(200, rank=2, n_points=None, random_state=0)
+    >>> model = NestedReducedRankRegression().fit(X, y)
+    >>> model.rank_, model.x_rank_, model.y_rank_
+    (2, 3, 3)
+    >>> model.surface("y0", "x4").dim_domain
+    2
+    """
+
+    @staticmethod
+    def _read(X: Any, y: Any) -> tuple[Input, Input]:
+        return read_predictors(X), read_fdata(y, "y")
+
+    def __init__(
+        self,
+        *,
+        x_basis: Bases = None,
+        y_basis: Basis | None = None,
+        rank: Rank = "auto",
+        x_rank: Rank = "auto",
+        y_rank: Rank = "auto",
+        alpha: Penalty = "auto",
+        x_smoothing: Penalty = "auto",
+        y_smoothing: Penalty = "auto",
+        fit_intercept: bool = True,
+        scale: bool = True,
+        criterion: str = "cv",
+        cv: Any = 10,
+        one_standard_error: bool = False,
+        x_loadings_init: ArrayLike | None = None,
+        y_loadings_init: ArrayLike | None = None,
+        n_random_starts: int = 0,
+        tol: float = 1e-11,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool | int | None = None,
+    ) -> None:
+        self.x_basis = x_basis
+        self.y_basis = y_basis
+        self.rank = rank
+        self.x_rank = x_rank
+        self.y_rank = y_rank
+        self.alpha = alpha
+        self.x_smoothing = x_smoothing
+        self.y_smoothing = y_smoothing
+        self.fit_intercept = fit_intercept
+        self.scale = scale
+        self.criterion = criterion
+        self.cv = cv
+        self.one_standard_error = one_standard_error
+        self.x_loadings_init = x_loadings_init
+        self.y_loadings_init = y_loadings_init
+        self.n_random_starts = n_random_starts
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @property
+    def x_basis_(self) -> Basis | dict[Hashable, Basis]:
+        """The predictors' basis. On several domains, a dict of them by column."""
+        check_is_fitted(self)
+        return self._designs.x.per_column(lambda x: x.space.basis, curves_only=True)
+
+    @property
+    def y_basis_(self) -> Basis:
+        """The responses' basis."""
+        return self._response.space.basis
+
+    @property
+    def intercept_(self) -> FDataBasis:
+        """μ(t), for uncentred predictors."""
+        y = self._response
+        return y.projection.in_basis(y.of(self._model.linear_map.intercept[None]))
+
+    @property
+    def covariate_coef_(self) -> FDataBasis | None:
+        """A named coefficient curve for each scalar covariate or level, or None."""
+        y, names = self._response, self._designs.x.covariate_names
+        coordinates = y.of(self._model.linear_map.covariate_coef)
+        return y.projection.in_basis(coordinates, pd.Index(names)) if names else None
+
+    @property
+    def _response(self) -> Block:
+        check_is_fitted(self)
+        return self._designs.y.domains[0]
+
+    @property
+    def coef_(self) -> FDataBasis | dict[Hashable, FDataBasis]:
+        """The d·p surfaces on (s, t): sample ``k*p + l`` is response k on predictor l.
+
+        For predictors on several domains, a dict of such surfaces by column.
+        """
+        y, fit = self._response, self._model.linear_map
+        return self._designs.x.per_column(
+            lambda x: _surfaces(x, y, fit.x_factor, fit.y_factor), curves_only=True
+        )
+
+    def surface(
+        self, response: int | str, predictor: int | str, latent: str | None = None
+    ) -> FDataBasis:
+        """Return one coefficient surface.
+
+        Parameters
+        ----------
+        response, predictor : int or str
+            The variables, by index or name.
+        latent : {None, "x", "y", "both"}, default=None
+            The sides on which the variable is a latent one, as :meth:`transform` and
+            :meth:`transform_y` give them.
+
+        Returns
+        -------
+        surface : FDataBasis
+            One sample on (s, t).
+        """
+        check_choice(latent, "latent", (None, "x", "y", "both"))
+        y, fit = self._response, self._model.linear_map
+        x_factor, y_factor = fit.x_factor, fit.y_factor
+        if latent in ("x", "both"):
+            mixing = self.x_loadings_.T * self.x_scale_
+            x, x_factor = _latent(self._shared_domain(), x_factor, mixing, "predictor")
+            x = x.part(find(predictor, x.names, "predictor"))
+        else:
+            x = self._designs.x.variable(predictor, "predictor", curves_only=True)
+        if latent in ("y", "both"):
+            mixing = self.y_loadings_.T / self.y_scale_
+            y, y_factor = _latent(y, y_factor, mixing, "response")
+        y = y.part(find(response, y.names, "response"))
+        return _surfaces(x, y, x_factor, y_factor)
+
+    def _shared_domain(self) -> Block:
+        if len(self._designs.x.domains) > 1:
+            raise ValueError(
+                "The predictors are on different domains, so there are no latent "
+                "predictors. Use the original ones."
+            )
+        return self._designs.x.domains[0]
+
+    def predict(self, X: Any, grid_points: ArrayLike | None = None) -> FData:
+        """Predict the response curves.
+
+        Parameters
+        ----------
+        X : FData or DataFrame
+            Predictors in any representation, at any points in the fitted domain.
+        grid_points : array-like of shape (n_points,), default=None
+            Where to evaluate the predictions.
+
+        Returns
+        -------
+        y : FDataGrid or FDataBasis
+            An FDataBasis if ``y`` was one and no points are given. An irregular ``y``
+            gives an FDataGrid, as new samples have no points of their own.
+        """
+        check_is_fitted(self)
+        x = read_predictors(X)
+        return self._designs.y.restore(self._predict_rows(x), x.labels, grid_points)
+
+    def _predict_rows(self, x: Input) -> Floats:
+        return self._model.linear_map.predict(self._designs.x.matrix(x))
+
+    def predict_band(
+        self, X: Any, level: float = 0.9, grid_points: ArrayLike | None = None
+    ) -> tuple[FDataGrid, FDataGrid]:
+        """Return a band that holds a whole new response, all coordinates at once.
+
+        The band is conformal: its width follows the spread along t of the residuals
+        that ``cv`` held out, scaled to contain a share ``level`` of those curves.
+
+        Parameters
+        ----------
+        X : FData or DataFrame
+            The predictors.
+        level : float, default=0.9
+            The probability that the band holds the new sample's curves.
+        grid_points : array-like of shape (n_points,), default=None
+            Where to evaluate the band. By default, on the grid of ``y``.
+
+        Returns
+        -------
+        lower, upper : FDataGrid
+            The limits.
+        """
+        check_is_fitted(self)
+        check_level(level)
+        if self._band is None:
+            raise ValueError("A band needs held-out samples. Fit on more samples.")
+        points = (
+            self._response.projection.points if grid_points is None else grid_points
+        )
+        centre = self.predict(X, points)
+        width = self._band.half_width(level, centre.grid_points[0])
+        lower, upper = centre.data_matrix - width, centre.data_matrix + width
+        return centre.copy(data_matrix=lower), centre.copy(data_matrix=upper)
+
+    def transform(self, X: Any) -> FData:
+        """Return the latent predictors V'x(s), of the scaled variables.
+
+        Parameters
+        ----------
+        X : FData or DataFrame
+            The predictors.
+
+        Returns
+        -------
+        latent : FData
+            Curves in the predictors' basis, with ``x_rank_`` coordinates, of the kind
+            that ``X`` was at fit.
+        """
+        check_is_fitted(self)
+        mixing, x = self.x_loadings_.T / self.x_scale_, read_predictors(X)
+        return _latent_curves(self._designs.x, self._shared_domain(), x, mixing)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return the name of the column of curves that ``set_output`` makes."""
+        return np.array(["latent"], dtype=object)
+
+    def transform_y(self, y: FData) -> FData:
+        """Return the latent responses U'y(t), of the scaled variables.
+
+        Parameters
+        ----------
+        y : FData
+            The responses.
+
+        Returns
+        -------
+        latent : FData
+            Curves in the responses' basis, with ``y_rank_`` coordinates.
+        """
+        block, mixing = self._response, self.y_loadings_.T / self.y_scale_
+        return _latent_curves(self._designs.y, block, read_fdata(y, "y"), mixing)
+
+    def score(self, X: Any, y: FData, sample_weight: ArrayLike | None = None) -> float:
+        """Return R² over all samples, coordinates and the domain together.
+
+        Parameters
+        ----------
+        X : FData or DataFrame
+            The predictors.
+        y : FData
+            The observed responses. Gaps are skipped.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weights of the samples.
+
+        Returns
+        -------
+        score : float
+            See :func:`skfda_nrrr.metrics.r2_score`.
+        """
+        check_is_fitted(self)
+        x, observed = self._read(X, y)
+        weights = paired_weights(x, observed, sample_weight=sample_weight)
+        comparisons = self._designs.y.compare(observed, self._predict_rows(x))
+        return explained_share(comparisons, weights)
+
+
+def _latent(
+    block: Block, rows: Floats, mixing: Floats, role: str
+) -> tuple[Block, Floats]:
+    """Return the block of some combinations of variables, and rows in its terms."""
+    latent = replace(block, names=tuple(latent_names(role, len(mixing))))
+    return latent, (mixing @ block.of(rows)).reshape(len(rows), len(mixing) * block.dim)
+
+
+def _latent_curves(design: Design, block: Block, data: Input, mixing: Floats) -> FData:
+    role = "predictor" if data.label == "X" else "response"
+    latent, rows = _latent(block, design.matrix(data), mixing, role)
+    return block.projection.to_fdata(
+        latent.of(rows), data.labels, coordinate_names=latent.names
+    )
+
+
+def _surfaces(x: Block, y: Block, x_factor: Floats, y_factor: Floats) -> FDataBasis:
+    count = len(x.names) * len(y.names)
+    require_memory(
+        3 * count * x.dim * y.dim,
+        f"Making {count:,} surfaces",
+        "Take them one at a time, with surface().",
+    )
+    left, right = x.of(x_factor).transpose(1, 2, 0), y.of(y_factor).swapaxes(0, 1)
+    return surfaces(x, y, left @ right[:, None])

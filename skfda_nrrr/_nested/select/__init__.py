@@ -1,0 +1,1 @@
+"""The choice of ranks and penalties, on plain arrays."""

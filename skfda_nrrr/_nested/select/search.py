@@ -1,0 +1,192 @@
+"""The search for ranks and penalties: one at a time, coarse to fine."""
+
+import bisect
+import math
+from collections.abc import Callable, Iterable, Sequence
+
+import pandas as pd
+
+from ..solve.solver import Candidate, Fit
+from .grid import PENALTIES, RANKS, Grid
+from .scoring import Score, Scorer
+
+_MOST_COMBINATIONS = 200  # Users' own lists are crossed in full up to this size.
+_FIRST_ROUND = ("alpha", "rank", "x_smoothing", "y_smoothing", "x_rank", "y_rank")
+_LATER_ROUNDS = ("rank", *PENALTIES, "x_rank", "y_rank")
+_MAX_ROUNDS = 8
+_COARSE_STRIDE = 3
+_LEAST_CLIMB = 4
+_SMALL_RANK = 10
+# Scores that differ by less than this share are level: not worth a closer look.
+_LEVEL = 5e-4
+# Of candidates that score the same but for rounding, the smallest ranks win, and
+# then the first.
+_TIE = 1e-6
+
+
+class Search:
+    """Keeps every score, and the fits of the best candidate as warm starts."""
+
+    def __init__(
+        self, grid: Grid, scorer: Scorer, on_progress: Callable[[int], object]
+    ) -> None:
+        self._grid, self._scorer, self._on_progress = grid, scorer, on_progress
+        self._scores: dict[Candidate, Score] = {}
+        self.best = grid.first()
+        self.best_fits: Sequence[Fit] | None = None
+
+    def run(self) -> None:
+        self._explore()
+        # A fit of rank r uses at most r J latent variables; others would be arbitrary.
+        layout, used = self._grid.layout, self.best
+        for name, dim in [("x_rank", layout.x_dim), ("y_rank", layout.y_dim)]:
+            if name in self._grid.automatic:
+                used = used._replace(
+                    **{name: min(getattr(used, name), used.rank * dim)}
+                )
+        if used != self.best:
+            self._scores[used], self.best = self._scores.pop(self.best), used
+
+    def _explore(self) -> None:
+        grid = self._grid
+        self._try([self.best])
+        if not grid.automatic & set(RANKS) and (
+            grid.n_combinations <= _MOST_COMBINATIONS
+        ):
+            for candidate in grid.combinations():
+                self._try([candidate])
+            return
+        for name in _FIRST_ROUND:
+            self._improve(name, widely=True)
+        for round_ in range(1, _MAX_ROUNDS):
+            before = self._key(self.best)
+            for name in _LATER_ROUNDS:
+                # Penalties that suited the full model may not suit the reduced one.
+                self._improve(name, widely=round_ == 1 and name in PENALTIES)
+            self._trade_penalties()
+            if self._key(self.best) > before - _LEVEL:
+                return
+
+    def simplify(self) -> None:
+        """Choose the smallest model within one standard error of the best."""
+        bound = self._scores[self.best]
+        limit = bound.value + (0 if math.isnan(bound.spread) else bound.spread)
+        while True:
+            near = (c for c, score in self._scores.items() if score.value <= limit)
+            smallest = min(near, key=lambda c: (self._size(c), self._key(c)))
+            smaller = [self._neighbour(smallest, name, -1) for name in RANKS]
+            if not self._try(smaller):
+                break
+            if self._scores[self.best].value < bound.value:
+                return self.simplify()
+        if smallest != self.best:
+            self.best_fits = self._scorer([smallest], self.best_fits)[0].fits
+            self.best = smallest
+
+    def results(self) -> pd.DataFrame:
+        rows = [(*c, score.value, score.spread) for c, score in self._scores.items()]
+        table = pd.DataFrame(rows, columns=[*Candidate._fields, "score", "spread"])
+        return table.assign(selected=[c == self.best for c in self._scores])
+
+    def _improve(self, name: str, widely: bool) -> None:
+        grid, values = self._grid, self._grid.values[name]
+        if name not in grid.automatic:
+            self._try([grid.moved(self.best, name, value) for value in values])
+            return
+        if widely:
+            (self._climb if name in RANKS else self._sweep)(name)
+        if name in RANKS and getattr(self.best, name) <= _SMALL_RANK:
+            self._settle(name)
+        else:
+            self._close_in(name)
+
+    def _settle(self, name: str) -> None:
+        """Find a small rank exactly: users read it, and each try is cheap."""
+        origin = None
+        while origin != self.best:
+            origin = self.best
+            self._try(self._neighbour(origin, name, step) for step in (-2, -1, 1))
+
+    def _close_in(self, name: str) -> None:
+        """Step either way while that helps, ever more finely, until it is level."""
+        step = getattr(self.best, name) // 4 if name in RANKS else 1
+        while step:
+            origin = self.best
+            around = [self._neighbour(origin, name, sign * step) for sign in (-1, 1)]
+            self._try(around)
+            changes = [self._key(c) - self._key(origin) for c in around if c]
+            if max(map(abs, changes), default=0) < _LEVEL:
+                return
+            if min(changes) > -_LEVEL:
+                step //= 2
+
+    def _climb(self, name: str) -> None:
+        """Raise a rank from 1, by ever larger steps, until two in a row do not help."""
+        origin, lowest, n_idle, rank = self.best, math.inf, 0, 1
+        ranks = self._grid.values[name]
+        self._try(self._grid.moved(origin, name, r) for r in ranks[:_LEAST_CLIMB])
+        while rank <= ranks[-1] and (n_idle < 2 or rank <= _LEAST_CLIMB):
+            if candidate := self._grid.moved(origin, name, rank):
+                self._try([candidate])
+                key = self._key(candidate)
+                n_idle = 0 if key < lowest - _LEVEL else n_idle + 1
+                lowest = min(lowest, key)
+            rank += max(1, rank // 2)
+
+    def _sweep(self, name: str) -> None:
+        """Stride along a penalty both ways, across level ground, until it is worse."""
+        fronts = dict.fromkeys((-_COARSE_STRIDE, _COARSE_STRIDE), self.best)
+        while fronts:
+            ahead = {step: self._neighbour(c, name, step) for step, c in fronts.items()}
+            self._try(ahead.values())
+            fronts = {
+                step: candidate
+                for step, candidate in ahead.items()
+                if candidate is not None
+                and candidate != fronts[step]
+                and self._key(candidate) < self._key(self.best) + 10 * _LEVEL
+            }
+
+    def _trade_penalties(self) -> None:
+        """Swap ridge for smoothing, along a valley that single moves miss."""
+        if self._grid.automatic >= {"alpha", "x_smoothing"}:
+            traded = []
+            for sign in (-1, 1):
+                if moved := self._neighbour(self.best, "alpha", sign):
+                    traded.append(self._neighbour(moved, "x_smoothing", -sign))
+            self._try(traded)
+
+    def _neighbour(self, origin: Candidate, name: str, step: int) -> Candidate | None:
+        values = self._grid.values[name]
+        place = bisect.bisect_left(values, getattr(origin, name)) + step
+        return self._grid.moved(
+            origin, name, values[min(max(place, 0), len(values) - 1)]
+        )
+
+    def _try(self, candidates: Iterable[Candidate | None]) -> int:
+        """Score the candidates that are new, and return how many there were."""
+        new = [c for c in dict.fromkeys(candidates) if c and c not in self._scores]
+        if not new:
+            return 0
+        for candidate, score in zip(
+            new, self._scorer(new, self.best_fits), strict=True
+        ):
+            self._scores[candidate] = score._replace(fits=())
+            if (
+                self.best_fits is None
+                or self._key(candidate) < self._key(self.best) - _TIE / 2
+            ):
+                self.best, self.best_fits = candidate, score.fits
+        self._on_progress(len(new))
+        return len(new)
+
+    def _key(self, candidate: Candidate) -> float:
+        return min(self._scores[candidate].merit, 1e4) + _TIE * sum(candidate[:3])
+
+    def _size(self, candidate: Candidate) -> int:
+        layout, (rank, x_rank, y_rank) = self._grid.layout, candidate[:3]
+        return (
+            x_rank * (layout.n_predictors - x_rank)
+            + y_rank * (layout.n_responses - y_rank)
+            + (layout.n_latent_x(x_rank) + layout.y_dim * y_rank - rank) * rank
+        )

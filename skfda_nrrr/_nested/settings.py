@@ -1,0 +1,97 @@
+"""A nested estimator's parameters, checked against its data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_random_state, check_scalar
+
+from .._core.numbers import as_floats
+from .._core.parameters import check_choice
+from .._core.typing import Floats
+from .._data.design import Designs
+from .select.criteria import CRITERIA
+from .select.grid import Grid
+from .solve.problem import Layout, Shape
+from .solve.solver import Candidate, Start
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    grid: Grid
+    criterion: str
+    one_standard_error: bool
+    starts: Sequence[Start]
+    tol: float
+    max_iter: int
+    n_jobs: int | None
+    verbose: bool | int | None
+
+    @classmethod
+    def read(cls, given: Mapping[str, Any], designs: Designs) -> Self:
+        check_choice(given["criterion"], "criterion", ("cv", *CRITERIA))
+        if given["one_standard_error"] and given["criterion"] != "cv":
+            raise ValueError("one_standard_error needs criterion='cv'.")
+        check_scalar(given["tol"], "tol", Real, min_val=0)
+        check_scalar(given["max_iter"], "max_iter", Integral, min_val=1)
+        check_scalar(given["n_random_starts"], "n_random_starts", Integral, min_val=0)
+        choices = {name: given.get(name, 0.0) for name in Candidate._fields}
+        x_penalties = choices["alpha"], choices["x_smoothing"]
+        layout = layout_of(
+            designs,
+            fit_intercept=bool(given["fit_intercept"]),
+            scale=bool(given["scale"]),
+            x_penalised=not all(isinstance(w, Real) and w == 0 for w in x_penalties),
+        )
+        grid = Grid.read(choices, layout)
+        return cls(
+            grid,
+            given["criterion"],
+            bool(given["one_standard_error"]),
+            _starts(given, grid),
+            float(given["tol"]),
+            int(given["max_iter"]),
+            given["n_jobs"],
+            given["verbose"],
+        )
+
+    @property
+    def cross_validates(self) -> bool:
+        return self.criterion == "cv" and self.grid.n_combinations > 1
+
+
+def layout_of(designs: Designs, **standardising: bool) -> Layout:
+    """Scalars beside curves are covariates. Alone, they are the predictors."""
+    blocks = *(designs.x.domains or designs.x.blocks), designs.y.blocks[0]
+    *x, y = (Shape(len(block.names), block.roughness, block.extent) for block in blocks)
+    return Layout(tuple(x), y, **standardising)
+
+
+def _starts(given: Mapping[str, Any], grid: Grid) -> list[Start]:
+    p, d = grid.layout.n_predictors, grid.layout.n_responses
+    random = check_random_state(given["random_state"])
+    starts: list[Start] = [
+        (random.standard_normal((p, p)), random.standard_normal((d, d)))
+        for _ in range(given["n_random_starts"])
+    ]
+    v = _read_start(given["x_loadings_init"], "x", p, grid.values["x_rank"][-1])
+    u = _read_start(given["y_loadings_init"], "y", d, grid.values["y_rank"][-1])
+    return starts if v is None and u is None else [(v, u), *starts]
+
+
+def _read_start(given: Any, side: str, n_variables: int, rank: int) -> Floats | None:
+    if given is None:
+        return None
+    start = as_floats(given, f"{side}_loadings_init")
+    start = start[:, None] if start.ndim == 1 else start
+    if start.ndim != 2 or len(start) != n_variables or start.shape[1] < rank:
+        raise ValueError(
+            f"{side}_loadings_init has shape {start.shape}, but needs {n_variables} "
+            f"rows and at least {rank} columns, the largest {side}_rank that may be "
+            f"used. Fix {side}_rank, or give more columns."
+        )
+    if not np.isfinite(start).all():
+        raise ValueError(f"{side}_loadings_init must be finite.")
+    return start

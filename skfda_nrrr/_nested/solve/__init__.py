@@ -1,0 +1,1 @@
+"""One fit at given ranks and penalties, on plain arrays."""

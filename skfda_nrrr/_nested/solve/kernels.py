@@ -1,0 +1,285 @@
+"""The solver's iterations.
+
+The fit maximises the penalised sum of squares that C = (V ⊗ I) B A' explains, where
+A lies in the span of U ⊗ I. For a given V, exact steps alternate between B and
+(U, A). V itself follows L-BFGS, preconditioned by its own normal equations.
+
+Every factor is stored transposed, and columns run variable after variable.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core.jit import inner_kernel, kernel
+from ..._core.linear_kernels import (
+    cholesky,
+    combined,
+    copied,
+    inner,
+    leading_eigenvectors,
+    mix,
+    orthonormalise,
+    product,
+    product_transposed,
+    reshaped,
+    scaled_columns,
+    solve,
+    transposed,
+    unfolded,
+)
+from ..._core.typing import Floats
+
+_MEMORY = 12
+_MAX_SWEEPS = 40
+_MAX_SHORTENINGS = 6
+_LONGEST_MOVE = 10.0  # V has rows of length 1.
+# Gains below this share of |Y|² are rounding errors.
+_ROUNDING = 2e-15
+
+
+class Objective(NamedTuple):
+    """A `Problem` with its penalties."""
+
+    as_rows: bool
+    x: Floats
+    y: Floats
+    total: float
+    block: Floats  # The mean diagonal block of X'X, with the penalty.
+    penalty: Floats  # Added to the diagonal of X'X, repeated for each predictor.
+    damping: Floats  # (Jy,): multiplies the columns of Y for each response.
+    y_rank: int
+
+
+class Point(NamedTuple):
+    """A fit that meets the rank constraints."""
+
+    explained: float
+    gain: float  # What the last alternating step still added.
+    v: Floats  # (rx, p)
+    b: Floats  # (r, rx Jx), with orthonormal penalised scores.
+    u: Floats  # (ry, d)
+    a: Floats  # (r, d Jy)
+    slope: Floats  # Half the gradient of `explained` in V.
+
+
+@kernel
+def descend(
+    objective: Objective, v: Floats, a: Floats, tol: float, max_steps: int
+) -> tuple[Point, int, bool]:
+    """Improve a start. Returns the best point, the steps taken and convergence."""
+    point = _evaluate(objective, v, a, tol, 1e-3)
+    if len(v) == v.shape[1]:
+        return point, 1, point.gain <= _negligible(objective, point.explained, tol)
+
+    left, right = _preconditioner(objective, point)
+    moves = np.empty((_MEMORY, len(v), v.shape[1]))
+    turns = np.empty((_MEMORY, len(v), v.shape[1]))
+    n_stored, n_quiet, gain = 0, 0, 0.0
+    for step in range(1, max_steps + 1):
+        move = _quasi_newton(point.slope, left, right, moves, turns, n_stored)
+        move = _across(move, point.v)
+        negligible = _negligible(objective, point.explained, tol)
+        hoped, trial = inner(move, point.slope), point
+        fraction = min(1.0, _LONGEST_MOVE / np.sqrt(inner(move, move)))
+        slack = 0.02 * hoped / max(objective.total - point.explained, negligible)
+        for _ in range(_MAX_SHORTENINGS):
+            v = combined(point.v, fraction, move)
+            orthonormalise(v, copied(v))
+            trial = _evaluate(objective, v, point.a, tol, min(slack, 1e-3))
+            if trial.explained > point.explained or fraction * hoped < negligible:
+                break
+            fraction /= 4
+
+        gain = trial.explained - point.explained
+        if gain > 0:
+            move = combined(trial.v, -1.0, point.v)
+            turn = combined(point.slope, -1.0, trial.slope)
+            if inner(move, turn) > 0:
+                _store(moves, n_stored % _MEMORY, move)
+                _store(turns, n_stored % _MEMORY, turn)
+                n_stored += 1
+            point = trial
+        else:
+            n_stored = 0
+        # One small step can be a poor direction; two in a row are the end.
+        n_quiet = n_quiet + 1 if gain <= negligible else 0
+        if n_quiet == 2:
+            return point, step, True
+    return point, max_steps, False
+
+
+@inner_kernel
+def _negligible(objective: Objective, explained: float, tol: float) -> float:
+    return max(tol * (objective.total - explained), _ROUNDING * objective.total, 1e-300)
+
+
+@inner_kernel
+def _evaluate(
+    objective: Objective, v: Floats, a: Floats, tol: float, slack: float
+) -> Point:
+    """Fit B, U and A for a given V, starting from `a`.
+
+    While V still moves, they need only be exact to `slack`.
+    """
+    is_full = len(v) == v.shape[1]
+    reduced = objective.x if is_full else mix(v, objective.x)
+    # With fewer samples than latent columns, solve for the samples' weights instead.
+    is_dual = objective.as_rows and len(reduced) > reduced.shape[1]
+    if is_dual:
+        whitened = scaled_columns(transposed(reduced), _reciprocal(objective.penalty))
+        gram, cross = product(whitened, reduced), objective.y
+        factor = cholesky(copied(gram), _single(1.0))
+    else:
+        if objective.as_rows:
+            gram = product_transposed(reduced, reduced)
+            cross = product(reduced, objective.y)
+        elif is_full:
+            gram, cross = copied(reduced), objective.y
+        else:
+            gram, cross = mix(v, transposed(reduced)), mix(v, objective.y)
+        whitened, factor = gram, cholesky(gram, objective.penalty)
+
+    tol = tol if is_full else max(tol, slack)
+    explained, gain, b, u = 0.0, 0.0, a, a
+    for sweep in range(_MAX_SWEEPS):
+        images = product_transposed(scaled_columns(a, objective.damping), cross)
+        b = solve(factor, images)
+        orthonormalise(b, product(images, gram) if is_dual else images)
+        products = product(product(b, gram) if is_dual else b, cross)
+        u, a = _project(scaled_columns(products, objective.damping), objective)
+        gain = inner(a, a) - explained
+        explained += gain
+        if sweep > 0 and gain <= _negligible(objective, explained, tol):
+            break
+    if is_dual:
+        b = product(b, whitened)
+    slope = v if is_full else _slope(objective, reduced, v, b, a)
+    return Point(explained, gain, v, b, u, a, slope)
+
+
+@inner_kernel
+def _project(products: Floats, objective: Objective) -> tuple[Floats, Floats]:
+    """Return the best U, and A, for the products of whitened scores with Y."""
+    n_responses = products.shape[1] // len(objective.damping)
+    if objective.y_rank == n_responses:
+        return np.empty((0, n_responses)), products
+    rows = unfolded(products, n_responses)
+    u = leading_eigenvectors(product_transposed(rows, rows), objective.y_rank)
+    return u, unfolded(product(transposed(u), product(u, rows)), len(products))
+
+
+@inner_kernel
+def _slope(
+    objective: Objective, reduced: Floats, v: Floats, b: Floats, a: Floats
+) -> Floats:
+    observed = product_transposed(scaled_columns(a, objective.damping), objective.y)
+    fitted = product(product(product_transposed(a, a), b), reduced)
+    residual = combined(observed, -1.0, fitted)
+    if objective.as_rows:
+        residual = product_transposed(residual, objective.x)
+    slope = product_transposed(unfolded(b, len(v)), unfolded(residual, v.shape[1]))
+    return _across(slope, v)
+
+
+@inner_kernel
+def _across(move: Floats, v: Floats) -> Floats:
+    """Remove the part of a move that stays in V's span, and so changes nothing."""
+    return combined(move, -1.0, product(product_transposed(move, v), v))
+
+
+@inner_kernel
+def _preconditioner(objective: Objective, point: Point) -> tuple[Floats, Floats]:
+    """Factor V's normal matrix, approximated as (rx, rx) ⊗ (p, p)."""
+    x_rank, n_predictors = point.v.shape
+    dim = len(objective.penalty)
+    weighted = product(product_transposed(point.a, point.a), point.b)
+    curves = reshaped(point.b, len(point.b) * x_rank)
+    spread = reshaped(product(curves, objective.block), len(point.b))
+    left = product_transposed(unfolded(spread, x_rank), unfolded(weighted, x_rank))
+
+    usage = product(transposed(curves), reshaped(weighted, len(curves)))
+    if objective.as_rows:
+        used = product(usage, unfolded(reshaped(objective.x, n_predictors), dim))
+        right = product_transposed(
+            unfolded(used, n_predictors), reshaped(objective.x, n_predictors)
+        )
+    else:
+        right = np.zeros((n_predictors, n_predictors))
+        for row in range(len(objective.x)):
+            for other in range(n_predictors):
+                total = 0.0
+                for k in range(dim):
+                    total += objective.x[row, other * dim + k] * usage[row % dim, k]
+                right[row // dim, other] += total
+    ridge = 0.0
+    for j in range(dim):
+        ridge += objective.penalty[j] * usage[j, j]
+    size = _trace(left) + 1e-150
+    left = scaled_columns(left, _single(1 / size))
+    return (
+        cholesky(left, _single(1e-6)),
+        cholesky(right, _single(ridge + 1e-9 * _trace(right) + 1e-150)),
+    )
+
+
+@inner_kernel
+def _quasi_newton(
+    slope: Floats,
+    left: Floats,
+    right: Floats,
+    moves: Floats,
+    turns: Floats,
+    n_stored: int,
+) -> Floats:
+    """Return the L-BFGS move, from past moves and the turns of the slope they made."""
+    oldest, shares = max(0, n_stored - _MEMORY), np.empty(_MEMORY)
+    for step in range(n_stored - 1, oldest - 1, -1):
+        k = step % _MEMORY
+        shares[k] = inner(moves[k], slope) / inner(moves[k], turns[k])
+        slope = combined(slope, -shares[k], turns[k])
+    move = _precondition(slope, left, right)
+    if n_stored:
+        k = (n_stored - 1) % _MEMORY
+        curvature = inner(turns[k], _precondition(turns[k], left, right))
+        move = combined(move, inner(moves[k], turns[k]) / curvature - 1, move)
+    for step in range(oldest, n_stored):
+        k = step % _MEMORY
+        share = inner(turns[k], move) / inner(moves[k], turns[k])
+        move = combined(move, shares[k] - share, moves[k])
+    return move
+
+
+@inner_kernel
+def _precondition(slope: Floats, left: Floats, right: Floats) -> Floats:
+    return transposed(solve(left, transposed(solve(right, slope))))
+
+
+@inner_kernel
+def _store(history: Floats, place: int, matrix: Floats) -> None:
+    for i in range(matrix.shape[0]):
+        for j in range(matrix.shape[1]):
+            history[place, i, j] = matrix[i, j]
+
+
+@inner_kernel
+def _trace(matrix: Floats) -> float:
+    total = 0.0
+    for i in range(len(matrix)):
+        total += matrix[i, i]
+    return total
+
+
+@inner_kernel
+def _reciprocal(values: Floats) -> Floats:
+    result = np.empty(len(values))
+    for i in range(len(values)):
+        result[i] = 1 / values[i]
+    return result
+
+
+@inner_kernel
+def _single(value: float) -> Floats:
+    result = np.empty(1)
+    result[0] = value
+    return result

@@ -1,0 +1,1 @@
+"""Models that see curves through their distances, and dynamic time warping."""

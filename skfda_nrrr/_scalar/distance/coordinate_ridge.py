@@ -1,0 +1,284 @@
+"""Ridge regression on the principal coordinates of any distance between curves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ..._core.estimators import atomic_fit
+from ..._core.parameters import check_choice, read_counts, read_penalties
+from ..._core.scaling import Scaler
+from ..._core.typing import Floats
+from ..linear.base import LinearRegressor
+from ..linear.ridge import CRITERIA, ResponsePath, RidgePath, require_spare_samples
+from ..responses import Responses
+from ..tuning import first_best
+from .base import ROUNDING, DistanceRegressor
+from .coordinates import PrincipalCoordinates, cailliez_constant
+
+# "auto" looks at these many coordinates in turn, until the best count is well inside.
+_SEARCH_LIMITS = (50, 200, 400)
+_WELL_INSIDE = 0.7
+_EVERY_COUNT_UP_TO = 24
+_COUNT_RATIO = 1.15
+
+
+class PrincipalCoordinateRidge(
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    DistanceRegressor,
+    LinearRegressor,
+):
+    """Ridge regression on the coordinates that best reproduce distances between curves.
+
+    This is the method of Reiss, Miller, Wu and Hua. With a distance such as dynamic
+    time warping it finds relations that are far from linear in the curves.
+
+    Parameters
+    ----------
+    metric : scikit-fda metric, "precomputed" or None, default=None
+        None is the L2 distance, with each variable of a vector-valued curve divided
+        by its spread relative to the others. With "precomputed", X holds distances:
+        a row for each sample and a column for each training sample.
+    n_components : int, sequence of int or "auto", default="auto"
+        The number of coordinates, or counts to choose from. "auto" tries up to 400,
+        and with "gcv" or "loo" no more than half the number of samples.
+    alpha : float, sequence of float or "auto", default="auto"
+        The weight of the squared coefficients against the sum of squared errors.
+    criterion : {"reml", "gcv", "loo"}, default="reml"
+        What chooses both: restricted likelihood, generalised cross-validation or the
+        leave-one-out error.
+    additive_constant : bool, default=False
+        Add to every positive distance the least constant that makes them Euclidean
+        (Cailliez's). Without it, directions with a negative eigenvalue are left out.
+
+    Attributes
+    ----------
+    n_components_ : int
+    alpha_ : float
+        Infinite if the data ask for the mean alone.
+    coordinates_ : ndarray of shape (n_samples, n_components)
+    eigenvalues_ : ndarray of shape (n_components,)
+        The coordinates' weighted sums of squares.
+    coef_ : ndarray of shape (n_components,)
+    intercept_ : float
+    covariate_coef_, covariate_se_ : Series
+        The coefficients of a DataFrame's scalar columns, which are not penalised.
+    additive_constant_ : float
+    df_ : float
+        The trace of the hat matrix, which counts the intercept.
+    r2_, sse_, noise_variance_ : float
+        R², the weighted sum of squared residuals, and the variance of the noise.
+    gcv_, loo_error_ : float
+        Two estimates of the mean squared error, with the coordinates held fixed.
+    fitted_values_, residuals_ : ndarray of shape (n_samples,)
+    selection_results_ : DataFrame
+        ``n_components``, its best ``alpha``, ``df``, ``reml``, ``gcv`` and ``loo`` for
+        each count tried; its ``score`` by the criterion, and whether it was
+        ``selected``.
+    response_names_ : tuple
+
+    Notes
+    -----
+    If y has columns, each gets its own count and penalty on the shared coordinates.
+    The numbers above are then arrays with an entry for each response, and ``coef_`` has
+    a row for each, padded with zeros.
+
+    Examples
+    --------
+    >>> from skfda_nrrr import DTWDistance
+    >>> from skfda_nrrr.datasets import make_blips
+    >>> X, y = make_blips(100, random_state=0)
+    >>> model = PrincipalCoordinateRidge(DTWDistance(window=5)).fit(X[:50], y[:50])
+    >>> model.score(X[50:], y[50:]) > 0.9
+    True
+    """
+
+    def __init__(
+        self,
+        metric: Any = None,
+        n_components: int | Sequence[int] | str = "auto",
+        alpha: float | Sequence[float] | str = "auto",
+        *,
+        criterion: str = "reml",
+        additive_constant: bool = False,
+    ) -> None:
+        self.metric = metric
+        self.n_components = n_components
+        self.alpha = alpha
+        self.criterion = criterion
+        self.additive_constant = additive_constant
+
+    @atomic_fit
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the coordinates, and fit the ridge on them.
+
+        Parameters
+        ----------
+        X : FData, DataFrame or array of shape (n_samples, n_samples)
+            Curves; a table with columns of curves, numbers and categories; or
+            precomputed distances.
+        y : array-like of shape (n_samples,) or (n_samples, n_responses)
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weighs each sample in both steps. A weight of 2 is the same as a repeat.
+
+        Returns
+        -------
+        self
+        """
+        alphas = read_penalties(self.alpha, "alpha")
+        counts = read_counts(self.n_components, "n_components")
+        check_choice(self.criterion, "criterion", CRITERIA)
+        if self.additive_constant not in (True, False):
+            raise ValueError(
+                f"additive_constant is {self.additive_constant!r}. Use True or False."
+            )
+        samples = self._read_samples(X, y, sample_weight)
+        distances, covariates = self._fit_distances(samples, join=False)
+        responses, weights = self._responses, samples.weights
+        zero, constant = ROUNDING * float(distances.max()), 0.0
+        if self.additive_constant:
+            used = np.flatnonzero(weights.values)
+            constant = cailliez_constant(distances[np.ix_(used, used)], zero)
+
+        for limit in _SEARCH_LIMITS if counts is None else counts[-1:]:
+            scaling = PrincipalCoordinates.fit(
+                distances, weights.values, limit, constant, zero
+            )
+            coordinates = scaling(distances)
+            found = coordinates.shape[1]
+            search = _CoordinateFits(coordinates, covariates, responses)
+            if counts is None and self.criterion != "reml":
+                # Cross-validation rewards the chance fits of nearly as many as samples.
+                found = min(found, weights.size // 2)
+            tables = search.run(_usable(counts, found), alphas, self.criterion)
+            chosen = [first_best(t[self.criterion].to_numpy()) for t in tables]
+            best = [table.iloc[row] for table, row in zip(tables, chosen, strict=True)]
+            most = int(max(row["n_components"] for row in best))
+            if found < limit or most <= _WELL_INSIDE * limit:
+                break
+
+        self._scaling, self._n_features_out = scaling.leading(most), most
+        self._record_selection(tables, self.criterion, chosen)
+        self._record_best(
+            _CoordinateFits(coordinates[:, :most], covariates, responses), best
+        )
+        return self
+
+    def _record_best(self, search: "_CoordinateFits", best: list[pd.Series]) -> None:
+        responses, (scaler, rows) = search.responses, search.standard()
+        counts = [int(row["n_components"]) for row in best]
+        fits = [
+            ResponsePath(search.path(scaler, rows, count), y).fit(float(row["alpha"]))
+            for count, row, y in zip(counts, best, responses.values.T, strict=True)
+        ]
+        names = (
+            list(map(str, self._geometry.covariates.names)) if self._geometry else []
+        )
+        self._record_linear(scaler, rows, fits, [r["loo"] for r in best], names)
+        self.n_components_ = self._per_response(counts)
+        self.alpha_ = self._per_response([row["alpha"] for row in best])
+        self.gcv_ = self._per_response([row["gcv"] for row in best])
+        self.coordinates_ = search.coordinates.copy()
+        self.eigenvalues_ = self._scaling.eigenvalues
+        self.additive_constant_ = self._scaling.constant
+        coef = np.array([(fit.coef * scaler.gains)[: max(counts)] for fit in fits])
+        self.coef_ = coef if responses.is_table else coef[0]
+
+    def _features(self, X: Any) -> Floats:
+        return self._in_batches(
+            X, lambda distances, others: np.hstack([self._scaling(distances), others])
+        )
+
+    def transform(self, X: Any) -> Floats:
+        """Return the coordinates of new samples, by Gower's formula.
+
+        Parameters
+        ----------
+        X : FData, DataFrame or array of shape (n_samples, n_training_samples)
+            Samples of the kind given to `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
+        check_is_fitted(self)
+        return self._features(X)[:, : len(self.eigenvalues_)]
+
+    def _summary_model(self) -> dict[str, str]:
+        lines = {"Metric": self._metric_name(), "Criterion": self.criterion.upper()}
+        if self.additive_constant:
+            lines["Additive constant"] = f"{self.additive_constant_:.4g}"
+        return lines
+
+    def _summary_rows(self) -> dict[str, Any]:
+        chosen = {"Coordinates": self.n_components_, "alpha": self.alpha_}
+        return chosen | super()._summary_rows() | {"GCV": self.gcv_}
+
+
+def _usable(counts: list[int] | None, found: int) -> list[int]:
+    """Return the counts to try, of the `found` coordinates."""
+    if not found:
+        raise ValueError(
+            "The distances between the samples are all zero. Give curves that differ, "
+            "or a metric that tells them apart."
+        )
+    if counts is None:
+        usable = [1]
+        while usable[-1] < found:
+            ratio = 1 if usable[-1] < _EVERY_COUNT_UP_TO else _COUNT_RATIO
+            usable.append(min(found, int(usable[-1] * ratio) + 1))
+        return usable
+    if counts[0] > found:
+        raise ValueError(
+            f"n_components is {counts[0]}, but the distances have only {found} "
+            "coordinates with a positive eigenvalue. Ask for fewer, or use 'auto'."
+        )
+    return [count for count in counts if count <= found]
+
+
+@dataclass(frozen=True, eq=False)
+class _CoordinateFits:
+    """Ridge fits on the leading coordinates and all covariates."""
+
+    coordinates: Floats
+    covariates: Floats
+    responses: Responses
+
+    def standard(self) -> tuple[Scaler, Floats]:
+        design = np.hstack([self.coordinates, self.covariates])
+        variables = np.maximum(
+            0, np.arange(design.shape[1]) + 1 - self.coordinates.shape[1]
+        )
+        scaler = Scaler.fit(design, variables, self.responses.weights.values)
+        return scaler, scaler(design)
+
+    def path(self, scaler: Scaler, rows: Floats, count: int) -> RidgePath:
+        identity = np.eye(rows.shape[1])
+        free = identity[:, self.coordinates.shape[1] :]
+        path = RidgePath(
+            rows, free, identity[:, :count] * scaler.sizes[0], self.responses.weights
+        )
+        require_spare_samples(path, "Use fewer covariates.")
+        return path
+
+    def run(
+        self, counts: list[int], alphas: Floats | None, criterion: str
+    ) -> list[pd.DataFrame]:
+        """Return a table for each response, with each count at its best penalty."""
+        scaler, rows = self.standard()
+        records: list[list[dict]] = [[] for _ in self.responses.names]
+        for count in counts:
+            path = self.path(scaler, rows, count)
+            for own, y in zip(records, self.responses.values.T, strict=True):
+                response = ResponsePath(path, y)
+                tried = response.candidates(criterion) if alphas is None else alphas
+                table = response.table(np.array([response.best(criterion, tried)]))
+                scores = {name: values[0] for name, values in table.items()}
+                own.append({"n_components": count} | scores)
+        return [pd.DataFrame(own) for own in records]

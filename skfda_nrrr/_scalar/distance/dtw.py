@@ -1,0 +1,208 @@
+"""Dynamic time warping as a scikit-fda metric."""
+
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs
+from skfda.misc.metrics import pairwise_metric_optimization
+from sklearn.base import BaseEstimator
+
+from ..._core.memory import require_memory
+from ..._core.parameters import check_choice
+from ..._core.threads import threads
+from ..._core.typing import Floats, Ints
+from .dtw_kernels import warp_pairs
+from .sequences import Sequences, read_sequences
+
+_DIAGONAL_WEIGHTS = {"symmetric2": 2.0, "symmetric1": 1.0}
+# Pairs are interleaved until an antidiagonal has up to this many cells: enough to hide
+# the loop's set-up, and few enough to stay in the first cache. A power of two of them
+# fills whole vectors.
+_CELLS_PER_LOOP = 512
+_MOST_LANES = 32
+# A task's bounds keep its index arrays small, and an interrupt quick.
+_MOST_TASK_PAIRS = 2**16
+_MOST_TASK_CELLS = 2**28
+_LEAST_TASK_CELLS = 2**22
+
+Measure = Callable[[Ints, Ints], Floats]
+
+
+class DTWDistance(BaseEstimator):
+    """Dynamic time warping: the cost of the cheapest matching of two curves' values.
+
+    A matching runs from both first points to both last points and never goes back.
+    Its cost is the sum of the norms of the matched values' differences, as in the R
+    package dtw. Only the order of the points counts, not their spacing.
+
+    Calling the metric compares curves one to one. ``PairwiseMetric(DTWDistance())``
+    compares all with all, in a time proportional to length times window for each pair.
+
+    Parameters
+    ----------
+    window : int or None, default=None
+        The Sakoe-Chiba window: points ``i`` and ``j`` may be matched only if
+        ``|i - j| <= window``. 0 allows no warping and None any. For two curves whose
+        lengths differ by more, the window is that difference, so that the distance is
+        always finite.
+    step_pattern : {"symmetric2", "symmetric1"}, default="symmetric2"
+        "symmetric2" counts a cost twice if the step to it advances along both curves,
+        so that all matchings have the same total weight. "symmetric1" counts it once.
+    vector_norm : {2, 1}, default=2
+        The norm of a difference of vector values: Euclidean or Manhattan.
+    normalize : bool, default=False
+        Divide by the sum of the two lengths, which makes long and short curves
+        comparable. For "symmetric2" only.
+    n_jobs : int or None, default=None
+        The number of threads, as in scikit-learn. It does not change the result.
+
+    Notes
+    -----
+    An FDataIrregular gives each curve its own length. So does NaN at the end of a
+    curve; other NaN are interpolated linearly within the curve. An FDataBasis is
+    evaluated at 201 even points, or 4 for each function if that is more. Arrays of
+    shape (times,), (samples, times) or (samples, times, variables), and lists of
+    sequences, are accepted too.
+
+    Examples
+    --------
+    >>> from skfda import FDataGrid
+    >>> from skfda.misc.metrics import PairwiseMetric
+    >>> spikes = FDataGrid([[0, 1, 0, 0, 0], [0, 0, 1, 0, 0], [0, 0, 0, 1, 0]])
+    >>> DTWDistance()(spikes[0], spikes[2])
+    array([0.])
+    >>> PairwiseMetric(DTWDistance(window=1))(spikes)
+    array([[0., 0., 2.],
+           [0., 0., 0.],
+           [2., 0., 0.]])
+    """
+
+    def __init__(
+        self,
+        window: int | None = None,
+        step_pattern: str = "symmetric2",
+        *,
+        vector_norm: int = 2,
+        normalize: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.window = window
+        self.step_pattern = step_pattern
+        self.vector_norm = vector_norm
+        self.normalize = normalize
+        self.n_jobs = n_jobs
+
+    def __call__(self, e1: Any, e2: Any) -> Floats:
+        """Return the distance of each curve of `e1` from its partner in `e2`.
+
+        Parameters
+        ----------
+        e1, e2 : FData or array
+            Equally many curves, or one curve to compare with all of the other side.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        left, right = read_sequences(e1, "e1"), read_sequences(e2, "e2")
+        if len(left) != len(right) and min(len(left), len(right)) != 1:
+            raise ValueError(
+                f"e1 has {len(left)} curves and e2 has {len(right)}, so they do not "
+                "pair up. Use PairwiseMetric(metric) to compare all with all."
+            )
+        distances = np.empty(max(len(left), len(right)))
+
+        def fill(measure: Measure, pairs: Ints) -> None:
+            second = len(left) + pairs % len(right)
+            distances[pairs] = measure(pairs % len(left), second)
+
+        self._run(Sequences.join([left, right]), len(distances), fill)
+        return distances
+
+    def _all_pairs(self, left: Sequences, right: Sequences | None) -> Floats:
+        """Return the matrix of distances between two samples, or within one."""
+        columns = left if right is None else right
+        require_memory(
+            len(left) * len(columns),
+            f"A {len(left):,} by {len(columns):,} matrix of distances",
+            "Compare fewer curves at a time.",
+        )
+        distances = np.zeros((len(left), len(columns)))
+        # Curves of like length go together, as a batch costs as much as its longest.
+        order = np.argsort(np.diff(columns.bounds), kind="stable")
+        row_starts = np.cumsum(np.arange(len(left) + 1)) - np.arange(len(left) + 1)
+
+        def fill_triangle(measure: Measure, pairs: Ints) -> None:
+            rows = np.searchsorted(row_starts, pairs, side="right") - 1
+            i, j = order[rows], order[pairs - row_starts[rows]]
+            distances[i, j] = distances[j, i] = measure(i, j)
+
+        def fill_rectangle(measure: Measure, pairs: Ints) -> None:
+            i, j = pairs // len(columns), order[pairs % len(columns)]
+            distances[i, j] = measure(i, len(left) + j)
+
+        if right is None:
+            self._run(Sequences.join([left]), int(row_starts[-1]), fill_triangle)
+        else:
+            self._run(Sequences.join([left, right]), distances.size, fill_rectangle)
+        return distances
+
+    def _run(
+        self, series: Sequences, n_pairs: int, fill: Callable[[Measure, Ints], None]
+    ) -> None:
+        """Share the numbered pairs out to threads, which `fill` in their distances."""
+        self._check_parameters()
+        lengths = np.diff(series.bounds)
+        longest = int(lengths.max())
+        window = longest if self.window is None else min(int(self.window), longest)
+        lanes = min(
+            _MOST_LANES, 1 << (_CELLS_PER_LOOP // (2 * window + 2)).bit_length()
+        )
+        # Scaling by a power of two is exact, and keeps squares from overflowing.
+        exponent = np.frexp(np.abs(series.values).max())[1]
+        values = np.ldexp(series.values, -exponent)
+        settings = window, _DIAGONAL_WEIGHTS[self.step_pattern], self.vector_norm != 1
+
+        def measure(first: Ints, second: Ints) -> Floats:
+            totals = warp_pairs(values, series.bounds, first, second, *settings, lanes)
+            if self.normalize:
+                totals /= lengths[first] + lengths[second]
+            return np.ldexp(totals, exponent)
+
+        def task(start: int) -> None:
+            fill(measure, np.arange(start, min(start + size, n_pairs)))
+
+        cells = len(values) * longest * min(longest, 2 * window + 1)
+        share = n_pairs // (4 * effective_n_jobs(self.n_jobs)) + 1
+        size = max(share, _LEAST_TASK_CELLS // cells)
+        size = max(1, min(size, _MOST_TASK_PAIRS, _MOST_TASK_CELLS // cells))
+        with threads(self.n_jobs if n_pairs > size else 1) as run_all:
+            run_all([partial(task, start) for start in range(0, n_pairs, size)])
+
+    def _check_parameters(self) -> None:
+        window = self.window
+        if window is not None and (not isinstance(window, Integral) or window < 0):
+            raise ValueError(
+                f"window is {window!r}. Give a whole number of points, 0 or more, or "
+                "None for no limit."
+            )
+        check_choice(self.step_pattern, "step_pattern", list(_DIAGONAL_WEIGHTS))
+        if self.vector_norm not in (1, 2):
+            raise ValueError(f"vector_norm is {self.vector_norm!r}. Use 2 or 1.")
+        if self.normalize and self.step_pattern == "symmetric1":
+            raise ValueError(
+                "The matchings of step_pattern='symmetric1' differ in total weight, so "
+                "there is none to normalize by. Use 'symmetric2'."
+            )
+
+
+@pairwise_metric_optimization.register
+def _pairwise_dtw(metric: DTWDistance, elem1: object, elem2: object) -> Floats:
+    within = elem2 is None or elem2 is elem1
+    return metric._all_pairs(
+        read_sequences(elem1, "elem1"),
+        None if within else read_sequences(elem2, "elem2"),
+    )

@@ -1,0 +1,1 @@
+"""Models that are linear in some features of the curves."""

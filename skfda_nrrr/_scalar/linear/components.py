@@ -1,0 +1,267 @@
+"""Regression on the leading functional principal components."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.linalg import block_diag
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ..._core.estimators import atomic_fit
+from ..._core.parameters import check_choice, read_counts
+from ..._core.scaling import Scaler, leading_signs, relative_sizes
+from ..._core.typing import Floats
+from ..._data.blocks import Block
+from ..._data.design import Bases
+from ..tuning import first_best
+from .functional import FunctionalLinearRegressor
+from .ridge import NEGLIGIBLE, ResponsePath, RidgePath, require_spare_samples
+from .significance import Selection
+
+_CRITERIA = ("bic", "gcv", "loo")
+# A component with less than this share of the variance is rounding error.
+_LEAST_SHARE = 1e-12
+
+
+class PrincipalComponentRegression(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, FunctionalLinearRegressor
+):
+    """Linear regression of a number on the leading principal components of curves.
+
+    The model is y = a + Σ ∫ β(t) x(t) dt + z'γ + ε, with β a combination of the
+    components. Several functional variables have joint components. Scalar covariates z
+    are in the regression, but not in the components.
+
+    Parameters
+    ----------
+    n_components : int, float, sequence of int or "auto", default="auto"
+        A count; a share of the variance, between 0 and 1, to reach with the fewest
+        components; or counts to choose from. "auto" tries every count up to half the
+        number of samples.
+    basis : Basis, dict or None, default=None
+        The scalar basis of the components; one with no domain takes the data's. None
+        means the basis of an FDataBasis, or else B-splines sized to the grid. A dict
+        maps the columns of a DataFrame to bases.
+    criterion : {"bic", "gcv", "loo"}, default="bic"
+        What chooses the count: the Bayesian information criterion, generalised
+        cross-validation or the leave-one-out error. They predict about equally well,
+        but BIC seldom lets in a tiny component by chance, which would swamp β.
+    scale : bool, default=True
+        With several variables, divide each by its spread relative to the others, so
+        that units do not matter. It has no effect on one variable.
+
+    Attributes
+    ----------
+    n_components_ : int
+    components_ : FDataBasis
+        A sample for each component, whose inner product with a centred curve is its
+        score. If the variables' domains differ, a dict from each name to its part.
+    explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
+        The scores' variances, with the divisor n, and their shares of the total.
+    coef_ : FDataBasis
+        β, with a named sample for each functional variable, or a dict as above.
+    coef_se_ : FDataGrid
+        The standard error of β for these components, laid out like ``coef_``.
+    intercept_ : float
+    covariate_coef_, covariate_se_ : Series
+        γ and its standard errors.
+    df_ : float
+        The number of fitted terms, which counts the intercept.
+    r2_, sse_, noise_variance_ : float
+        R², the weighted sum of squared residuals, and the variance of ε.
+    f_statistic_, p_value_ : float
+        The F test of the whole model against the mean. If the response chose the
+        count, the p-value allows for that choice, by a seeded simulation.
+    loo_error_ : float
+        The mean squared leave-one-out error, with the components held fixed.
+    fitted_values_, residuals_ : ndarray of shape (n_samples,)
+    selection_results_ : DataFrame
+        ``n_components``, ``df``, ``bic``, ``gcv`` and ``loo`` for each candidate; its
+        ``score`` by the criterion, and whether it was ``selected``.
+    predictor_names_, response_names_ : tuple
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skfda import FDataGrid
+    >>> rng = np.random.default_rng(0)
+    >>> t = np.linspace(0, 1, 101)
+    >>> scores = rng.normal(size=(200, 3)) * [4, 2, 1]
+    >>> X = FDataGrid(scores @ np.sin(np.outer([1, 2, 3], np.pi * t)), t)
+    >>> y = scores[:, 1] + rng.normal(0, 1, 200)
+    >>> PrincipalComponentRegression(0.9).fit(X, y).n_components_
+    2
+    """
+
+    def __init__(
+        self,
+        n_components: float | Sequence[int] | str = "auto",
+        *,
+        basis: Bases = None,
+        criterion: str = "bic",
+        scale: bool = True,
+    ) -> None:
+        self.n_components = n_components
+        self.basis = basis
+        self.criterion = criterion
+        self.scale = scale
+
+    @atomic_fit
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the components, and fit the regression on their scores.
+
+        Parameters
+        ----------
+        X : FData or DataFrame
+            Curves, or a table with columns of curves, numbers and categories.
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weighs each sample in both steps. A weight of 2 is the same as a repeat.
+
+        Returns
+        -------
+        self
+        """
+        check_choice(self.criterion, "criterion", _CRITERIA)
+        samples = self._read_samples(X, y, sample_weight)
+        scaler, rows = self._standard_rows(samples, self.basis)
+        to_scores, variances, shares = self._decompose(scaler, rows)
+        covariates, size = np.eye(len(self._design.scalars.names)), samples.weights.size
+
+        def regression(count: int) -> ResponsePath:
+            free = block_diag(to_scores[:, :count], covariates)
+            free /= np.linalg.norm(free, axis=0)
+            path = RidgePath(rows, free, free[:, :0], samples.weights)
+            require_spare_samples(path, "Use fewer components or covariates.")
+            return ResponsePath(path, self._responses.values[:, 0])
+
+        start = regression(0)
+        counts = self._counts(shares, size - start.path.n_free)
+        scores = rows[:, : len(to_scores)] @ to_scores[:, : counts[-1]]
+        table = _nested_criteria(start, scores / np.sqrt(variances[: counts[-1]]))
+        best = first_best(table[self.criterion].to_numpy()[counts])
+        self._record_selection([table.iloc[counts].copy()], self.criterion, [best])
+        count = self.n_components_ = self._n_features_out = int(counts[best])
+
+        self._to_scores = to_scores[:, :count]
+        self.explained_variance_ = variances[:count]
+        self.explained_variance_ratio_ = shares[:count]
+        loo = float(table["loo"].iloc[count])
+        self._record_functional(scaler, rows, regression(count).fit(0), loo)
+        self.components_ = self._as_curves(
+            self._to_scores * scaler.gains[: len(to_scores), None]
+        )
+        n_effects = self.selection_results_["df"].to_numpy() - start.path.n_free
+        left_out = (np.arange(n_effects[-1]) >= n_effects[:, None]).astype(np.float64)
+        n_free = start.path.n_free
+        self._record_test(Selection(self.criterion, left_out, n_free, size))
+        return self
+
+    def transform(self, X: Any) -> Floats:
+        """Return the scores of curves on the components.
+
+        Parameters
+        ----------
+        X : FData or DataFrame
+            Predictors of the kind given to `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
+        check_is_fitted(self)
+        rows = self._scaler(self._features(X))
+        return rows[:, : len(self._to_scores)] @ self._to_scores
+
+    def _decompose(self, scaler: Scaler, rows: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return the map from standard columns to scores, with variances and shares."""
+        variables = self._design.variables[: self._design.scalars.start]
+        sizes = scaler.sizes[np.unique(variables, return_index=True)[1]]
+        sizes = (sizes / relative_sizes(sizes) if self.scale else sizes)[variables]
+        weights = self._responses.weights.values
+        roots = np.sqrt(weights / weights.sum())[:, None]
+        _, spreads, right = np.linalg.svd(roots * rows[:, : len(sizes)] * sizes, False)
+        right *= leading_signs(right.T)[:, None]
+        variances = spreads**2
+        kept = variances > _LEAST_SHARE * variances.sum()
+        if not kept.any():
+            raise ValueError(
+                "The curves of X are all the same, so they have no principal "
+                "component. Give curves that vary."
+            )
+        shares = variances[kept] / variances[kept].sum()
+        return sizes[:, None] * right[kept].T, variances[kept], shares
+
+    def _counts(self, shares: Floats, n_spare: int) -> list[int]:
+        """Return the numbers of components to choose from."""
+        wanted: Any = self.n_components
+        if isinstance(wanted, Real) and 0 < float(wanted) < 1:
+            wanted = 1 + np.searchsorted(np.cumsum(shares[:-1]), float(wanted))
+        elif isinstance(wanted, float) and wanted == 1:
+            raise ValueError(
+                "n_components is 1.0, which could be a count or a share. Write 1 for "
+                "one component, or 0.999 for nearly all of the variance."
+            )
+        most = min(len(shares), n_spare - 1)
+        counts = read_counts(wanted, "n_components", "a count, a share between 0 and 1")
+        counts = counts or list(range(1, max(1, min(most, n_spare // 2)) + 1))
+        if counts[0] > most:
+            raise ValueError(
+                f"n_components asks for {counts[0]} components, but the curves "
+                f"have {len(shares)} in this basis and the samples leave room for "
+                f"{n_spare - 1}. Ask for fewer, or give a larger basis or more samples."
+            )
+        return [count for count in counts if count <= most]
+
+    def _as_curves(self, coordinates: Floats) -> Any:
+        """Return (columns, components) coordinates as curves like those of X."""
+
+        def make(block: Block) -> Any:
+            like = block.projection.like
+            names = self.predictor_names_ if len(self._design.domains) == 1 else None
+            return block.space.to_fdata(
+                block.of(coordinates.T),
+                coordinate_names=names,
+                argument_names=(like.argument_name,),
+            )
+
+        return self._design.per_variable(make)
+
+    def _summary_model(self) -> dict[str, str]:
+        chosen = len(self.selection_results_) > 1
+        how = f", chosen by {self.criterion.upper()}" if chosen else ""
+        return super()._summary_model() | {
+            "Components": f"{self.n_components_}{how}",
+            "Variance explained": f"{self.explained_variance_ratio_.sum():.1%}",
+        }
+
+
+def _nested_criteria(start: ResponsePath, scores: Floats) -> pd.DataFrame:
+    """Return the criteria as 0, 1, 2, ... standard scores join the covariates."""
+    path = start.path
+    block = path.roots[:, None] * scores[path.used]
+    block -= path.free_vectors @ (path.free_vectors.T @ block)
+    vectors, triangle = np.linalg.qr(block)
+    is_new = np.abs(np.diag(triangle)) > NEGLIGIBLE * np.sqrt(path.total_weight)
+    if not is_new.all():  # A covariate repeats a score, which then adds nothing.
+        vectors = np.zeros_like(block)
+        vectors[:, is_new] = np.linalg.qr(block[:, is_new])[0]
+    vectors = np.pad(vectors, [(0, 0), (1, 0)])
+    fitted = np.cumsum(vectors * (start.free_residuals @ vectors), axis=1)
+    residuals = start.free_residuals[:, None] - fitted
+    df = path.n_free + np.cumsum(np.append(0, is_new))
+    mean_squares = ((residuals**2).sum(axis=0) + start.floor) / path.total_weight
+    slack = path.slack[:, None] - path.repeats[:, None] * np.cumsum(vectors**2, axis=1)
+    return pd.DataFrame(
+        {
+            "n_components": np.arange(len(df)),
+            "df": df,
+            "bic": path.size * np.log(mean_squares) + df * np.log(path.size),
+            "gcv": mean_squares * (path.size / (path.size - df)) ** 2,
+            "loo": start.left_out_error(residuals.T, slack.T),
+        }
+    )

@@ -1,0 +1,234 @@
+"""Scalar-on-function regression by basis expansion or a roughness penalty."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.linalg import block_diag
+from skfda.representation.basis import BSplineBasis
+
+from ..._core.estimators import atomic_fit
+from ..._core.parameters import check_choice, read_penalties
+from ..._core.scaling import Scaler, relative_sizes
+from ..._core.typing import Floats
+from ..._data.bases import choose_space
+from ..._data.design import Bases, check_names_columns
+from ..._data.inputs import Input
+from ..._data.roughness import Operator, diagonalise, highest_derivative, read_operator
+from ..._data.space import CurveSpace
+from ..tuning import last_best
+from .functional import FunctionalLinearRegressor
+from .ridge import CRITERIA, ResponsePath, RidgePath, require_spare_samples
+from .significance import Selection
+
+Operators = dict[Hashable, Operator | None]
+
+# Unpenalised terms for more than this share of the samples would fit mostly noise.
+_MOST_FREE_SHARE = 0.5
+
+
+class ScalarOnFunctionRegression(FunctionalLinearRegressor):
+    """Linear regression of a number on curves, with a smooth coefficient function.
+
+    The model is y = a + Σ ∫ β(t) x(t) dt + z'γ + ε, with one β for each functional
+    variable x, and scalar covariates z. The fit minimises the sum of squared errors
+    plus ``alpha`` ∫ (Lβ)².
+
+    Parameters
+    ----------
+    basis : Basis, dict or None, default=None
+        The scalar basis of β; one with no domain takes the data's. None means the
+        basis of an FDataBasis, or else B-splines sized to the grid. A dict maps the
+        columns of a DataFrame to bases.
+    alpha : float, sequence of float or "auto", default="auto"
+        The weight of the penalty, or candidates for it. 0 gives plain basis expansion.
+    operator : LinearDifferentialOperator, int, dict or None, default=None
+        L, or the order of a derivative. A dict maps the columns of a DataFrame to
+        operators. None means the second derivative, which leaves straight lines free;
+        with fewer than 4 samples for each variable, they get a light penalty too.
+        A basis without a second derivative gets the highest that it has.
+    criterion : {"reml", "gcv", "loo"}, default="reml"
+        What chooses ``alpha``: restricted likelihood, generalised cross-validation or
+        the leave-one-out error.
+    scale : bool, default=True
+        With several variables, weigh each one's penalty by its spread relative to the
+        others, so that units do not matter. It has no effect on one variable.
+
+    Attributes
+    ----------
+    coef_ : FDataBasis
+        β, with a named sample for each functional variable. If their domains differ,
+        a dict from each name to its function.
+    coef_se_ : FDataGrid
+        The sampling standard error of β, laid out like ``coef_``.
+    intercept_ : float
+    covariate_coef_, covariate_se_ : Series
+        γ and its standard errors. They are not penalised.
+    alpha_ : float
+        The weight used. It is infinite if the data ask for no more than Lβ = 0.
+    df_ : float
+        The trace of the hat matrix, which counts the intercept.
+    r2_, sse_, noise_variance_ : float
+        R², the weighted sum of squared residuals, and the variance of ε.
+    f_statistic_, p_value_ : float
+        The F test of the whole model against the mean. If the response chose
+        ``alpha``, the p-value allows for that choice, by a seeded simulation.
+    loo_error_ : float
+        The mean squared leave-one-out error at ``alpha_``.
+    fitted_values_, residuals_ : ndarray of shape (n_samples,)
+    selection_results_ : DataFrame
+        ``alpha``, ``df``, ``reml``, ``gcv`` and ``loo`` for each candidate; its
+        ``score`` by the criterion, and whether it was ``selected``.
+    predictor_names_, response_names_ : tuple
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skfda import FDataGrid
+    >>> rng = np.random.default_rng(0)
+    >>> t = np.linspace(0, 1, 101)
+    >>> walks = rng.normal(size=(200, 101)).cumsum(axis=1)
+    >>> y = np.trapezoid(walks * np.sin(np.pi * t), t) + rng.normal(0, 0.05, 200)
+    >>> model = ScalarOnFunctionRegression().fit(FDataGrid(walks, t), y)
+    >>> round(model.coef_(0.5).item(), 1)
+    1.0
+    """
+
+    def __init__(
+        self,
+        basis: Bases = None,
+        alpha: float | Sequence[float] | str = "auto",
+        operator: Any = None,
+        *,
+        criterion: str = "reml",
+        scale: bool = True,
+    ) -> None:
+        self.basis = basis
+        self.alpha = alpha
+        self.operator = operator
+        self.criterion = criterion
+        self.scale = scale
+
+    @atomic_fit
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : FData or DataFrame
+            Curves, or a table with columns of curves, numbers and categories.
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            Multiplies each squared error. A weight of 2 is the same as a repeat.
+
+        Returns
+        -------
+        self
+        """
+        alphas = read_penalties(self.alpha, "alpha")
+        check_choice(self.criterion, "criterion", CRITERIA)
+        samples = self._read_samples(X, y, sample_weight)
+        operators = _read_operators(self.operator, samples.x)
+        penalised = alphas is None or bool(alphas.any())
+        basis = self._smooth_enough(samples.x, operators) if penalised else self.basis
+        scaler, rows = self._standard_rows(samples, basis)
+
+        if penalised:
+            maps = self._penalty_maps(operators, scaler, rows)
+            cure = "Use operator=0, which penalises all of β, or fewer predictors."
+        else:
+            maps = np.eye(rows.shape[1]), np.empty((rows.shape[1], 0))
+            cure = "Use alpha='auto', or a smaller basis."
+        path = RidgePath(rows, *maps, samples.weights)
+        require_spare_samples(path, cure)
+        response = ResponsePath(path, self._responses.values[:, 0])
+        if alphas is None:
+            alphas = response.candidates(self.criterion)
+        table = pd.DataFrame(response.table(alphas))
+        best = last_best(table[self.criterion].to_numpy())
+        self.alpha_, loo = float(alphas[best]), float(table["loo"][best])
+        self._record_selection([table], self.criterion, [best])
+        self._record_functional(scaler, rows, response.fit(self.alpha_), loo)
+        shrinkage = response.shrinkage(alphas)
+        self._record_test(Selection(self.criterion, shrinkage, path.n_free, path.size))
+        return self
+
+    def _smooth_enough(self, x: Input, operators: Operators) -> Bases:
+        """Return `basis`, with default splines of an order that the operator suits."""
+        if self.basis is not None:
+            return self.basis
+        order = max(2 if own is None else len(own) - 1 for own in operators.values())
+        spaces = [
+            choose_space([curves], None, "predictor") for curves in x.curves.values()
+        ]
+        if all(highest_derivative(space.basis) >= order for space in spaces):
+            return None
+        n_basis = max(min(space.dim for space in spaces), order + 2)
+        return BSplineBasis(n_basis=n_basis, order=order + 2)
+
+    def _penalty_maps(
+        self, operators: Operators, scaler: Scaler, rows: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return the free and the penalised directions among the standard columns."""
+        weights, splits, owns = self._responses.weights, [], []
+        for block in self._design.domains:
+            for column, own in block.by_column():
+                splits += [_split(own.space, operators[column])] * len(own.names)
+                owns += [one.columns for one in own.by_variable()]
+        n_free = sum(free.shape[1] for free, _ in splits)
+        if self.operator is None and n_free > _MOST_FREE_SHARE * weights.size:
+            splits = [_penalise_all(*split) for split in splits]
+        blocks, spreads = [], []
+        for columns, (_, penalised) in zip(owns, splits, strict=True):
+            blocks.append(penalised * scaler.sizes[columns.start])
+            spreads.append(
+                np.sqrt(weights.mean((rows[:, columns] @ blocks[-1]) ** 2).sum())
+            )
+        if self.scale:
+            factors = relative_sizes(np.array(spreads))
+            blocks = [b / factor for b, factor in zip(blocks, factors, strict=True)]
+        covariates = np.eye(len(self._design.scalars.names))
+        return (
+            block_diag(*(free for free, _ in splits), covariates),
+            block_diag(*blocks, covariates[:, :0]),
+        )
+
+    def _summary_model(self) -> dict[str, str]:
+        chosen = len(self.selection_results_) > 1
+        how = f", chosen by {self.criterion.upper()}" if chosen else ""
+        return super()._summary_model() | {"alpha": f"{self.alpha_:.4g}{how}"}
+
+
+def _read_operators(operator: Any, x: Input) -> Operators:
+    """Return the operator of each column of curves, or None for the default."""
+    check_names_columns(operator, "operator", x)
+    given = (
+        operator if isinstance(operator, Mapping) else dict.fromkeys(x.curves, operator)
+    )
+    return {
+        c: None if given.get(c) is None else read_operator(given[c]) for c in x.curves
+    }
+
+
+def _split(space: CurveSpace, operator: Operator | None) -> tuple[Floats, Floats]:
+    """Return coordinates F and P such that the penalty of F a + P b is |b|²."""
+    highest = highest_derivative(space.basis)
+    operator = read_operator(int(min(2, highest))) if operator is None else operator
+    if (order := len(operator) - 1) > highest:
+        raise ValueError(
+            f"The operator takes derivative {order}, which this "
+            f"{type(space.basis).__name__} does not have. Use "
+            f"BSplineBasis(order={order + 2}), or a lower derivative as the operator."
+        )
+    sizes, directions = diagonalise(space.basis, space.to_basis, operator)
+    return directions[:, sizes == 0], directions[:, sizes > 0] / sizes[sizes > 0]
+
+
+def _penalise_all(free: Floats, penalised: Floats) -> tuple[Floats, Floats]:
+    """Give the free functions a tenth of the least penalty that any other has."""
+    if not penalised.size:
+        return free, penalised
+    length = np.sqrt(10) * np.linalg.norm(penalised, axis=0).max()
+    return free[:, :0], np.hstack([length * free, penalised])

@@ -1,0 +1,238 @@
+"""Ridge regression with unpenalised terms, for every penalty from one decomposition.
+
+A roughness penalty and a ridge on principal coordinates are both of this form.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._core.typing import Floats
+from ..._core.weights import Weights
+from ..tuning import last_best, search_log_scale
+
+CRITERIA = ("reml", "gcv", "loo")
+
+# Standard columns vary by less than this in a direction that the data do not have.
+NEGLIGIBLE = 1e-7
+# The automatic search reaches this factor beyond the squared singular values.
+_MARGIN = 1e6
+_ALPHA_TOLERANCE = 1e-7
+_NO_SLACK = 1e-11
+_MOST_FLOATS = 2**22  # In one array of leave-one-out errors.
+
+
+@dataclass(frozen=True, eq=False)
+class LinearFit:
+    """One response's fit on standard columns.
+
+    The coefficients are `directions` times uncorrelated estimates, each with a
+    standard error in units of the noise at weight 1.
+    """
+
+    level: float  # The prediction at the columns' means.
+    coef: Floats
+    directions: Floats  # (columns, estimates)
+    sampling_errors: Floats
+    posterior_errors: Floats  # These also cover the bias that the penalty causes.
+    hat_errors: Floats  # The same, but 0 for directions that the data do not have.
+    total_weight: float
+    df: float
+    residual_df: float
+    unit_noise: float  # The standard deviation of an error of weight 1.
+    noise: float  # That of an error of average weight.
+
+    def predict(self, rows: Floats) -> Floats:
+        return self.level + rows @ self.coef
+
+    def covariance_root(self, bayesian: bool) -> Floats:
+        """Return R such that the coefficients' covariance is R R'."""
+        errors = self.posterior_errors if bayesian else self.sampling_errors
+        return self.directions * (self.unit_noise * errors)
+
+    def standard_errors(self, rows: Floats, bayesian: bool = True) -> Floats:
+        """Return the standard errors of the predicted means."""
+        spread = np.linalg.norm(rows @ self.covariance_root(bayesian), axis=1)
+        return np.hypot(spread, self.unit_noise / np.sqrt(self.total_weight))
+
+    def hat_matrix(self, rows: Floats, weights: Floats) -> Floats:
+        """Return the map from the training responses to their fitted values."""
+        root = rows @ (self.directions * self.hat_errors)
+        hat = root @ root.T
+        hat += 1 / self.total_weight
+        hat *= weights
+        return hat
+
+
+class RidgePath:
+    """Minimises Σ w (y - mean - rows (free a + penalised b))² + alpha |b|².
+
+    `rows` are standard columns; `free` and `penalised` map coefficients onto them.
+    """
+
+    def __init__(
+        self, rows: Floats, free: Floats, penalised: Floats, sample_weights: Weights
+    ) -> None:
+        self.weights, self.size = sample_weights, sample_weights.size
+        self.used = sample_weights.values > 0
+        weights = sample_weights.values[self.used]
+        self.roots, self.total_weight = np.sqrt(weights), float(weights.sum())
+        self.repeats = sample_weights.pooled[self.used] / weights
+        weighted = self.roots[:, None] * rows[self.used]
+        least = NEGLIGIBLE * np.sqrt(self.total_weight)
+
+        left, sizes, right = np.linalg.svd(weighted @ free, full_matrices=False)
+        seen = sizes > least
+        self.free_vectors = left[:, seen]
+        self.free_directions = free @ right[seen].T / sizes[seen]
+        self.n_free = 1 + int(seen.sum())
+        leverages = weights / self.total_weight + (self.free_vectors**2).sum(axis=1)
+        self.slack = 1 - self.repeats * leverages  # One minus the free terms' leverage.
+
+        block = weighted @ penalised
+        overlap = self.free_vectors.T @ block
+        block -= self.free_vectors @ overlap
+        # A wide block's null directions add to the posterior variance, so keep them.
+        left, sizes, right = np.linalg.svd(block, block.shape[1] > len(block))
+        directions = (penalised - self.free_directions @ overlap) @ right.T
+        lengths = np.linalg.norm(penalised @ right[: len(sizes)].T, axis=0)
+        seen = np.flatnonzero(sizes > least * lengths)[: self.size - self.n_free]
+        self.vectors, self.eigenvalues = left[:, seen], sizes[seen] ** 2
+        self.directions = directions[:, seen]
+        self.unseen_directions = np.delete(directions, seen, axis=1)
+
+
+class ResponsePath:
+    """The fits of one response along a ridge path."""
+
+    def __init__(self, path: RidgePath, y: Floats) -> None:
+        self.path, self.level = path, float(path.weights.mean(y))
+        centred = path.roots * (y[path.used] - self.level)
+        self.free_effects = path.free_vectors.T @ centred
+        self.free_residuals = centred - path.free_vectors @ self.free_effects
+        self.effects = path.vectors.T @ self.free_residuals
+        self.least_residuals = self.free_residuals - path.vectors @ self.effects
+        # An exact fit leaves rounding errors, which must not decide between fits.
+        self.floor = max(1e-24 * float(centred @ centred), 1e-300)
+        self.least_sse = float(self.least_residuals @ self.least_residuals)
+
+    def shrinkage(self, alphas: Floats) -> Floats:
+        """Return the (alphas, directions) shares of the effects that are not fitted."""
+        with np.errstate(divide="ignore"):
+            return 1 / (1 + self.path.eigenvalues / alphas[:, None])
+
+    def residual_df(self, alphas: Floats) -> Floats:
+        path = self.path
+        spare = path.size - path.n_free - len(path.eigenvalues)
+        return spare + self.shrinkage(alphas).sum(axis=1)
+
+    def sse(self, alphas: Floats) -> Floats:
+        return self.least_sse + self.shrinkage(alphas) ** 2 @ self.effects**2
+
+    def score(self, criterion: str, alphas: Floats) -> Floats:
+        """Return a criterion at each penalty: lower is better, infinite is no fit."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scores = getattr(self, f"_{criterion}")(alphas)
+        return np.where(np.isnan(scores), np.inf, scores)
+
+    def _gcv(self, alphas: Floats) -> Floats:
+        mean_square = (self.sse(alphas) + self.floor) / self.path.total_weight
+        return mean_square * (self.path.size / self.residual_df(alphas)) ** 2
+
+    def _reml(self, alphas: Floats) -> Floats:
+        path, shrinkage = self.path, self.shrinkage(alphas)
+        n_contrasts = path.size - path.n_free
+        penalised_sse = self.least_sse + shrinkage @ self.effects**2 + self.floor
+        variance = penalised_sse / n_contrasts * path.size / path.total_weight
+        deviance = n_contrasts * (1 + np.log(2 * np.pi * variance))
+        return (deviance - np.log(shrinkage).sum(axis=1) + np.log(path.size)) / 2
+
+    def _loo(self, alphas: Floats) -> Floats:
+        path = self.path
+        squares = path.repeats[:, None] * path.vectors**2
+        least_slack = path.slack - squares.sum(axis=1)
+        n_parts = 1 + len(alphas) * len(squares) // _MOST_FLOATS
+        scores = [
+            self.left_out_error(
+                self.least_residuals + (shrinkage * self.effects) @ path.vectors.T,
+                least_slack + shrinkage @ squares.T,
+            )
+            for shrinkage in np.array_split(self.shrinkage(alphas), n_parts)
+        ]
+        return np.concatenate(scores)
+
+    def left_out_error(self, residuals: Floats, slack: Floats) -> Floats:
+        """Return the mean squared leave-one-out error of each of several fits.
+
+        A row holds one fit's weighted residuals, or one minus its leverages.
+        """
+        # The only sample of a category has no prediction once it is left out.
+        kept = self.path.slack > _NO_SLACK
+        residuals, slack = residuals[:, kept], slack[:, kept]
+        errors = ((residuals / np.maximum(slack, _NO_SLACK)) ** 2).sum(axis=1)
+        errors[(slack <= _NO_SLACK).any(axis=1)] = np.inf
+        return (errors + self.floor) / (self.path.roots[kept] ** 2).sum()
+
+    def candidates(self, criterion: str) -> Floats:
+        """Return penalties from next to none up to infinity, with the best one."""
+        eigenvalues = self.path.eigenvalues
+        if not len(eigenvalues):
+            return np.array([np.inf])
+        low, high = eigenvalues.min() / _MARGIN, eigenvalues.max() * _MARGIN
+        alphas = search_log_scale(
+            lambda alphas: self.score(criterion, alphas), low, high, _ALPHA_TOLERANCE
+        )
+        alphas = np.append(alphas, np.inf)
+        # Near interpolation every criterion is 0 / 0, and says nothing of new data.
+        return alphas[self.residual_df(alphas) >= 1]
+
+    def best(self, criterion: str, alphas: Floats) -> float:
+        """Return the best of some sorted penalties: the largest, if several tie."""
+        return float(alphas[last_best(self.score(criterion, alphas))])
+
+    def table(self, alphas: Floats) -> dict[str, Floats]:
+        """Return the degrees of freedom and every criterion at each penalty."""
+        columns = {"alpha": alphas, "df": self.path.size - self.residual_df(alphas)}
+        return columns | {name: self.score(name, alphas) for name in CRITERIA}
+
+    def fit(self, alpha: float) -> LinearFit:
+        path, alphas = self.path, np.array([alpha])
+        residual_df = float(self.residual_df(alphas)[0])
+        if residual_df < 1e-6:
+            raise ValueError(
+                f"With alpha={alpha:g} the fit passes through all {path.size} distinct "
+                "samples, and says nothing of new ones. Use alpha='auto', or fewer "
+                "basis functions or components."
+            )
+        gains = np.sqrt(path.eigenvalues) / (path.eigenvalues + alpha)
+        spreads = 1 / np.sqrt(path.eigenvalues + alpha)
+        free = np.ones(path.n_free - 1)
+        unseen = np.zeros(path.unseen_directions.shape[1])
+        unit_noise = float(np.sqrt(self.sse(alphas)[0] / residual_df))
+        return LinearFit(
+            level=self.level,
+            coef=path.free_directions @ self.free_effects
+            + path.directions @ (gains * self.effects),
+            directions=np.hstack(
+                [path.free_directions, path.directions, path.unseen_directions]
+            ),
+            sampling_errors=np.concatenate([free, gains, unseen]),
+            posterior_errors=np.concatenate(
+                [free, spreads, unseen + (alpha**-0.5 if alpha else 0)]
+            ),
+            hat_errors=np.concatenate([free, spreads, unseen]),
+            total_weight=path.total_weight,
+            df=path.n_free + float(path.eigenvalues @ spreads**2),
+            residual_df=residual_df,
+            unit_noise=unit_noise,
+            noise=unit_noise * (path.size / path.total_weight) ** 0.5,
+        )
+
+
+def require_spare_samples(path: RidgePath, cure: str) -> None:
+    """Refuse a model whose unpenalised terms alone fit every sample."""
+    if path.n_free >= path.size:
+        raise ValueError(
+            f"The terms that have no penalty pass through all {path.size} distinct "
+            f"samples, so the fit would say nothing of new ones. {cure}"
+        )

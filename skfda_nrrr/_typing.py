@@ -1,7 +1,0 @@
-"""Type aliases used across the package."""
-
-import numpy as np
-from numpy.typing import NDArray
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
