@@ -1,9 +1,10 @@
-"""Curves from loose observations, and from other curves."""
+"""Curves from loose observations and from other curves, and as FData again."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from skfda import FDataGrid, FDataIrregular
 
 from .._core.typing import Floats, Ints
 from .curves import BasisCurves, Curves, GridCurves, SampledCurves, ScatteredCurves
@@ -78,3 +79,15 @@ def gather(
     return ScatteredCurves(
         **common, points=points, values=means, starts=starts, index=cells % n_points
     )
+
+
+def as_fdata(curves: SampledCurves) -> FDataGrid | FDataIrregular:
+    keywords = curves.keywords() | {
+        "domain_range": curves.domain,
+        "interpolation": curves.interpolation,
+        "sample_names": curves.sample_names,
+    }
+    if isinstance(curves, ScatteredCurves):
+        points = curves.points[curves.index]
+        return FDataIrregular(curves.starts[:-1], points, curves.values, **keywords)
+    return FDataGrid(curves.values, curves.points, **keywords)

@@ -1,14 +1,14 @@
 """Nonlinear effects, by expanding each value of a curve in splines."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from skfda import FDataGrid, FDataIrregular
+from skfda import FDataGrid
 from skfda.representation import FData
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import SplineTransformer
@@ -21,8 +21,9 @@ from .._core.numbers import as_floats
 from .._core.typing import Floats
 from .._core.weights import weighted_quantile
 from .._data.blocks import variable_names
-from .._data.curves import Curves, ScatteredCurves
+from .._data.curves import Curves
 from .._data.inputs import read_predictors
+from .._data.joining import as_fdata
 from .._data.quadrature import even_grid
 from .._data.samples import paired_weights
 from .estimator import NestedReducedRankRegression
@@ -170,16 +171,8 @@ class AdditiveExpansion(TransformerMixin, BaseEstimator):
             [spline(sampled.values[..., k]) for k, spline in enumerate(splines)],
             axis=-1,
         )
-        description = curves.keywords() | {
-            "domain_range": curves.domain,
-            "interpolation": curves.interpolation,
-            "coordinate_names": [name for spline in splines for name in spline.names],
-            "sample_names": curves.sample_names,
-        }
-        if isinstance(sampled, ScatteredCurves):
-            points = sampled.points[sampled.index]
-            return FDataIrregular(sampled.starts[:-1], points, values, **description)
-        return FDataGrid(values, sampled.points, **description)
+        names = tuple(name for spline in splines for name in spline.names)
+        return as_fdata(replace(sampled, values=values, names=names))
 
     def effect(
         self,

@@ -11,7 +11,7 @@ from .._core.typing import Floats
 from .._data.blocks import Block
 
 # Columns are dependent if they agree to this, a little above float32's rounding.
-_DEPENDENT = 1e-6
+DEPENDENT = 1e-6
 # A column that a static fit explains almost wholly must not swamp the others.
 _LEAST_MISFIT = 0.1
 
@@ -53,7 +53,7 @@ class ColumnMap:
             gains = reciprocal(own[:: block.dim])
             values = values * gains[:, None]
             products = np.tensordot(values, values, ((0, 2), (0, 2))) / len(values)
-            copies = np.abs(products) > 1 - _DEPENDENT**2
+            copies = np.abs(products) > 1 - DEPENDENT**2
             is_first = (gains > 0) & (copies.argmax(axis=1) == variables)
             merged = np.kron((np.sign(products) * copies)[is_first], np.eye(block.dim))
             parts.append(
@@ -98,7 +98,7 @@ class ColumnMap:
     def by_misfit(self, centred: Floats, predictors: Floats) -> Self:
         """Scale each column by the standard deviation that a static fit leaves."""
         columns = centred @ self.forward
-        columns -= predictors @ np.linalg.lstsq(predictors, columns, _DEPENDENT)[0]
+        columns -= predictors @ np.linalg.lstsq(predictors, columns, DEPENDENT)[0]
         sizes = np.maximum(np.sqrt(np.mean(columns**2, axis=0)), _LEAST_MISFIT)
         return self._then(np.diag(1 / sizes), np.diag(sizes))
 
@@ -118,7 +118,7 @@ class ColumnMap:
         # New curves leave more outside these components than the curves that chose
         # them do, and in directions that no curve has taken yet.
         excess = 2 * count / max(len(centred) - count, 1) * np.sum(rest**2)
-        level = max(np.sqrt(excess / self.size), _DEPENDENT * sizes[0])
+        level = max(np.sqrt(excess / self.size), DEPENDENT * sizes[0])
         rest = np.concatenate([rest, level * np.eye(self.size)])
         sizes, axes = sizes[:count], axes[:count]
         if not whiten:
@@ -140,5 +140,5 @@ class ColumnMap:
 def _principal_axes(columns: Floats) -> tuple[Floats, Floats]:
     """Return the principal components' standard deviations, and their axes as rows."""
     _, sizes, axes = np.linalg.svd(columns, full_matrices=False)
-    kept = sizes > _DEPENDENT * sizes[0]
+    kept = sizes > DEPENDENT * sizes[0]
     return sizes[kept] / np.sqrt(len(columns)), axes[kept]

@@ -9,6 +9,7 @@ from .._core.memory import require_memory
 from .._core.typing import Floats
 from .._core.weights import weighted_mean
 from .column_map import ColumnMap
+from .holes import Holes, with_stand_ins
 from .inputs import RowReader, TimeRows
 from .parameters import Parameters
 from .state_space import Timeline
@@ -69,10 +70,12 @@ class Conditioning:
 
     @classmethod
     def fit(cls, data: TimeRows, reader: RowReader, options: Preparation) -> Self:
-        observed = ~np.isnan(data.y[:, 0])
-        raw = data.x[observed], data.y[observed], data.exog[observed]
-        n = len(raw[0])
+        observed = ~np.isnan(data.y).all(axis=1)
+        n, missing = int(observed.sum()), np.isnan(data.y[observed])
         _require_rows(n, 3 + options.fit_intercept, "any fit", "Give more rows.")
+        constant = np.ones((n, int(options.fit_intercept)))
+        y = with_stand_ins(data.y[observed], np.hstack([constant, data.exog[observed]]))
+        raw = data.x[observed], y, data.exog[observed]
         require_memory(
             10.0 * max(part.shape[1] for part in raw) ** 2,
             "A fit with this many columns",
@@ -102,9 +105,9 @@ class Conditioning:
             f"{x_scaling.size} or more predictors",
             "Give more rows, or fewer predictors (for curves, a lower x_components).",
         )
-        y_scaling, diagonal = _scale_responses(
-            y, raw[1], x @ x_scaling.forward, reader, options, n_free
-        )
+        x = x @ x_scaling.forward
+        y = with_stand_ins(np.where(missing, np.nan, y), x)
+        y_scaling, diagonal = _scale_responses(y, raw[1], x, reader, options, n_free)
         return cls(
             options.model,
             x_scaling,
@@ -157,10 +160,11 @@ class Conditioning:
 
     def timeline(self, data: TimeRows) -> Timeline:
         x, exog = self.regressors(data)
-        observed = ~np.isnan(data.y[:, 0])
-        y = (data.y - self.means[1] - exog @ self.baseline) @ self.y.forward
+        observed = ~np.isnan(data.y).all(axis=1)
+        y = data.y - self.means[1] - exog @ self.baseline
+        holes = Holes.fill(y, self.y)
         y[~observed] = 0
-        return Timeline(x, y, exog, observed)
+        return Timeline(x, y @ self.y.forward, exog, observed, holes)
 
     def responses(self, y: Floats, exog: Floats) -> Floats:
         """Return standardised responses in the user's units."""

@@ -7,7 +7,7 @@ import numpy as np
 from .evidence import Evidence
 from .kernels import subtract_forecasts
 from .parameters import Parameters
-from .state_space import Timeline, log_likelihood, run_filter, run_smoother
+from .state_space import Timeline, complete, log_likelihood, run_filter, run_smoother
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,14 @@ def take_step(parameters: Parameters, rows: Timeline) -> Step:
     filtered = run_filter(
         bank, rows, keep_covariances=parameters.needs_state_covariances
     )
-    likelihood = log_likelihood(parameters.noise, bank, rows, filtered)
+    likelihood = log_likelihood(bank, rows, filtered)
     smoothed = run_smoother(bank, rows, filtered)
     steps = parameters.drift, smoothed.scores[:, :-1], smoothed.drift_information
     first = parameters.prior, smoothed.scores[:, :1], smoothed.initial_information
     return Step(
         parameters,
         likelihood,
-        parameters.regressed(rows, bank, filtered, smoothed),
+        parameters.regressed(bank, *complete(bank, rows, filtered, smoothed)),
         parameters.evidence(bank, *steps),
         parameters.evidence(bank, *first),
     )

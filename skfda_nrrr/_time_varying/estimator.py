@@ -191,7 +191,7 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
         X : array-like of shape (n_steps, n_predictors) or FData
             The predictors, oldest row first.
         y : array-like of shape (n_steps,) or (n_steps, n_responses), or FData
-            The responses. A row that is all NaN is skipped, and time still passes.
+            The responses. NaN marks a missing value; the rest of its row is used.
         exog : array-like of shape (n_steps,) or (n_steps, n_exog), optional
             Regressors with constant effects of full rank.
 

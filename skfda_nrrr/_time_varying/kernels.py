@@ -6,7 +6,7 @@ have one more row than the series: row 0 is the time before the first observatio
 
 import numpy as np
 
-from .._core.jit import kernel
+from .._core.jit import inner_kernel, kernel
 from .._core.typing import Bools, Floats
 
 
@@ -26,20 +26,40 @@ def filter_forward(
     Fills `history` with the filtered means and, unless their array is empty, the
     covariances. Fills `innovations` with the forecasts, their variances and the gains.
     """
+    advance(
+        design, observations, observed, noise, drift, state, history, innovations,
+        0, len(design),
+    )  # fmt: skip
+
+
+@inner_kernel
+def advance(
+    design: Floats,
+    observations: Floats,
+    observed: Bools,
+    noise: Floats,
+    drift: Floats,
+    state: tuple[Floats, Floats],
+    history: tuple[Floats, Floats],
+    innovations: tuple[Floats, Floats, Floats],
+    first: int,
+    last: int,
+) -> None:
+    """Do that for the rows from `first` to just before `last`."""
     means, covariances = history
     forecasts, variances, gains = innovations
-    n_steps, size = design.shape
+    size = design.shape[1]
     mean, covariance = state
     spread = np.empty(size)
     for i in range(len(noise)):
-        for t in range(n_steps + 1):
+        for t in range(first, last + 1):
             for a in range(size):
                 means[i, t, a] = mean[i, a]
             if covariances.size:
                 for a in range(size):
                     for b in range(size):
                         covariances[i, t, a, b] = covariance[i, a, b]
-            if t == n_steps:
+            if t == last:
                 break
 
             forecast, variance = 0.0, 0.0
@@ -52,7 +72,7 @@ def filter_forward(
                 spread[a] = total
                 variance += total * design[t, a]
                 forecast += mean[i, a] * design[t, a]
-            variance = max(variance, 0.0) + noise[i]
+            variance = max(variance, 0.0) + noise[i, t]
             forecasts[i, t], variances[i, t] = forecast, variance
 
             weight = 1.0 / np.sqrt(variance) if observed[t] else 0.0

@@ -12,7 +12,7 @@ from scipy.linalg import cho_factor, cho_solve
 from .._core.typing import Floats
 from .evidence import Evidence
 from .parameters import DAMPING, Parameters, Thing
-from .state_space import Bank, Filtered, Smoothed, Timeline, whitening
+from .state_space import Bank, Smoothed, Timeline, whitening
 
 
 class ModelA(Parameters):
@@ -52,6 +52,7 @@ class ModelA(Parameters):
                 np.repeat(self.prior[None], len(axes), axis=0),
             ),
             exog_coef=self.exog_coef,
+            covariance=self.noise,
         )
 
     def as_factor(self, bank: Bank, means: Floats) -> Floats:
@@ -74,9 +75,7 @@ class ModelA(Parameters):
         flat = scores.reshape(-1, self.rank)
         return Evidence(covariance, flat.T @ flat, information.sum(axis=0), len(flat))
 
-    def regressed(
-        self, rows: Timeline, bank: Bank, filtered: Filtered, smoothed: Smoothed
-    ) -> Self:
+    def regressed(self, bank: Bank, rows: Timeline, smoothed: Smoothed) -> Self:
         """Update β and Γ together given Ω, then Ω."""
         x, exog = (part * rows.observed[:, None] for part in (rows.x, rows.exog))
         n_observed, (n, q), rank = rows.n_observed, x.shape, self.rank
@@ -86,10 +85,10 @@ class ModelA(Parameters):
         uncertainty = ((1 / bank.noise) @ covariances).reshape(n, rank, rank)
         moments = uncertainty + states.transpose(1, 2, 0) @ states.transpose(1, 0, 2)
 
-        errors = (filtered.observations - smoothed.signals) / deviations[:, None]
+        errors = (bank.observe(rows) - smoothed.signals) / deviations[:, None]
         errors -= (errors @ exog / n_observed) @ exog.T
         pull = np.einsum("it,itj->tj", errors, states)
-        pull -= np.einsum("tjk,tk->tj", uncertainty, filtered.design)
+        pull -= np.einsum("tjk,tk->tj", uncertainty, x @ self.factor)
 
         # Only the upper triangle of the normal equations is filled and read.
         normal = np.zeros((rank * q, rank * q))
@@ -117,7 +116,7 @@ class ModelA(Parameters):
         exog_coef = residuals.T @ exog / n_observed
         residuals -= exog @ exog_coef.T
         variances = covariances @ (design[:, :, None] * design[:, None, :]).ravel()
-        noise = self.noise.updated(residuals, bank.loadings, variances, n_observed)
+        noise = self.noise.updated(residuals, bank.loadings, variances, rows)
         return replace(self, factor=factor, exog_coef=exog_coef, noise=noise)
 
     def plain_walk(self, drift: Evidence, prior: Evidence) -> Self:

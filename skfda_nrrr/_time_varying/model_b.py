@@ -12,7 +12,7 @@ import numpy as np
 from .._core.typing import Floats
 from .evidence import Evidence
 from .parameters import DAMPING, Parameters, Thing
-from .state_space import Bank, Filtered, Smoothed, Timeline, matrix_power
+from .state_space import Bank, Smoothed, Timeline, matrix_power
 
 
 class ModelB(Parameters):
@@ -64,6 +64,7 @@ class ModelB(Parameters):
                 unit * self.prior.trace(),
             ),
             exog_coef=self.exog_coef,
+            covariance=self.noise,
         )
 
     def as_factor(self, bank: Bank, means: Floats) -> Floats:
@@ -91,9 +92,7 @@ class ModelB(Parameters):
             flat.shape[1],
         )
 
-    def regressed(
-        self, rows: Timeline, bank: Bank, filtered: Filtered, smoothed: Smoothed
-    ) -> Self:
+    def regressed(self, bank: Bank, rows: Timeline, smoothed: Smoothed) -> Self:
         """Update α, Γ and Ω together."""
         exog, n_observed = rows.exog * rows.observed[:, None], rows.n_observed
         signals = smoothed.signals.T
@@ -111,7 +110,7 @@ class ModelB(Parameters):
             self,
             factor=loadings @ np.linalg.inv(bank.mixing),
             exog_coef=exog_coef,
-            noise=self.noise.updated(residuals, loadings, variances, n_observed),
+            noise=self.noise.updated(residuals, loadings, variances, rows),
         )
 
     def plain_walk(self, drift: Evidence, prior: Evidence) -> Self:

@@ -6,7 +6,7 @@ from typing import ClassVar, Self, TypeVar
 
 from .._core.typing import Floats
 from .evidence import Evidence
-from .state_space import Bank, Filtered, Noise, Smoothed, Timeline
+from .state_space import Bank, Noise, Smoothed, Timeline
 
 Thing = TypeVar("Thing")
 
@@ -82,9 +82,7 @@ class Parameters(ABC):
         """Pool the filters' evidence on the drift, or on the prior."""
 
     @abstractmethod
-    def regressed(
-        self, rows: Timeline, bank: Bank, filtered: Filtered, smoothed: Smoothed
-    ) -> Self:
+    def regressed(self, bank: Bank, rows: Timeline, smoothed: Smoothed) -> Self:
         """Update the constant factor, Γ and Ω."""
 
     @abstractmethod

@@ -3,12 +3,14 @@
 The coefficient at time t is ``loadings @ states[:, t] @ directions.T``.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from .._core.typing import Bools, Floats
+from .hole_kernels import Unknowns, expected_holes, filter_with_holes
+from .holes import Holes
 from .kernels import filter_forward, smooth_backward
 
 # The least noise variance, for responses of unit variance. It bounds the likelihood of
@@ -19,12 +21,16 @@ _SMALLEST_RATIO = 1e-14
 
 @dataclass(frozen=True)
 class Timeline:
-    """Rows in time order. `y` is zero in the rows that were not observed."""
+    """Rows in time order. `y` is zero in the rows that were not observed, and
+    holds a first guess at each of the `holes` in the others.
+    """
 
     x: Floats
     y: Floats
     exog: Floats
     observed: Bools
+    holes: Holes | None = None
+    hidden: Floats | None = None  # A root of the scatter that filled holes lack.
 
     @property
     def n_observed(self) -> int:
@@ -33,7 +39,10 @@ class Timeline:
     def without_gaps(self) -> Self:
         if self.observed.all():
             return self
-        return type(self)(*(part[self.observed] for part in vars(self).values()))
+        x, y, exog, observed = (
+            part[self.observed] for part in (self.x, self.y, self.exog, self.observed)
+        )
+        return replace(self, x=x, y=y, exog=exog, observed=observed, holes=None)
 
 
 @dataclass(frozen=True)
@@ -60,13 +69,16 @@ class Noise:
         return cls.nearest(squares / n_rows)
 
     def updated(
-        self, residuals: Floats, loadings: Floats, signal_variances: Floats, n_rows: int
+        self,
+        residuals: Floats,
+        loadings: Floats,
+        signal_variances: Floats,
+        rows: Timeline,
     ) -> Self:
-        """Return Ω from the residuals and what remains unknown of the signals."""
-        unknown = (loadings * np.sqrt(np.maximum(signal_variances, 0))).T
-        return self.of_errors(
-            np.concatenate([residuals, unknown]), n_rows, self.diagonal
-        )
+        """Return Ω from the residuals and what remains unknown of them."""
+        parts = [residuals, (loadings * np.sqrt(np.maximum(signal_variances, 0))).T]
+        parts += [] if rows.hidden is None else [rows.hidden]
+        return self.of_errors(np.concatenate(parts), rows.n_observed, self.diagonal)
 
     @property
     def whitener(self) -> Floats:
@@ -95,6 +107,29 @@ class Bank:
     drift: Floats
     start: tuple[Floats, Floats]
     exog_coef: Floats
+    covariance: Noise
+
+    def observe(self, rows: Timeline) -> Floats:
+        """Return the filters' (m, n) observations."""
+        return self.readout.T @ (rows.y - rows.exog @ self.exog_coef.T).T
+
+    def unseen(self, y: Floats) -> Floats:
+        """Return the whitened part of rows of y that no filter observes."""
+        if len(self.noise) == len(self.readout):
+            return y[:, :0]
+        return (y - y @ self.readout @ self.loadings.T) @ self.covariance.whitener
+
+    def unknowns(self, rows: Timeline, holes: Holes) -> Unknowns:
+        unseen, times = self.unseen(holes.directions), holes.times
+        known = self.unseen(rows.y[times] - rows.exog[times] @ self.exog_coef.T)
+        return Unknowns(
+            times,
+            holes.starts,
+            holes.columns,
+            holes.directions @ self.readout,
+            holes.precision + unseen @ unseen.T,
+            known @ unseen.T,
+        )
 
 
 @dataclass(frozen=True)
@@ -103,12 +138,14 @@ class Filtered:
 
     design: Floats
     observations: Floats
+    noise: Floats  # The bank's, but larger at a row with holes.
     forecasts: Floats
     variances: Floats
     gains: Floats
     means: Floats
     covariances: Floats
     end: tuple[Floats, Floats]
+    hole_deviance: float
 
 
 @dataclass(frozen=True)
@@ -148,7 +185,7 @@ def run_filter(
 ) -> Filtered:
     """Filter rows from time 0, or from where another pass ended."""
     design = rows.x @ bank.directions
-    observations = bank.readout.T @ (rows.y - rows.exog @ bank.exog_coef.T).T
+    observations = bank.observe(rows)
     (m, n), k = observations.shape, design.shape[1]
     mean, covariance = start or bank.start
     state = mean.copy(), covariance.copy()
@@ -157,18 +194,19 @@ def run_filter(
         np.empty((m, n + 1 if keep_covariances else 0, k, k)),
     )
     innovations = np.empty((m, n)), np.empty((m, n)), np.empty((m, n, k))
+    noise = np.repeat(bank.noise[:, None], n, axis=1)
     # The copies are writable even if the model was loaded as a read-only memory map.
-    filter_forward(
-        design,
-        observations,
-        np.array(rows.observed),
-        np.array(bank.noise),
-        np.array(bank.drift, order="C"),
-        state,
-        history,
-        innovations,
+    given = design, observations, np.array(rows.observed), noise
+    arguments = *given, np.array(bank.drift, order="C"), state, history, innovations
+    deviance = 0.0
+    if rows.holes is None:
+        filter_forward(*arguments)
+    else:
+        deviance = filter_with_holes(*arguments, bank.unknowns(rows, rows.holes))
+        deviance += rows.holes.deviance
+    return Filtered(
+        design, observations, noise, *innovations, *history, state, deviance
     )
-    return Filtered(design, observations, *innovations, *history, end=state)
 
 
 def run_smoother(bank: Bank, rows: Timeline, filtered: Filtered) -> Smoothed:
@@ -187,7 +225,7 @@ def run_smoother(bank: Bank, rows: Timeline, filtered: Filtered) -> Smoothed:
         scores,
         information,
     )
-    noise = bank.noise[:, None]
+    noise = filtered.noise
     return Smoothed(
         (filtered.observations - noise * surprises) * rows.observed,
         np.maximum(noise * (1 - noise * precisions), 0) * rows.observed,
@@ -197,17 +235,37 @@ def run_smoother(bank: Bank, rows: Timeline, filtered: Filtered) -> Smoothed:
     )
 
 
-def log_likelihood(
-    noise: Noise, bank: Bank, rows: Timeline, filtered: Filtered
-) -> float:
-    """Return the Gaussian log-likelihood of the observed rows."""
+def complete(
+    bank: Bank, rows: Timeline, filtered: Filtered, smoothed: Smoothed
+) -> tuple[Timeline, Smoothed]:
+    """Fill the holes with their expected values, as EM's regressions need them.
+
+    A state's error moves the values that were filled from it too. So its variance
+    counts only by the share of the row that was seen.
+    """
+    if (holes := rows.holes) is None:
+        return rows, smoothed
+    errors = (bank.observe(rows) - smoothed.signals).T[holes.times]
+    means, scatter = expected_holes(
+        bank.unknowns(rows, holes), np.ascontiguousarray(errors), np.array(bank.noise)
+    )
+    y, shares = rows.y.copy(), bank.noise[:, None] / filtered.noise
+    y[holes.times] += means @ holes.directions
+    if smoothed.covariances.size:
+        smoothed.covariances[:, 1:] *= shares[:, :, None, None]
+    hidden = matrix_power(scatter, 0.5) @ holes.directions
+    return (
+        replace(rows, y=y, holes=None, hidden=hidden),
+        replace(smoothed, signal_variances=smoothed.signal_variances * shares),
+    )
+
+
+def log_likelihood(bank: Bank, rows: Timeline, filtered: Filtered) -> float:
+    """Return the Gaussian log-likelihood of the observed values."""
     errors = filtered.observations - filtered.forecasts
     terms = errors**2 / filtered.variances
     terms += np.log(filtered.variances / bank.noise[:, None])
-    deviance = terms.sum(axis=0)
-    if len(bank.noise) < len(noise.variances):
-        unseen = rows.y - rows.exog @ bank.exog_coef.T
-        unseen -= filtered.observations.T @ bank.loadings.T
-        deviance += np.square(unseen @ noise.axes) @ (1 / noise.variances)
-    constant = rows.n_observed * np.log(2 * np.pi * noise.variances).sum()
-    return float(-0.5 * (deviance @ rows.observed + constant))
+    unseen = bank.unseen(rows.y - rows.exog @ bank.exog_coef.T)
+    deviance = (terms.sum(axis=0) + np.square(unseen).sum(axis=1)) @ rows.observed
+    constant = rows.n_observed * np.log(2 * np.pi * bank.covariance.variances).sum()
+    return float(-0.5 * (deviance + constant + filtered.hole_deviance))

@@ -166,7 +166,7 @@ class Tracker:
         rows, bank, error = self.conditioning.timeline(data), self.bank, self.error
         filtered = run_filter(bank, rows, self.end)
         left = probe @ self.conditioning.y.backward.T
-        unknown = filtered.variances.T - bank.noise
+        unknown = (filtered.variances - filtered.noise).T
         variances = unknown @ np.square(left @ bank.loadings).T
         noise = np.square(self._noise_root() @ probe.T).sum(axis=0)
         variances += np.outer(error.noise_inflation(rows.exog), noise)
