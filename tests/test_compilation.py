@@ -1,8 +1,18 @@
 """Kernels compile once, say so, and survive Ctrl-C."""
 
+import json
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+
+from . import every_kernel
+
+pytestmark = pytest.mark.slow
 
 KERNEL = """
 from skfda_nrrr._core.jit import kernel
@@ -38,6 +48,26 @@ for delay in np.linspace(0.3, 0.6, 6):
     except KeyboardInterrupt:
         print(hasattr(model, "rank_"))
 """
+UNDER_ASYNCIO = """
+import asyncio, signal
+from skfda_nrrr._core.jit import _interrupt_held
+
+async def main():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGINT, print, "Ctrl-C")
+    with _interrupt_held():
+        signal.raise_signal(signal.SIGINT)
+    await asyncio.sleep(0.1)
+
+asyncio.run(main())
+"""
+INNER = """
+from skfda_nrrr._core.jit import inner_kernel
+
+@inner_kernel
+def factor():
+    return {}
+"""
 
 
 def start(script, **environment):
@@ -66,8 +96,40 @@ def test_the_solver_loads_from_disk():
     assert start(["-c", FIT]).communicate() == ("1.0\n", "")
 
 
-def test_the_solver_runs_without_the_jit():
-    assert start(["-c", FIT], NUMBA_DISABLE_JIT="1").communicate()[0] == "1.0\n"
+def test_a_change_to_an_inner_kernel_renews_the_cache(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "from inner import factor\n" + KERNEL.replace("2 *", "factor() *")
+    )
+    for factor in 2, 10:
+        (tmp_path / "inner.py").write_text(INNER.format(factor))
+        assert start([script]).communicate()[0] == f"{21 * factor}\n"
+
+
+def test_no_cache_needs_to_be_writable(tmp_path):
+    script, blocked = tmp_path / "script.py", tmp_path / "__pycache__"
+    script.write_text(KERNEL)
+    blocked.touch()  # A file where each folder would be, which stops root too.
+    folders = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(blocked))
+    out, err = start([script], **folders).communicate()
+    assert out == "42\n"
+    assert "no cache is writable" in err
+
+
+def test_every_kernel_gives_the_same_without_the_jit():
+    run = start([every_kernel.__file__], NUMBA_DISABLE_JIT="1")
+    values, called = json.loads(run.communicate()[0])
+    for plain, compiled in zip(values, every_kernel.results(), strict=True):
+        assert_allclose(plain, compiled, atol=1e-4)
+    files = Path(every_kernel.nrrr.__file__).parent.rglob("*.py")
+    source = "".join(file.read_text("utf-8") for file in files)
+    kernels = set(re.findall(r"@(?:inner_)?kernel\ndef (\w+)", source))
+    assert len(kernels) > 40
+    assert kernels - set(called) == set()
+
+
+def test_one_ctrl_c_reaches_an_event_loop_once():
+    assert start(["-c", UNDER_ASYNCIO]).communicate()[0] == "Ctrl-C\n"
 
 
 def test_ctrl_c_stops_a_fit_cleanly():

@@ -75,9 +75,26 @@ def test_a_download_is_kept_for_offline_use(data_folder, serve, tmp_path):
     server.server_close()
     assert len(list((tmp_path / "cache" / "fds").iterdir())) == 14
     assert fetch_adelaide().target.equals(first)
+    (usual := tmp_path / "usual").touch()
+    for file in (tmp_path / "cache" / "fds").iterdir():
+        assert file.stat().st_mode & 0o044 >= usual.stat().st_mode & 0o044
+
+
+@pytest.mark.slow
+def test_a_download_is_tried_again(data_folder, serve, monkeypatch):
+    failures, answer = [503], SimpleHTTPRequestHandler.do_GET
+    monkeypatch.setattr(
+        SimpleHTTPRequestHandler,
+        "do_GET",
+        lambda self: self.send_error(failures.pop()) if failures else answer(self),
+    )
+    serve(data_folder / "fds")
+    assert len(fetch_adelaide().target) == 508
+    assert not failures
 
 
 @pytest.mark.parametrize("corrupt", [False, True])
+@pytest.mark.slow
 def test_a_failed_download_says_where_to_put_the_files(serve, tmp_path, corrupt):
     if corrupt:
         (tmp_path / "mondaytempkent.rda").write_text("not the data")

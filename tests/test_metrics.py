@@ -41,7 +41,9 @@ def test_gaps_neither_add_nor_hide_error():
         data_matrix=np.where(rng.random((20, 200, 1)) < 0.4, np.nan, true.data_matrix)
     )
     for observed in (gappy, thinned(true, rng)):
-        assert metrics.integrated_squared_error(observed, true + 2) == pytest.approx(12)
+        span = 3 if observed is gappy else np.ptp(observed.points)
+        error = metrics.integrated_squared_error(observed, true + 2)
+        assert error == pytest.approx(4 * span)
         assert metrics.integrated_squared_error(observed, observed) == 0
     with pytest.raises(ValueError, match="y_pred has gaps"):
         metrics.r2_score(true, gappy)

@@ -15,6 +15,7 @@ from .._core.typing import Floats
 from .curves import BasisCurves, Curves, SampledCurves
 from .projection import Projection
 from .quadrature import (
+    ROUNDING,
     Domain,
     contains,
     describe,
@@ -134,7 +135,10 @@ def _with_period(basis: Basis, columns: Sequence[SampledCurves], span: Domain) -
         )
 
     step = min(float(np.median(np.diff(c.points, append=span[1]))) for c in columns)
-    longer = FourierBasis(span, basis.n_basis, length(span) + step)
+    period, declared = length(span) + step, columns[0].domain
+    if abs(length(declared) - period) < ROUNDING * period:
+        return _moved(basis, declared)  # The domain_range states the cycle.
+    longer = FourierBasis(span, basis.n_basis, period)
     # Where both fit but for rounding, the span stays.
     return longer if misfit(longer) < misfit(basis) - 1e-12 else basis
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -42,10 +43,12 @@ class Input:
         for part in parts:
             part.check_columns(first)
         scalars = pd.concat([part.scalars for part in parts], ignore_index=True)
+        for name in first.categorical:
+            scalars[name] = scalars[name].astype("category")
         return replace(
             first,
             curves={c: join_curves([p.curves[c] for p in parts]) for c in first.curves},
-            scalars=scalars.astype(dict.fromkeys(first.categorical, "category")),
+            scalars=scalars,
             index=None,
         )
 
@@ -65,13 +68,15 @@ class Input:
         """The same columns, with no samples."""
         return self.take(np.arange(0))
 
-    @property
+    @cached_property
     def categorical(self) -> pd.Index:
-        return self.scalars.select_dtypes("category").columns
+        return self.scalars.columns[[own.kind != "f" for own in self.scalars.dtypes]]
 
     @property
     def numbers(self) -> Floats:
-        return self.scalars.select_dtypes("number").to_numpy(np.float64)
+        table = self.scalars
+        table = table.drop(columns=self.categorical) if len(self.categorical) else table
+        return table.to_numpy(np.float64)
 
     @property
     def scalar_names(self) -> list[Hashable]:

@@ -25,6 +25,7 @@ def test_published_selection(adelaide):
     assert (model.rank_, model.x_rank_, model.y_rank_) == (4, 1, 3)
 
 
+@pytest.mark.slow
 def test_defaults_with_and_without_gaps(adelaide):
     X, y = adelaide
     complete = adelaide_error(Nested(), X, y)
@@ -34,6 +35,7 @@ def test_defaults_with_and_without_gaps(adelaide):
         assert adelaide_error(Nested(), a, y, observed=b) <= 1.05 * complete
 
 
+@pytest.mark.slow
 def test_nonlinear_effects_and_covariates(adelaide):
     temperature, y = fetch_adelaide(center=False).data, adelaide[1]
     assert adelaide_error(Nested(), temperature, y) <= 0.145

@@ -11,6 +11,7 @@ from ..simulated import UNPENALISED, distance, smooth_problem, with_values
 from . import studies
 
 
+@pytest.mark.slow
 def test_sparse_curves_come_close_to_the_dense_fit():
     dense, sparse, scored_on_sparse = studies.sparse_scores()
     assert sparse > dense - 0.01

@@ -13,11 +13,20 @@ from sklearn.model_selection import KFold, PredefinedSplit, TimeSeriesSplit
 
 from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr import NestedReducedRankTensorRegression as Tensor
+from skfda_nrrr._data import chunks as chunk_reading
 from skfda_nrrr._nested.select.scoring import Fold
 
 from ..simulated import distance, with_values
 
 CUTS = [slice(0, 25), slice(25, 26), slice(26, 59), slice(59, 80)]
+
+
+@pytest.fixture(autouse=True)
+def _small_reservoir(monkeypatch):
+    """With more room than samples, `fit_chunks` would just call `fit`."""
+    monkeypatch.setattr(chunk_reading, "_RESERVOIR_SAMPLES", (30, 30))
+
+
 SETTINGS = [
     {},
     {"cv": KFold(4, shuffle=True, random_state=0)},
@@ -45,6 +54,7 @@ def test_chunks_give_the_model_of_one_fit(problem, settings, wrap):
     assert (lower.data_matrix < upper.data_matrix).all()
 
 
+@pytest.mark.slow
 def test_a_refilled_buffer_is_read_in_time_and_never_kept():
     rng = np.random.default_rng(0)
     X = np.empty((500, 10, 4))
@@ -101,6 +111,7 @@ def load(chunk, flag):
 
 
 @pytest.mark.parametrize("lose_worker", [False, True])
+@pytest.mark.slow
 def test_moments_on_a_cluster(client, model, problem, tmp_path, lose_worker):
     X, y = problem
     flags = [None, None, tmp_path / "lost" if lose_worker else None, None]
@@ -128,6 +139,7 @@ def watch_folds(folder, lose_worker):
 
 
 @pytest.mark.parametrize("lose_worker", [False, True])
+@pytest.mark.slow
 def test_selection_on_a_cluster(client, problem, tmp_path, lose_worker):
     client.run(watch_folds, tmp_path, lose_worker)
     with joblib.parallel_config(backend="dask", client=client):

@@ -53,6 +53,7 @@ def test_covariates_are_not_penalised(mixed):
     assert distance(model.covariate_coef_(t)[0, :, 0], expected[1]) < 1e-6
 
 
+@pytest.mark.slow
 def test_order_units_and_repeats_of_columns_do_not_matter(mixed):
     table, y = mixed
     model = Nested().fit(table, y)
@@ -63,6 +64,7 @@ def test_order_units_and_repeats_of_columns_do_not_matter(mixed):
     assert distance(Nested().fit(other, y).predict(other), expected) < 1e-5
 
 
+@pytest.mark.slow
 def test_cross_validation_and_chunks_of_a_table(mixed):
     table, y = mixed
     assert cross_val_score(Nested(), table, y, cv=3, error_score="raise").min() > 0.98
@@ -87,6 +89,7 @@ def test_cross_validation_of_an_irregular_column(problem):
     assert errors[0] == pytest.approx(errors[1])
 
 
+@pytest.mark.slow
 def test_columns_on_different_domains():
     X, y, signal = smooth_problem(120)
     x, t = X.data_matrix, np.linspace(0, 1, 401)

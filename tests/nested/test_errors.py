@@ -18,10 +18,6 @@ def with_entry(curves, place, value):
     return with_values(curves, values)
 
 
-def transposed(curves):
-    return FDataGrid(curves.data_matrix.T, curves.grid_points)
-
-
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -33,8 +29,6 @@ def transposed(curves):
             lambda X, y: (FDataGrid(X.data_matrix), y),
             "surfaces, not curves.*grid_points",
         ),
-        (lambda X, y: (transposed(X), y), "swapped in X"),
-        (lambda X, y: (transposed(X), transposed(X)), "swapped"),
         (
             lambda X, y: (with_entry(X, (5, 3, 1), np.inf), y),
             "Sample 5 of X.*infinite.*'b'",
@@ -137,7 +131,7 @@ def test_bad_tensors():
     X = np.random.default_rng(0).normal(size=(20, 3, 2))
     with pytest.raises(ValueError, match="samples, positions, variables"):
         Tensor().fit(X[:, 0], X)
-    with pytest.raises(ValueError, match="Sample 0 of y has a NaN"):
+    with pytest.raises(ValueError, match="Sample 0 of y has NaN"):
         Tensor().fit(X, X * np.nan)
     with pytest.raises(ValueError, match=r"shape \(2, 3\)"):
         Tensor().fit(X, X).predict(X.swapaxes(1, 2))

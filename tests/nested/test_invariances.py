@@ -10,6 +10,8 @@ from skfda_nrrr import NestedReducedRankRegression as Nested
 
 from ..simulated import distance, smooth_problem, with_values
 
+pytestmark = pytest.mark.slow
+
 seeds = st.integers(0, 10_000)
 
 

@@ -156,6 +156,7 @@ def test_loadings_are_orthonormal_ordered_and_signed():
 @pytest.mark.parametrize(
     ("name", "limit"), [("Simulation 1", 0.075), ("Simulation 2", 0.045)]
 )
+@pytest.mark.slow
 def test_defaults_recover_the_papers_simulations(name, limit):
     *errors, n_right = studies.recovery(studies.SIMULATIONS[name])
     assert max(errors) <= limit

@@ -15,6 +15,7 @@ from . import studies
 SMALL = {"n_predictors": 5, "n_responses": 5, "rank": 3, "x_rank": 2, "y_rank": 2}
 
 
+@pytest.mark.slow
 def test_surface_bands_cover_with_true_ranks_and_no_penalty():
     settings = {"rank": 3, "x_rank": 2, "y_rank": 2, **UNPENALISED}
     pointwise, whole = studies.surface_coverage(settings, SMALL, 12, 100)
@@ -22,6 +23,7 @@ def test_surface_bands_cover_with_true_ranks_and_no_penalty():
     assert whole >= 0.85
 
 
+@pytest.mark.slow
 def test_surface_bands_cover_under_the_defaults():
     assert studies.surface_coverage({}, SMALL, 8, 100).min() >= 0.9
 
@@ -30,10 +32,10 @@ def test_surface_bands_cover_under_the_defaults():
     "units", [{"groups": np.arange(240) // 4}, {"block_length": 12}]
 )
 def test_dependent_samples_widen_the_errors(units):
-    """Four copies of each sample hold no more information than one."""
+    """Four near-copies of each sample hold no more information than one."""
     X, y, _ = smooth_problem(60)
     copies = np.arange(240) // 4
-    X, y = X[copies], y[copies]
+    X, y = X[copies], y[copies] * (1 + 0.01 * np.cos(np.arange(240)))
     model = Nested(rank=2, x_rank=1, y_rank=1).fit(X, y)
     naive, aware = (
         bootstrap_surfaces(
@@ -64,6 +66,7 @@ def test_prediction_bands_hold_whole_curves(level, tails):
     assert width_follows_noise > 0.9
 
 
+@pytest.mark.slow
 def test_prediction_bands_for_basis_and_sparse_responses():
     X, y, _ = make_nested_regression(1000, n_points=None, random_state=0, **SMALL)
     band = Nested(criterion="bic").fit(X[:400], y[:400]).predict_band(X[400:])
@@ -81,6 +84,7 @@ def test_prediction_bands_for_basis_and_sparse_responses():
 
 
 @pytest.mark.parametrize("kind", studies.NULL_KINDS)
+@pytest.mark.slow
 def test_the_permutation_test_keeps_its_size(kind):
     p_values = studies.null_p_values(kind)
     assert 0.02 <= np.mean(p_values <= 0.05) <= 0.085

@@ -142,8 +142,8 @@ def test_a_constant_response(estimator):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda X, y: (X, y[1:]), "one response for each"),
-        (lambda X, y: (X, np.append(y[1:], np.nan)), "NaN or infinite for sample 59"),
+        (lambda X, y: (X, y[1:]), "one of each"),
+        (lambda X, y: (X, np.append(y[1:], np.nan)), "Sample 59 of y has NaN"),
         (lambda X, y: (X, ["high"] * 60), "real numbers"),
         (lambda X, y: (X, X), "NestedReducedRankRegression"),
         (lambda X, y: (X[:2], y[:2]), "at least 3"),

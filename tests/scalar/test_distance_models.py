@@ -251,7 +251,7 @@ def test_several_responses_are_separate_fits(estimator):
     ("spoil", "message"),
     [
         (lambda D: D[:, :-1], "a column for each sample"),
-        (lambda D: -D, "negative"),
+        (lambda D: -D, "Negative"),
         (lambda D: D * np.nan, "NaN"),
         (lambda D: np.exp(-D), "diagonal"),
         (np.triu, "not symmetric"),
@@ -271,8 +271,8 @@ def test_bad_matrices(toy, estimator, spoil, message):
         (KernelRegressionCV(lambda a, b: np.full(len(a), np.nan)), "metric gives nan"),
         (KernelRegressionCV(kernel="normal"), "Give a function"),
         (KernelRegressionCV(kernel=np.negative), "not negative"),
-        (KernelRegressionCV(bandwidth=0), "bandwidth is 0"),
-        (PrincipalCoordinateRidge(n_components=0.9), "n_components is 0.9"),
+        (KernelRegressionCV(bandwidth=0), "bandwidth must.*not 0"),
+        (PrincipalCoordinateRidge(n_components=0.9), "n_components must.*not 0.9"),
         (PrincipalCoordinateRidge(additive_constant=3), "True or False"),
     ],
 )

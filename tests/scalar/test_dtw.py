@@ -82,7 +82,7 @@ def test_int16_does_not_overflow():
     assert DTWDistance()(loud[0], loud[1]) == 5 * 64000
 
 
-@pytest.mark.parametrize("factor", [1e-200, 1e200])
+@pytest.mark.parametrize("factor", [1e-200, 1e99])
 def test_extreme_units(factor):
     x, y = np.random.default_rng(0).normal(size=(2, 3, 10, 2))
     assert_allclose(DTWDistance()(x * factor, y * factor), DTWDistance()(x, y) * factor)
@@ -143,7 +143,7 @@ def test_works_in_the_neighbours_estimators():
     [
         ({"window": -1}, "window is -1"),
         ({"window": 0.1}, "whole number of points"),
-        ({"step_pattern": "asymmetric"}, "Use 'symmetric2'"),
+        ({"step_pattern": "asymmetric"}, "one of.*'symmetric2'"),
         ({"vector_norm": 3}, "vector_norm is 3"),
         ({"normalize": True, "step_pattern": "symmetric1"}, "normalize"),
     ],

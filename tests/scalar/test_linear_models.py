@@ -203,6 +203,7 @@ def test_a_simultaneous_band_of_a_circle_is_scheffes():
     "model",
     [ScalarOnFunctionRegression(), PrincipalComponentRegression(criterion="gcv")],
 )
+@pytest.mark.slow
 def test_the_p_value_allows_for_the_selection(model):
     X, _ = linear_sample(30)
     noise = np.random.default_rng(1).normal(size=(150, 30))
@@ -271,14 +272,14 @@ def test_a_share_takes_the_fewest_components_that_reach_it():
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (ScalarOnFunctionRegression(alpha=-1), "alpha is -1"),
-        (ScalarOnFunctionRegression(alpha=np.nan), "alpha is nan"),
+        (ScalarOnFunctionRegression(alpha=-1), "alpha must.*not -1"),
+        (ScalarOnFunctionRegression(alpha=np.nan), "alpha must.*not nan"),
         (ScalarOnFunctionRegression(alpha=[]), "sequence of candidates"),
-        (ScalarOnFunctionRegression(criterion="aic"), "criterion is 'aic'"),
+        (ScalarOnFunctionRegression(criterion="aic"), "criterion must.*not 'aic'"),
         (ScalarOnFunctionRegression(operator="D2"), "LinearDifferentialOperator"),
         (ScalarOnFunctionRegression(operator={"wind": 1}), "not columns"),
-        (PrincipalComponentRegression(0), "n_components is 0"),
-        (PrincipalComponentRegression(2.5), "n_components is 2.5"),
+        (PrincipalComponentRegression(0), "n_components must.*not 0"),
+        (PrincipalComponentRegression(2.5), "n_components must.*not 2.5"),
         (PrincipalComponentRegression(1.0), "count or a share"),
         (PrincipalComponentRegression(11), "curves have 10"),
     ],

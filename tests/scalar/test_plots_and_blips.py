@@ -86,7 +86,7 @@ def test_plots_refuse_the_wrong_model():
     with pytest.raises(NotFittedError):
         plot_fitted(KernelRegressionCV())
     model = KernelRegressionCV().fit(*linear_sample())
-    with pytest.raises(TypeError, match="no coefficient function"):
+    with pytest.raises(TypeError, match="takes a ScalarOnFunctionRegression"):
         plot_coefficient(model)
     with pytest.raises(ValueError, match="no response 'rain'"):
         plot_hat_matrix(model, response="rain")

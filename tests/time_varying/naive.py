@@ -20,13 +20,12 @@ def kalman(model, init, X, y, exog):
         covariance = covariance + drift
         predicted.append((mean, covariance))
         forecasts.append(design @ mean + init["exog_coef"] @ u)
-        if not np.isnan(response).all():
-            spread = design @ covariance @ design.T + noise
-            log_likelihood += multivariate_normal(forecasts[-1], spread).logpdf(
-                response
-            )
+        if (seen := ~np.isnan(response)).any():
+            design, error = design[seen], (response - forecasts[-1])[seen]
+            spread = design @ covariance @ design.T + noise[np.ix_(seen, seen)]
+            log_likelihood += multivariate_normal(cov=spread).logpdf(error)
             gain = covariance @ design.T @ np.linalg.inv(spread)
-            mean = mean + gain @ (response - forecasts[-1])
+            mean = mean + gain @ error
             covariance = covariance - gain @ spread @ gain.T
         filtered.append((mean, covariance))
 

@@ -111,9 +111,11 @@ def test_missing_curves_are_skipped_and_gaps_are_filled():
     )
     assert np.isnan(gappy.data_matrix[50]).all()
 
-    values[60, :, 1] = np.nan
-    with pytest.raises(ValueError, match=r"Sample 60 of y.*coordinate 1"):
-        forecasts(X, gappy.copy(data_matrix=values))
+    values[60::7, :, 1] = np.nan
+    partly = forecasts(X, gappy.copy(data_matrix=values), y_basis=T_BASIS).data_matrix
+    values[60::7] = np.nan
+    skipped = forecasts(X, gappy.copy(data_matrix=values), y_basis=T_BASIS).data_matrix
+    assert np.mean((partly - expected) ** 2) < np.mean((skipped - expected) ** 2) / 2
 
 
 def test_curves_on_one_side_only():

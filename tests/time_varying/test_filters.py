@@ -82,15 +82,11 @@ def random_covariance(random, size):
     return root @ root.T / size
 
 
-@settings(max_examples=25)
-@given(st.sampled_from("AB"), st.integers(1, 5), st.integers(1, 5), st.integers(0, 999))
-def test_split_filters_match_the_dense_one(model, p, q, seed):
-    random = np.random.default_rng(seed)
-    rank = int(random.integers(1, min(p, q) + 1))
+def random_model(random, model, p, q, rank):
     n_varying, n_constant = (p, q) if model == "A" else (q, p)
     drift = random_covariance(random, rank) / 20
     prior = random_covariance(random, rank) if model == "A" else 30 * drift
-    init = {
+    return {
         "constant_factor": random.normal(size=(n_constant, rank)),
         "initial_state": random.normal(size=(n_varying, rank)),
         "drift_covariance": drift,
@@ -98,23 +94,61 @@ def test_split_filters_match_the_dense_one(model, p, q, seed):
         "noise_covariance": random_covariance(random, p),
         "exog_coef": random.normal(size=(p, 2)),
     }
+
+
+@settings(max_examples=25)
+@given(st.sampled_from("AB"), st.integers(1, 5), st.integers(1, 5), st.integers(0, 999))
+def test_split_filters_match_the_dense_one(model, p, q, seed):
+    random = np.random.default_rng(seed)
+    init = random_model(random, model, p, q, int(random.integers(1, min(p, q) + 1)))
     X, y, exog = (random.normal(1, 3, size=(30, width)) for width in (q, p, 2))
     y[[0, 7, 8, 24, 29]] = np.nan
+    assert_matches_dense_filter(model, init, X, y, exog, 1e-8)
+
+
+@pytest.mark.parametrize(("model", "rank"), [("A", 2), ("B", 1)])
+def test_holes_are_exact_where_the_filters_stay_independent(model, rank):
+    random = np.random.default_rng(0)
+    init = random_model(random, model, 4, 3, rank)
+    if model == "A":
+        init["noise_covariance"] = np.diag([1.0, 2, 3, 4])
+    X, y, exog = (random.normal(1, 3, size=(30, width)) for width in (3, 4, 2))
+    y[random.random(y.shape) < 0.3] = np.nan
+    assert_matches_dense_filter(model, init, X, y, exog, 1e-5)
+
+
+def test_holes_are_nearly_exact_elsewhere(model):
+    X, y, _ = make_time_varying_regression(200, model=model, random_state=0)
+    fit = TimeVaryingReducedRankRegression(2, model, fit_intercept=False, scale=False)
+    keys = "constant_factor drift_covariance initial_covariance noise_covariance"
+    init = {key: getattr(fit.fit(X, y), f"{key}_") for key in keys.split()}
+    init["initial_state"] = np.zeros((5, 2))
+    y[np.random.default_rng(0).random(y.shape) < 0.3] = np.nan
+    log_likelihood, forecasts, _ = naive.kalman(
+        model, init | {"exog_coef": np.zeros((5, 0))}, X, y, X[:, :0]
+    )
+    fit = at(init, model).fit(X, y)
+    assert fit.log_likelihood_ == pytest.approx(log_likelihood, abs=1)
+    assert np.mean((fit.fitted_values("predicted") - forecasts) ** 2) < 0.01
+
+
+def assert_matches_dense_filter(model, init, X, y, exog, tolerance):
     log_likelihood, forecasts, states = naive.kalman(model, init, X, y, exog)
 
     fit = at(init, model).fit(X, y, exog)
-    assert fit.log_likelihood_ == pytest.approx(log_likelihood, rel=1e-9)
-    assert_allclose(fit.fitted_values("predicted"), forecasts, atol=1e-8)
+    assert fit.log_likelihood_ == pytest.approx(log_likelihood, rel=tolerance / 10)
+    assert_allclose(fit.fitted_values("predicted"), forecasts, atol=tolerance)
     for kind, (means, covariances) in states.items():
-        assert_allclose(fit.states(kind).reshape(means.shape), means, atol=1e-8)
+        assert_allclose(fit.states(kind).reshape(means.shape), means, atol=tolerance)
         ours = fit.state_covariances(kind).reshape(covariances.shape)
-        assert_allclose(ours, covariances, atol=1e-8)
+        assert_allclose(ours, covariances, atol=tolerance)
 
     early = at(init, model).fit(X[:22], y[:22], exog[:22])
     ahead = early.predict_one_step(X[22:], y[22:], exog[22:])
-    assert_allclose(ahead, forecasts[22:], atol=1e-8)
+    assert_allclose(ahead, forecasts[22:], atol=tolerance)
 
 
+@pytest.mark.slow
 def test_covariances_stay_positive_definite_over_100_000_steps(model):
     X, y, truth = make_time_varying_regression(
         100_000,

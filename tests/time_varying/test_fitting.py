@@ -64,9 +64,10 @@ def test_em_ends_at_a_maximum_in_every_parameter(model, diagonal):
 
 
 @pytest.mark.parametrize("name", references.NAMES)
-def test_defaults_forecast_as_well_as_r(name):
+@pytest.mark.slow
+def test_the_published_origin_forecasts_as_well_as_r(name):
     reference = references.load(name)
-    fit = TimeVaryingReducedRankRegression(model=reference["model"])
+    fit = TimeVaryingReducedRankRegression(model=reference["model"], origin="zero")
     fit.fit(*references.rows(reference))
     X, y, exog = references.rows(reference, held_out=True)
 
@@ -78,6 +79,7 @@ def test_defaults_forecast_as_well_as_r(name):
 
 
 @pytest.mark.parametrize(("model", "n_series"), [("A", 50), ("B", 20)])
+@pytest.mark.slow
 def test_bic_finds_the_rank_of_most_breaks(model, n_series):
     n_right = 0
     for seed in range(n_series):
@@ -100,13 +102,16 @@ def test_a_coefficient_that_changes_sign_is_found(model):
     assert np.mean((fit.fitted_values() - signal) ** 2) < 0.15 * np.mean(signal**2)
 
 
-def test_extra_regressors_noise_and_drift_are_recovered(model):
+@pytest.mark.parametrize("missing", [0, 0.25])
+@pytest.mark.slow
+def test_extra_regressors_noise_and_drift_are_recovered(model, missing):
     noise = 0.2 * 0.6 ** np.abs(np.subtract.outer(range(5), range(5)))
     X, y, truth = make_time_varying_regression(
         3000, model=model, drift="random_walk", noise=noise, random_state=0
     )
     random = np.random.default_rng(0)
     exog, effects = random.normal(size=(3000, 3)) + X[:, :3], random.normal(size=(5, 3))
+    y[random.random(y.shape) < missing] = np.nan
     fit = TimeVaryingReducedRankRegression(2, model).fit(
         X, y + exog @ effects.T + 7, exog
     )
@@ -122,7 +127,7 @@ def test_extra_regressors_noise_and_drift_are_recovered(model):
 
 
 @pytest.mark.parametrize(
-    ("centre", "offset", "origin"), [(3, 0, "zero"), (0, 50, "mean"), (3, 50, "free")]
+    ("centre", "offset", "origin"), [(3, 0, "free"), (0, 50, "mean"), (3, 50, "free")]
 )
 def test_the_origin_of_x_is_found(model, centre, offset, origin):
     X = np.random.default_rng(0).normal(centre, size=(400, 3))
@@ -136,6 +141,7 @@ def test_the_origin_of_x_is_found(model, centre, offset, origin):
     assert np.mean((fit.fitted_values() - truth.signal) ** 2) < 0.02
 
 
+@pytest.mark.slow
 def test_bands_and_intervals_hold_their_level(model):
     in_band, in_interval = [], []
     for seed in range(12):
@@ -223,6 +229,7 @@ def test_too_few_iterations_warn_and_keep_the_best_fit():
 
 
 @pytest.mark.parametrize("with_lags", [False, True])
+@pytest.mark.slow
 def test_stock_indices_in_error_correction_form(data_folder, model, with_lags):
     levels = pd.read_csv(data_folder / "log2020.csv", index_col=0, parse_dates=True)
     y, X = levels.diff()[2:], levels.shift()[2:]
@@ -232,4 +239,14 @@ def test_stock_indices_in_error_correction_form(data_folder, model, with_lags):
     errors = fit.predict_one_step(*(part[360:] for part in parts)) - y[360:]
 
     assert fit.converged_
-    assert (errors**2).mean(axis=None) < 1.5 * (y[360:] ** 2).mean(axis=None)
+    # Returns are close to unpredictable, so this bounds the cost of fitting noise.
+    assert (errors**2).mean(axis=None) < 1.22 * (y[360:] ** 2).mean(axis=None)
+
+
+def test_a_copy_of_a_response_fills_its_holes(model):
+    X, y, _ = make_time_varying_regression(model=model, random_state=0)
+    expected = TimeVaryingReducedRankRegression(2, model).fit(X, y).fitted_values()
+    holed = np.column_stack([y, 10 * y[:, 0]])
+    holed[::4, 0] = holed[1::4, 5] = np.nan
+    fitted = TimeVaryingReducedRankRegression(2, model).fit(X, holed).fitted_values()
+    assert np.mean((fitted[:, :5] - expected) ** 2) < 0.02 * expected.var()

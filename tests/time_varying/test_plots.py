@@ -48,7 +48,7 @@ def test_errors_add_up_past_a_missing_row(fit):
     ax = plot_cumulative_errors(fit, X[100:], FRAME[100:], others=others).axes[0]
     squares = np.nansum((Y[100:] - frozen.to_numpy()) ** 2, axis=1)
     assert_allclose(ax.lines[1].get_ydata(), squares.cumsum())
-    with pytest.raises(ValueError, match="'short' has 3 rows"):
+    with pytest.raises(ValueError, match="'short' has 3"):
         plot_cumulative_errors(fit, X[100:], FRAME[100:], others={"short": frozen[:3]})
 
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.linalg.blas import dsymv
+from scipy.linalg.blas import dnrm2, dsymv
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from ..._core.scaling import leading_signs
@@ -88,7 +88,7 @@ def leading_eigenpairs(
 
     `tolerance` bounds the residuals, as a share of the matrix's norm.
     """
-    size, norm = len(matrix), np.linalg.norm(matrix)
+    size, norm = len(matrix), dnrm2(matrix.ravel())  # NumPy's norm would overflow.
     count = min(count, size)
     if size < max(_LEAST_LANCZOS_ROWS, _ROWS_PER_VECTOR * count) or norm == 0:
         values, vectors = eigh(matrix, subset_by_index=(size - count, size - 1))
@@ -119,7 +119,7 @@ def cailliez_constant(distances: Floats, zero: float) -> float:
         products = _double_centre(_shifted_squares(distances, constant, zero), weights)
         products *= -1
         values, vectors = leading_eigenpairs(products, 1, tolerance=1e-7)
-        if values[0] <= _LEAST_EIGENVALUE * np.linalg.norm(products):
+        if values[0] <= _LEAST_EIGENVALUE * dnrm2(products.ravel()):
             break
         v = vectors[:, 0] - vectors[:, 0].mean()
         linear = -np.einsum("i,ij,j", v, distances, v)

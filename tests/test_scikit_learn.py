@@ -1,0 +1,102 @@
+"""The estimators inside scikit-learn's and joblib's machinery."""
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from skfda.misc.metrics import PairwiseMetric
+from skfda.representation.basis import BSplineBasis
+from sklearn.model_selection import StratifiedKFold, TimeSeriesSplit, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import skfda_nrrr as nrrr
+from skfda_nrrr import NestedReducedRankRegression as Nested
+from skfda_nrrr import TimeVaryingReducedRankRegression as TimeVarying
+from skfda_nrrr.datasets import make_time_varying_regression
+
+from .simulated import smooth_problem
+
+X, Y, _ = smooth_problem(40, n_points=12)
+NUMBERS = Y.data_matrix[:, 1, 0]
+SMALL = {"rank": 2, "x_rank": 1, "y_rank": 1, "cv": 3}
+
+
+@parametrize_with_checks(
+    [
+        TimeVarying(tol=1e-3),
+        nrrr.KernelRegressionCV("precomputed"),
+        nrrr.PrincipalCoordinateRidge("precomputed"),
+    ]
+)
+@pytest.mark.slow
+def test_conventions(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    ("transformer", "y"),
+    [
+        (nrrr.AdditiveExpansion(), None),
+        (Nested(**SMALL), Y),
+        (nrrr.PrincipalComponentRegression(), NUMBERS),
+        (nrrr.PrincipalCoordinateRidge(), NUMBERS),
+    ],
+)
+def test_set_output_gives_a_table(transformer, y):
+    table = transformer.set_output(transform="pandas").fit(X, y).transform(X)
+    assert list(table.columns) == list(transformer.get_feature_names_out())
+    assert len(table) == len(X)
+
+
+def test_set_output_changes_no_prediction():
+    pipeline = make_pipeline(nrrr.AdditiveExpansion(), Nested(**SMALL))
+    expected = pipeline.fit(X, Y).predict(X).data_matrix
+    actual = pipeline.set_output(transform="pandas").fit(X, Y).predict(X).data_matrix
+    assert_allclose(actual, expected, atol=1e-6)
+
+
+def test_a_stratified_splitter_is_explained():
+    with pytest.raises(ValueError, match="stratify by your own labels"):
+        Nested(cv=StratifiedKFold(2)).fit(X, Y)
+
+
+def test_compare_bases_routes_groups_through_a_pipeline():
+    pipeline = make_pipeline(nrrr.AdditiveExpansion(), Nested(**SMALL, alpha=1))
+    arguments = pipeline, X, Y, {"few": BSplineBasis(n_basis=4)}, 2
+    expected = nrrr.compare_bases(*arguments, groups=np.arange(40) % 8)
+    with sklearn.config_context(enable_metadata_routing=True):
+        actual = nrrr.compare_bases(*arguments, groups=np.arange(40) % 8)
+    assert_array_equal(actual["error"], expected["error"])
+
+
+def test_exog_reaches_the_score_of_a_cross_validation():
+    x, y, _ = make_time_varying_regression(120, drift="constant", random_state=0)
+    exog = np.random.default_rng(0).normal(size=(120, 1))
+    y, cv = y + 10 * exog, TimeSeriesSplit(2, test_size=20)
+    table = pd.DataFrame(np.hstack([x, exog]), columns=list("abcdeu"))
+    expected = cross_val_score(TimeVarying(2, exog_columns="u"), table, y, cv=cv)
+    with sklearn.config_context(enable_metadata_routing=True):
+        routed = cross_val_score(TimeVarying(2), x, y, cv=cv, params={"exog": exog})
+    assert expected.min() > 0.9
+    assert_allclose(routed, expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "config", [{"prefer": "processes"}, {"backend": "multiprocessing"}]
+)
+def test_results_do_not_depend_on_joblibs_backend(config):
+    model, many = Nested(**SMALL).fit(X, Y), smooth_problem(300, n_points=60)[0]
+
+    def results():
+        errors = nrrr.bootstrap_surfaces(model, X, Y, n_resamples=30, n_jobs=2)
+        distances = PairwiseMetric(nrrr.DTWDistance(n_jobs=2))(many)
+        return errors.standard_error.data_matrix, distances
+
+    expected = results()
+    with joblib.parallel_config(**config):
+        for actual, own in zip(results(), expected, strict=True):
+            assert_allclose(actual, own)
