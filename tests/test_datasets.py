@@ -34,6 +34,7 @@ def test_the_simulations_correlation(structure, far):
 
 
 @pytest.mark.usefixtures("data_folder")
+@pytest.mark.slow
 def test_adelaide_stations_and_centring():
     raw, both = fetch_adelaide("airport", center=False), fetch_adelaide("both")
     assert raw.target.coordinate_names[::6] == ("Monday", "Sunday")
@@ -68,6 +69,7 @@ def serve(monkeypatch, tmp_path):
     servers[0].server_close()
 
 
+@pytest.mark.slow
 def test_a_download_is_kept_for_offline_use(data_folder, serve, tmp_path):
     server = serve(data_folder / "fds")
     first = fetch_adelaide().target

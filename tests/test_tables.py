@@ -118,6 +118,7 @@ def test_surfaces_and_curves_in_a_basis_become_tables():
 
 
 @pytest.mark.parametrize("form", ["grid", "basis", "irregular"])
+@pytest.mark.slow
 def test_lags_let_a_model_find_a_cycle(form):
     days = smooth_problem(90, n_points=400)[0].coordinates[:2]
     for k in range(7, 90):

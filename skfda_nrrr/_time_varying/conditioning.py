@@ -160,7 +160,7 @@ class Conditioning:
 
     def timeline(self, data: TimeRows) -> Timeline:
         x, exog = self.regressors(data)
-        observed = ~np.isnan(data.y).all(axis=1)
+        observed = np.isnan(data.y).sum(axis=1) < data.y.shape[1]
         y = data.y - self.means[1] - exog @ self.baseline
         holes = Holes.fill(y, self.y)
         y[~observed] = 0

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from .._core.typing import Floats, Ints
+from .._core.scaling import reciprocal
+from .._core.typing import Bools, Floats, Ints
 from .column_map import DEPENDENT, ColumnMap
 
 
@@ -74,4 +75,21 @@ def with_stand_ins(y: Floats, regressors: Floats) -> Floats:
         fitted = own @ np.linalg.lstsq(own[seen], y[seen, column])[0]
         residuals = np.resize(y[seen, column] - fitted[seen], np.count_nonzero(~seen))
         filled[~seen, column] = fitted[~seen] + residuals
+    return _keeping_ties(filled, np.isnan(y))
+
+
+def _keeping_ties(filled: Floats, missing: Bools) -> Floats:
+    """Move stand-ins so that what is constant in all whole rows is so in every row."""
+    is_whole = ~missing.any(axis=1)
+    if is_whole.all() or is_whole.sum() <= filled.shape[1] + 1:
+        return filled
+    sizes = filled.std(axis=0)
+    standard = (filled - filled[is_whole].mean(axis=0)) * reciprocal(sizes)
+    _, spreads, axes = np.linalg.svd(standard[is_whole], full_matrices=False)
+    ties = axes[spreads <= DEPENDENT * spreads[0]]
+    for row in np.flatnonzero(~is_whole) if len(ties) else ():
+        own = missing[row]
+        involved = np.where(np.abs(ties[:, own]) > DEPENDENT, ties[:, own], 0)
+        excess = np.linalg.lstsq(involved, ties @ standard[row], DEPENDENT)[0]
+        filled[row, own] -= excess * sizes[own]
     return filled

@@ -39,10 +39,8 @@ class Timeline:
     def without_gaps(self) -> Self:
         if self.observed.all():
             return self
-        x, y, exog, observed = (
-            part[self.observed] for part in (self.x, self.y, self.exog, self.observed)
-        )
-        return replace(self, x=x, y=y, exog=exog, observed=observed, holes=None)
+        seen = self.observed
+        return type(self)(self.x[seen], self.y[seen], self.exog[seen], seen[seen])
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,7 @@ def test_new_grids_and_representations(model, problem, convert):
 
 
 @pytest.mark.parametrize("settings", [{}, UNPENALISED, {"scale": False}])
+@pytest.mark.slow
 def test_constant_duplicated_and_collinear_predictors(settings):
     X, y, signal = smooth_problem(160)
     x = X.data_matrix
@@ -90,6 +91,7 @@ def test_constant_predictors_give_the_mean_curve(problem):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_pure_noise_stays_close_to_the_mean_curve(seed):
     rng, t = np.random.default_rng(seed), np.linspace(0, 1, 30)
     X, y = (FDataGrid(rng.normal(size=(160, 30, 3)), t) for _ in range(2))

@@ -38,6 +38,7 @@ SETTINGS = [
 
 @pytest.mark.parametrize("settings", SETTINGS)
 @pytest.mark.parametrize("wrap", [tuple, dask.delayed], ids=["plain", "delayed"])
+@pytest.mark.slow
 def test_chunks_give_the_model_of_one_fit(problem, settings, wrap):
     X, y = problem
     X, weights = with_values(X, X.data_matrix + 1e8), np.arange(80) % 3

@@ -33,6 +33,7 @@ def mixed():
     return table, with_values(y, y.data_matrix + effects[..., None])
 
 
+@pytest.mark.slow
 def test_covariates_get_their_coefficient_curves(mixed):
     model, t = Nested().fit(*mixed), np.linspace(0, 1, 21)
     assert model.x_names_ == ["a", "b", "c"]
@@ -73,6 +74,7 @@ def test_cross_validation_and_chunks_of_a_table(mixed):
     assert distance(Nested().fit_chunks(chunks).predict(table), expected) < 1e-5
 
 
+@pytest.mark.slow
 def test_cross_validation_of_an_irregular_column(problem):
     X, y = problem
     sparse, model = (
@@ -129,6 +131,7 @@ def test_columns_on_different_domains():
         (lambda table: table["a"].array, "is one FData"),
     ],
 )
+@pytest.mark.slow
 def test_bad_tables(mixed, spoil, message):
     model = Nested(rank=1, alpha=1).fit(*mixed)
     with pytest.raises(ValueError, match=message):
@@ -145,6 +148,7 @@ def curved():
 
 
 @pytest.mark.parametrize("as_table", [False, True])
+@pytest.mark.slow
 def test_the_expansion_finds_a_nonlinear_effect(curved, as_table):
     X, y = curved
     name = "a"

@@ -44,6 +44,7 @@ def on_square(surfaces, s=FINE, t=FINE):
     ],
     ids=lambda basis: type(basis).__name__,
 )
+@pytest.mark.slow
 def test_integrating_the_surfaces_gives_the_prediction(basis):
     X, y, signal = smooth_problem(60, n_points=401)
     model = Nested(x_basis=basis, y_basis=basis).fit(X, y)
@@ -163,6 +164,7 @@ def test_defaults_recover_the_papers_simulations(name, limit):
     assert n_right >= 9
 
 
+@pytest.mark.slow
 def test_smoothing_halves_the_surface_error_of_ridge():
     assert studies.smoothing_gain() < 0.5
 
@@ -179,6 +181,7 @@ def test_one_predictor_one_response_and_own_domains():
     assert Nested(x_basis=ConstantBasis()).fit(x, response).rank_ == 1
 
 
+@pytest.mark.slow
 def test_wide_data_predict_new_samples():
     X, y, truth = make_nested_regression(
         160,

@@ -39,6 +39,7 @@ def named(problem):
 
 @pytest.mark.parametrize("plot", PLOTS)
 @pytest.mark.parametrize("own_axes", [False, True])
+@pytest.mark.slow
 def test_names_stay_text(named, plot, own_axes):
     ax = plt.subplots()[1] if own_axes else None
     figure = plot(*named, ax)
@@ -74,6 +75,7 @@ def test_residuals_are_observed_less_predicted(model, problem):
     np.testing.assert_allclose(line.get_ydata(), expected)
 
 
+@pytest.mark.slow
 def test_the_selection_plot_marks_the_choice(model, problem):
     tensor = Tensor(criterion="bic").fit(*(c.data_matrix[:, ::8] for c in problem))
     for fit in (model, tensor):

@@ -37,6 +37,7 @@ FIXED = {"rank": 2, "x_rank": 1, "y_rank": 1, "x_smoothing": 0, "y_smoothing": 0
     ],
     ids=lambda cv: type(cv).__name__,
 )
+@pytest.mark.slow
 def test_scores_are_those_of_separate_fits_to_each_fold(cv):
     """Means and scales drift, so a fold that saw held-out data would score better."""
     rng, drift = np.random.default_rng(0), np.linspace(1, 6, 70)[:, None, None]
@@ -145,6 +146,7 @@ def test_pickle_and_pipeline(model, problem):
     assert distance(pipeline.fit(X, y).predict(X), model.predict(X)) < 1e-6
 
 
+@pytest.mark.slow
 def test_grid_search_and_cross_val_score(problem):
     search = GridSearchCV(
         Nested(alpha=0.01, **FIXED),

@@ -31,6 +31,7 @@ def test_surface_bands_cover_under_the_defaults():
 @pytest.mark.parametrize(
     "units", [{"groups": np.arange(240) // 4}, {"block_length": 12}]
 )
+@pytest.mark.slow
 def test_dependent_samples_widen_the_errors(units):
     """Four near-copies of each sample hold no more information than one."""
     X, y, _ = smooth_problem(60)
@@ -60,6 +61,7 @@ def test_only_real_loadings_are_stable(model, problem):
 
 @pytest.mark.parametrize("level", [0.8, 0.9])
 @pytest.mark.parametrize("tails", [2.5, np.inf])
+@pytest.mark.slow
 def test_prediction_bands_hold_whole_curves(level, tails):
     held, width_follows_noise = studies.prediction_coverage(level, tails)
     assert held == pytest.approx(level, abs=0.04)
@@ -97,6 +99,7 @@ def test_the_permutation_test_finds_a_weak_effect():
 
 
 @pytest.mark.parametrize("winner", ["Fourier", "splines"])
+@pytest.mark.slow
 def test_the_basis_that_suits_the_truth_wins(winner):
     rng, t = np.random.default_rng(0), np.linspace(0, 1, 60)
     shapes = np.exp(-((np.subtract.outer([0, 0.4, 0.9], t) / 0.1) ** 2))

@@ -40,6 +40,7 @@ def held_out(estimator, X, y):
     return estimator().fit(X[:40], y[:40]).predict(X[40:])
 
 
+@pytest.mark.slow
 def test_at_home_in_scikit_learn(estimator):
     X, y = linear_sample()
     model = estimator().fit(X, y)
@@ -64,6 +65,7 @@ def test_the_hat_matrix_gives_the_fit(estimator):
 
 
 @given(st.integers(0, 100))
+@pytest.mark.slow
 def test_integer_weights_are_repeats(estimator, seed):
     X, y = linear_sample(seed=seed, n_variables=2)
     counts = np.random.default_rng(seed).integers(0, 4, 60)
@@ -87,6 +89,7 @@ def test_copies_and_the_size_of_weights_are_no_evidence(estimator):
 
 
 @given(*[st.integers(-9, 9)] * 4)
+@pytest.mark.slow
 def test_units_do_not_matter(estimator, first, second, time, response):
     X, y = linear_sample(n_variables=2)
     other = FDataGrid(X.data_matrix * [10.0**first, 10.0**second], POINTS * 10.0**time)
@@ -108,6 +111,7 @@ def test_offsets_float32_int16_and_unsorted_points(estimator):
         assert_allclose(held_out(estimator, other, y + 1e8) - 1e8, expected, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_gaps_and_other_forms_of_the_same_curves(estimator):
     X, y = linear_sample()
     expected, values = held_out(estimator, X, y), X.data_matrix[..., 0]

@@ -186,6 +186,7 @@ def test_scalar_columns_join_the_kernels_distance_in_any_units():
     ],
     ids=["dtw", "l2", "linf", "angular"],
 )
+@pytest.mark.slow
 def test_cross_validation_slices_a_precomputed_matrix(estimator, metric):
     X, y = linear_sample(30)
     distances = np.nan_to_num(PairwiseMetric(metric)(X))

@@ -88,7 +88,7 @@ def test_plots_refuse_the_wrong_model():
     model = KernelRegressionCV().fit(*linear_sample())
     with pytest.raises(TypeError, match="takes a ScalarOnFunctionRegression"):
         plot_coefficient(model)
-    with pytest.raises(ValueError, match="no response 'rain'"):
+    with pytest.raises(ValueError, match="'rain' is not one of the responses"):
         plot_hat_matrix(model, response="rain")
 
 

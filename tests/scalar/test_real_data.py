@@ -125,6 +125,7 @@ def test_the_search_finds_the_deeper_of_two_minima(weather, weather_fits):
     ],
     ids=lambda model: type(model).__name__,
 )
+@pytest.mark.slow
 def test_the_defaults_beat_the_mean(request, model, data, most):
     X, y = request.getfixturevalue(data)
     folds = KFold(10, shuffle=True, random_state=0)

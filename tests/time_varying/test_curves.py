@@ -45,6 +45,7 @@ def forecasts(X, y, **options):
     return fit.predict_one_step(X[170:], y[170:])
 
 
+@pytest.mark.slow
 def test_the_surface_at_any_time_is_recovered(model):
     X, y, truth = simulate(model)
     fit = TimeVaryingReducedRankRegression(model=model).fit(X, y)

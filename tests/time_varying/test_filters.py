@@ -117,6 +117,7 @@ def test_holes_are_exact_where_the_filters_stay_independent(model, rank):
     assert_matches_dense_filter(model, init, X, y, exog, 1e-5)
 
 
+@pytest.mark.slow
 def test_holes_are_nearly_exact_elsewhere(model):
     X, y, _ = make_time_varying_regression(200, model=model, random_state=0)
     fit = TimeVaryingReducedRankRegression(2, model, fit_intercept=False, scale=False)

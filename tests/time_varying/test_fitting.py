@@ -41,6 +41,7 @@ def test_unguarded_em_never_lowers_the_likelihood(model, diagonal, rank, seed):
 
 
 @pytest.mark.parametrize("diagonal", [False, True])
+@pytest.mark.slow
 def test_em_ends_at_a_maximum_in_every_parameter(model, diagonal):
     series = series_with_gaps(model, seed=1)
     step = take_step(Starts(series, MODELS[model], diagonal).static(2), series)
@@ -129,6 +130,7 @@ def test_extra_regressors_noise_and_drift_are_recovered(model, missing):
 @pytest.mark.parametrize(
     ("centre", "offset", "origin"), [(3, 0, "free"), (0, 50, "mean"), (3, 50, "free")]
 )
+@pytest.mark.slow
 def test_the_origin_of_x_is_found(model, centre, offset, origin):
     X = np.random.default_rng(0).normal(centre, size=(400, 3))
     X = X if centre else X - X.mean(axis=0)
@@ -162,6 +164,7 @@ def test_bands_and_intervals_hold_their_level(model):
 
 
 @pytest.mark.parametrize(("p", "q"), [(1, 1), (1, 4), (2, 9), (6, 1), (90, 3)])
+@pytest.mark.slow
 def test_any_shape_is_followed(model, p, q):
     X, y, truth = make_time_varying_regression(
         80,
@@ -249,4 +252,4 @@ def test_a_copy_of_a_response_fills_its_holes(model):
     holed = np.column_stack([y, 10 * y[:, 0]])
     holed[::4, 0] = holed[1::4, 5] = np.nan
     fitted = TimeVaryingReducedRankRegression(2, model).fit(X, holed).fitted_values()
-    assert np.mean((fitted[:, :5] - expected) ** 2) < 0.02 * expected.var()
+    assert_allclose(fitted[:, :5], expected, atol=2e-3)

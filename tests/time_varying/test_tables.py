@@ -78,6 +78,7 @@ def test_common_units_change_nothing_without_scaling(model):
 
 
 @pytest.mark.parametrize("origin", ["mean", "free"])
+@pytest.mark.slow
 def test_large_offsets_cost_no_accuracy(model, origin):
     moved = forecasts(X + 1e8, Y - 1e8, U + 1e8, model=model, origin=origin)
     assert_allclose(
@@ -103,11 +104,13 @@ def test_a_total_column_is_forecast_as_the_total(model):
 
 
 @pytest.mark.parametrize("dtype", [np.int16, np.float32, object])
+@pytest.mark.slow
 def test_number_types_do_not_matter(dtype):
     x, y = np.rint(X * 1000), np.rint(Y * 1000)
     assert_allclose(forecasts(x.astype(dtype), y.astype(dtype)), forecasts(x, y))
 
 
+@pytest.mark.slow
 def test_a_missing_row_hides_its_predictors(model):
     y = changed(Y, [0, 40, 41, 99, 105], np.nan)
     wild = changed(X, [0, 40, 41, 99], 1e3)
@@ -144,6 +147,7 @@ def test_updates_row_by_row_give_the_one_step_forecasts(model):
 
 
 @pytest.mark.parametrize("origin", ["zero", "mean", "free"])
+@pytest.mark.slow
 def test_the_attributes_rebuild_the_fit(model, origin):
     x = X + 2
     fit = fitted(x, Y, U, model=model, origin=origin)
