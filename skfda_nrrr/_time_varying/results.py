@@ -50,9 +50,7 @@ class TimeVaryingResults(BaseEstimator):
     @property
     def intercept_(self) -> Any:
         """The intercept that goes with `coef_`."""
-        return _columns(
-            self._fitted.intercepts(self._fitted.end[0][:, None])[0], self._reader.y
-        )
+        return _columns(self._fitted.intercepts()[0], self._reader.y)
 
     @property
     def exog_coef_(self) -> Any:
@@ -212,7 +210,7 @@ class TimeVaryingResults(BaseEstimator):
         intercepts : ndarray, DataFrame, Series or FData
             Of the kind that `y` was, with n_steps rows.
         """
-        values = self._fitted.intercepts(self._fitted.means(kind))
+        values = self._fitted.intercepts(kind)
         return self._reader.y.restore(values, self.index_)
 
     def fitted_values(self, kind: Kind = "smoothed") -> Any:

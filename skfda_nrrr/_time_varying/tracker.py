@@ -148,7 +148,7 @@ class Tracker:
         rows = self.timeline
         design = rows.x @ self.bank.directions
         signals = np.einsum("itk,tk->ti", self.means(kind), design)
-        return self._responses(signals, rows.exog)
+        return self._responses(signals, rows.exog, self._informed(kind))
 
     def predict(self, data: TimeRows) -> Floats:
         """Return the responses that the last state gives."""
@@ -187,19 +187,37 @@ class Tracker:
         effects += conditioning.baseline
         return (conditioning.exog @ effects[: conditioning.exog.shape[1]]).T
 
-    def intercepts(self, means: Floats) -> Floats:
-        """Return y where all regressors are zero, for each time of (m, n, k) states."""
+    def intercepts(self, kind: str | None = None) -> Floats:
+        """Return y where all regressors are zero: at each time, or at the last."""
+        means = self.end[0][:, None] if kind is None else self.means(kind)
         x, y, exog = (np.zeros((1, len(mean))) for mean in self.conditioning.means)
         x, exog = self.conditioning.regressors(TimeRows(x, y, exog, None))
-        return self._responses((means @ (x[0] @ self.bank.directions)).T, exog)
+        signals = (means @ (x[0] @ self.bank.directions)).T
+        return self._responses(signals, exog, self._informed(kind))
+
+    def _informed(self, kind: str | None) -> Floats | float:
+        """Tell, as 1 or 0, whether any row informs each time's state.
+
+        Until one does, the state is zero. The mean of y then stands in for μ, which is
+        y at an origin that may lie far from the data.
+        """
+        if kind in (None, "smoothed") or self.bank.start[0].any():
+            return 1.0
+        observed = self.timeline.observed
+        n_seen = np.cumsum(observed) - observed * (kind == "predicted")
+        return np.minimum(n_seen, 1.0)[:, None]
 
     def _noise_root(self) -> Floats:
         noise, scaling = self.parameters.noise, self.conditioning.y
         root = (noise.axes * np.sqrt(noise.variances)).T @ scaling.backward
         return np.concatenate([root, scaling.rest])
 
-    def _responses(self, signals: Floats, exog: Floats) -> Floats:
+    def _responses(
+        self, signals: Floats, exog: Floats, informed: Floats | float = 1.0
+    ) -> Floats:
         standardised = signals @ self.bank.loadings.T + exog @ self.bank.exog_coef.T
+        if self.conditioning.has_intercept:
+            standardised -= (1 - informed) * self.bank.exog_coef[:, -1]
         return self.conditioning.responses(standardised, exog)
 
 

@@ -253,3 +253,12 @@ def test_a_copy_of_a_response_fills_its_holes(model):
     holed[::4, 0] = holed[1::4, 5] = np.nan
     fitted = TimeVaryingReducedRankRegression(2, model).fit(X, holed).fitted_values()
     assert_allclose(fitted[:, :5], expected, atol=2e-3)
+
+
+def test_the_first_forecast_is_the_mean_wherever_the_origin_lies():
+    rng = np.random.default_rng(0)
+    x = 3000 + 10 * rng.normal(size=(100, 1)).cumsum(axis=0)
+    y = (1.2 + 0.001 * rng.normal(size=100).cumsum()) * x[:, 0] + rng.normal(size=100)
+    fit = TimeVaryingReducedRankRegression(origin="zero").fit(x, y)
+    assert fit.fitted_values("predicted")[0] == pytest.approx(y.mean())
+    assert fit.intercepts("predicted")[0] == pytest.approx(y.mean())
