@@ -270,7 +270,7 @@ def test_a_fourier_basis_finds_the_period(case, n_hours):
     angles = np.pi * hours / 12
     x = X[:, [0, 5, 11], 0] @ [np.sin(angles), np.cos(angles), np.sin(2 * angles)]
     fit = with_basis(case, FourierBasis(n_basis=5)).fit(case.x(x, hours))
-    assert "period 24\n" in repr(fit.summary())
+    assert "period 24;" in repr(fit.summary())
 
 
 @takes_basis

@@ -39,6 +39,9 @@ class Weights:
     def take(self, samples: Ints) -> Self:
         return type(self)(self.values[samples], self.fingerprints[samples])
 
+    def times(self, factors: Floats) -> Self:
+        return type(self)(self.values * factors, self.fingerprints)
+
     @cached_property
     def observations(self) -> Ints:
         """A number for each sample, shared by its copies."""

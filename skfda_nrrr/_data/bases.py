@@ -1,7 +1,7 @@
 """Which basis some curves get: the user's, put on their domain, or a default."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
 from skfda.representation.basis import (
@@ -13,6 +13,7 @@ from skfda.representation.basis import (
 
 from .._core.typing import Floats
 from .curves import BasisCurves, Curves, SampledCurves
+from .detail import Limits, with_detail
 from .projection import Projection
 from .quadrature import (
     ROUNDING,
@@ -27,15 +28,27 @@ from .quadrature import (
 )
 from .space import CurveSpace
 
-Role = Literal["predictor", "response"]
 
-# A default basis has this many functions per square root of the number of points,
-# up to a limit. Responses get more: they cost less, and what they miss is error.
-_DEFAULT_SIZE = {"predictor": (3, 40), "response": (5, 64)}
+class Role(NamedTuple):
+    """How fine a default basis is."""
+
+    per_root: int  # It starts with so many B-splines for each root of the points,
+    most: int  # up to this many,
+    limits: Limits  # and then grows.
+
+
+# Responses get more functions: they cost less, and what they miss is error. But a
+# faint peak in a predictor may be all that matters.
+PREDICTOR = Role(3, 40, Limits(1e-2, 1e-7, must_inform=True))
+RESPONSE = Role(5, 64, Limits(2e-3, 1e-4, must_inform=False))
 
 
 def choose_space(
-    columns: Sequence[Curves], basis: Basis | None, role: Role, parameter: str = "basis"
+    columns: Sequence[Curves],
+    weights: Floats,
+    basis: Basis | None,
+    role: Role,
+    parameter: str = "basis",
 ) -> CurveSpace:
     """Return the space for curves on one domain: of the user's basis, or a default.
 
@@ -43,10 +56,11 @@ def choose_space(
     """
     columns = sorted(columns, key=lambda curves: curves.label)
     span = hull(curves.span for curves in columns)
-    if basis is None:
-        return CurveSpace.of(_default_basis(columns, span, role))
-    basis = _on_domain(basis, columns[0], span, parameter)
     sampled = [curves for curves in columns if isinstance(curves, SampledCurves)]
+    if basis is None:
+        space = CurveSpace.of(starting_basis(columns, role))
+        return with_detail(space, sampled, weights, role.limits) if sampled else space
+    basis = _on_domain(basis, columns[0], span, parameter)
     space = CurveSpace.of(_with_period(basis, sampled, span))
     for curves in sampled:
         _check_determined(space, curves, parameter)
@@ -54,10 +68,12 @@ def choose_space(
 
 
 def default_projection(curves: Curves, weights: Floats, role: Role) -> Projection:
-    return Projection.onto(choose_space([curves], None, role), curves, weights)
+    return Projection.onto(choose_space([curves], weights, None, role), curves, weights)
 
 
-def _default_basis(columns: Sequence[Curves], span: Domain, role: Role) -> Basis:
+def starting_basis(columns: Sequence[Curves], role: Role) -> Basis:
+    """Return the curves' own basis, or B-splines sized to their points."""
+    span = hull(curves.span for curves in columns)
     own = [b for c in columns if isinstance(c, BasisCurves) for b in c.bases]
     if len(own) == sum(c.n_variables for c in columns) and all(
         same_basis(basis, own[0]) for basis in own
@@ -83,8 +99,8 @@ def _resolution(curves: Curves, role: Role) -> tuple[int, Floats]:
     assert isinstance(curves, SampledCurves)
     # Sparse curves together resolve more than any one of them does.
     n_points = min(len(curves.points), max(12, 1.5 * curves.counts().max()))
-    per_root, limit = _DEFAULT_SIZE[role]
-    return int(min(n_points, round(per_root * n_points**0.5), limit)), curves.points
+    size = round(role.per_root * n_points**0.5)
+    return int(min(n_points, size, role.most)), curves.points
 
 
 def _on_domain(basis: Basis, curves: Curves, span: Domain, parameter: str) -> Basis:

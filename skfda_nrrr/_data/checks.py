@@ -30,14 +30,15 @@ class Locator:
         if not faulty.any():
             return
         sample, variable = np.argwhere(faulty)[0].tolist()
+        n_others = int(faulty.any(axis=1).sum()) - 1
+        raise ValueError(f"{self.describe(sample, variable, fault, n_others)}. {cure}")
+
+    def describe(self, sample: int, variable: int, fault: str, n_others: int) -> str:
         place = f"Sample {sample}"
         if self.samples is not None and self.samples[sample] not in (None, sample):
             place += f" ({str(self.samples[sample])!r})"
-        n_others = int(faulty.any(axis=1).sum()) - 1
         others = f", as do {n_others} more" if n_others else ""
-        raise ValueError(
-            f"{place} of {self.label} {fault}{self._within(variable)}{others}. {cure}"
-        )
+        return f"{place} of {self.label} {fault}{self._within(variable)}{others}"
 
     def refuse_huge(self, values: Floats, samples: Ints | None = None) -> None:
         """Check (rows, ..., variables) values. `samples` has each row's sample."""

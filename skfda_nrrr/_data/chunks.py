@@ -11,8 +11,9 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from .._core.typing import Ints
+from .._core.typing import Floats, Ints
 from .._core.weights import Weights, check_total
+from . import wild
 from .curves import SampledCurves
 from .design import Designs
 from .folds import Cells, cell_moments
@@ -22,6 +23,7 @@ from .samples import Samples, read_groups
 
 Read = Callable[[Any, Any], tuple[Input, Input]]
 Task = Callable[[Samples, int, Any], Any]  # Takes a chunk, its start and shared data.
+Join = Callable[[Sequence[Any]], Any]
 
 # The reservoir holds this many values, but from the least to the most samples.
 _RESERVOIR_VALUES, _RESERVOIR_SAMPLES = 2**22, (500, 4000)
@@ -54,8 +56,9 @@ class Chunks(ABC):
         samples = Samples.join([part for part in parts if part is not None])
         samples.check_not_tiny()
         if self.are_all_kept:
-            self.reservoir = replace(samples, groups=self.groups)
+            self.reservoir = replace(samples, groups=self.groups).tamed()
         else:
+            self.weights = self.weights.times(self._taming_factors(samples))
             pooled = replace(samples.weights, values=self.weights.pooled[self.kept])
             self.reservoir = replace(samples, weights=pooled)
 
@@ -65,7 +68,14 @@ class Chunks(ABC):
 
     def moments(self, designs: Designs, cells: Cells) -> dict[int, Moments]:
         """Return the moments of each cell."""
-        return self._pool(_cell_moments, (designs, cells))
+        return self._pool(
+            _cell_moments, (designs, cells, self.weights.values), Moments.pool
+        )
+
+    def _taming_factors(self, drawn: Samples) -> Floats:
+        centres = wild.centres((drawn.x, drawn.y), drawn.weights.distinct)
+        found = self._pool(_extremes, centres, wild.Extremes.join)
+        return wild.taming_factors(found, len(self.weights), self.weights.size)
 
     def _choose(self, censuses: Sequence[_Census]) -> Ints:
         n_samples, n_values = len(self.weights), sum(c.n_values for c in censuses)
@@ -83,8 +93,10 @@ class Chunks(ABC):
     @abstractmethod
     def _collect(self, task: Task, shared: Any) -> Iterable[Any]: ...
 
-    def _pool(self, task: Task, shared: Any) -> dict[int, Moments]:
-        return functools.reduce(_pool_cells, self._collect(task, shared))
+    def _pool(self, task: Task, shared: Any, join: Join) -> dict[Any, Any]:
+        """Join the dicts that a task gives, key by key."""
+        pool = functools.partial(_pool_by_key, join)
+        return functools.reduce(pool, self._collect(task, shared))
 
 
 class _Spooled(Chunks):
@@ -127,8 +139,9 @@ class _Distributed(Chunks):
     def _collect(self, task: Task, shared: Any) -> Iterable[Any]:
         return self._dask.compute(*self._tasks(task, shared))
 
-    def _pool(self, task: Task, shared: Any) -> dict[int, Moments]:
-        parts, pool = self._tasks(task, shared), self._dask.delayed(_pool_cells)
+    def _pool(self, task: Task, shared: Any, join: Join) -> dict[Any, Any]:
+        parts = self._tasks(task, shared)
+        pool = self._dask.delayed(functools.partial(_pool_by_key, join))
         while len(parts) > 1:
             parts = [
                 pool(*parts[k : k + _FAN_IN]) for k in range(0, len(parts), _FAN_IN)
@@ -212,17 +225,18 @@ def _take_kept(samples: Samples, start: int, kept: Ints) -> Samples | None:
     return samples.take(own - start) if own.size else None
 
 
+def _extremes(samples: Samples, start: int, centres: wild.Centres) -> dict[Any, Any]:
+    return wild.extremes((samples.x, samples.y), samples.weights.values, centres, start)
+
+
 def _cell_moments(
-    samples: Samples, start: int, shared: tuple[Designs, Cells]
+    samples: Samples, start: int, shared: tuple[Designs, Cells, Floats]
 ) -> dict[int, Moments]:
-    designs, cells = shared
-    return cell_moments(
-        designs.rows(samples), cells.labels[start : start + len(samples)]
-    )
+    (designs, cells, weights), own = shared, slice(start, start + len(samples))
+    rows = replace(designs.rows(samples), weights=weights[own])
+    return cell_moments(rows, cells.labels[own])
 
 
-def _pool_cells(*parts: dict[int, Moments]) -> dict[int, Moments]:
-    return {
-        cell: Moments.pool([part[cell] for part in parts if cell in part])
-        for cell in set().union(*parts)
-    }
+def _pool_by_key(join: Join, *parts: dict[Any, Any]) -> dict[Any, Any]:
+    keys = dict.fromkeys(key for part in parts for key in part)
+    return {key: join([part[key] for part in parts if key in part]) for key in keys}

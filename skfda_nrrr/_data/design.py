@@ -12,7 +12,7 @@ from skfda.representation.basis import Basis
 
 from .._core.names import find, listing
 from .._core.typing import Floats, Ints
-from .bases import Role, choose_space
+from .bases import PREDICTOR, RESPONSE, choose_space
 from .blocks import Block, variable_names
 from .covariates import Covariates
 from .curves import Curves
@@ -24,6 +24,7 @@ from .quadrature import contains, describe_basis, same_basis, same_domain
 from .samples import Samples
 
 Bases: TypeAlias = Basis | Mapping[Hashable, Basis] | None
+_MEASURED_SAMPLES = 200  # Enough to say what share of the curves a basis misses.
 _PREFIXES = {"X": "x", "y": "y", "exog": "u"}
 _ROLES = {"X": "Predictors", "y": "Responses", "exog": "Extra regressors"}
 
@@ -49,12 +50,14 @@ class Design:
         `parameter` is what the user calls it.
         """
         check_names_columns(basis, parameter, data)
-        role: Role = "response" if data.label == "y" else "predictor"
+        role = RESPONSE if data.label == "y" else PREDICTOR
         covariates = Covariates.fit(data, weights, intercept)
         blocks, start = [], 0
         for columns in _by_domain(data.curves):
             shared = _shared_basis(basis, list(columns), parameter)
-            space = choose_space(list(columns.values()), shared, role, parameter)
+            space = choose_space(
+                list(columns.values()), weights, shared, role, parameter
+            )
             names = [n for c in columns for n in variable_names(c, columns[c].names)]
             projections = {
                 c: Projection.onto(space, columns[c], weights) for c in columns
@@ -141,13 +144,19 @@ class Design:
         at = f", at {self.scalars.dim} positions" * (self.outline.form == "tensor")
         return {role: listing(names) + at for role, names in lines.items()}
 
-    def describe_bases(self) -> dict[str, str]:
-        """Return the lines of a summary that name the bases."""
-        lines = {}
+    def describe_bases(self, data: Input, weights: Floats) -> dict[str, str]:
+        """Return the lines of a summary that name the bases, and what they miss."""
+        used = np.flatnonzero(weights)
+        used, lines = used[:: -(-len(used) // _MEASURED_SAMPLES)], {}
         for block in self.domains:
             label = f"Basis of {self.outline.label}"
             label += str(list(block.projections)) * (len(self.domains) > 1)
-            lines[label] = describe_basis(block.space.basis)
+            share = max(
+                projection.missed_share(data.curves[column].take(used))
+                for column, projection in block.projections.items()
+            )
+            basis = describe_basis(block.space.basis)
+            lines[label] = f"{basis}; misses {share:.1%} of the variance"
         return lines
 
     def borrows(self, data: Input) -> bool:
@@ -277,6 +286,11 @@ class Designs(NamedTuple):
 
     def borrows(self, samples: Samples) -> bool:
         return self.x.borrows(samples.x) or self.y.borrows(samples.y)
+
+    def describe_bases(self, samples: Samples) -> dict[str, str]:
+        weights = samples.weights.values
+        x = self.x.describe_bases(samples.x, weights)
+        return x | self.y.describe_bases(samples.y, weights)
 
     def rows(self, samples: Samples) -> Rows:
         weights = samples.weights.values

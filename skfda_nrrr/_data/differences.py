@@ -8,7 +8,7 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from .._core.typing import Floats
-from .bases import default_projection
+from .bases import RESPONSE, default_projection
 from .curves import BasisCurves, Curves, GridCurves, SampledCurves, ScatteredCurves
 from .gaps import Observations
 from .inputs import read_input
@@ -87,7 +87,7 @@ class Comparison:
             return values - sums / np.where(counts > 0, counts, np.inf)
         # Curves that share no points have a mean only through a smooth estimate.
         relative = weights * (np.count_nonzero(weights) / weights.sum())
-        projection = default_projection(observed, relative, "response")
+        projection = default_projection(observed, relative, RESPONSE)
         mean = np.array([model.mean for model in projection.gap_models])
         means = np.broadcast_to(mean, (observed.n_samples, *mean.shape))
         return observed.less(projection.space.evaluate(observed.points), means)

@@ -114,12 +114,12 @@ class Input:
         """Refuse training data whose squares underflow."""
         for own in self.curves.values():
             own.locator.refuse_tiny(own.peaks())
-        values, locator = self._located_numbers()
+        values, locator = self.located_numbers()
         locator.refuse_tiny(peaks(values))
 
     def check_observed(self) -> None:
         """Refuse training data in which a variable has no value at all."""
-        values, locator = self._located_numbers()
+        values, locator = self.located_numbers()
         locator.refuse_unobserved(np.isnan(values).all(axis=1))
         for own in self.curves.values():
             own.locator.refuse_unobserved(own.absent())
@@ -160,7 +160,7 @@ class Input:
             return f"samples of shape {(self.positions, width)}"
         return f"{width} features"
 
-    def _located_numbers(self) -> tuple[Floats, Locator]:
+    def located_numbers(self) -> tuple[Floats, Locator]:
         """Return the (samples, positions, variables) numbers."""
         names = self.scalar_names
         if len(self.categorical):
@@ -170,7 +170,7 @@ class Input:
 
     def _checked(self, allow_missing: bool) -> Self:
         check_same_order(self.all_labels())
-        values, locator = self._located_numbers()
+        values, locator = self.located_numbers()
         locator.refuse_huge(values)
         cure = "Fill it in, or remove that sample from all inputs."
         if not allow_missing:

@@ -58,6 +58,17 @@ class Projection:
         like = curves.take(np.arange(0))
         return cls(space, like, grid, solver, ()).relearn(curves, weights)
 
+    @classmethod
+    def coordinates_in(
+        cls, space: CurveSpace, curves: Curves, weights: Floats
+    ) -> Floats:
+        """Return curves' own coordinates, with a model of gaps only if they need one."""
+        if isinstance(curves, GridCurves) and not np.isnan(curves.values).any():
+            solver = _grid_solver(space, curves.points)
+            if solver is not None:
+                return curves.values.mT @ solver
+        return cls.onto(space, curves, weights).coordinates(curves)
+
     @property
     def domain(self) -> Domain:
         """Where curves may have points. Results are level beyond the space's domain."""
@@ -132,16 +143,18 @@ class Projection:
                 )
         return coordinates
 
-    def missed_share(self, curves: SampledCurves) -> float:
+    def missed_share(self, curves: Curves) -> float:
         """Return the mean share of a variable's variance that the space misses."""
-        errors = curves.less(
-            self.space.evaluate(curves.points), self.coordinates(curves)
+        sampled = curves.sampled()
+        design = self.space.evaluate(sampled.points)
+        coordinates = self.coordinates(curves)
+        present = ~np.isnan(coordinates)
+        mean = np.nansum(coordinates, axis=0) / np.maximum(present.sum(axis=0), 1)
+        missed, total = (
+            np.nansum(sampled.less(design, own).reshape(-1, len(mean)) ** 2, axis=0)
+            for own in (coordinates, np.broadcast_to(mean, coordinates.shape))
         )
-        errors, values = (
-            part.reshape(-1, curves.n_variables) for part in (errors, curves.values)
-        )
-        variances = np.nanvar(values, axis=0)
-        return float(np.mean(np.nanmean(errors**2, axis=0) * reciprocal(variances)))
+        return float(np.mean(missed * reciprocal(total)))
 
     def _whole_coordinates(self, curves: Curves) -> Floats:
         """Return the coordinates that one product gives, and NaN for other curves."""

@@ -69,6 +69,9 @@ def same_basis(first: Basis, second: Basis) -> bool:
 
 def describe_basis(basis: Basis) -> str:
     size, domain = basis.n_basis, describe(domain_of(basis))
+    inner = getattr(getattr(basis, "fdata", None), "basis", None)
+    if isinstance(inner, BSplineBasis):
+        return f"{size} combinations of {inner.n_basis} B-splines on {domain}"
     period = f", period {basis.period:.6g}" if isinstance(basis, FourierBasis) else ""
     return f"{type(basis).__name__}, {size} functions on {domain}{period}"
 
@@ -119,10 +122,7 @@ def basis_values(basis: Basis, points: Floats, derivative: int = 0) -> Floats:
     """Return the (points, functions) matrix of a scalar basis or of a derivative."""
     points = np.clip(points, *domain_of(basis))
     if isinstance(basis, BSplineBasis):
-        # scikit-fda cannot differentiate a spline that has repeated knots.
-        degree = basis.order - 1
-        knots = np.pad(np.array(basis.knots, dtype=np.float64), degree, mode="edge")
-        return BSpline(knots, np.eye(basis.n_basis), degree)(points, nu=derivative)
+        return _spline(basis, np.eye(basis.n_basis))(points, nu=derivative)
     if isinstance(basis, FiniteElementBasis) and derivative:
         # Nor a finite element, which in one dimension is a linear spline.
         order = np.argsort(basis.vertices[:, 0])
@@ -130,8 +130,18 @@ def basis_values(basis: Basis, points: Floats, derivative: int = 0) -> Floats:
         return BSpline(knots, np.eye(basis.n_basis)[order], 1)(points, nu=derivative)
     functions = basis.fdata if isinstance(basis, CustomBasis) else basis
     if isinstance(functions, FDataBasis):
+        if isinstance(functions.basis, BSplineBasis):
+            spline = _spline(functions.basis, functions.coefficients.T)
+            return spline(points, nu=derivative)
         inner = basis_values(functions.basis, points, derivative)
         return inner @ functions.coefficients.T
     if derivative:
         functions = functions.derivative(order=derivative)
     return np.array(functions(points)[..., 0].T, dtype=np.float64)
+
+
+def _spline(basis: BSplineBasis, coefficients: Floats) -> BSpline:
+    """scikit-fda cannot differentiate a spline that has repeated knots."""
+    degree = basis.order - 1
+    knots = np.pad(np.array(basis.knots, dtype=np.float64), degree, mode="edge")
+    return BSpline(knots, coefficients, degree)

@@ -1,7 +1,7 @@
 """The arguments of a fit together: predictors, responses, weights and groups."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 
 from .._core.typing import Floats, Ints
 from .._core.weights import Weights, check_total, read_weights
+from . import wild
 from .checks import check_same_order
 from .curves import mix_hashes
 from .inputs import Input
@@ -30,7 +31,16 @@ class Samples:
         samples = cls.part(x, y, sample_weight, groups)
         check_total(samples.weights.values)
         samples.check_not_tiny()
-        return samples
+        return samples.tamed()
+
+    def tamed(self) -> Self:
+        """Lower the weight of each sample that has a wild value."""
+        inputs, weights = (self.x, self.y), self.weights
+        found = wild.extremes(
+            inputs, weights.values, wild.centres(inputs, weights.distinct)
+        )
+        factors = wild.taming_factors(found, len(self), weights.size)
+        return replace(self, weights=weights.times(factors))
 
     @classmethod
     def part(

@@ -92,7 +92,7 @@ def compare_bases(
     if isinstance(kind, TimeVaryingReducedRankRegression) and isinstance(cv, Integral):
         cv = TimeSeriesSplit(cv)
     inputs = read_input(X, "X", allow_missing=True), read_input(y, "y", True)
-    samples = Samples.of(*inputs, groups=groups)
+    samples = Samples.part(*inputs, groups=groups)
     splits, labels = make_splits(cv, samples.weights, samples.groups), samples.groups
     if not splits:
         raise ValueError(

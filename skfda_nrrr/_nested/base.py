@@ -13,7 +13,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.estimators import atomic_fit
-from .._core.parameters import is_word
 from .._core.progress import progress_bar
 from .._core.summary import Section, Summary
 from .._core.threads import single_blas_thread
@@ -24,8 +23,9 @@ from .._data.folds import Cells, Split, make_splits, training_sets
 from .._data.inputs import Input
 from .._data.moments import Data, Moments
 from .._data.samples import Samples, missing_line
+from .._inference.errors import error_lines
 from .._inference.prediction_band import MOST_SAMPLES, PredictionBand
-from .select.grid import PENALTIES, RANKS
+from .report import choice_sections, fit_lines
 from .settings import Settings
 from .solve.problem import LinearMap
 from .training import Model, check_memory, train, use_rows
@@ -121,12 +121,45 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
         model, fold_fits = train(whole, source.weights.size, folds, settings)
 
         self._record(designs, model)
-        self._missing, self._band = missing_line(samples.x, samples.y), None
-        if has_band:
-            fold_of = _fold_of(splits, len(source.weights))
-            fold_of = fold_of if chunks is None else fold_of[chunks.kept]
-            self._band = _calibrate(designs, samples, fold_of, fold_fits)
+        self._lines = (
+            missing_line(samples.x, samples.y),
+            designs.describe_bases(samples),
+        )
+        fold_of = _fold_of(splits, len(source.weights))
+        self._assess(
+            samples, fold_of if chunks is None else fold_of[chunks.kept], fold_fits
+        )
         return self
+
+    def _assess(
+        self, samples: Samples, fold_of: Ints, fits: Sequence[LinearMap]
+    ) -> None:
+        """Measure the errors on the observed responses, and learn the band from them."""
+        designs, chosen = self._designs, samples.weights.distinct
+        chosen = chosen[:: -(-len(chosen) // MOST_SAMPLES)]
+        few, weights, fold_of = (
+            samples.take(chosen),
+            samples.weights.pooled[chosen],
+            fold_of[chosen],
+        )
+        x = designs.x.matrix(few.x)
+        cases = {"Training error": (few.y, self._model.linear_map.predict(x), weights)}
+        held_out, self._band = np.flatnonzero(fold_of >= 0), None
+        if len(held_out) > 1:
+            predicted = np.empty((len(x), designs.y.n_columns))
+            for fold, fit in enumerate(fits):
+                predicted[fold_of == fold] = fit.predict(x[fold_of == fold])
+            y, predicted, weights = (
+                few.y.take(held_out),
+                predicted[held_out],
+                weights[held_out],
+            )
+            cases["Held-out error"] = y, predicted, weights
+            for block in designs.y.domains:
+                self._band = PredictionBand.calibrate(
+                    block.space, y.curves[None], block.of(predicted), weights
+                )
+        self._errors = error_lines(designs.y, cases)
 
     def _record(self, designs: Designs, model: Model) -> None:
         self._designs, self._model = designs, model
@@ -149,42 +182,24 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
                 stacklevel=6,
             )
 
+    def _require_effect(self) -> None:
+        if not self._model.candidate.rank:
+            raise ValueError(
+                "The model has rank 0, as the predictors did not help, so it has no "
+                "latent variables. To see some anyway, fit it with rank=1."
+            )
+
     def summary(self) -> Summary:
         """Return a report that prints as text, and shows as HTML in a notebook."""
         check_is_fitted(self)
-        model, results, (x, y) = self._model, self.selection_results_, self._designs
+        model, given, (x, y) = self._model, self.get_params(deep=False), self._designs
         data = {"Samples": f"{model.n_samples:,}"} | x.describe() | y.describe()
-        sections: dict[str, Section] = {"Data": data | self._missing}
-        if x.domains:
-            sections["Bases"] = x.describe_bases() | y.describe_bases()
-        for heading, names in [("Ranks", RANKS), ("Penalties", PENALTIES)]:
-            sections[heading] = {n: self._choice(n) for n in names if n in results}
-
-        fit = {"Degrees of freedom": f"{model.df:.1f}"}
-        if model.total > 0:
-            share = model.sse / model.total
-            fit["Training error"] = (
-                f"{share:.1%} of the mean curve's (R² = {1 - share:.3f})"
-            )
-        if model.held_out_share is not None:
-            fit["Held-out error"] = (
-                f"{model.held_out_share:.1%} of the error without the predictor curves"
-            )
-        if len(results) > 1:
-            rule = ", smallest within one standard error" * bool(
-                self.one_standard_error
-            )
-            fit["Selection"] = (
-                f"{len(results)} candidates by {self.criterion.upper()}{rule}"
-            )
-        state = "Converged" if model.converged else "NOT converged"
-        fit["Convergence"] = f"{state} after {model.n_iter} iterations"
-        return Summary(type(self).__name__, sections | {"Fit": fit})
-
-    def _choice(self, name: str) -> str:
-        how = "selected" if self.selection_results_[name].nunique() > 1 else "fixed"
-        how = "full" if is_word(getattr(self, name), "full") else how
-        return f"{getattr(self, f'{name}_'):.4g} ({how})"
+        missing, bases = self._lines
+        sections: dict[str, Section] = {"Data": data | missing}
+        sections |= {"Bases": bases} if bases else {}
+        sections |= choice_sections(model, given)
+        sections["Fit"] = self._errors | fit_lines(model, given)
+        return Summary(type(self).__name__, sections)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -199,21 +214,3 @@ def _fold_of(splits: Sequence[Split], n_samples: int) -> Ints:
     for fold, (_, test) in enumerate(splits):
         fold_of[test] = fold
     return fold_of
-
-
-def _calibrate(
-    designs: Designs, samples: Samples, fold_of: Ints, fits: Sequence[LinearMap]
-) -> PredictionBand | None:
-    """Learn a band from the samples that some fold held out, if there are two."""
-    chosen = samples.weights.distinct
-    chosen = chosen[fold_of[chosen] >= 0]
-    if len(chosen) < 2:
-        return None
-    chosen = chosen[:: -(-len(chosen) // MOST_SAMPLES)]
-    held_out, fold_of = samples.take(chosen), fold_of[chosen]
-    x, block = designs.x.matrix(held_out.x), designs.y.domains[0]
-    predicted = np.empty((len(x), designs.y.n_columns))
-    for fold, fit in enumerate(fits):
-        predicted[fold_of == fold] = fit.predict(x[fold_of == fold])
-    observed, weights = held_out.y.curves[None], samples.weights.pooled[chosen]
-    return PredictionBand.calibrate(block.space, observed, block.of(predicted), weights)

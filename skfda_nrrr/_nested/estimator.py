@@ -46,7 +46,8 @@ class NestedReducedRankRegression(TransformerMixin, BaseNestedRegression):
         an FDataBasis, or else cubic B-splines sized to the grid. For a DataFrame,
         ``x_basis`` may be a dict by column.
     rank, x_rank, y_rank : int, sequence, "auto" or "full", default="auto"
-        The local rank, and the numbers of latent predictors and responses.
+        The local rank, and the numbers of latent predictors and responses. 0 is no
+        effect of the curves, which is a candidate if all three are "auto".
     alpha : float, sequence or "auto", default="auto"
         The weight of the integrated squared surfaces, against the sum of the
         integrated squared errors.
@@ -245,12 +246,14 @@ class NestedReducedRankRegression(TransformerMixin, BaseNestedRegression):
         else:
             x = self._designs.x.variable(predictor, "predictor", curves_only=True)
         if latent in ("y", "both"):
+            self._require_effect()
             mixing = self.y_loadings_.T / self.y_scale_
             y, y_factor = _latent(y, y_factor, mixing, "response")
         y = y.part(find(response, y.names, "response"))
         return _surfaces(x, y, x_factor, y_factor)
 
     def _shared_domain(self) -> Block:
+        self._require_effect()
         if len(self._designs.x.domains) > 1:
             raise ValueError(
                 "The predictors are on different domains, so there are no latent "
@@ -351,6 +354,7 @@ class NestedReducedRankRegression(TransformerMixin, BaseNestedRegression):
             Curves in the responses' basis, with ``y_rank_`` coordinates.
         """
         block, mixing = self._response, self.y_loadings_.T / self.y_scale_
+        self._require_effect()
         return _latent_curves(self._designs.y, block, read_fdata(y, "y"), mixing)
 
     def score(self, X: Any, y: FData, sample_weight: ArrayLike | None = None) -> float:

@@ -35,7 +35,6 @@ class Model:
     y_scale: Floats
     sse: float
     total: float  # The squared error of the mean.
-    held_out_share: float | None  # The folds' error over that of their means.
     df: float
     criteria: dict[str, float]
     n_samples: int
@@ -91,9 +90,7 @@ def train(
                 name, criteria, directions, settings.max_iter, run_all
             )
         search = Search(grid, scorer, bar.update)
-        search.run()
-        if settings.one_standard_error:
-            search.simplify()
+        search.run(n_samples, settings.one_standard_error)
         candidate, fold_fits = search.best, search.best_fits or ()
         if scorer is not validation:
             fold_fits = validation([candidate], None)[0].fits if folds else ()
@@ -101,8 +98,7 @@ def train(
             candidate, settings.tol, settings.max_iter, settings.starts, run_all
         )
 
-    share = validation.share_of_baseline(fold_fits)
-    model = _describe(whole, criteria, candidate, fit, search.results(), share)
+    model = _describe(whole, criteria, candidate, fit, search.results())
     if scorer is not validation:
         final = model.criteria.get(settings.criterion, np.nan)
         model.selection.loc[model.selection["selected"], "score"] = final
@@ -115,7 +111,6 @@ def _describe(
     candidate: Candidate,
     fit: Fit,
     selection: pd.DataFrame,
-    held_out_share: float | None,
 ) -> Model:
     solver = criteria.solver
     standardiser, layout = solver.standardiser, solver.problem.layout
@@ -142,7 +137,6 @@ def _describe(
         y_scale=y_scale,
         sse=unscaled.apply(whole).squared_error(fit.x_factor, linear_map.y_factor),
         total=about_mean.apply(whole).total,
-        held_out_share=held_out_share,
         df=criteria.degrees_of_freedom(candidate, fit),
         criteria=criteria.values(candidate, fit),
         n_samples=criteria.n_samples,

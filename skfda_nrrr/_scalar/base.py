@@ -45,11 +45,11 @@ class ScalarRegressor(RegressorMixin, BaseEstimator, ABC):
         self.loo_error_ = self._per_response(loo)
 
     def _record_selection(
-        self, tables: list[pd.DataFrame], criterion: str, chosen: list[int]
+        self, tables: list[pd.DataFrame], criteria: list[str], chosen: list[int]
     ) -> None:
         """Join the responses' tables of candidates, given the row chosen in each."""
         for response, table in enumerate(tables):
-            table["score"] = table[criterion]
+            table["score"] = table[criteria[response]]
             table["selected"] = np.arange(len(table)) == chosen[response]
             if self._responses.is_table:
                 table.insert(0, "response", response)

@@ -1,7 +1,7 @@
 """X, y and exog as rows that follow each other in time."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from .._core.names import find
 from .._core.numbers import as_floats
 from .._core.parameters import listed
 from .._core.typing import Floats
+from .._data import wild
 from .._data.design import Bases, Design
 from .._data.inputs import Input, read_input
 from .._data.reading import holds_curves
@@ -47,7 +48,7 @@ class RowReader:
     y: Design
     exog: Design | None
     exog_columns: Sequence[Hashable]  # Of X.
-    missing: dict[str, str]
+    lines: dict[str, str]  # For the summary.
 
     @classmethod
     def fit(
@@ -73,15 +74,22 @@ class RowReader:
         for one in inputs:
             one.check_not_tiny()
         y.check_observed()
-        ones = np.ones(len(x))
+        weights = np.ones(len(x))
+        found = wild.extremes(inputs, weights, wild.centres(inputs, np.arange(len(x))))
+        weights[wild.taming_factors(found, len(x), len(x)) < 1] = 0
+        x_design = Design.fit(x, weights, bases[0], "x_basis", intercept)
+        y_design = Design.fit(y, weights, bases[1], "y_basis")
         reader = cls(
-            Design.fit(x, ones, bases[0], "x_basis", intercept),
-            Design.fit(y, ones, bases[1], "y_basis"),
-            None if extra is None else Design.fit(extra, ones, intercept=intercept),
+            x_design,
+            y_design,
+            None if extra is None else Design.fit(extra, weights, intercept=intercept),
             columns,
-            missing_line(x, y, treatment="skipped or filled in"),
+            missing_line(x, y, treatment="skipped or filled in")
+            | x_design.describe_bases(x, weights)
+            | y_design.describe_bases(y, weights),
         )
-        return reader, reader.rows(x, y, extra)
+        rows = reader.rows(x, y, extra)
+        return reader, replace(rows, y=np.where(weights[:, None] > 0, rows.y, np.nan))
 
     @property
     def n_features(self) -> int:

@@ -281,9 +281,7 @@ class TimeVaryingResults(BaseEstimator):
                     "Predictors": _describe(reader.x, n_predictors),
                     "Extra regressors": str(len(conditioning.exog)),
                 }
-                | reader.missing
-                | reader.x.describe_bases()
-                | reader.y.describe_bases(),
+                | reader.lines,
                 "Fit": {
                     "Model": f"{parameters.name} (the {varying} side drifts)",
                     "Rank": str(self.rank_),

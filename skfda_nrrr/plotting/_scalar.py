@@ -15,6 +15,7 @@ from .._core.typing import Floats
 from .._data.samples import check_paired
 from ._canvas import figure_and_axes, literal
 from ._kinds import DISTANCE, LINEAR, SCALAR
+from ._selection import chosen_by
 
 _CRITERIA = {
     "loo": "Mean squared leave-one-out error",
@@ -127,7 +128,7 @@ def plot_cv_curve(
     table = model.selection_results_
     if "response" in table:
         table = table[table["response"] == index]
-    criterion = criterion or getattr(model, "criterion", "loo")
+    criterion = criterion or chosen_by(model, response)
     check_choice(criterion, "criterion", [name for name in _CRITERIA if name in table])
     parameter = next(name for name in _PARAMETERS if name in table)
     values, scores = table[parameter].to_numpy(), table[criterion].to_numpy()

@@ -74,7 +74,7 @@ def plot_selection(
             panel.set_xscale("symlog", linthresh=least)
             panel.xaxis.get_major_locator().set_params(numticks=5)  # type: ignore[call-arg]
             panel.set_xlim(left=-least / 2)
-    criterion = getattr(model, "criterion", "bic" if "bic" in results else "loo")
+    criterion = chosen_by(model, response)
     axes[0].set_ylabel(
         "Held-out error" if criterion in ("cv", "loo") else criterion.upper()
     )
@@ -105,3 +105,12 @@ def plot_basis_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Fig
     ax.set_yticks(rows, [literal(label) for label in table.index])
     ax.set(xlabel="Held-out integrated squared error", ylim=(len(table) - 0.5, -0.5))
     return figure
+
+
+def chosen_by(model: Any, response: int | str) -> str:
+    """Return the criterion that made a model's choice."""
+    fallback = "bic" if "bic" in model.selection_results_ else "loo"
+    criterion = getattr(model, "criterion_", getattr(model, "criterion", fallback))
+    if isinstance(criterion, str):
+        return criterion
+    return str(criterion[find(response, model.response_names_, "response")])

@@ -136,6 +136,7 @@ def plot_loadings(
     figure : Figure
     """
     model = last_step(model, NESTED, TENSOR)
+    model._require_effect()
     sides = [
         ("x", "predictor", "V", model.x_loadings_),
         ("y", "response", "U", model.y_loadings_),

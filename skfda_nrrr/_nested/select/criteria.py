@@ -40,7 +40,9 @@ class Criteria:
         layout = self.solver.problem.layout
         rank, x_rank, y_rank = candidate[:3]
         in_v: float
-        if candidate.alpha or candidate.x_smoothing:
+        if not rank:
+            x_size = in_v = 0.0
+        elif candidate.alpha or candidate.x_smoothing:
             x_size = self._x_hat_trace(candidate, fit)
             in_v = x_rank * (layout.n_predictors - x_rank)
         else:

@@ -11,7 +11,7 @@ import numpy as np
 from ..._core.parameters import is_word, listed, read_counts, read_penalties
 from ..._core.typing import Floats
 from ..solve.problem import Layout
-from ..solve.solver import Candidate
+from ..solve.solver import NO_EFFECT, Candidate
 
 RANKS = ("rank", "x_rank", "y_rank")
 PENALTIES = ("alpha", "x_smoothing", "y_smoothing")
@@ -91,8 +91,10 @@ class Grid:
     def first(self) -> Candidate:
         """Return the largest global ranks, with a moderate ridge and no smoothing."""
         values = self.values
+        if not all(values[name][-1] for name in RANKS):
+            return NO_EFFECT
         return Candidate(
-            rank=min(values["rank"], key=lambda rank: abs(rank - _FIRST_RANK)),
+            rank=min(filter(None, values["rank"]), key=lambda r: abs(r - _FIRST_RANK)),
             x_rank=values["x_rank"][-1],
             y_rank=values["y_rank"][-1],
             alpha=values["alpha"][len(values["alpha"]) * 2 // 3],
@@ -102,6 +104,8 @@ class Grid:
 
     def feasible(self, candidate: Candidate) -> Candidate | None:
         """Return the candidate, with its rank lowered if it must and may be."""
+        if 0 in candidate[:3]:
+            return NO_EFFECT
         limit = self.layout.max_rank(candidate.x_rank, candidate.y_rank)
         if candidate.rank <= limit:
             return candidate
@@ -111,6 +115,8 @@ class Grid:
 
     def moved(self, candidate: Candidate, name: str, value: Any) -> Candidate | None:
         """Return a feasible candidate with one field changed."""
+        if candidate == NO_EFFECT:
+            candidate = self.first()
         if name != "rank" and "full_rank" in self.automatic:
             limit = self.layout.max_rank(candidate.x_rank, candidate.y_rank)
             if candidate.rank == limit:
@@ -124,11 +130,11 @@ def _read_rank(name: str, given: Any, limit: int, reason: str) -> tuple[int, ...
         given = known if len(known) != 1 else known[0]
     ranks = read_counts(given, name, "an integer or 'full'", least=0)
     for rank in ranks or ():
-        if not 1 <= rank <= limit:
+        if rank > limit:
             raise ValueError(
-                f"{name}={rank} is impossible: it must be from 1 to {limit}, {reason}."
+                f"{name}={rank} is impossible: it must be from 0 to {limit}, {reason}."
             )
-    return tuple(ranks or range(1, limit + 1))
+    return tuple(ranks or range(min(1, limit), limit + 1))
 
 
 def _smoothing_grid(roughness: Floats, least: float, most: float) -> Floats:

@@ -24,6 +24,15 @@ class Score(NamedTuple):
     spread: float  # The standard error over the folds.
     merit: float  # The value on a log scale, where differences are relative.
     fits: Sequence[Fit]
+    errors: Floats | None = None  # Each fold's sum of squares,
+    weights: Floats | None = None  # and its weight.
+
+    def error_of_excess_over(self, other: "Score") -> float:
+        """Return the standard error of a difference of scores, paired by fold."""
+        if self.errors is None or other.errors is None or self.weights is None:
+            return 0.0
+        spread = _mean_and_error(self.errors - other.errors, self.weights)[1]
+        return 0.0 if math.isnan(spread) else spread
 
 
 class Scorer(Protocol):
@@ -86,23 +95,13 @@ class CrossValidation:
         )
         return [self._score(results) for results in zip(*by_fold, strict=True)]
 
-    def share_of_baseline(self, fits: Sequence[Fit]) -> float | None:
-        """Return the fits' held-out error over the error with no curves at all."""
-        pairs = list(zip((fold.held_out for fold in self.folds), fits, strict=True))
-        baseline = sum(data.total for data, _ in pairs)
-        error = sum(data.squared_error(f.x_factor, f.y_factor) for data, f in pairs)
-        return error / baseline if baseline else None
-
     def _score(self, results: Sequence[tuple[float, Fit]]) -> Score:
         errors, fits = zip(*results, strict=True)
         weights = np.array([fold.held_out.weight for fold in self.folds])
-        value, spread = sum(errors) / weights.sum(), math.nan
-        if len(errors) > 1:
-            variance = np.average((errors / weights - value) ** 2, weights=weights)
-            spread = math.sqrt(variance / (len(errors) - 1))
+        value, spread = _mean_and_error(np.array(errors), weights)
         baseline = sum(fold.held_out.total for fold in self.folds) / weights.sum()
         merit = math.log(max(value, _EXACT * baseline, 1e-300))
-        return Score(float(value), spread, merit, fits)
+        return Score(value, spread, merit, fits, np.array(errors), weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,3 +128,12 @@ class InformationCriterion:
             value = self.criteria.values(candidate, fit)[self.name]
         merit = math.log(value) if self.name == "gcv" else value
         return Score(value, math.nan, merit, [fit])
+
+
+def _mean_and_error(sums: Floats, weights: Floats) -> tuple[float, float]:
+    """Return a sample's mean, given each fold's sum, and its standard error."""
+    mean = float(sums.sum() / weights.sum())
+    if len(sums) < 2:
+        return mean, math.nan
+    variance = np.average((sums / weights - mean) ** 2, weights=weights)
+    return mean, math.sqrt(variance / (len(sums) - 1))

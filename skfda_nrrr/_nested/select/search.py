@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import pandas as pd
 
-from ..solve.solver import Candidate, Fit
+from ..solve.solver import NO_EFFECT, Candidate, Fit
 from .grid import PENALTIES, RANKS, Grid
 from .scoring import Score, Scorer
 
@@ -22,6 +22,8 @@ _LEVEL = 5e-4
 # Of candidates that score the same but for rounding, the smallest ranks win, and
 # then the first.
 _TIE = 1e-6
+# On pure noise, the best candidate seldom gains more than this over the sample size.
+_CHANCE_GAIN = 2.0
 
 
 class Search:
@@ -35,8 +37,16 @@ class Search:
         self.best = grid.first()
         self.best_fits: Sequence[Fit] | None = None
 
-    def run(self) -> None:
+    def run(self, n_samples: int, one_standard_error: bool) -> None:
         self._explore()
+        is_open = self._grid.automatic >= set(RANKS)
+        lowest = self._scores[self.best]
+        if is_open and self._tells_nothing(n_samples):
+            self._choose(NO_EFFECT)
+        elif one_standard_error:
+            self._simplify()
+        elif is_open and lowest.errors is not None:
+            self._cut_only_on_evidence()
         # A fit of rank r uses at most r J latent variables; others would be arbitrary.
         layout, used = self._grid.layout, self.best
         for name, dim in [("x_rank", layout.x_dim), ("y_rank", layout.y_dim)]:
@@ -46,6 +56,50 @@ class Search:
                 )
         if used != self.best:
             self._scores[used], self.best = self._scores.pop(self.best), used
+
+    def _tells_nothing(self, n_samples: int) -> bool:
+        """Tell whether the best gains no more over the mean than a search finds in
+        noise.
+        """
+        none = self._scores[NO_EFFECT] = self._scorer([NO_EFFECT], None)[0]
+        chance = 0 if none.errors is None else _CHANCE_GAIN / n_samples
+        return none.merit <= self._scores[self.best].merit + chance
+
+    def _cut_only_on_evidence(self) -> None:
+        """Charge each candidate the standard error of its gain over a plain ridge.
+
+        The lowest of many noisy scores is low by luck, and a cut that is wrong loses
+        signal for good. A cut that changes next to nothing pays next to nothing.
+        """
+        layout, cut = self._grid.layout, self.best
+        sizes = layout.n_predictors, layout.n_responses
+        others, self._scores = self._scores, {}
+        self.best, cut_fits = (
+            Candidate(layout.max_rank(*sizes), *sizes, *cut[3:]),
+            self.best_fits,
+        )
+        self.best_fits = None
+        self._try([self.best])
+        for name in PENALTIES:
+            self._improve(name, widely=False)
+        ridge, self._scores = self._scores[self.best], others | self._scores
+
+        def bound(candidate: Candidate) -> float:
+            score = self._scores[candidate]
+            doubt = score.error_of_excess_over(ridge) / math.exp(score.merit)
+            return self._key(candidate) + math.log1p(doubt)
+
+        chosen = min((c for c in self._scores if c.rank), key=bound)
+        if bound(cut) < bound(chosen) + _LEVEL:
+            chosen = cut
+        if chosen != self.best:
+            self.best, self.best_fits = cut, cut_fits
+            self._choose(chosen)
+
+    def _choose(self, candidate: Candidate) -> None:
+        if candidate != self.best:
+            self.best_fits = self._scorer([candidate], self.best_fits)[0].fits
+            self.best = candidate
 
     def _explore(self) -> None:
         grid = self._grid
@@ -67,7 +121,7 @@ class Search:
             if self._key(self.best) > before - _LEVEL:
                 return
 
-    def simplify(self) -> None:
+    def _simplify(self) -> None:
         """Choose the smallest model within one standard error of the best."""
         bound = self._scores[self.best]
         limit = bound.value + (0 if math.isnan(bound.spread) else bound.spread)
@@ -78,10 +132,8 @@ class Search:
             if not self._try(smaller):
                 break
             if self._scores[self.best].value < bound.value:
-                return self.simplify()
-        if smallest != self.best:
-            self.best_fits = self._scorer([smallest], self.best_fits)[0].fits
-            self.best = smallest
+                return self._simplify()
+        self._choose(smallest)
 
     def results(self) -> pd.DataFrame:
         rows = [(*c, score.value, score.spread) for c, score in self._scores.items()]

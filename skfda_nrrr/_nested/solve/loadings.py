@@ -12,6 +12,8 @@ def x_loadings(solver: Solver, fit: Fit) -> Floats:
     fitted values.
     """
     problem, layout = solver.problem, solver.problem.layout
+    if not len(fit.point.b):
+        return np.empty((layout.n_predictors, 0))
     if not layout.shares_domain:
         return np.eye(layout.n_predictors)
     lift = np.ones(layout.n_predictors)
@@ -36,6 +38,8 @@ def x_loadings(solver: Solver, fit: Fit) -> Floats:
 def y_loadings(solver: Solver, fit: Fit) -> Floats:
     """Return U (d, ry), ordered by the size of each fitted latent response."""
     layout = solver.problem.layout
+    if not len(fit.point.b):
+        return np.empty((layout.n_responses, 0))
     u = fit.point.u.T if len(fit.point.u) else np.eye(layout.n_responses)
     latent = u.T @ fit.y_factor.reshape(-1, layout.n_responses, layout.y_dim)
     weighted = np.tensordot(solver.problem.score_products(fit.x_factor), latent, axes=1)

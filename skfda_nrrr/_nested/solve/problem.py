@@ -97,6 +97,10 @@ class Layout:
     def max_rank(self, x_rank: int, y_rank: int) -> int:
         return min(self.n_latent_x(x_rank), self.y_dim * y_rank)
 
+    def is_unreduced(self, rank: int, x_rank: int, y_rank: int) -> bool:
+        full = self.n_predictors, self.n_responses
+        return (x_rank, y_rank) == full and rank == self.max_rank(*full)
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:

@@ -1,13 +1,15 @@
 """Fits of one training set: where they start, and when they stop."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.linalg
+from scipy.linalg.lapack import dtrtri
 
+from ..._core.scaling import reciprocal
 from ..._core.threads import RunAll, run_in_turn
 from ..._core.typing import Floats
 from ..._data.moments import Data
@@ -37,6 +39,9 @@ class Candidate(NamedTuple):
     y_smoothing: float
 
 
+NO_EFFECT = Candidate(0, 0, 0, 0.0, 0.0, 0.0)
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
     """A solution in standardised units: the coefficient is x_factor' y_factor."""
@@ -45,11 +50,12 @@ class Fit:
     damping: Floats
     n_iter: int
     converged: bool
+    is_ordered: bool = True  # Whether its leading rows can start another fit.
 
     @property
     def x_factor(self) -> Floats:
         v, b = self.point.v, self.point.b
-        if len(v) == v.shape[1]:
+        if len(v) == v.shape[1] or not len(v):
             return b
         return (v.T @ b.reshape(len(b), len(v), -1)).reshape(len(b), -1)
 
@@ -92,18 +98,10 @@ class Solver:
 
     def directions(self, candidate: Candidate) -> Floats:
         """Return the rows of A for plain reduced-rank regression, of every rank."""
-        objective, layout = self.objective(candidate), self.problem.layout
-        penalty = np.resize(objective.penalty, layout.n_x)
-        y = objective.y * np.tile(objective.damping, layout.n_responses)
-        if objective.as_rows:
-            sizes, vectors = np.linalg.eigh((objective.x.T / penalty) @ objective.x)
-            sizes = np.maximum(sizes, 0)
-            whitened = (vectors * np.sqrt(sizes / (1 + sizes))).T @ y
-        else:
-            lower = np.linalg.cholesky(objective.x + np.diag(penalty))
-            whitened = scipy.linalg.solve_triangular(
-                lower, y, lower=True, check_finite=False
-            )
+        whitened, layout = (
+            self._whitened(self.objective(candidate))[1],
+            self.problem.layout,
+        )
         if len(whitened) > layout.n_y:
             return _eigenvectors(whitened.T @ whitened)
         return _eigenvectors(whitened @ whitened.T) @ whitened
@@ -116,8 +114,12 @@ class Solver:
         near: Fit | None = None,
     ) -> Fit:
         """Fit closely enough for selection, from a nearby fit if there is one."""
+        if not candidate.rank:
+            return self._no_effect()
         objective, a = self.objective(candidate), directions[: candidate.rank].copy()
-        if near is not None:
+        if self.problem.layout.is_unreduced(*candidate[:3]):
+            return self._unreduced(objective)
+        if near is not None and near.is_ordered:
             warm = near.point.a[: len(a)]
             alive = np.flatnonzero(warm.any(axis=1))
             a[alive] = warm[alive]
@@ -136,6 +138,8 @@ class Solver:
         run_all: RunAll = run_in_turn,
     ) -> Fit:
         """Try several starts, as the problem is not convex, and finish the best."""
+        if not candidate.rank:
+            return self._no_effect()
         objective, x_rank = self.objective(candidate), candidate.x_rank
         a = self.directions(candidate)[: candidate.rank].copy()
         starts = [(v, a) for v in self._starts(objective, a, x_rank, 3)]
@@ -153,6 +157,39 @@ class Solver:
         if best.n_iter == max_iter:
             return best
         return _run(objective, best.point.v, best.point.a, tol, max_iter, best.n_iter)
+
+    def _no_effect(self) -> Fit:
+        layout = self.problem.layout
+        widths = layout.n_predictors, layout.n_x, layout.n_responses, layout.n_y
+        v, b, u, a = (np.empty((0, width)) for width in widths)
+        return Fit(
+            kernels.Point(0.0, 0.0, v, b, u, a, v), np.ones(layout.y_dim), 0, True
+        )
+
+    def _unreduced(self, objective: kernels.Objective) -> Fit:
+        """Return the plain ridge, whose factors are in no order of importance."""
+        b, a = self._whitened(objective)
+        v, u = np.eye(self.problem.layout.n_predictors), np.empty((0, 0))
+        point = kernels.Point(float(np.vdot(a, a)), 0.0, v, b(), u, a, v)
+        return Fit(point, objective.damping, 1, True, is_ordered=False)
+
+    def _whitened(
+        self, objective: kernels.Objective
+    ) -> tuple[Callable[[], Floats], Floats]:
+        """Return the plain ridge as B' A, with orthonormal penalised scores: a function
+        that makes B, and A.
+        """
+        layout, x = self.problem.layout, objective.x
+        penalty = np.resize(objective.penalty, layout.n_x)
+        y = objective.y * np.tile(objective.damping, layout.n_responses)
+        if objective.as_rows:
+            spread = x.T / penalty
+            sizes, vectors = np.linalg.eigh(spread @ x)
+            sizes = np.maximum(sizes, 0)
+            gains = reciprocal(np.sqrt(sizes * (1 + sizes)))
+            return lambda: (vectors * gains).T @ spread, (vectors * sizes * gains).T @ y
+        root = dtrtri(np.linalg.cholesky(x + np.diag(penalty)).T)[0].T
+        return lambda: root, root @ y
 
     def _starts(
         self, objective: kernels.Objective, a: Floats, x_rank: int, count: int

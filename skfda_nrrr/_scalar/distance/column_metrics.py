@@ -12,7 +12,7 @@ from sklearn.metrics import euclidean_distances
 
 from ..._core.scaling import Scaler, relative_sizes
 from ..._core.typing import Floats
-from ..._data.bases import default_projection
+from ..._data.bases import PREDICTOR, default_projection
 from ..._data.curves import BasisCurves, Curves, GridCurves, SampledCurves
 from ..._data.quadrature import trapezoid_weights
 from .dtw import DTWDistance
@@ -53,7 +53,7 @@ class _CommonGrid:
     """Puts curves on the training grid. Values that were observed there are kept."""
 
     def __init__(self, curves: Curves, weights: Floats) -> None:
-        self.projection = default_projection(curves, weights, "predictor")
+        self.projection = default_projection(curves, weights, PREDICTOR)
         space = self.projection.space
         self.domain, self.points = space.domain, space.grid(_LEAST_BASIS_POINTS)
         if isinstance(curves, GridCurves):

@@ -1,7 +1,9 @@
 """Ridge regression on the principal coordinates of any distance between curves."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +17,13 @@ from ..._core.parameters import check_choice, read_counts, read_penalties
 from ..._core.scaling import Scaler
 from ..._core.typing import Floats
 from ..linear.base import LinearRegressor
-from ..linear.ridge import CRITERIA, ResponsePath, RidgePath, require_spare_samples
+from ..linear.ridge import (
+    CRITERIA,
+    ResponsePath,
+    RidgePath,
+    gcv_overrules,
+    require_spare_samples,
+)
 from ..responses import Responses
 from ..tuning import first_best
 from .base import ROUNDING, DistanceRegressor
@@ -50,9 +58,9 @@ class PrincipalCoordinateRidge(
         and with "gcv" or "loo" no more than half the number of samples.
     alpha : float, sequence of float or "auto", default="auto"
         The weight of the squared coefficients against the sum of squared errors.
-    criterion : {"reml", "gcv", "loo"}, default="reml"
+    criterion : {"auto", "reml", "gcv", "loo"}, default="auto"
         What chooses both: restricted likelihood, generalised cross-validation or the
-        leave-one-out error.
+        leave-one-out error. "auto" is REML, unless GCV finds a far better fit.
     additive_constant : bool, default=False
         Add to every positive distance the least constant that makes them Euclidean
         (Cailliez's). Without it, directions with a negative eigenvalue are left out.
@@ -62,6 +70,8 @@ class PrincipalCoordinateRidge(
     n_components_ : int
     alpha_ : float
         Infinite if the data ask for the mean alone.
+    criterion_ : str
+        The criterion that chose them.
     coordinates_ : ndarray of shape (n_samples, n_components)
     eigenvalues_ : ndarray of shape (n_components,)
         The coordinates' weighted sums of squares.
@@ -105,7 +115,7 @@ class PrincipalCoordinateRidge(
         n_components: int | Sequence[int] | str = "auto",
         alpha: float | Sequence[float] | str = "auto",
         *,
-        criterion: str = "reml",
+        criterion: str = "auto",
         additive_constant: bool = False,
     ) -> None:
         self.metric = metric
@@ -133,7 +143,7 @@ class PrincipalCoordinateRidge(
         """
         alphas = read_penalties(self.alpha, "alpha")
         counts = read_counts(self.n_components, "n_components")
-        check_choice(self.criterion, "criterion", CRITERIA)
+        check_choice(self.criterion, "criterion", ("auto", *CRITERIA))
         if self.additive_constant not in (True, False):
             raise ValueError(
                 f"additive_constant is {self.additive_constant!r}. Use True or False."
@@ -153,18 +163,24 @@ class PrincipalCoordinateRidge(
             coordinates = scaling(distances)
             found = coordinates.shape[1]
             search = _CoordinateFits(coordinates, covariates, responses)
-            if counts is None and self.criterion != "reml":
-                # Cross-validation rewards the chance fits of nearly as many as samples.
-                found = min(found, weights.size // 2)
-            tables = search.run(_usable(counts, found), alphas, self.criterion)
-            chosen = [first_best(t[self.criterion].to_numpy()) for t in tables]
+            # Cross-validation rewards the chance fits of nearly as many as samples.
+            most = found if counts else min(found, weights.size // 2)
+            found = found if self.criterion in ("auto", "reml") else most
+            tables, criteria = search.run(
+                _usable(counts, found), alphas, self.criterion, most
+            )
+            chosen = [
+                first_best(t[c].to_numpy())
+                for t, c in zip(tables, criteria, strict=True)
+            ]
             best = [table.iloc[row] for table, row in zip(tables, chosen, strict=True)]
             most = int(max(row["n_components"] for row in best))
             if found < limit or most <= _WELL_INSIDE * limit:
                 break
 
         self._scaling, self._n_features_out = scaling.leading(most), most
-        self._record_selection(tables, self.criterion, chosen)
+        self._record_selection(tables, criteria, chosen)
+        self.criterion_ = self._per_response(criteria)
         self._record_best(
             _CoordinateFits(coordinates[:, :most], covariates, responses), best
         )
@@ -211,7 +227,10 @@ class PrincipalCoordinateRidge(
         return self._features(X)[:, : len(self.eigenvalues_)]
 
     def _summary_model(self) -> dict[str, str]:
-        lines = {"Metric": self._metric_name(), "Criterion": self.criterion.upper()}
+        lines = {
+            "Metric": self._metric_name(),
+            "Criterion": ", ".join(np.atleast_1d(self.criterion_)).upper(),
+        }
         if self.additive_constant:
             lines["Additive constant"] = f"{self.additive_constant_:.4g}"
         return lines
@@ -268,17 +287,32 @@ class _CoordinateFits:
         return path
 
     def run(
-        self, counts: list[int], alphas: Floats | None, criterion: str
-    ) -> list[pd.DataFrame]:
-        """Return a table for each response, with each count at its best penalty."""
+        self, counts: list[int], alphas: Floats | None, criterion: str, most: int
+    ) -> tuple[list[pd.DataFrame], list[str]]:
+        """Return each response's criterion, and a table of each count at its best
+        penalty. GCV may overrule REML with up to `most` coordinates.
+        """
         scaler, rows = self.standard()
-        records: list[list[dict]] = [[] for _ in self.responses.names]
+        names = ("reml", "gcv") if criterion == "auto" else (criterion,)
+        records: dict[tuple[int, str], list[dict]] = defaultdict(list)
         for count in counts:
             path = self.path(scaler, rows, count)
-            for own, y in zip(records, self.responses.values.T, strict=True):
+            for k, y in enumerate(self.responses.values.T):
                 response = ResponsePath(path, y)
-                tried = response.candidates(criterion) if alphas is None else alphas
-                table = response.table(np.array([response.best(criterion, tried)]))
-                scores = {name: values[0] for name, values in table.items()}
-                own.append({"n_components": count} | scores)
-        return [pd.DataFrame(own) for own in records]
+                tried = response.candidates(names[0]) if alphas is None else alphas
+                for name in names if count <= most else names[:1]:
+                    table = response.table(np.array([response.best(name, tried)]))
+                    scores = {key: values[0] for key, values in table.items()}
+                    records[k, name].append({"n_components": count} | scores)
+        tables, criteria = [], []
+        for k in range(len(self.responses.names)):
+            own, rival = (
+                min(records[k, name] or records[k, names[0]], key=itemgetter(name))
+                for name in (names[0], names[-1])
+            )
+            is_overruled = own is not rival and gcv_overrules(
+                own["gcv"] / rival["gcv"], rival["df"], self.responses.weights.size
+            )
+            criteria.append(names[-1] if is_overruled else names[0])
+            tables.append(pd.DataFrame(records[k, criteria[-1]]))
+        return tables, criteria

@@ -127,7 +127,7 @@ class KernelRegressionCV(DistanceRegressor):
         # Nothing else could rebuild the hat matrix of a precomputed metric.
         self._matrix = distances if self._geometry is None else None
 
-        self._record_selection(tables, "loo", chosen)
+        self._record_selection(tables, ["loo"] * len(tables), chosen)
         fitted = smoother.predict(distances, self._bandwidths)
         df = [smoother.trace(distances, bandwidth) for bandwidth in self._bandwidths]
         self._record_fit(fitted, df, [row["loo"] for row in best])

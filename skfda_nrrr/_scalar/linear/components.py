@@ -20,7 +20,7 @@ from ..._data.design import Bases
 from ..tuning import first_best
 from .functional import FunctionalLinearRegressor
 from .ridge import NEGLIGIBLE, ResponsePath, RidgePath, require_spare_samples
-from .significance import Selection
+from .significance import Family, Selection
 
 _CRITERIA = ("bic", "gcv", "loo")
 # A component with less than this share of the variance is rounding error.
@@ -142,9 +142,11 @@ class PrincipalComponentRegression(
         start = regression(0)
         counts = self._counts(shares, size - start.path.n_free)
         scores = rows[:, : len(to_scores)] @ to_scores[:, : counts[-1]]
-        table = _nested_criteria(start, scores / np.sqrt(variances[: counts[-1]]))
+        table, vectors = _nested_criteria(
+            start, scores / np.sqrt(variances[: counts[-1]])
+        )
         best = first_best(table[self.criterion].to_numpy()[counts])
-        self._record_selection([table.iloc[counts].copy()], self.criterion, [best])
+        self._record_selection([table.iloc[counts].copy()], [self.criterion], [best])
         count = self.n_components_ = self._n_features_out = int(counts[best])
 
         self._to_scores = to_scores[:, :count]
@@ -158,7 +160,8 @@ class PrincipalComponentRegression(
         n_effects = self.selection_results_["df"].to_numpy() - start.path.n_free
         left_out = (np.arange(n_effects[-1]) >= n_effects[:, None]).astype(np.float64)
         n_free = start.path.n_free
-        self._record_test(Selection(self.criterion, left_out, n_free, size))
+        family = Family(vectors[:, : left_out.shape[1]], left_out)
+        self._record_test(Selection(self.criterion, [family], n_free, size))
         return self
 
     def transform(self, X: Any) -> Floats:
@@ -240,8 +243,12 @@ class PrincipalComponentRegression(
         }
 
 
-def _nested_criteria(start: ResponsePath, scores: Floats) -> pd.DataFrame:
-    """Return the criteria as 0, 1, 2, ... standard scores join the covariates."""
+def _nested_criteria(
+    start: ResponsePath, scores: Floats
+) -> tuple[pd.DataFrame, Floats]:
+    """Return the criteria as 0, 1, 2, ... standard scores join the covariates, and the
+    orthonormal vectors that those add.
+    """
     path = start.path
     block = path.roots[:, None] * scores[path.used]
     block -= path.free_vectors @ (path.free_vectors.T @ block)
@@ -256,7 +263,7 @@ def _nested_criteria(start: ResponsePath, scores: Floats) -> pd.DataFrame:
     df = path.n_free + np.cumsum(np.append(0, is_new))
     mean_squares = ((residuals**2).sum(axis=0) + start.floor) / path.total_weight
     slack = path.slack[:, None] - path.repeats[:, None] * np.cumsum(vectors**2, axis=1)
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "n_components": np.arange(len(df)),
             "df": df,
@@ -265,3 +272,4 @@ def _nested_criteria(start: ResponsePath, scores: Floats) -> pd.DataFrame:
             "loo": start.left_out_error(residuals.T, slack.T),
         }
     )
+    return table, vectors[:, 1:][:, is_new]

@@ -50,6 +50,7 @@ class FunctionalLinearRegressor(LinearRegressor):
             "Use a smaller basis, or fewer variables or categories.",
         )
         rows = design.matrix(samples.x, samples.weights.values)
+        self._bases = design.describe_bases(samples.x, samples.weights.values)
         scaler = Scaler.fit(rows, design.variables, samples.weights.values)
         return scaler, scaler(rows)
 
@@ -77,7 +78,14 @@ class FunctionalLinearRegressor(LinearRegressor):
         total = weights.values @ self._responses.centred[:, 0] ** 2
         statistic, p_value = f_test(total, self.sse_, self.df_, weights.size)
         self.f_statistic_ = float(statistic)
-        self.p_value_ = selection.correct(float(p_value))
+        self._test = selection, float(p_value)
+
+    @property
+    def p_value_(self) -> float:
+        """The p-value of the whole model. It is simulated when asked for."""
+        check_is_fitted(self)
+        selection, nominal = self._test
+        return selection.correct(nominal)
 
     def _covariance_root(self, bayesian: bool) -> Floats:
         """Return a root of the covariance of the coordinates of β, in user's units."""
@@ -158,7 +166,7 @@ class FunctionalLinearRegressor(LinearRegressor):
         return self._design.per_variable(named)
 
     def _summary_model(self) -> dict[str, str]:
-        return self._design.describe() | self._design.describe_bases()
+        return self._design.describe() | self._bases
 
     def _summary_rows(self) -> dict[str, Any]:
         test = {"F": self.f_statistic_, "p-value": self.p_value_}

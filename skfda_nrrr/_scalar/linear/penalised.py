@@ -1,6 +1,7 @@
 """Scalar-on-function regression by basis expansion or a roughness penalty."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -8,20 +9,27 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 from skfda.representation.basis import BSplineBasis
+from sklearn.utils import check_scalar
 
 from ..._core.estimators import atomic_fit
-from ..._core.parameters import check_choice, read_penalties
+from ..._core.parameters import check_choice, is_word, read_penalties
 from ..._core.scaling import Scaler, relative_sizes
 from ..._core.typing import Floats
-from ..._data.bases import choose_space
+from ..._data.bases import PREDICTOR, starting_basis
 from ..._data.design import Bases, check_names_columns
 from ..._data.inputs import Input
 from ..._data.roughness import Operator, diagonalise, highest_derivative, read_operator
 from ..._data.space import CurveSpace
 from ..tuning import last_best
 from .functional import FunctionalLinearRegressor
-from .ridge import CRITERIA, ResponsePath, RidgePath, require_spare_samples
-from .significance import Selection
+from .ridge import (
+    CRITERIA,
+    ROUGHER_MARGIN,
+    ResponsePath,
+    RidgePath,
+    require_spare_samples,
+)
+from .significance import Family, Selection
 
 Operators = dict[Hashable, Operator | None]
 
@@ -49,9 +57,13 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         operators. None means the second derivative, which leaves straight lines free;
         with fewer than 4 samples for each variable, they get a light penalty too.
         A basis without a second derivative gets the highest that it has.
-    criterion : {"reml", "gcv", "loo"}, default="reml"
+    criterion : {"auto", "reml", "gcv", "loo"}, default="auto"
         What chooses ``alpha``: restricted likelihood, generalised cross-validation or
-        the leave-one-out error.
+        the leave-one-out error. "auto" is REML, unless GCV finds a far better fit.
+    penalty_order : float or "auto", default="auto"
+        How much more the default operator penalises rough shapes than smooth ones: as
+        the derivative of this order does. 0 is a ridge, which suits spectra. "auto" is
+        2, unless ``alpha`` and ``criterion`` are "auto" and 1 or 0 is far likelier.
     scale : bool, default=True
         With several variables, weigh each one's penalty by its spread relative to the
         others, so that units do not matter. It has no effect on one variable.
@@ -68,6 +80,9 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         γ and its standard errors. They are not penalised.
     alpha_ : float
         The weight used. It is infinite if the data ask for no more than Lβ = 0.
+    criterion_ : str
+        The criterion that chose it.
+    penalty_order_ : float
     df_ : float
         The trace of the hat matrix, which counts the intercept.
     r2_, sse_, noise_variance_ : float
@@ -102,13 +117,15 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         alpha: float | Sequence[float] | str = "auto",
         operator: Any = None,
         *,
-        criterion: str = "reml",
+        criterion: str = "auto",
+        penalty_order: float | str = "auto",
         scale: bool = True,
     ) -> None:
         self.basis = basis
         self.alpha = alpha
         self.operator = operator
         self.criterion = criterion
+        self.penalty_order = penalty_order
         self.scale = scale
 
     @atomic_fit
@@ -128,54 +145,80 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         self
         """
         alphas = read_penalties(self.alpha, "alpha")
-        check_choice(self.criterion, "criterion", CRITERIA)
+        check_choice(self.criterion, "criterion", ("auto", *CRITERIA))
+        orders = self._orders(alphas)
         samples = self._read_samples(X, y, sample_weight)
         operators = _read_operators(self.operator, samples.x)
         penalised = alphas is None or bool(alphas.any())
         basis = self._smooth_enough(samples.x, operators) if penalised else self.basis
         scaler, rows = self._standard_rows(samples, basis)
 
-        if penalised:
-            maps = self._penalty_maps(operators, scaler, rows)
-            cure = "Use operator=0, which penalises all of β, or fewer predictors."
-        else:
-            maps = np.eye(rows.shape[1]), np.empty((rows.shape[1], 0))
-            cure = "Use alpha='auto', or a smaller basis."
-        path = RidgePath(rows, *maps, samples.weights)
-        require_spare_samples(path, cure)
-        response = ResponsePath(path, self._responses.values[:, 0])
-        if alphas is None:
-            alphas = response.candidates(self.criterion)
-        table = pd.DataFrame(response.table(alphas))
-        best = last_best(table[self.criterion].to_numpy())
-        self.alpha_, loo = float(alphas[best]), float(table["loo"][best])
-        self._record_selection([table], self.criterion, [best])
+        responses = []
+        for order in orders:
+            if penalised:
+                maps = self._penalty_maps(operators, scaler, rows, order)
+                cure = "Use operator=0, which penalises all of β, or fewer predictors."
+            else:
+                maps = np.eye(rows.shape[1]), np.empty((rows.shape[1], 0))
+                cure = "Use alpha='auto', or a smaller basis."
+            path = RidgePath(rows, *maps, samples.weights)
+            require_spare_samples(path, cure)
+            responses.append(ResponsePath(path, self._responses.values[:, 0]))
+
+        criterion = "reml" if self.criterion == "auto" else self.criterion
+        tried = [
+            r.candidates(criterion) if alphas is None else alphas for r in responses
+        ]
+        pairs = list(zip(responses, tried, strict=True))
+        lowest = [response.score("reml", own).min() for response, own in pairs]
+        place = int(np.argmin(lowest + ROUGHER_MARGIN * np.sign(range(len(pairs)))))
+        response, own = pairs[place]
+        if self.criterion == "auto" and response.doubts_reml(own):
+            criterion = "gcv"
+            own = response.candidates(criterion) if alphas is None else alphas
+        table = pd.DataFrame(response.table(own))
+        best = last_best(table[criterion].to_numpy())
+        self.alpha_, self.penalty_order_ = float(own[best]), orders[place]
+        self.criterion_, loo = criterion, float(table["loo"][best])
+        self._record_selection([table], [criterion], [best])
         self._record_functional(scaler, rows, response.fit(self.alpha_), loo)
-        shrinkage = response.shrinkage(alphas)
-        self._record_test(Selection(self.criterion, shrinkage, path.n_free, path.size))
+        families = [Family(r.path.vectors, r.shrinkage(own)) for r, own in pairs]
+        self._record_test(Selection(self.criterion, families, path.n_free, path.size))
         return self
+
+    def _orders(self, alphas: Floats | None) -> list[float]:
+        """Return the orders of the penalty to try, the preferred one first."""
+        if is_word(self.penalty_order, "auto"):
+            is_open = alphas is None and self.operator is None
+            return [2.0, 1.0, 0.0] if is_open and self.criterion == "auto" else [2.0]
+        check_scalar(self.penalty_order, "penalty_order", Real, min_val=0, max_val=4)
+        if self.operator is not None and self.penalty_order != 2:
+            raise ValueError(
+                "penalty_order is for the default operator. Give only one."
+            )
+        return [float(self.penalty_order)]
 
     def _smooth_enough(self, x: Input, operators: Operators) -> Bases:
         """Return `basis`, with default splines of an order that the operator suits."""
         if self.basis is not None:
             return self.basis
         order = max(2 if own is None else len(own) - 1 for own in operators.values())
-        spaces = [
-            choose_space([curves], None, "predictor") for curves in x.curves.values()
-        ]
-        if all(highest_derivative(space.basis) >= order for space in spaces):
+        bases = [starting_basis([curves], PREDICTOR) for curves in x.curves.values()]
+        if all(highest_derivative(basis) >= order for basis in bases):
             return None
-        n_basis = max(min(space.dim for space in spaces), order + 2)
+        n_basis = max(min(basis.n_basis for basis in bases), order + 2)
         return BSplineBasis(n_basis=n_basis, order=order + 2)
 
     def _penalty_maps(
-        self, operators: Operators, scaler: Scaler, rows: Floats
+        self, operators: Operators, scaler: Scaler, rows: Floats, order: float
     ) -> tuple[Floats, Floats]:
         """Return the free and the penalised directions among the standard columns."""
         weights, splits, owns = self._responses.weights, [], []
         for block in self._design.domains:
             for column, own in block.by_column():
-                splits += [_split(own.space, operators[column])] * len(own.names)
+                free, rest = _split(own.space, operators[column])
+                rest = rest * np.linalg.norm(rest, axis=0) ** (order / 2 - 1)
+                splits += [(free, rest)] * len(own.names)
                 owns += [one.columns for one in own.by_variable()]
         n_free = sum(free.shape[1] for free, _ in splits)
         if self.operator is None and n_free > _MOST_FREE_SHARE * weights.size:
@@ -197,8 +240,11 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
 
     def _summary_model(self) -> dict[str, str]:
         chosen = len(self.selection_results_) > 1
-        how = f", chosen by {self.criterion.upper()}" if chosen else ""
-        return super()._summary_model() | {"alpha": f"{self.alpha_:.4g}{how}"}
+        how = f", chosen by {self.criterion_.upper()}" if chosen else ""
+        lines = {"alpha": f"{self.alpha_:.4g}{how}"}
+        if self.operator is None:
+            lines["Order of the penalty"] = f"{self.penalty_order_:g}"
+        return super()._summary_model() | lines
 
 
 def _read_operators(operator: Any, x: Input) -> Operators:

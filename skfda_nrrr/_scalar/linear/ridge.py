@@ -4,6 +4,7 @@ A roughness penalty and a ridge on principal coordinates are both of this form.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from ..._core.weights import Weights
 from ..tuning import last_best, search_log_scale
 
 CRITERIA = ("reml", "gcv", "loo")
+# A rougher prior replaces the smooth one if it is 20 times as likely.
+ROUGHER_MARGIN = 3.0
+_OVERRULING_DEVIANCE = 12.0
 
 # Standard columns vary by less than this in a direction that the data do not have.
 NEGLIGIBLE = 1e-7
@@ -190,6 +194,12 @@ class ResponsePath:
         """Return the best of some sorted penalties: the largest, if several tie."""
         return float(alphas[last_best(self.score(criterion, alphas))])
 
+    def doubts_reml(self, alphas: Floats) -> bool:
+        scores = self.score("gcv", alphas)
+        own, best = last_best(self.score("reml", alphas)), last_best(scores)
+        size, df = self.path.size, self.path.size - self.residual_df(alphas)[best]
+        return own != best and bool(gcv_overrules(scores[own] / scores[best], df, size))
+
     def table(self, alphas: Floats) -> dict[str, Floats]:
         """Return the degrees of freedom and every criterion at each penalty."""
         columns = {"alpha": alphas, "df": self.path.size - self.residual_df(alphas)}
@@ -227,6 +237,17 @@ class ResponsePath:
             unit_noise=unit_noise,
             noise=unit_noise * (path.size / path.total_weight) ** 0.5,
         )
+
+
+def gcv_overrules(ratio: Any, df: Any, size: int) -> Any:
+    """Tell whether REML's fit predicts too badly to keep. `ratio` is its GCV over the
+    lowest, which a fit with `df` has.
+
+    REML is the steadier of the two, but trusts its prior. If the effect lies in the
+    faint directions of the curves, as on spectra, it prefers an empty model.
+    """
+    chance = np.sqrt(2 / np.maximum(size - df, 1e-9))  # The error of a log variance.
+    return np.log(ratio) > np.maximum(_OVERRULING_DEVIANCE / size, chance)
 
 
 def require_spare_samples(path: RidgePath, cure: str) -> None:

@@ -1,12 +1,14 @@
 """The F test of a linear smoother, also when the response chose the smoother."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
 from ..._core.typing import Floats
+from .ridge import ROUGHER_MARGIN, gcv_overrules
 
 _DRAWS = 4000
 # Below this share of the draws, too few are left to count; the correction is kept.
@@ -23,18 +25,25 @@ def f_test(total: Any, sse: Any, df: Any, size: int) -> tuple[Any, Any]:
     return statistic, stats.f.sf(statistic, model_df, size - df)
 
 
+class Family(NamedTuple):
+    """Fits that shrink the same orthogonal effects."""
+
+    vectors: Floats  # (samples, effects)
+    shrinkage: Floats  # (candidates, effects): the shares that are not fitted.
+
+
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """A choice among fits that shrink the same orthogonal effects."""
+    """A choice among fits, of which the first family's are preferred."""
 
     criterion: str
-    shrinkage: Floats  # (candidates, effects): the shares that are not fitted.
+    families: Sequence[Family]
     n_free: int  # Terms that every candidate fits whole, with the intercept.
     size: int
 
     def correct(self, p_value: float) -> float:
         """Return the chance that the same choice gives noise so small a p-value."""
-        if len(self.shrinkage) == 1:
+        if sum(len(family.shrinkage) for family in self.families) == 1:
             return p_value
         null = self._null_p_values()
         tail = np.quantile(null, _TAIL)
@@ -44,21 +53,40 @@ class Selection:
 
     def _null_p_values(self) -> Floats:
         random = np.random.default_rng(0)  # The same fit always gets the same p-value.
-        n_effects = self.shrinkage.shape[1]
-        squares = random.standard_normal((n_effects, _DRAWS)).T ** 2
+        first = self.families[0].vectors
+        effects = random.standard_normal((first.shape[1], _DRAWS)).T
         # A gamma variable is a chi-square that allows 0 degrees of freedom.
         free = random.gamma((self.n_free - 1) / 2, 2, _DRAWS)
-        rest = random.gamma((self.size - self.n_free - n_effects) / 2, 2, (_DRAWS, 1))
-        sse = rest + squares @ self.shrinkage.T**2
-        df = self.n_free + n_effects - self.shrinkage.sum(axis=1)
+        rest = random.gamma((self.size - self.n_free - first.shape[1]) / 2, 2, _DRAWS)
+        total = rest + (effects**2).sum(axis=1)
+        outcomes = np.array(
+            [
+                self._choose(total, effects @ (first.T @ vectors), shrinkage)
+                for vectors, shrinkage in self.families
+            ]
+        )
+        outcomes[1:, 0] += ROUGHER_MARGIN
+        _, sse, df = outcomes[outcomes[:, 0].argmin(axis=0), :, np.arange(_DRAWS)].T
+        return f_test(free + total, sse, df, self.size)[1]
+
+    def _choose(self, total: Floats, effects: Floats, shrinkage: Floats) -> Floats:
+        """Return each draw's best REML in one family, and the chosen SSE and df."""
+        squares, draws = effects**2, np.arange(_DRAWS)
+        rest = np.maximum(total - squares.sum(axis=1), 0)[:, None]
+        sse = rest + squares @ shrinkage.T**2
+        df = self.n_free + (1 - shrinkage).sum(axis=1)
         with np.errstate(divide="ignore", invalid="ignore"):
+            reml = (self.size - self.n_free) * np.log(rest + squares @ shrinkage.T)
+            reml = (reml - np.log(shrinkage).sum(axis=1)) / 2
             scores = sse * self._price(df)
-            if self.criterion == "reml":
-                logs = np.log(self.shrinkage).sum(axis=1) / (self.size - self.n_free)
-                scores = (rest + squares @ self.shrinkage.T) * np.exp(-logs)
-        best = np.where(np.isnan(scores), np.inf, scores).argmin(axis=1)
-        total = free + rest[:, 0] + squares.sum(axis=1)
-        return f_test(total, sse[np.arange(_DRAWS), best], df[best], self.size)[1]
+        reml, scores = (np.where(np.isnan(s), np.inf, s) for s in (reml, scores))
+        best, likeliest = scores.argmin(axis=1), reml.argmin(axis=1)
+        if self.criterion == "reml":
+            best = likeliest
+        elif self.criterion == "auto":
+            ratio = scores[draws, likeliest] / scores[draws, best]
+            best = np.where(gcv_overrules(ratio, df[best], self.size), best, likeliest)
+        return np.array([reml[draws, likeliest], sse[draws, best], df[best]])
 
     def _price(self, df: Floats) -> Floats:
         """Return the criterion's factor on the SSE. GCV's stands in for LOO."""
