@@ -61,3 +61,24 @@ def distance(actual, expected):
     return np.linalg.norm(actual - expected) / np.linalg.norm(
         expected - expected.mean()
     )
+
+
+def waves(rng, n, n_variables=1, n_waves=8, n_points=50, decay=1.0):
+    """Return (samples, points, variables) sums of cosines on (0, 1)."""
+    orders, t = np.arange(n_waves)[:, None], np.linspace(0, 1, n_points)
+    shapes = np.sqrt(2 - (orders == 0)) * np.cos(np.pi * orders * t)
+    scores = rng.normal(size=(n, n_variables, n_waves)) / (1 + orders.T) ** decay
+    return (scores @ shapes).mT
+
+
+def spectra(rng, n, n_points, n_peaks, width, noise):
+    """Return spectra on a random baseline, and the height of each peak."""
+    centres = np.linspace(0.04, 0.96, n_peaks)[:, None] * n_points
+    heights = rng.uniform(0.5, 1.5, (n, n_peaks))
+    values = heights @ np.exp(-(((np.arange(n_points) - centres) / width) ** 2) / 2)
+    values += rng.normal(0, 0.3, (n, 1)) + rng.normal(0, noise, values.shape)
+    return values[..., None], heights
+
+
+def grid(values, **options):
+    return FDataGrid(values, np.linspace(0, 1, values.shape[1]), **options)

@@ -155,12 +155,28 @@ def training_sets(
     if designs.borrows(samples):
         folds = [partial(_refilled, designs, samples, s, as_rows) for s in splits]
     # Pooling a cell costs about as much as multiplying 20 rows.
-    elif not as_rows and 0 < 20 * len(splits) < len(samples) and _is_partition(splits):
+    elif (
+        not as_rows
+        and 0 < 20 * len(splits) < len(samples)
+        and _is_partition(splits, rows)
+    ):
         cells = Cells.of(splits, len(samples))
-        folds = cells.folds(cell_moments(rows, cells.labels))
+        moments = cell_moments(rows, cells.labels)
+        folds = cells.folds(moments)
+        if max(len(test) for _, test in splits) < rows.x.shape[1] / 2:
+            folds = [
+                partial(_with_rows, fold, rows, test)
+                for fold, (_, test) in zip(folds, splits, strict=True)
+            ]
+        return Moments.pool(list(moments.values())), folds
     else:
         folds = [partial(_split_rows, rows, split, as_rows) for split in splits]
     return compact(rows, as_rows), folds
+
+
+def _with_rows(fold: FoldData, rows: Rows, test: Ints) -> tuple[Data, Data]:
+    """Return a fold whose few held-out samples are rows, which are scored sooner."""
+    return fold()[0], rows.take(test)
 
 
 def _refilled(
@@ -177,9 +193,9 @@ def _split_rows(rows: Rows, split: Split, as_rows: bool) -> tuple[Data, Data]:
     return compact(rows.take(train), as_rows), compact(rows.take(test), as_rows or few)
 
 
-def _is_partition(splits: Sequence[Split]) -> bool:
+def _is_partition(splits: Sequence[Split], rows: Rows) -> bool:
     tested = np.sort(np.concatenate([test for _, test in splits]))
-    return bool((np.diff(tested) > 0).all()) and all(
+    return np.array_equal(tested, np.flatnonzero(rows.weights)) and all(
         np.array_equal(np.sort(np.concatenate(split), kind="stable"), tested)
         for split in splits
     )

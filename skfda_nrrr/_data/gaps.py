@@ -8,17 +8,19 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.linalg import matmul_toeplitz
 
 from .._core.typing import Floats, Ints
 from . import gap_kernels
 from .curves import SampledCurves
-from .quadrature import length
+from .quadrature import breakpoints, length
 from .space import CurveSpace
 
 # The covariance is shrunk towards a smooth one, which counts as this many curves.
 _PRIOR_CURVES = 2.0
 _PRIOR_RANGE = 0.3  # Its correlation length, as a share of the domain.
 _LEAST_NOISE = 1e-9  # As a share of the curves' variance.
+_ROUGH_START = 0.01  # The share of white noise in the covariance that EM starts from.
 _EM_STEPS = 40
 # EM stops below this fall of the deviance for each value. Curves that have more values
 # than coordinates depend little on the model, so it may be rougher for them.
@@ -69,11 +71,11 @@ def determined_coordinates(
 
 def smooth_covariance(space: CurveSpace) -> Floats:
     """Return the coordinates' covariance, of trace 1, for a Matérn 3/2 process."""
-    n_cells = max(128, 4 * space.dim)
+    n_cells = max(128, 4 * space.dim, 2 * len(breakpoints(space.basis)))
     centres = (np.arange(n_cells) + 0.5) / n_cells
     values = space.evaluate(space.domain[0] + centres * length(space.domain))
-    lags = np.abs(centres[:, None] - centres) * (np.sqrt(3) / _PRIOR_RANGE)
-    covariance = values.T @ ((1 + lags) * np.exp(-lags)) @ values
+    lags = np.arange(n_cells) * (np.sqrt(3) / _PRIOR_RANGE / n_cells)
+    covariance = values.T @ matmul_toeplitz((1 + lags) * np.exp(-lags), values)
     return covariance / np.trace(covariance)
 
 
@@ -120,16 +122,19 @@ class GapModel:
         level = np.average(seen.values, weights=value_weights)
         variance = np.average((seen.values - level) ** 2, weights=value_weights)
         nodes, node_weights = space.quadrature()
+        is_dense = n_values > space.dim * total
+        # EM could not lift a narrow peak's variance from the smooth prior's next to 0.
+        start = prior + is_dense * _ROUGH_START * np.eye(space.dim) / space.dim
         model = cls._shrunk(
             level * (node_weights @ space.evaluate(nodes)),
-            total * variance * length(space.domain) * prior,
+            total * variance * length(space.domain) * start,
             total,
             variance / 100,
             space,
             prior,
         )
         previous = np.inf
-        gain = _EM_GAIN["dense" if n_values > space.dim * total else "sparse"]
+        gain = _EM_GAIN["dense" if is_dense else "sparse"]
         for _ in range(_EM_STEPS):
             means, covariance, residual, deviance = model._condition(
                 seen, design, weights

@@ -94,7 +94,7 @@ def cell_weights(points: Floats, domain: Domain) -> Floats:
 
 def gauss_rule(bases: Iterable[Basis], domain: Domain) -> tuple[Floats, Floats]:
     """Return nodes and weights that integrate products of the bases' functions."""
-    breaks = np.concatenate([domain, *map(_breakpoints, bases)])
+    breaks = np.concatenate([domain, *map(breakpoints, bases)])
     breaks = np.unique(np.clip(breaks, *domain))
     nodes, weights = np.polynomial.legendre.leggauss(_NODES_PER_PIECE)
     halves = np.diff(breaks)[:, None] / 2
@@ -103,7 +103,7 @@ def gauss_rule(bases: Iterable[Basis], domain: Domain) -> tuple[Floats, Floats]:
     ).ravel()
 
 
-def _breakpoints(basis: Basis) -> Floats:
+def breakpoints(basis: Basis) -> Floats:
     """Return points between which the basis is close to a polynomial of low degree."""
     if isinstance(basis, BSplineBasis):
         return np.array(basis.knots, dtype=np.float64)
@@ -112,7 +112,7 @@ def _breakpoints(basis: Basis) -> Floats:
     if isinstance(basis, CustomBasis):
         if isinstance(basis.fdata, FDataGrid):
             return np.array(basis.fdata.grid_points[0], dtype=np.float64)
-        return _breakpoints(basis.fdata.basis)
+        return breakpoints(basis.fdata.basis)
     domain = domain_of(basis)
     periods = length(domain) / basis.period if isinstance(basis, FourierBasis) else 1
     return np.linspace(*domain, 2 * basis.n_basis * math.ceil(periods) + 1)
@@ -126,7 +126,7 @@ def basis_values(basis: Basis, points: Floats, derivative: int = 0) -> Floats:
     if isinstance(basis, FiniteElementBasis) and derivative:
         # Nor a finite element, which in one dimension is a linear spline.
         order = np.argsort(basis.vertices[:, 0])
-        knots = np.pad(_breakpoints(basis)[order], 1, mode="edge")
+        knots = np.pad(breakpoints(basis)[order], 1, mode="edge")
         return BSpline(knots, np.eye(basis.n_basis)[order], 1)(points, nu=derivative)
     functions = basis.fdata if isinstance(basis, CustomBasis) else basis
     if isinstance(functions, FDataBasis):

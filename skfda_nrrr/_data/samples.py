@@ -26,16 +26,22 @@ class Samples:
 
     @classmethod
     def of(
-        cls, x: Input, y: Input, sample_weight: Any = None, groups: Any = None
+        cls,
+        x: Input,
+        y: Input,
+        sample_weight: Any = None,
+        groups: Any = None,
+        x_is_data: bool = True,
     ) -> Self:
+        """Check all training samples. X may hold distances instead of data."""
         samples = cls.part(x, y, sample_weight, groups)
         check_total(samples.weights.values)
         samples.check_not_tiny()
-        return samples.tamed()
+        return samples.tamed(x_is_data)
 
-    def tamed(self) -> Self:
+    def tamed(self, x_is_data: bool = True) -> Self:
         """Lower the weight of each sample that has a wild value."""
-        inputs, weights = (self.x, self.y), self.weights
+        inputs, weights = [self.x] * x_is_data + [self.y], self.weights
         found = wild.extremes(
             inputs, weights.values, wild.centres(inputs, weights.distinct)
         )

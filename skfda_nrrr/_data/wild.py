@@ -60,7 +60,8 @@ class Extremes:
                 at = "" if np.isnan(point) else f" at the point {point:.6g}"
                 fault = f"has the value {self.values[0, k]:.6g}{at}"
                 report = self.locator.describe(samples[0], k, fault, len(samples) - 1)
-                yield samples, (limit / sizes[is_wild]) ** 2, report
+                # A square would still let it count as much as the largest tame value.
+                yield samples, (limit / sizes[is_wild]) ** 4, report
 
 
 def centres(inputs: Sequence[Input], used: Ints) -> Centres:

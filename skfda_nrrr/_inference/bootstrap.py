@@ -73,7 +73,7 @@ class LoadingStability:
             stack,
             stack.std(axis=0, ddof=1),
             np.diagonal(cosines, axis1=1, axis2=2).mean(axis=0),
-            float((cosines**2).sum(axis=1).mean()),
+            float((cosines**2).sum(axis=1).mean() if fitted.size else np.nan),
         )
 
 
@@ -288,6 +288,12 @@ def _relaxed(model: NestedReducedRankRegression) -> Candidate:
     best = tried.sort_values("score", kind="stable").iloc[0]
     rank, x_rank, y_rank = (max(int(best[n]), getattr(fitted, n)) for n in RANKS)
     rank += tried["rank"].nunique() > 1
+    if not rank:
+        return fitted
+    if not fitted.rank:  # The bands must still allow for an effect.
+        best = tried[tried["rank"] > 0].sort_values("score", kind="stable").iloc[0]
+        rank, x_rank, y_rank = (int(best[name]) for name in RANKS)
+        fitted = Candidate(*best[list(Candidate._fields)])
     return Candidate(
         min(rank, layout.max_rank(x_rank, y_rank)),
         x_rank,

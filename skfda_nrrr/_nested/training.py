@@ -91,7 +91,7 @@ def train(
             )
         search = Search(grid, scorer, bar.update)
         search.run(n_samples, settings.one_standard_error)
-        candidate, fold_fits = search.best, search.best_fits or ()
+        candidate, fold_fits = search.best, search.leader.fits if search.leader else ()
         if scorer is not validation:
             fold_fits = validation([candidate], None)[0].fits if folds else ()
         fit = solver.best_fit(

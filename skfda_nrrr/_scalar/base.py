@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.memory import require_memory
@@ -27,7 +28,8 @@ class ScalarRegressor(RegressorMixin, BaseEstimator, ABC):
 
     def _read_samples(self, X: Any, y: Any, sample_weight: Any) -> Samples:
         """Check the training samples, and keep their responses."""
-        samples = Samples.of(*self._read(X, y), sample_weight)
+        is_data = not get_tags(self).input_tags.pairwise
+        samples = Samples.of(*self._read(X, y), sample_weight, x_is_data=is_data)
         self._responses, self._missing = Responses.of(samples), missing_line(samples.x)
         self.response_names_ = self._responses.names
         return samples

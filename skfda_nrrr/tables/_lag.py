@@ -79,14 +79,21 @@ def _predecessors(series: Curves, lags: list[int], step: Any) -> Ints:
         return np.array([labels.get_indexer(labels - k * step) for k in lags])
     if isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex) and len(labels) > 1:
         dates = labels.to_timestamp() if isinstance(labels, pd.PeriodIndex) else labels
-        is_even = len(dates) < 3 or dates.inferred_freq is not None
-        if not (is_even and dates.is_monotonic_increasing):
+        if not (dates.is_monotonic_increasing and _are_even(dates)):
             raise ValueError(
                 "The dates of the curves are uneven or out of order, so the curve "
                 "before may not be the step before. Give step, such as 'D'; or, to "
                 "pair them by position, remove their sample_names."
             )
     return np.maximum(np.arange(series.n_samples) - np.array(lags)[:, None], -1)
+
+
+def _are_even(dates: pd.DatetimeIndex) -> bool:
+    """Tell whether the steps are equal, in time, working days or months."""
+    days = dates.tz_localize(None).to_numpy().astype("datetime64[D]")
+    counts = dates.asi8, np.busday_count(days[0], days), days.astype("datetime64[M]")
+    steps = (np.diff(own.astype(np.int64)) for own in (*counts, days))
+    return any(own.min() == own.max() > 0 for own in steps)
 
 
 def _side_by_side(parts: list[Any], common: dict[str, Any]) -> FData:

@@ -7,6 +7,7 @@ import tracemalloc
 import dask
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, get_worker
 from sklearn.model_selection import KFold, PredefinedSplit, TimeSeriesSplit
@@ -16,7 +17,8 @@ from skfda_nrrr import NestedReducedRankTensorRegression as Tensor
 from skfda_nrrr._data import chunks as chunk_reading
 from skfda_nrrr._nested.select.scoring import Fold
 
-from ..simulated import distance, with_values
+from ..simulated import distance, grid, waves, with_values
+from .studies import holds
 
 CUTS = [slice(0, 25), slice(25, 26), slice(26, 59), slice(59, 80)]
 
@@ -71,6 +73,34 @@ def test_a_refilled_buffer_is_read_in_time_and_never_kept():
     tracemalloc.stop()
     assert model.score(X, X[:, :, :2]) > 0.999999
     assert peak < 200 * X.nbytes / 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [1, 150])
+def test_sorted_chunks_of_any_size_match_one_fit(monkeypatch, size):
+    """Sites come quietest first, and the first has a coarse grid and one level."""
+    monkeypatch.setattr(chunk_reading, "_RESERVOIR_SAMPLES", (400, 400))
+    rng = np.random.default_rng(0)
+
+    def draw(n, noise, n_points=29):
+        x = waves(rng, n, n_waves=12, n_points=n_points, decay=0.3)
+        y = x + noise * waves(rng, n, n_points=n_points)
+        return pd.DataFrame({"x": grid(x), "site": f"{noise}"}), grid(y)
+
+    sites = [draw(150, 0.2, 8), *(draw(150, noise) for noise in (0.4, 0.6, 0.8, 1))]
+    model = Nested(cv=5).fit_chunks(
+        (X.iloc[k : k + size], y[k : k + size])
+        for X, y in sites
+        for k in range(0, 150, size)
+    )
+    held, t = [], np.linspace(0, 1, 29)
+    for noise in 0.2, 0.4, 0.6, 0.8, 1:
+        X, y = draw(300, noise)
+        held.append(
+            holds(model.predict_band(X, 0.9, t), y.data_matrix).all(axis=(1, 2))
+        )
+        assert model.score(X, y) > 0.96 - 0.3 * noise**2
+    assert np.mean(held) == pytest.approx(0.9, abs=0.04)
 
 
 def test_bad_chunks(problem):

@@ -58,7 +58,7 @@ def test_bad_data(problem, spoil, message):
     [
         ({"x_rank": 4}, "x_rank=4 is impossible.* 3, the number of predictors"),
         ({"y_rank": [1, 3]}, "y_rank=3 is impossible"),
-        ({"rank": 0}, "rank=0 is impossible"),
+        ({"rank": -1}, "rank must be"),
         (
             {"rank": 6, "x_rank": 1, "x_basis": BSplineBasis(n_basis=5)},
             "rank=6 is impossible",

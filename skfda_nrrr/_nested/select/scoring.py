@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -17,6 +18,9 @@ from .criteria import Criteria
 
 # Errors below this share of the mean curve's are all equally good.
 _EXACT = 1e-10
+# Scores that differ by less than this share are level: not worth a closer look.
+LEVEL = 5e-4
+_LEAST_RACED = 5  # Folds.
 
 
 class Score(NamedTuple):
@@ -26,6 +30,10 @@ class Score(NamedTuple):
     fits: Sequence[Fit]
     errors: Floats | None = None  # Each fold's sum of squares,
     weights: Floats | None = None  # and its weight.
+
+    @property
+    def is_exact(self) -> bool:
+        return math.log(max(self.value, 1e-300)) < self.merit
 
     def error_of_excess_over(self, other: "Score") -> float:
         """Return the standard error of a difference of scores, paired by fold."""
@@ -37,9 +45,12 @@ class Score(NamedTuple):
 
 class Scorer(Protocol):
     def __call__(
-        self, candidates: Sequence[Candidate], near: Sequence[Fit] | None
+        self, candidates: Sequence[Candidate], near: Score | None, race: bool = False
     ) -> list[Score]:
-        """Score candidates, starting from the fits of an earlier score."""
+        """Score candidates, starting from the fits of an earlier score.
+
+        In a race, one that cannot beat that score may get an estimate, and no fits.
+        """
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,17 +94,38 @@ class CrossValidation:
     run_all: RunAll
 
     def __call__(
-        self, candidates: Sequence[Candidate], near: Sequence[Fit] | None
+        self, candidates: Sequence[Candidate], near: Score | None, race: bool = False
     ) -> list[Score]:
-        by_fold = self.run_all(
-            [
+        n_folds = len(self.folds)
+        order = [k for first in range(3) for k in range(first, n_folds, 3)]
+        is_race = race and near is not None and n_folds >= _LEAST_RACED
+        stops = [3, (n_folds + 2) // 2, n_folds] if is_race else [n_folds]
+        running: dict[Candidate, dict[int, tuple[float, Fit]]]
+        running, scores = {candidate: {} for candidate in candidates}, {}
+        for start, stop in pairwise([0, *stops]):
+            used, field = order[start:stop], list(running)
+            jobs = [
                 partial(
-                    fold.errors, candidates, near[k] if near else None, self.max_iter
+                    self.folds[k].errors,
+                    field,
+                    near.fits[k] if near else None,
+                    self.max_iter,
                 )
-                for k, fold in enumerate(self.folds)
+                for k in used
             ]
-        )
-        return [self._score(results) for results in zip(*by_fold, strict=True)]
+            for k, results in zip(
+                used, self.run_all(jobs) if field else (), strict=False
+            ):
+                for candidate, result in zip(field, results, strict=True):
+                    running[candidate][k] = result
+            for candidate in field:
+                own = running[candidate]
+                if stop == n_folds:
+                    scores[candidate] = self._score([own[k] for k in range(n_folds)])
+                elif near and (lost := _lost(own, near)):
+                    scores[candidate] = lost
+                    del running[candidate]
+        return [scores[candidate] for candidate in candidates]
 
     def _score(self, results: Sequence[tuple[float, Fit]]) -> Score:
         errors, fits = zip(*results, strict=True)
@@ -115,9 +147,9 @@ class InformationCriterion:
     run_all: RunAll
 
     def __call__(
-        self, candidates: Sequence[Candidate], near: Sequence[Fit] | None
+        self, candidates: Sequence[Candidate], near: Score | None, race: bool = False
     ) -> list[Score]:
-        start = near[0] if near else None
+        start = near.fits[0] if near else None
         return self.run_all([partial(self._score, c, start) for c in candidates])
 
     def _score(self, candidate: Candidate, near: Fit | None) -> Score:
@@ -137,3 +169,20 @@ def _mean_and_error(sums: Floats, weights: Floats) -> tuple[float, float]:
         return mean, math.nan
     variance = np.average((sums / weights - mean) ** 2, weights=weights)
     return mean, math.sqrt(variance / (len(sums) - 1))
+
+
+def _lost(results: dict[int, tuple[float, Fit]], best: Score) -> Score | None:
+    """Return an estimate of a score, if some folds show that it cannot win."""
+    assert best.errors is not None
+    used, share = list(results), len(results) / len(best.errors)
+    own, other = np.array([error for error, _ in results.values()]), best.errors[used]
+    if best.is_exact or not other.all():
+        return None  # Exact fits tie, and the smallest must win.
+    ratio, spread = _mean_and_error(own, other)
+    # Three folds tell their own spread badly.
+    doubt = (2.0 if len(used) > 3 else 3.0) * spread * math.sqrt(1 - share)
+    is_smaller = results[used[0]][1].size < best.fits[used[0]].size
+    if ratio - doubt < (1 if is_smaller else 1 - LEVEL):
+        return None
+    ratio = max(ratio, 1 + 1e-12)
+    return Score(best.value * ratio, math.nan, best.merit + math.log(ratio), ())

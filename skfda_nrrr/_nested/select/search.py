@@ -2,13 +2,13 @@
 
 import bisect
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 import pandas as pd
 
-from ..solve.solver import NO_EFFECT, Candidate, Fit
+from ..solve.solver import NO_EFFECT, Candidate
 from .grid import PENALTIES, RANKS, Grid
-from .scoring import Score, Scorer
+from .scoring import LEVEL, Score, Scorer
 
 _MOST_COMBINATIONS = 200  # Users' own lists are crossed in full up to this size.
 _FIRST_ROUND = ("alpha", "rank", "x_smoothing", "y_smoothing", "x_rank", "y_rank")
@@ -17,8 +17,6 @@ _MAX_ROUNDS = 8
 _COARSE_STRIDE = 3
 _LEAST_CLIMB = 4
 _SMALL_RANK = 10
-# Scores that differ by less than this share are level: not worth a closer look.
-_LEVEL = 5e-4
 # Of candidates that score the same but for rounding, the smallest ranks win, and
 # then the first.
 _TIE = 1e-6
@@ -35,9 +33,14 @@ class Search:
         self._grid, self._scorer, self._on_progress = grid, scorer, on_progress
         self._scores: dict[Candidate, Score] = {}
         self.best = grid.first()
-        self.best_fits: Sequence[Fit] | None = None
+        self.leader: Score | None = None  # The best's score, with its fits.
+        self._race = False
 
     def run(self, n_samples: int, one_standard_error: bool) -> None:
+        # Only a search of our own may cut corners, and that rule needs every score.
+        self._race = (
+            bool(self._grid.automatic - {"full_rank"}) and not one_standard_error
+        )
         self._explore()
         is_open = self._grid.automatic >= set(RANKS)
         lowest = self._scores[self.best]
@@ -74,31 +77,33 @@ class Search:
         layout, cut = self._grid.layout, self.best
         sizes = layout.n_predictors, layout.n_responses
         others, self._scores = self._scores, {}
-        self.best, cut_fits = (
+        self.best, cut_score = (
             Candidate(layout.max_rank(*sizes), *sizes, *cut[3:]),
-            self.best_fits,
+            self.leader,
         )
-        self.best_fits = None
+        self.leader = None
         self._try([self.best])
-        for name in PENALTIES:
-            self._improve(name, widely=False)
+        self._improve("alpha", widely=False)
         ridge, self._scores = self._scores[self.best], others | self._scores
 
         def bound(candidate: Candidate) -> float:
             score = self._scores[candidate]
             doubt = score.error_of_excess_over(ridge) / math.exp(score.merit)
-            return self._key(candidate) + math.log1p(doubt)
+            return self._key(candidate) + math.log1p(doubt) * (not score.is_exact)
 
-        chosen = min((c for c in self._scores if c.rank), key=bound)
-        if bound(cut) < bound(chosen) + _LEVEL:
+        chosen = min(
+            (c for c, s in self._scores.items() if c.rank and s.errors is not None),
+            key=bound,
+        )
+        if bound(cut) < bound(chosen) + LEVEL:
             chosen = cut
         if chosen != self.best:
-            self.best, self.best_fits = cut, cut_fits
+            self.best, self.leader = cut, cut_score
             self._choose(chosen)
 
     def _choose(self, candidate: Candidate) -> None:
         if candidate != self.best:
-            self.best_fits = self._scorer([candidate], self.best_fits)[0].fits
+            self.leader = self._scorer([candidate], self.leader)[0]
             self.best = candidate
 
     def _explore(self) -> None:
@@ -118,7 +123,7 @@ class Search:
                 # Penalties that suited the full model may not suit the reduced one.
                 self._improve(name, widely=round_ == 1 and name in PENALTIES)
             self._trade_penalties()
-            if self._key(self.best) > before - _LEVEL:
+            if self._key(self.best) > before - LEVEL:
                 return
 
     def _simplify(self) -> None:
@@ -167,9 +172,9 @@ class Search:
             around = [self._neighbour(origin, name, sign * step) for sign in (-1, 1)]
             self._try(around)
             changes = [self._key(c) - self._key(origin) for c in around if c]
-            if max(map(abs, changes), default=0) < _LEVEL:
+            if max(map(abs, changes), default=0) < LEVEL:
                 return
-            if min(changes) > -_LEVEL:
+            if min(changes) > -LEVEL:
                 step //= 2
 
     def _climb(self, name: str) -> None:
@@ -181,7 +186,7 @@ class Search:
             if candidate := self._grid.moved(origin, name, rank):
                 self._try([candidate])
                 key = self._key(candidate)
-                n_idle = 0 if key < lowest - _LEVEL else n_idle + 1
+                n_idle = 0 if key < lowest - LEVEL else n_idle + 1
                 lowest = min(lowest, key)
             rank += max(1, rank // 2)
 
@@ -196,7 +201,7 @@ class Search:
                 for step, candidate in ahead.items()
                 if candidate is not None
                 and candidate != fronts[step]
-                and self._key(candidate) < self._key(self.best) + 10 * _LEVEL
+                and self._key(candidate) < self._key(self.best) + 10 * LEVEL
             }
 
     def _trade_penalties(self) -> None:
@@ -221,14 +226,14 @@ class Search:
         if not new:
             return 0
         for candidate, score in zip(
-            new, self._scorer(new, self.best_fits), strict=True
+            new, self._scorer(new, self.leader, self._race), strict=True
         ):
             self._scores[candidate] = score._replace(fits=())
-            if (
-                self.best_fits is None
+            if score.fits and (
+                self.leader is None
                 or self._key(candidate) < self._key(self.best) - _TIE / 2
             ):
-                self.best, self.best_fits = candidate, score.fits
+                self.best, self.leader = candidate, score
         self._on_progress(len(new))
         return len(new)
 

@@ -53,6 +53,12 @@ class Fit:
     is_ordered: bool = True  # Whether its leading rows can start another fit.
 
     @property
+    def size(self) -> int:
+        """The sum of the three ranks."""
+        point, n_responses = self.point, self.point.a.shape[1] // len(self.damping)
+        return len(point.a) + len(point.v) + (len(point.u) or n_responses)
+
+    @property
     def x_factor(self) -> Floats:
         v, b = self.point.v, self.point.b
         if len(v) == v.shape[1] or not len(v):

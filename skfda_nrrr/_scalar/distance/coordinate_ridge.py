@@ -164,7 +164,8 @@ class PrincipalCoordinateRidge(
             found = coordinates.shape[1]
             search = _CoordinateFits(coordinates, covariates, responses)
             # Cross-validation rewards the chance fits of nearly as many as samples.
-            most = found if counts else min(found, weights.size // 2)
+            share = 0.7 if self.criterion == "auto" else 0.5
+            most = found if counts else min(found, int(share * weights.size))
             found = found if self.criterion in ("auto", "reml") else most
             tables, criteria = search.run(
                 _usable(counts, found), alphas, self.criterion, most
@@ -311,7 +312,7 @@ class _CoordinateFits:
                 for name in (names[0], names[-1])
             )
             is_overruled = own is not rival and gcv_overrules(
-                own["gcv"] / rival["gcv"], rival["df"], self.responses.weights.size
+                min(own[key] / rival[key] for key in ("gcv", "loo")), rival["df"], self.responses.weights.size
             )
             criteria.append(names[-1] if is_overruled else names[0])
             tables.append(pd.DataFrame(records[k, criteria[-1]]))

@@ -198,7 +198,11 @@ class ResponsePath:
         scores = self.score("gcv", alphas)
         own, best = last_best(self.score("reml", alphas)), last_best(scores)
         size, df = self.path.size, self.path.size - self.residual_df(alphas)[best]
-        return own != best and bool(gcv_overrules(scores[own] / scores[best], df, size))
+        if own == best:
+            return False
+        left_out = self.score("loo", alphas[[own, best]])
+        ratio = min(scores[own] / scores[best], left_out[0] / left_out[1])
+        return bool(gcv_overrules(ratio, df, size))
 
     def table(self, alphas: Floats) -> dict[str, Floats]:
         """Return the degrees of freedom and every criterion at each penalty."""
@@ -240,8 +244,8 @@ class ResponsePath:
 
 
 def gcv_overrules(ratio: Any, df: Any, size: int) -> Any:
-    """Tell whether REML's fit predicts too badly to keep. `ratio` is its GCV over the
-    lowest, which a fit with `df` has.
+    """Tell whether REML's fit predicts too badly to keep. `ratio` is its error over that
+    of GCV's fit, which has `df`: by GCV or by leave-one-out, whichever is less.
 
     REML is the steadier of the two, but trusts its prior. If the effect lies in the
     faint directions of the curves, as on spectra, it prefers an empty model.
