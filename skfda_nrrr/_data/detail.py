@@ -91,8 +91,8 @@ def _left_out(
     copies = pd.factorize(curves.take(used).fingerprints())[0]
     step = -(-(copies.max() + 1) // n_samples)
     few = curves.take(used[np.unique(copies, return_index=True)[1][::step]])
-    weights = np.bincount(copies, weights[used])[::step]
-    weights = weights / weights.mean()
+    pooled = np.bincount(copies, weights[used])[::step]
+    weights = pooled / pooled.mean()
     coordinates = Projection.coordinates_in(space, few, weights)
     residuals = few.less(space.evaluate(few.points), coordinates)
 

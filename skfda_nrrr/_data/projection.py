@@ -52,7 +52,7 @@ class Projection:
         """Learn from training curves, whose weights sum to their number."""
         grid = solver = None
         if isinstance(curves, GridCurves):
-            grid, solver = curves.points, _grid_solver(space, curves.points)
+            grid, solver = curves.points, grid_solver(space, curves.points)
         elif isinstance(curves, SampledCurves):
             grid = space.grid()
         like = curves.take(np.arange(0))
@@ -62,9 +62,9 @@ class Projection:
     def coordinates_in(
         cls, space: CurveSpace, curves: Curves, weights: Floats
     ) -> Floats:
-        """Return curves' own coordinates, with a model of gaps only if they need one."""
+        """Return curves' own coordinates, with a model of gaps if they need one."""
         if isinstance(curves, GridCurves) and not np.isnan(curves.values).any():
-            solver = _grid_solver(space, curves.points)
+            solver = grid_solver(space, curves.points)
             if solver is not None:
                 return curves.values.mT @ solver
         return cls.onto(space, curves, weights).coordinates(curves)
@@ -279,7 +279,7 @@ def _check_inside(extent: Domain, fitted: Domain, label: str) -> None:
         )
 
 
-def _grid_solver(space: CurveSpace, points: Floats) -> Floats | None:
+def grid_solver(space: CurveSpace, points: Floats) -> Floats | None:
     """Return the least-squares map, unless the points barely determine the space."""
     roots = np.sqrt(cell_weights(points, space.domain))[:, None]
     left, sizes, right = np.linalg.svd(roots * space.evaluate(points), False)

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -44,8 +44,9 @@ class Extremes:
         names = "samples", "sizes", "squares", "values", "points"
         arrays = [np.concatenate([getattr(p, name) for p in parts]) for name in names]
         order = np.argsort(-arrays[1], axis=0, kind="stable")[:_KEPT]
-        kept = (np.take_along_axis(array, order, axis=0) for array in arrays)
-        return cls(parts[0].locator, *kept, np.sum([p.total for p in parts], axis=0))
+        kept: Any = (np.take_along_axis(array, order, axis=0) for array in arrays)
+        total = np.sum([part.total for part in parts], axis=0)
+        return replace(parts[0], **dict(zip(names, kept, strict=True)), total=total)
 
     def wild(self, n_samples: int) -> Iterator[tuple[Ints, Floats, str]]:
         """Yield wild samples, the factors that tame their weights, and a report."""
@@ -116,8 +117,9 @@ def taming_factors(
             factors[samples] = np.minimum(factors[samples], shares)
             _warn(
                 f"{report}. That is so far from all other values that it would decide "
-                f"the fit, so the sample counts for next to nothing. If it is a fault or a code for "
-                "'missing', replace it with NaN. If it is real, transform the variable."
+                f"the fit, so the sample counts for next to nothing. If it is a fault "
+                "or a code for 'missing', replace it with NaN. If it is real, "
+                "transform the variable."
             )
     return factors
 

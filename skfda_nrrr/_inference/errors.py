@@ -35,7 +35,7 @@ def error_lines(
             )
             share = square / total if total else float(square > 0)
         lines[label] = (
-            f"RMSE {np.sqrt(square):.4g}, {share:.1%} of the mean curve's squared error "
-            f"(R² = {1 - share:.3f})"
+            f"RMSE {np.sqrt(square):.4g}, {share:.1%} of the mean curve's squared "
+            f"error (R² = {1 - share:.3f})"
         )
     return lines

@@ -134,7 +134,7 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
     def _assess(
         self, samples: Samples, fold_of: Ints, fits: Sequence[LinearMap]
     ) -> None:
-        """Measure the errors on the observed responses, and learn the band from them."""
+        """Measure the errors on the observed responses, and learn the band."""
         designs, chosen = self._designs, samples.weights.distinct
         chosen = chosen[:: -(-len(chosen) // MOST_SAMPLES)]
         few, weights, fold_of = (

@@ -204,7 +204,7 @@ class Tracker:
         if kind in (None, "smoothed") or self.bank.start[0].any():
             return 1.0
         observed = self.timeline.observed
-        n_seen = np.cumsum(observed) - observed * (kind == "predicted")
+        n_seen: Floats = np.cumsum(observed) - observed * (kind == "predicted")
         return np.minimum(n_seen, 1.0)[:, None]
 
     def _noise_root(self) -> Floats:

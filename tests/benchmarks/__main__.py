@@ -4,7 +4,14 @@ import importlib
 import os
 import sys
 
-NAMES = ("nested_speed", "nested_scale", "nested_accuracy", "time_varying", "dtw")
+NAMES = (
+    "nested_speed",
+    "nested_scale",
+    "nested_accuracy",
+    "chunks",
+    "time_varying",
+    "dtw",
+)
 
 if __name__ == "__main__":
     # Before NumPy loads, so that peers and child processes also get one thread.

@@ -4,14 +4,12 @@ import multiprocessing
 import os
 import re
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from skfda import FDataGrid
 
 from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr._nested.solve import kernels
@@ -34,27 +32,6 @@ def simulated_fit(n_samples, n_jobs=None, repeats=1, **size):
     )
     r2 = model.score(X[:50], truth.signal[:50])
     return seconds, f"{describe(model)}, R² of the signal {r2:.4f}"
-
-
-def streamed_fit(n_chunks, size=2000):
-    X, _, truth = make_nested_regression(size, random_state=0, **ADELAIDE_SIZE)
-    x, signal, t = X.data_matrix, truth.signal.data_matrix, X.grid_points
-    rng, making = np.random.default_rng(0), []
-
-    def chunks():
-        for _ in range(n_chunks):
-            # The model is linear, so mixtures of samples are new samples.
-            start, other = time.perf_counter(), rng.permutation(size)
-            a, b = rng.normal(size=2)
-            noise = signal.std() * rng.standard_normal(signal.shape, dtype=np.float32)
-            y = a * signal + b * signal[other] + noise
-            chunk = FDataGrid(a * x + b * x[other], t), FDataGrid(y, t)
-            making.append(time.perf_counter() - start)
-            yield chunk
-
-    seconds, model = best_time(lambda: Nested().fit_chunks(chunks()), 1)
-    r2 = model.score(X, truth.signal)
-    return seconds - sum(making), f"{describe(model)}, R² of the signal {r2:.4f}"
 
 
 def with_peak_memory(job):
@@ -136,6 +113,5 @@ def main():
                 "n = 100, p = 300, 15 functions",
                 *in_new_process(simulated_fit, 100, **wide),
             ),
-            ("A million samples, in chunks", *in_new_process(streamed_fit, 500)),
         ],
     )

@@ -13,7 +13,8 @@ from sklearn.metrics import euclidean_distances
 from ..._core.scaling import Scaler, relative_sizes
 from ..._core.typing import Floats
 from ..._data.bases import PREDICTOR, default_projection
-from ..._data.curves import BasisCurves, Curves, GridCurves, SampledCurves
+from ..._data.curves import BasisCurves, Curves, GridCurves
+from ..._data.filling import values_at
 from ..._data.quadrature import trapezoid_weights
 from .dtw import DTWDistance
 from .sequences import Sequences
@@ -61,39 +62,7 @@ class _CommonGrid:
 
     def values(self, curves: Curves) -> Floats:
         """Return the (samples, points, variables) values, with no gap."""
-        projection = self.projection
-        projection.check(curves)
-        if isinstance(curves, BasisCurves) and not projection.borrows(curves):
-            return curves.on_grid(self.points).values
-        if isinstance(curves, GridCurves) and np.array_equal(
-            curves.points, self.points
-        ):
-            values = curves.values.copy()
-            gappy = np.flatnonzero(np.isnan(values).any(axis=(1, 2)))
-            if len(gappy):
-                values[gappy] = self._filled(curves.take(gappy))
-            return values
-        return self._filled(curves)
-
-    def _filled(self, curves: Curves) -> Floats:
-        """Return the smooth curves that the values suggest, bent to meet them."""
-        space = self.projection.space
-        coordinates = self.projection.coordinates(curves)
-        values = space.evaluate(self.points) @ coordinates.transpose(0, 2, 1)
-        if isinstance(curves, SampledCurves):
-            design = space.evaluate(curves.points)
-            samples, index, observed = curves.flat()
-            bounds = np.searchsorted(samples, np.arange(curves.n_samples + 1)).tolist()
-            for k, variable in np.ndindex(coordinates.shape[:2]):
-                rows = np.arange(bounds[k], bounds[k + 1])
-                rows = rows[~np.isnan(observed[rows, variable])]
-                smooth = design[index[rows]] @ coordinates[k, variable]
-                values[k, :, variable] += np.interp(
-                    self.points,
-                    curves.points[index[rows]],
-                    observed[rows, variable] - smooth,
-                )
-        return values
+        return values_at(self.projection, curves, self.points)
 
 
 class _ScaledL2(ColumnMetric):

@@ -311,8 +311,9 @@ class _CoordinateFits:
                 min(records[k, name] or records[k, names[0]], key=itemgetter(name))
                 for name in (names[0], names[-1])
             )
+            size = self.responses.weights.size
             is_overruled = own is not rival and gcv_overrules(
-                min(own[key] / rival[key] for key in ("gcv", "loo")), rival["df"], self.responses.weights.size
+                min(own[key] / rival[key] for key in ("gcv", "loo")), rival["df"], size
             )
             criteria.append(names[-1] if is_overruled else names[0])
             tables.append(pd.DataFrame(records[k, criteria[-1]]))

@@ -244,8 +244,8 @@ class ResponsePath:
 
 
 def gcv_overrules(ratio: Any, df: Any, size: int) -> Any:
-    """Tell whether REML's fit predicts too badly to keep. `ratio` is its error over that
-    of GCV's fit, which has `df`: by GCV or by leave-one-out, whichever is less.
+    """Tell whether REML's fit predicts too badly to keep. `ratio` is its error over
+    that of GCV's fit, which has `df`: by GCV or by leave-one-out, whichever is less.
 
     REML is the steadier of the two, but trusts its prior. If the effect lies in the
     faint directions of the curves, as on spectra, it prefers an empty model.
