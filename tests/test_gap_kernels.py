@@ -23,6 +23,7 @@ def draw(seed):
 def test_posteriors_are_gaussian_conditioning(seed):
     rng, design, curves, flat = draw(seed)
     weights, terms = rng.random(6), []
+    draws = np.tile(np.eye(design.shape[1]), (6, 1, 1))
     for index, values in curves:
         rows = design[index]
         spread = rows @ rows.T + np.eye(len(rows))
@@ -39,9 +40,10 @@ def test_posteriors_are_gaussian_conditioning(seed):
     means, *others = zip(*terms, strict=True)
     expected = [means, *(np.tensordot(weights, part, 1) for part in others)]
     for actual, own in zip(
-        gap_kernels.posteriors(design, *flat, weights), expected, strict=True
+        gap_kernels.posteriors(design, *flat, weights, draws), expected, strict=True
     ):
         assert_allclose(actual, own, atol=1e-10)
+    assert_allclose(draws.mT @ draws, others[0], atol=1e-10)
 
 
 @given(st.integers(0, 999))

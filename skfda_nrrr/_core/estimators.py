@@ -17,8 +17,12 @@ def atomic_fit(fit: Method) -> Method:
     @functools.wraps(fit)
     def fit_on_draft(self: Any, *args: Any, **kwargs: Any) -> Any:
         draft = copy.copy(self)
-        for name in [name for name in vars(draft) if name.endswith("_")]:
-            delattr(draft, name)
+        for name in list(vars(draft)):
+            is_cached = isinstance(
+                getattr(type(draft), name, None), functools.cached_property
+            )
+            if is_cached or name.endswith("_"):
+                delattr(draft, name)
         fit(draft, *args, **kwargs)
         self.__dict__ = draft.__dict__
         return self

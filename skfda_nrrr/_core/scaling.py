@@ -48,6 +48,11 @@ class Scaler:
         variances = weights @ (rows - means) ** 2 / weights.sum()
         return cls(means, spreads(variances, means, variables))
 
+    @classmethod
+    def fit_about_zero(cls, rows: Floats, variables: Ints, weights: Floats) -> Self:
+        zeros = np.zeros(rows.shape[1])
+        return cls(zeros, spreads(weights @ rows**2 / weights.sum(), zeros, variables))
+
     @property
     def gains(self) -> Floats:
         return reciprocal(self.sizes)

@@ -163,6 +163,13 @@ class SampledCurves(Curves):
         ]
         return values - np.column_stack(fitted)
 
+    def padded(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return points, and values like these curves' as (samples, places, variables).
+
+        Curves at their own points get (samples, places) of them, and end in NaN.
+        """
+        return self.points, values
+
     @abstractmethod
     def flat(self) -> tuple[Ints, Ints, Floats]:
         """Return each observation's sample, index in `points`, and values."""
@@ -245,6 +252,14 @@ class ScatteredCurves(SampledCurves):
         seen = np.zeros((self.n_samples, _N_STRETCHES, self.n_variables), dtype=bool)
         np.logical_or.at(seen, place, ~np.isnan(self.values))
         return 1 - seen.mean(axis=1)
+
+    def padded(self, values: Floats) -> tuple[Floats, Floats]:
+        samples = self.flat()[0]
+        place = samples, np.arange(len(samples)) - self.starts[samples]
+        shape = self.n_samples, np.diff(self.starts).max()
+        points, padded = np.zeros(shape), np.full((*shape, self.n_variables), np.nan)
+        points[place], padded[place] = self.points[self.index], values
+        return points, padded
 
     def fingerprints(self) -> Hashes:
         rows = hash_rows(np.column_stack([self.points[self.index], self.values]))

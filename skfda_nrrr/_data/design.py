@@ -1,6 +1,6 @@
 """Turns any input into named blocks of columns, and turns results back."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -25,6 +25,7 @@ from .samples import Samples
 
 Bases: TypeAlias = Basis | Mapping[Hashable, Basis] | None
 _MEASURED_SAMPLES = 200  # Enough to say what share of the curves a basis misses.
+_DRAWS, _BATCH_VALUES = 40, 2**23
 _PREFIXES = {"X": "x", "y": "y", "exog": "u"}
 _ROLES = {"X": "Predictors", "y": "Responses", "exog": "Extra regressors"}
 
@@ -119,6 +120,18 @@ class Design:
         singles = [own for block in blocks for own in block.by_variable()]
         return singles[find(key, [own.names[0] for own in singles], role)]
 
+    def places(self, key: Hashable, role: str) -> list[int]:
+        """Return the variables that an index, a name or a column's name stands for."""
+        if key in self.names or key is None:
+            return [find(key, self.names, role)]
+        for block in self.domains:
+            for column, own in block.by_column():
+                if column == key:
+                    return np.unique(self.variables[own.columns]).tolist()
+        if (levels := self.covariates.indicated.get(key)) is not None:
+            return [self.names.index(f"{key}={level}") for level in levels]
+        return [find(key, self.names, role)]
+
     def per_variable(self, make: Callable[[Block], Any]) -> Any:
         """Make a result for the one domain or, of several, a dict by variable."""
         if len(self.domains) == 1:
@@ -173,6 +186,26 @@ class Design:
         if self.outline.scalars.shape[1]:
             parts.append(self.covariates.encode(data, weights))
         return np.ascontiguousarray(np.hstack(parts))
+
+    def perturbations(self, data: Input) -> Iterator[tuple[Ints, Floats]]:
+        """Yield samples whose gaps leave their rows uncertain, with (draws, samples,
+        columns) errors of those rows.
+        """
+        step = max(1, _BATCH_VALUES // (_DRAWS * self.n_columns))
+        for start in range(0, len(data), step) if self.borrows(data) else ():
+            samples = np.arange(start, min(start + step, len(data)))
+            random = np.random.default_rng(0)
+            parts = [
+                own.errors(data.curves[column].take(samples), _DRAWS, random).reshape(
+                    _DRAWS, len(samples), -1
+                )
+                for column, own in self.projections.items()
+            ]
+            errors = np.pad(
+                np.dstack(parts), [(0, 0), (0, 0), (0, len(self.scalars.names))]
+            )
+            if (is_open := errors.any(axis=(0, 2))).any():
+                yield samples[is_open], errors[:, is_open]
 
     def restore(
         self,

@@ -13,12 +13,18 @@ from .._core.typing import Floats, Ints
 
 @kernel
 def posteriors(
-    design: Floats, starts: Ints, index: Ints, values: Floats, weights: Floats
+    design: Floats,
+    starts: Ints,
+    index: Ints,
+    values: Floats,
+    weights: Floats,
+    draws: Floats,
 ) -> tuple[Floats, Floats, float, float]:
     """Condition standard normal coordinates on values with unit noise.
 
     Returns each curve's mean, and the weighted sums of the covariances, the squared
-    residuals and the deviances.
+    residuals and the deviances. Standard normal (curves, draws, dim) `draws`, of which
+    there may be none, become draws of the means' errors.
     """
     n_curves, dim = len(starts) - 1, design.shape[1]
     means, covariance = np.empty((n_curves, dim)), np.zeros((dim, dim))
@@ -32,6 +38,11 @@ def posteriors(
         inverse = root @ root.T
         mean = inverse @ (seen @ rows)
         fitted = rows @ mean
+        if draws.size:
+            errors = draws[i] @ root.T
+            for k in range(len(errors)):
+                for j in range(dim):
+                    draws[i, k, j] = errors[k, j]
         for k in range(len(seen)):
             residual += weights[i] * (seen[k] - fitted[k]) ** 2
             deviance += weights[i] * (seen[k] - fitted[k]) ** 2

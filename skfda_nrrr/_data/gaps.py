@@ -136,7 +136,7 @@ class GapModel:
         previous = np.inf
         gain = _EM_GAIN["dense" if is_dense else "sparse"]
         for _ in range(_EM_STEPS):
-            means, covariance, residual, deviance = model._condition(
+            means, covariance, residual, deviance = model.condition(
                 seen, design, weights
             )
             deviance += 2 * n_values * np.log(model.noise)
@@ -178,16 +178,28 @@ class GapModel:
 
     def coordinates(self, seen: Observations, design: Floats) -> Floats:
         """Return the expected coordinates of curves, given their values."""
-        means = self._condition(seen, design, np.zeros(len(seen.starts) - 1))[0]
+        means = self.condition(seen, design, np.zeros(len(seen.starts) - 1))[0]
         return self.mean + means @ self.root.T
 
-    def _condition(
-        self, seen: Observations, design: Floats, weights: Floats
+    def errors(self, seen: Observations, design: Floats, normals: Floats) -> Floats:
+        """Return (curves, draws, dim) errors of those coordinates, from normal draws."""
+        draws = np.repeat(normals[None], len(seen.starts) - 1, axis=0)
+        self.condition(seen, design, np.zeros(len(draws)), draws)
+        return draws @ self.root.T
+
+    def condition(
+        self,
+        seen: Observations,
+        design: Floats,
+        weights: Floats,
+        draws: Floats | None = None,
     ) -> tuple[Floats, Floats, float, float]:
+        """Return `posteriors` of the coordinates that `root` maps to a curve's."""
         return gap_kernels.posteriors(
             design @ (self.root / self.noise),
             seen.starts,
             seen.index,
             (seen.values - (design @ self.mean)[seen.index]) / self.noise,
             weights,
+            np.empty((0, 0, 0)) if draws is None else draws,
         )

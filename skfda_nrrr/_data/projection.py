@@ -12,7 +12,7 @@ from skfda.representation import FData
 from .._core.numbers import as_floats
 from .._core.scaling import reciprocal
 from .._core.threads import single_blas_thread
-from .._core.typing import Floats
+from .._core.typing import Floats, Ints
 from .curves import BasisCurves, Curves, GridCurves, SampledCurves
 from .gaps import GapModel, Observations, determined_coordinates, smooth_covariance
 from .quadrature import (
@@ -122,12 +122,40 @@ class Projection:
         Those of a curve with no value are NaN.
         """
         self.check(curves)
+        coordinates, open_curves = self._determined(curves)
+        with single_blas_thread():
+            for variable, samples, seen, design in open_curves:
+                model = self.gap_models[variable]
+                coordinates[samples, variable] = model.coordinates(seen, design)
+        return coordinates
+
+    def errors(
+        self, curves: Curves, n_draws: int, random: np.random.Generator
+    ) -> Floats:
+        """Return (draws, samples, variables, dim) errors of the coordinates that gaps
+        leave open. All samples share their normal draws, so that none affects another.
+        """
+        coordinates, open_curves = self._determined(curves)
+        errors = np.zeros((n_draws, *coordinates.shape))
+        normals = random.standard_normal((curves.n_variables, n_draws, self.space.dim))
+        normals /= np.sqrt(np.mean(normals**2, axis=1, keepdims=True))
+        for variable, samples, seen, design in open_curves:
+            own = self.gap_models[variable].errors(seen, design, normals[variable])
+            errors[:, samples, variable] = own.swapaxes(0, 1)
+        return errors
+
+    def _determined(
+        self, curves: Curves
+    ) -> tuple[Floats, list[tuple[int, Ints, Observations, Floats]]]:
+        """Return the coordinates that curves' own values determine. For the others,
+        list a variable, its samples, their observations and the design at their points.
+        """
         if isinstance(curves, BasisCurves) and self.borrows(curves):
             curves = curves.sampled(4 * self.space.dim)
-        coordinates = self._whole_coordinates(curves)
+        coordinates, open_curves = self._whole_coordinates(curves), []
         unknown = np.isnan(coordinates[:, :, 0])
         if not isinstance(curves, SampledCurves) or not unknown.any():
-            return coordinates
+            return coordinates, []
         unknown &= ~curves.absent()
         curves = _without_points_beyond(self.space.domain, curves)
         design = self.space.evaluate(curves.points)
@@ -137,11 +165,10 @@ class Projection:
                 seen = Observations.of(curves, variable, samples)
                 own = determined_coordinates(seen, curves.points, design, self.space)
                 coordinates[samples, variable] = own
-                samples = samples[np.isnan(own[:, 0])]
-                coordinates[samples, variable] = self.gap_models[variable].coordinates(
-                    Observations.of(curves, variable, samples), design
-                )
-        return coordinates
+                if (samples := samples[np.isnan(own[:, 0])]).size:
+                    seen = Observations.of(curves, variable, samples)
+                    open_curves.append((variable, samples, seen, design))
+        return coordinates, open_curves
 
     def missed_share(self, curves: Curves) -> float:
         """Return the mean share of a variable's variance that the space misses."""
@@ -247,6 +274,18 @@ class Projection:
     def points(self) -> Floats:
         """Where results that lie in no basis are given."""
         return self.space.grid() if self.grid is None else self.grid
+
+    def least_squares(self, points: Floats | None = None) -> tuple[Floats, Floats]:
+        """Return points, and the (points, dim) map from values there to coordinates."""
+        if points is None:
+            points = self.space.grid() if self.solver is None else self.points
+        if points is self.grid and self.solver is not None:
+            return points, self.solver
+        roots = np.sqrt(cell_weights(points, self.space.domain))[:, None]
+        inverse = np.linalg.pinv(
+            roots * self.space.evaluate(points), _LEAST_SINGULAR_VALUE
+        )
+        return points, roots * inverse.T
 
     def read_points(self, given: ArrayLike, name: str = "grid_points") -> Floats:
         """Check the points at which a user wants results."""

@@ -11,7 +11,6 @@ import numpy as np
 
 from .._core.typing import Floats, Ints
 from .checks import Locator
-from .curves import Curves, ScatteredCurves
 from .inputs import Input
 
 _TAIL = 20  # So many of the next largest values tell how heavy the tail is.
@@ -147,19 +146,8 @@ def _tables(one: Input) -> Iterator[tuple[Key, Locator, Floats | None, Floats]]:
     if values.size:
         yield (one.label, _NUMBERS), locator, None, values
     for column, curves in one.curves.items():
-        yield (one.label, column), curves.locator, *_padded(curves)
-
-
-def _padded(curves: Curves) -> tuple[Floats, Floats]:
-    sampled = curves.sampled(0)
-    if not isinstance(sampled, ScatteredCurves):
-        return sampled.points, sampled.values
-    samples, index, values = sampled.flat()
-    place = samples, np.arange(len(samples)) - sampled.starts[samples]
-    shape = sampled.n_samples, np.diff(sampled.starts).max()
-    points, padded = np.zeros(shape), np.full((*shape, sampled.n_variables), np.nan)
-    points[place], padded[place] = sampled.points[index], values
-    return points, padded
+        sampled = curves.sampled(0)
+        yield (one.label, column), curves.locator, *sampled.padded(sampled.values)
 
 
 def _median(values: Floats) -> Floats:

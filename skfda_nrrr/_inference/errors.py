@@ -1,37 +1,34 @@
-"""A fit's errors on the observed curves, as `summary()` reports them."""
+"""A fit's errors on the observed responses, as `summary()` reports them."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 from .._core.typing import Floats
-from .._data.design import Design
-from .._data.differences import explained_share
-from .._data.inputs import Input
+from .._data.differences import Comparison, explained_share
 from .._data.quadrature import length
 
 
 def error_lines(
-    design: Design, cases: Mapping[str, tuple[Input, Floats, Floats]]
+    cases: Mapping[str, tuple[Comparison | tuple[Floats, Floats], Floats]],
 ) -> dict[str, str]:
-    """Describe, under each label, how rows predict responses that have some weights.
+    """Describe, under each label, weighted curves or (observed, predicted) rows.
 
     All have one baseline, the mean curve, as `score` has.
     """
     lines = {}
-    for label, (y, rows, weights) in cases.items():
-        if design.domains:
-            (comparison,) = design.compare(y, rows)
-            share = 1 - explained_share([comparison], weights)
-            squares = comparison.integrate(comparison.errors**2)
-            square = np.average(squares.mean(axis=1), weights=weights)
-            square /= length(comparison.observed.span)
+    for label, (compared, weights) in cases.items():
+        if isinstance(compared, Comparison):
+            share = 1 - explained_share([compared], weights)
+            squares = compared.integrate(compared.errors**2).mean(axis=1)
+            square = np.average(squares, weights=weights) / length(
+                compared.observed.span
+            )
         else:
-            values = y.numbers
-            deviations = values - np.average(values, 0, weights)
+            values, predicted = compared
             square, total = (
-                np.average(np.mean(part**2, axis=1), weights=weights)
-                for part in (values - rows, deviations)
+                np.average(np.mean((values - own) ** 2, axis=1), weights=weights)
+                for own in (predicted, np.average(values, 0, weights))
             )
             share = square / total if total else float(square > 0)
         lines[label] = (

@@ -1,47 +1,97 @@
-"""Conformal bands for whole new curves."""
+"""Conformal bands for new curves."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from skfda import FDataGrid
+from sklearn.utils.validation import check_is_fitted
 
-from .._core.typing import Floats
+from .._core.parameters import check_level
+from .._core.scaling import reciprocal
+from .._core.typing import Floats, Ints
 from .._core.weights import weighted_quantile
-from .._data.curves import Curves, GridCurves, SampledCurves
-from .._data.space import CurveSpace
+from .._data.curves import GridCurves, SampledCurves
+from .._data.design import Designs
+from .._data.differences import Comparison
+from .._data.filling import interpolate
+from .._data.inputs import Input, read_input
+from .noise_scale import NoiseScale
 
 MOST_SAMPLES = 4000  # Enough to place a quantile within half a point.
 _VALUES_PER_BIN = 100  # For the spread of curves that share no grid.
+_POINTWISE_VALUES = 20_000
+_PROBES = 12  # The points at which the noise's scale looks at a prediction.
+_MEAN_SIZE = 2 / np.pi  # A normal error's squared mean size, over its variance.
 
 
 @dataclass(frozen=True, eq=False)
 class PredictionBand:
-    """The spread of held-out residuals along t, and how far each curve strays."""
+    """The mean size of held-out residuals along t, and how far they stray beyond it."""
 
-    points: Floats
-    spread: Floats  # (points, responses)
-    strays: Floats  # Each curve's largest residual, over the spread.
-    weights: Floats
+    nodes: Floats
+    spread: Floats  # (nodes, responses)
+    scale: NoiseScale | None
+    whole: tuple[Floats, Floats]  # Each curve's largest stray, and its weight.
+    single: tuple[Floats, Floats]  # The same for some single values.
 
     @classmethod
     def calibrate(
-        cls, space: CurveSpace, curves: Curves, predicted: Floats, weights: Floats
+        cls,
+        residuals: Comparison,
+        weights: Floats,
+        predictors: tuple[Floats, Ints, Floats],
+        gaps: tuple[Floats, Floats] | None,
     ) -> Self:
-        """Learn from distinct held-out curves, and their predicted coordinates."""
-        observed, weights = curves.sampled(), weights / weights.mean()
-        points = observed.points if isinstance(observed, GridCurves) else space.grid()
-        errors = observed.less(space.evaluate(observed.points), predicted)
-        spreads, strays = [], np.zeros(len(weights))
-        for part in np.moveaxis(errors, -1, 0):
-            nodes, sums, counts, largest = _sizes(observed, np.abs(part))
-            spread, own_strays = _spread_and_strays(sums, counts, largest, weights)
-            spreads.append(np.interp(points, nodes, spread))
-            strays = np.maximum(strays, own_strays)
-        return cls(points, np.column_stack(spreads), strays, weights)
+        """Learn from distinct held-out curves. `predictors` go to `NoiseScale`, and
+        `gaps` has points and the variances there that gaps in the predictors cause.
+        """
+        nodes, places, sizes = _padded(residuals.observed, np.abs(residuals.errors))
+        weights, seen = weights / weights.mean(), ~np.isnan(sizes)
+        sizes, counts = np.nan_to_num(sizes), np.maximum(seen.sum(axis=(1, 2)), 1)
+        unknown: Any = 0.0
+        if gaps is not None:
+            unknown = _MEAN_SIZE * interpolate(*gaps, nodes, axis=1)
+            unknown = np.take_along_axis(
+                unknown, np.broadcast_to(places, sizes.shape[:2])[..., None], 1
+            )
 
-    def half_width(self, level: float, points: Floats) -> Floats:
-        """Return the (points, responses) distance from a prediction to the band."""
-        total = len(self.strays)
+        def fit_spread(scale: Floats) -> tuple[Floats, Floats]:
+            """Return the spread, and the expected size of each residual."""
+            known = (
+                np.sqrt(np.maximum(sizes**2 - unknown, sizes**2 / 4))
+                / scale[:, None, None]
+            )
+            spread, others = _mean_sizes(places, len(nodes), known, seen, weights)
+            return spread, np.sqrt((others * scale[:, None, None]) ** 2 + unknown)
+
+        spread, expected = fit_spread(np.ones(len(sizes)))
+        squares = np.sum((sizes * reciprocal(expected)) ** 2, axis=(1, 2)) / counts
+        model, scale = NoiseScale.fit(*predictors, squares)
+        if model is not None:
+            spread, expected = fit_spread(scale)
+        strays = sizes * reciprocal(expected)
+        shares = np.broadcast_to((weights / counts)[:, None, None], sizes.shape)[seen]
+        few = (
+            np.random.default_rng(0).integers(len(shares), size=_POINTWISE_VALUES)
+            if len(shares) > _POINTWISE_VALUES
+            else slice(None)
+        )
+        return cls(
+            nodes,
+            spread,
+            model,
+            (strays.max(axis=(1, 2)), weights),
+            (strays[seen][few], shares[few]),
+        )
+
+    def factor(self, level: float, simultaneous: bool) -> float:
+        """Return how many expected sizes the band reaches on each side."""
+        if not simultaneous:
+            return float(weighted_quantile(*self.single, level))
+        total = len(self.whole[0])
         place = np.ceil(level * (total + 1) - 1e-9)
         if place > total:
             needed = int(np.ceil(level / (1 - level) - 1e-9))
@@ -49,42 +99,137 @@ class PredictionBand:
                 f"level={level} needs at least {needed} held-out samples, and the fit "
                 f"had {total:g}. Lower the level, or fit on more samples."
             )
-        spread = [np.interp(points, self.points, part) for part in self.spread.T]
-        return weighted_quantile(
-            self.strays, self.weights, place / total
-        ) * np.column_stack(spread)
+        return float(weighted_quantile(*self.whole, place / total))
 
 
-def _sizes(
-    observed: SampledCurves, sizes: Floats
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Return nodes, and each curve's sum, count and largest residual at each node.
+class BandPredictor(ABC):
+    """Gives a model of curves its `predict_band`."""
+
+    _designs: Designs
+    _band: PredictionBand | None
+
+    @abstractmethod
+    def _predict(self, x: Input, grid_points: ArrayLike | None) -> Any: ...
+
+    @abstractmethod
+    def _gap_errors(self, x: Input, perturbations: Floats, points: Floats) -> Floats:
+        """Return the predictions' mean squared change, as the rows of X are moved."""
+
+    def predict_band(
+        self,
+        X: Any,
+        level: float = 0.9,
+        grid_points: ArrayLike | None = None,
+        simultaneous: bool = True,
+    ) -> tuple[FDataGrid, FDataGrid]:
+        """Return a band that holds a new response with probability ``level``.
+
+        The band is conformal: it has the shape of the residuals that ``cv`` held out,
+        and is scaled to contain that share of them. It is wider for samples like those
+        that were predicted badly, and for predictors with gaps.
+
+        Parameters
+        ----------
+        X : FData or DataFrame
+            The predictors.
+        level : float, default=0.9
+            The coverage.
+        grid_points : array-like of shape (n_points,), default=None
+            Where to evaluate the band. By default, on the grid of ``y``.
+        simultaneous : bool, default=True
+            Hold all curves of a sample at every point at once. False gives the much
+            narrower band that holds each point.
+
+        Returns
+        -------
+        lower, upper : FDataGrid
+            The limits.
+        """
+        check_is_fitted(self)
+        check_level(level)
+        if (band := self._band) is None:
+            raise ValueError("A band needs held-out samples. Fit on more samples.")
+        x, projection = read_input(X, "X"), self._designs.y.domains[0].projection
+        factor, own = band.factor(level, simultaneous), projection.points
+        points = own if grid_points is None else projection.read_points(grid_points)
+        centre = self._predict(x, points)
+        sizes = interpolate(band.nodes, band.spread, points)
+        if band.scale is not None:
+            values = (
+                centre if grid_points is None else self._predict(x, own)
+            ).data_matrix
+            sizes = (
+                sizes
+                * band.scale(self._designs.x.matrix(x), _probed(values))[:, None, None]
+            )
+        if (variances := self._gap_variances(x, points)) is not None:
+            sizes = np.sqrt(sizes**2 + _MEAN_SIZE * variances)
+        lower, upper = (
+            centre.data_matrix - factor * sizes,
+            centre.data_matrix + factor * sizes,
+        )
+        return centre.copy(data_matrix=lower), centre.copy(data_matrix=upper)
+
+    def _calibrate(
+        self,
+        x: Input,
+        residuals: Comparison,
+        weights: Floats,
+        predicted: Floats,
+        points: Floats,
+    ) -> PredictionBand | None:
+        """Learn the band from held-out samples, whose predictions at points are given."""
+        if len(x) < 2:
+            return None
+        design, variances = self._designs.x, self._gap_variances(x, points)
+        predictors = design.matrix(x), design.variables, _probed(predicted)
+        gaps = None if variances is None else (points, variances)
+        return PredictionBand.calibrate(residuals, weights, predictors, gaps)
+
+    def _gap_variances(self, x: Input, points: Floats) -> Floats | None:
+        """Return the variances of predictions that come from gaps in X, if it has any."""
+        variances = None
+        for samples, perturbations in self._designs.x.perturbations(x):
+            own = self._gap_errors(x.take(samples), perturbations, points)
+            variances = (
+                np.zeros((len(x), *own.shape[1:])) if variances is None else variances
+            )
+            variances[samples] = own
+        return variances
+
+
+def _probed(values: Floats) -> Floats:
+    return values[:, :: -(-values.shape[1] // _PROBES)].reshape(len(values), -1)
+
+
+def _padded(observed: SampledCurves, sizes: Floats) -> tuple[Floats, Ints, Floats]:
+    """Return nodes, the node of each place, and (samples, places, responses) sizes.
 
     Curves that share no grid are gathered into bins.
     """
-    seen = ~np.isnan(sizes)
-    sizes = np.where(seen, sizes, 0)
     if isinstance(observed, GridCurves):
-        return observed.points, sizes, 1.0 * seen, sizes
-    sample, index, _ = observed.flat()
-    n_bins = int(np.clip(len(index) // _VALUES_PER_BIN, 1, 25))
-    quantiles = np.quantile(observed.points[index], np.linspace(0, 1, 2 * n_bins + 1))
-    place = sample, np.searchsorted(quantiles[2:-1:2], observed.points[index])
-    sums, counts, largest = np.zeros((3, observed.n_samples, n_bins))
-    np.add.at(sums, place, sizes)
-    np.add.at(counts, place, seen)
-    np.maximum.at(largest, place, sizes)
-    return quantiles[1::2], sums, counts, largest
+        return observed.points, np.arange(len(observed.points)), sizes
+    points, padded = observed.padded(sizes)
+    seen = points[~np.isnan(padded).all(axis=2)]
+    n_bins = int(np.clip(len(seen) // _VALUES_PER_BIN, 1, 25))
+    nodes = np.unique(np.quantile(seen, (np.arange(n_bins) + 0.5) / n_bins))
+    return nodes, np.searchsorted((nodes[1:] + nodes[:-1]) / 2, points), padded
 
 
-def _spread_and_strays(
-    sums: Floats, counts: Floats, largest: Floats, weights: Floats
+def _mean_sizes(
+    places: Ints, n_nodes: int, sizes: Floats, seen: Any, weights: Floats
 ) -> tuple[Floats, Floats]:
-    all_sums, all_counts = weights @ sums, weights @ counts
+    """Return the mean size at each node, and at each place without its own value."""
+    own, width = weights[:, None, None] * seen, sizes.shape[2]
+    cells = np.broadcast_to(places[..., None] * width + np.arange(width), sizes.shape)
+    sums, counts = (
+        np.bincount(cells.ravel(), part.ravel(), n_nodes * width).reshape(
+            n_nodes, width
+        )
+        for part in (own * sizes, own)
+    )
     # One imagined residual of the usual size steadies points that have few real ones.
-    all_sums += all_sums.sum() / all_counts.sum() + 1e-300
-    all_counts += 1
+    sums, counts = sums + sums.sum(axis=0) / counts.sum(axis=0), counts + 1
     # A new curve will not have shaped the spread, so no held-out one may shape its own.
-    own = weights[:, None]
-    others = np.maximum(all_sums - own * sums, 1e-300) / (all_counts - own * counts)
-    return all_sums / all_counts, (largest / others).max(axis=1)
+    others = np.maximum(sums[places] - own * sizes, 0) / (counts[places] - own)
+    return sums / counts, others

@@ -16,7 +16,7 @@ from .._core.estimators import atomic_fit
 from .._core.progress import progress_bar
 from .._core.summary import Section, Summary
 from .._core.threads import single_blas_thread
-from .._core.typing import Ints
+from .._core.typing import Floats, Ints
 from .._data.chunks import Chunks, open_chunks
 from .._data.design import Designs
 from .._data.folds import Cells, Split, make_splits, training_sets
@@ -24,7 +24,7 @@ from .._data.inputs import Input
 from .._data.moments import Data, Moments
 from .._data.samples import Samples, missing_line
 from .._inference.errors import error_lines
-from .._inference.prediction_band import MOST_SAMPLES, PredictionBand
+from .._inference.prediction_band import MOST_SAMPLES
 from .report import choice_sections, fit_lines
 from .settings import Settings
 from .solve.problem import LinearMap
@@ -143,26 +143,33 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
             fold_of[chosen],
         )
         x = designs.x.matrix(few.x)
-        cases = {"Training error": (few.y, self._model.linear_map.predict(x), weights)}
-        held_out, self._band = np.flatnonzero(fold_of >= 0), None
-        if len(held_out) > 1:
+        cases = {
+            "Training error": (
+                self._compare(few.y, self._model.linear_map.predict(x)),
+                weights,
+            )
+        }
+        used = np.flatnonzero(fold_of >= 0)
+        if len(used) > 1:
             predicted = np.empty((len(x), designs.y.n_columns))
             for fold, fit in enumerate(fits):
                 predicted[fold_of == fold] = fit.predict(x[fold_of == fold])
-            y, predicted, weights = (
-                few.y.take(held_out),
-                predicted[held_out],
-                weights[held_out],
-            )
-            cases["Held-out error"] = y, predicted, weights
-            for block in designs.y.domains:
-                self._band = PredictionBand.calibrate(
-                    block.space, y.curves[None], block.of(predicted), weights
-                )
-        self._errors = error_lines(designs.y, cases)
+            few, predicted = few.take(used), predicted[used]
+            cases["Held-out error"] = self._compare(few.y, predicted), weights[used]
+            self._learn_band(few.x, *cases["Held-out error"], predicted)
+        self._errors = error_lines(cases)
+
+    def _compare(self, y: Input, rows: Floats) -> Any:
+        design = self._designs.y
+        return design.compare(y, rows)[0] if design.domains else (y.numbers, rows)
+
+    def _learn_band(
+        self, x: Input, residuals: Any, weights: Floats, rows: Floats
+    ) -> None:
+        """Only a model of curves has a band."""
 
     def _record(self, designs: Designs, model: Model) -> None:
-        self._designs, self._model = designs, model
+        self._designs, self._model, self._band = designs, model, None
         chosen = model.candidate._asdict()
         unused = [name for name in chosen if not hasattr(self, name)]
         for name in chosen.keys() - unused:

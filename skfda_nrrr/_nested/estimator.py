@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from skfda import FDataBasis, FDataGrid
+from skfda import FDataBasis
 from skfda.representation import FData
 from skfda.representation.basis import Basis
 from sklearn.base import TransformerMixin
@@ -15,17 +15,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.memory import require_memory
 from .._core.names import find, latent_names
-from .._core.parameters import check_choice, check_level
+from .._core.parameters import check_choice
 from .._core.typing import Floats
 from .._data.blocks import Block, surfaces
 from .._data.design import Bases, Design
 from .._data.differences import explained_share
 from .._data.inputs import Input, read_fdata, read_predictors
 from .._data.samples import paired_weights
+from .._inference.prediction_band import BandPredictor
 from .base import BaseNestedRegression, Penalty, Rank
 
 
-class NestedReducedRankRegression(TransformerMixin, BaseNestedRegression):
+class NestedReducedRankRegression(
+    TransformerMixin, BandPredictor, BaseNestedRegression
+):
     """Predict many curves from many curves, through a few latent curves.
 
     The model is y(t) = μ(t) + ∫ U C*(s, t) V' x(s) ds + ε(t), where V turns the p
@@ -278,45 +281,29 @@ class NestedReducedRankRegression(TransformerMixin, BaseNestedRegression):
             gives an FDataGrid, as new samples have no points of their own.
         """
         check_is_fitted(self)
-        x = read_predictors(X)
+        return self._predict(read_predictors(X), grid_points)
+
+    def _predict(self, x: Input, grid_points: ArrayLike | None) -> FData:
         return self._designs.y.restore(self._predict_rows(x), x.labels, grid_points)
 
     def _predict_rows(self, x: Input) -> Floats:
         return self._model.linear_map.predict(self._designs.x.matrix(x))
 
-    def predict_band(
-        self, X: Any, level: float = 0.9, grid_points: ArrayLike | None = None
-    ) -> tuple[FDataGrid, FDataGrid]:
-        """Return a band that holds a whole new response, all coordinates at once.
-
-        The band is conformal: its width follows the spread along t of the residuals
-        that ``cv`` held out, scaled to contain a share ``level`` of those curves.
-
-        Parameters
-        ----------
-        X : FData or DataFrame
-            The predictors.
-        level : float, default=0.9
-            The probability that the band holds the new sample's curves.
-        grid_points : array-like of shape (n_points,), default=None
-            Where to evaluate the band. By default, on the grid of ``y``.
-
-        Returns
-        -------
-        lower, upper : FDataGrid
-            The limits.
-        """
-        check_is_fitted(self)
-        check_level(level)
-        if self._band is None:
-            raise ValueError("A band needs held-out samples. Fit on more samples.")
-        points = (
-            self._response.projection.points if grid_points is None else grid_points
+    def _gap_errors(self, x: Input, perturbations: Floats, points: Floats) -> Floats:
+        fit, y = self._model.linear_map, self._response
+        scores = perturbations[..., : fit.x_factor.shape[1]] @ fit.x_factor.T
+        curves = (y.space.evaluate(points) @ y.of(fit.y_factor).mT).reshape(
+            len(fit.y_factor), len(points) * len(y.names)
         )
-        centre = self.predict(X, points)
-        width = self._band.half_width(level, centre.grid_points[0])
-        lower, upper = centre.data_matrix - width, centre.data_matrix + width
-        return centre.copy(data_matrix=lower), centre.copy(data_matrix=upper)
+        squares = sum((own @ curves) ** 2 for own in scores) / len(scores)
+        return squares.reshape(len(x), len(points), -1)
+
+    def _learn_band(
+        self, x: Input, residuals: Any, weights: Floats, rows: Floats
+    ) -> None:
+        y = self._designs.y.domains[0]
+        values = y.space.evaluate(y.projection.points) @ y.of(rows).mT
+        self._band = self._calibrate(x, residuals, weights, values, y.projection.points)
 
     def transform(self, X: Any) -> FData:
         """Return the latent predictors V'x(s), of the scaled variables.

@@ -1,0 +1,107 @@
+"""A change of the predictors, as in "two degrees warmer all day"."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .._core.names import find
+from .._core.numbers import as_floats
+from .._core.typing import Floats
+from .blocks import Block
+from .curves import BasisCurves, Curves
+from .design import Design
+from .filling import interpolate
+from .quadrature import contains, describe
+from .reading import holds_curves, read_curves
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """What is added to some variables: numbers, or one coordinate of some curves."""
+
+    design: Design
+    parts: dict[int, Floats | tuple[Curves, int]]
+    n_samples: int
+
+    @classmethod
+    def read(cls, change: Any, design: Design) -> Self:
+        """Take curves like X's, a number for all curves, or either by name."""
+        given: list[tuple[list[int], Any]]
+        if isinstance(change, Mapping | pd.DataFrame):
+            given = [(design.places(key, "predictor"), v) for key, v in change.items()]
+        elif holds_curves(change) or isinstance(change, Real):
+            given = [(list(range(len(design.curve_names or design.names))), change)]
+        else:
+            raise TypeError(
+                "change must be curves like those of X, a number, or a dict or DataFrame "
+                f"of either by predictor, not {type(change).__name__}."
+            )
+        parts: dict[int, Any] = {}
+        for places, value in given:
+            parts |= _read_part(value, places, design)
+        sizes = {
+            p[0].n_samples if isinstance(p, tuple) else len(p) for p in parts.values()
+        }
+        if len(sizes - {1}) > 1 or not sizes:
+            raise ValueError(
+                "Give each predictor in change one sample, or equally many."
+            )
+        return cls(design, parts, max(sizes))
+
+    def at(self, variable: int, points: Floats) -> Floats:
+        """Return the (samples, points) change of one variable."""
+        part = self.parts.get(variable, np.zeros(1))
+        if not isinstance(part, tuple):
+            values = part[:, None]
+        elif isinstance(curves := part[0], BasisCurves):
+            values = curves.on_grid(points).values[..., part[1]]
+        else:
+            own = curves.sampled()
+            values = interpolate(own.points, own.values[..., part[1]], points, axis=1)
+        return np.broadcast_to(values, (self.n_samples, len(points)))
+
+    def rows(self) -> Floats:
+        """Return the change of the design's matrix."""
+        singles = [own for block in self.design.blocks for own in block.by_variable()]
+        return np.hstack([self._coordinates(k, own) for k, own in enumerate(singles)])
+
+    def _coordinates(self, variable: int, block: Block) -> Floats:
+        if not block.projections:
+            return self.at(variable, np.zeros(1))
+        points, solver = block.projection.least_squares()
+        return self.at(variable, points) @ solver
+
+
+def _read_part(value: Any, places: list[int], design: Design) -> dict[int, Any]:
+    if not holds_curves(value):
+        numbers = as_floats(value, "change").ravel()
+        if not np.isfinite(numbers).all():
+            raise ValueError("change must be finite.")
+        return dict.fromkeys(places, numbers)
+    curves, names = read_curves(value, "change"), [design.names[k] for k in places]
+    if curves.n_variables != len(places):
+        raise ValueError(
+            f"change has {curves.n_variables} variables (coordinates) for the predictors "
+            f"{names}. Give one for each, or a dict by predictor."
+        )
+    if len(places) > 1 and set(curves.names) == set(names):
+        places = [places[find(name, names, "predictor")] for name in curves.names]
+    for place in places:
+        block, name = design.variable(place, "predictor"), design.names[place]
+        if not block.projections:
+            raise ValueError(f"{name!r} is a scalar, so its change must be a number.")
+        whole = curves.sampled().values
+        if (
+            whole.ndim < 3
+            or np.isnan(whole).any()
+            or not contains(curves.span, block.space.domain)
+        ):
+            raise ValueError(
+                f"The change of {name!r} must be on a grid or in a basis, without gaps, "
+                f"and cover {describe(block.space.domain)}."
+            )
+    return {place: (curves, k) for k, place in enumerate(places)}

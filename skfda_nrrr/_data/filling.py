@@ -1,0 +1,79 @@
+"""Curves' values at given points, for models that need no basis. Observed ones stay."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from .._core.typing import Floats
+from .curves import BasisCurves, Curves, GridCurves, SampledCurves
+from .projection import Projection
+from .quadrature import ROUNDING, length
+
+
+def values_at(projection: Projection, curves: Curves, points: Floats) -> Floats:
+    """Return (samples, points, variables) values: the smooth curves that the observed
+    values suggest, bent to meet them.
+    """
+    projection.check(curves)
+    if isinstance(curves, BasisCurves) and not projection.borrows(curves):
+        return curves.on_grid(points).values
+    if _is_whole_at(curves, points):
+        return curves.sampled().values
+    space, coordinates = projection.space, projection.coordinates(curves)
+    values = space.evaluate(points) @ coordinates.mT
+    if isinstance(curves, SampledCurves):
+        residuals = curves.less(space.evaluate(curves.points), coordinates)
+        if not projection.borrows(curves):
+            return values + interpolate(curves.points, residuals, points, axis=1)
+        for sample, variable, seen, own in _observed(curves, residuals):
+            values[sample, :, variable] += np.interp(points, seen, own)
+    return values
+
+
+def past_values_at(projection: Projection, curves: Curves, points: Floats) -> Floats:
+    """Return values that depend on no later one. A gap gets the mean curve, plus the
+    last deviation from it.
+    """
+    if isinstance(curves, BasisCurves) or _is_whole_at(curves, points):
+        return values_at(projection, curves, points)
+    projection.check(curves)
+    assert isinstance(curves, SampledCurves)
+    space, mean = projection.space, np.array([m.mean for m in projection.gap_models])
+    means = np.broadcast_to(mean, (curves.n_samples, *mean.shape))
+    values = space.evaluate(points) @ means.mT
+    deviations = curves.less(space.evaluate(curves.points), means)
+    reach = points + ROUNDING**2 * length(space.domain)
+    for sample, variable, seen, own in _observed(curves, deviations):
+        last = np.searchsorted(seen, reach, side="right")
+        values[sample, :, variable] += np.append(0, own)[last]
+    return values
+
+
+def interpolate(known: Floats, values: Floats, points: Floats, axis: int = 0) -> Floats:
+    """Join values by straight lines, and hold them level beyond the ends."""
+    if np.array_equal(known, points):
+        return values
+    line = make_interp_spline(known, values, min(1, len(known) - 1), axis=axis)
+    return line(np.clip(points, known[0], known[-1]))
+
+
+def _is_whole_at(curves: Curves, points: Floats) -> bool:
+    return (
+        isinstance(curves, GridCurves)
+        and np.array_equal(curves.points, points)
+        and not np.isnan(curves.values).any()
+    )
+
+
+def _observed(
+    curves: SampledCurves, values: Floats
+) -> Iterator[tuple[int, int, Floats, Floats]]:
+    """Yield each curve's sample, variable, observed points, and values there."""
+    samples, index, _ = curves.flat()
+    values, points = values.reshape(len(index), -1), curves.points[index]
+    bounds = np.searchsorted(samples, np.arange(curves.n_samples + 1)).tolist()
+    for sample, variable in np.ndindex(curves.n_samples, curves.n_variables):
+        rows = slice(bounds[sample], bounds[sample + 1])
+        seen = ~np.isnan(values[rows, variable])
+        yield sample, variable, points[rows][seen], values[rows, variable][seen]

@@ -1,0 +1,1 @@
+"""Function-on-function regression with an effect for each predictor."""

@@ -1,0 +1,397 @@
+"""Function-on-function regression with an effect for each predictor."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from skfda.representation import FData
+from skfda.representation.basis import Basis
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+
+from .._core.estimators import atomic_fit
+from .._core.progress import progress_bar
+from .._core.summary import Summary
+from .._core.threads import single_blas_thread, threads
+from .._core.typing import Floats
+from .._data.curves import GridCurves
+from .._data.design import Bases, Designs
+from .._data.differences import Comparison, explained_share
+from .._data.folds import Split, make_splits
+from .._data.inputs import Input, read_fdata, read_input
+from .._data.samples import Samples, missing_line, paired_weights
+from .._data.sparse_response import hides_much, working_coordinates
+from .._inference.errors import error_lines
+from .._inference.prediction_band import MOST_SAMPLES, BandPredictor, PredictionBand
+from .effects import check_max_lag, read_effects
+from .features import Features, Predictors
+from .model import Model, Training
+from .report import term_table
+from .results import GeneralResults
+from .table import Sampling
+
+_LEAST_SAMPLES = 4
+
+
+class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults):
+    """Predict curves from curves, numbers and categories, with an effect for each.
+
+    The model is y(t) = μ(t) + Σ z γ(t) + Σ ∫ C(s, t) x(s) ds + Σ β(t) x(t) + b(t) + ε(t),
+    where b is shared by the samples of a group. The weight and the smoothness of each
+    term are learnt, and a term that does not help fades out.
+
+    ``y`` is any FData, with a coordinate for each response. ``X`` is an FData, an array
+    of numbers, or a DataFrame with columns of curves, numbers and categories.
+
+    Parameters
+    ----------
+    effects : str, list or dict, default="auto"
+        How a predictor curve acts on the response at t: by a "surface" over all s, by
+        its "concurrent" value x(t), or by a "historical" surface over s ≤ t. A list
+        gives several, and a dict gives them by predictor. "auto" is a surface, plus a
+        concurrent term if the predictor has the response's domain.
+    max_lag : float, default=None
+        How far back a historical effect reaches, in the domain's units.
+    nonlinear : bool, default=False
+        Also learn smooth effects of the predictors' values, and their interactions.
+        They are mixed in as far as cross-validation supports them.
+    x_basis, y_basis : Basis, default=None
+        As in :class:`NestedReducedRankRegression`.
+    fit_intercept : bool, default=True
+        Whether to fit μ(t).
+    cv : int, splitter or iterable of splits, default=10
+        The folds, for the surfaces' shrinkage and for :meth:`predict_band`. An integer
+        gives consecutive folds that keep groups together.
+    n_jobs : int, default=None
+        How many folds are worked on at once, in threads.
+    verbose : bool or None, default=None
+        Whether to show progress. None shows it for a long fit in a terminal or notebook.
+
+    Attributes
+    ----------
+    x_names_, y_names_ : list of str
+        The names of the predictor curves, and of the responses.
+    nonlinear_share_ : float
+        The weight of the nonlinear fit, from 0 to 1. The rest is the linear one's.
+    group_share_ : float
+        The share of the noise's variance that the samples of a group have in common.
+    selection_results_ : DataFrame
+        For the linear and the ``nonlinear`` fit, the held-out ``score`` as each
+        component's own ridge is multiplied by a common ``shrinkage``, and which was
+        ``selected``.
+
+    Examples
+    --------
+    >>> from skfda import FDataGrid
+    >>> rng, t = np.random.default_rng(0), np.linspace(0, 1, 30)
+    >>> heat, dose = rng.normal(size=(80, 30)), rng.normal(size=80)
+    >>> y = heat * (1 + t) + np.outer(dose, t**2) + rng.normal(0, 0.1, (80, 30))
+    >>> table = pd.DataFrame({"heat": FDataGrid(heat, t), "dose": dose})
+    >>> model = FunctionOnFunctionRegression().fit(table, FDataGrid(y, t))
+    >>> model.effect("heat", kind="concurrent")([0, 1]).ravel().round(1)
+    array([1., 2.])
+    >>> lower, upper = model.effect_band("dose", simultaneous=True)
+    """
+
+    def __init__(
+        self,
+        effects: str | Sequence[str] | Mapping[Any, str | Sequence[str]] = "auto",
+        *,
+        max_lag: float | None = None,
+        nonlinear: bool = False,
+        x_basis: Bases = None,
+        y_basis: Basis | None = None,
+        fit_intercept: bool = True,
+        cv: Any = 10,
+        n_jobs: int | None = None,
+        verbose: bool | int | None = None,
+    ) -> None:
+        self.effects = effects
+        self.max_lag = max_lag
+        self.nonlinear = nonlinear
+        self.x_basis = x_basis
+        self.y_basis = y_basis
+        self.fit_intercept = fit_intercept
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @staticmethod
+    def _read(X: Any, y: Any) -> tuple[Input, Input]:
+        return read_input(X, "X"), read_fdata(y, "y")
+
+    @atomic_fit
+    @single_blas_thread()
+    def fit(
+        self,
+        X: Any,
+        y: FData,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Learn each term's weight and smoothness, and fit the model.
+
+        Parameters
+        ----------
+        X, y : see the class
+            The predictors and the responses.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Multiplies each squared error. A weight of 2 is the same as a repeat.
+        groups : array-like of shape (n_samples,), default=None
+            Labels of subjects, sites or batches. A group's samples share a random curve.
+
+        Returns
+        -------
+        self
+        """
+        given = Samples.of(*self._read(X, y), sample_weight, groups)
+        samples, splits = _distinct(
+            given, make_splits(self.cv, given.weights, given.groups)
+        )
+        designs = Designs.fit(
+            samples, self.x_basis, self.y_basis, bool(self.fit_intercept)
+        )
+        kinds = read_effects(self.effects, designs)
+        check_max_lag(self.max_lag, kinds)
+        weights, response = samples.weights.relative, designs.y.domains[0]
+        features = Features(
+            designs, kinds, self.max_lag, bool(self.nonlinear), bool(self.fit_intercept)
+        )
+        predictors = features.fit(samples.x, weights)
+        sampling = Sampling.of(weights, samples.groups, bool(self.fit_intercept))
+
+        curves, coordinates = (
+            samples.y.curves[None],
+            response.of(designs.y.matrix(samples.y)),
+        )
+        n_passes = 2 if hides_much(response.projection, curves) else 1
+        n_steps = 3 * n_passes * (1 + features.nonlinear)
+        with (
+            threads(self.n_jobs) as run_all,
+            progress_bar(self.verbose, "Fitting", "steps", n_steps) as bar,
+        ):
+            predicted = np.broadcast_to(
+                np.average(coordinates, 0, weights), coordinates.shape
+            )
+            for _ in range(n_passes):
+                if n_passes > 1:
+                    coordinates = working_coordinates(
+                        response.projection, curves, weights, predicted
+                    )
+                training = Training.of(features, predictors, coordinates, sampling)
+                model = Model.fit(training, splits, run_all, bar.update)
+                predicted = model.coordinates(predictors) if n_passes > 1 else predicted
+
+        self._model, self._designs, self._splits = model, designs, splits
+        self._kept = _calibration_samples(splits, len(samples))
+        self._few = samples.take(self._kept)
+        self._lines = (
+            missing_line(samples.x, samples.y),
+            designs.describe_bases(samples),
+        )
+        self.x_names_, self.y_names_ = designs.x.curve_names, designs.y.curve_names
+        shared = model.training.sampling.shared
+        self.nonlinear_share_, self.group_share_ = model.share, shared / (1 + shared)
+        self.selection_results_ = model.selection
+        return self
+
+    def predict(self, X: Any, grid_points: ArrayLike | None = None) -> FData:
+        """Predict the response curves, for samples of new groups.
+
+        Parameters
+        ----------
+        X : FData, array or DataFrame
+            Predictors like those of the fit, at any points in the fitted domain.
+        grid_points : array-like of shape (n_points,), default=None
+            Where to evaluate the predictions.
+
+        Returns
+        -------
+        y : FDataGrid or FDataBasis
+            If ``y`` was an FDataBasis, and no effect is historical, the projection on
+            its basis.
+        """
+        return self._predict(read_input(X, "X"), grid_points)
+
+    def _predict(self, x: Input, grid_points: ArrayLike | None) -> FData:
+        features = self._fitted.features
+        projection = features.response.projection
+        if self._stays_in_basis:
+            return projection.to_fdata(
+                self._model.coordinates(features.read(x)), x.labels, grid_points
+            )
+        points = (
+            projection.points
+            if grid_points is None
+            else projection.read_points(grid_points)
+        )
+        return projection.on_grid(
+            self._values(self._model, features.read(x, points), points),
+            points,
+            x.labels,
+        )
+
+    @property
+    def _stays_in_basis(self) -> bool:
+        features = self._model.features
+        is_historical = any("historical" in kinds for kinds in features.kinds)
+        return features.response.projection.grid is None and not is_historical
+
+    def _values(self, model: Model, predictors: Predictors, points: Floats) -> Floats:
+        if self._stays_in_basis:
+            return (
+                model.features.response.space.evaluate(points)
+                @ model.coordinates(predictors).mT
+            )
+        return model.values(predictors, points)
+
+    def _gap_errors(self, x: Input, perturbations: Floats, points: Floats) -> Floats:
+        model, features = self._model, self._model.features
+        given = features.read(x, None if self._stays_in_basis else points)
+        centre = self._values(model, given, points)
+        moved = (
+            features.perturbed(given, own, None if self._stays_in_basis else points)
+            for own in perturbations
+        )
+        return sum(
+            (self._values(model, own, points) - centre) ** 2 for own in moved
+        ) / len(perturbations)
+
+    def score(self, X: Any, y: FData, sample_weight: ArrayLike | None = None) -> float:
+        """Return R² over all samples, coordinates and the domain together.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in :meth:`fit`. Gaps in y are skipped.
+
+        Returns
+        -------
+        score : float
+            See :func:`skfda_nrrr.metrics.r2_score`.
+        """
+        projection, (x, observed) = (
+            self._fitted.features.response.projection,
+            self._read(X, y),
+        )
+        weights, curves = (
+            paired_weights(x, observed, sample_weight=sample_weight),
+            observed.curves[None],
+        )
+        projection.check(curves)
+        points = curves.points if isinstance(curves, GridCurves) else None
+        predicted = read_fdata(self._predict(x, points), "the prediction").curves[None]
+        return explained_share([Comparison.of(curves, predicted)], weights)
+
+    @cached_property
+    def _assessment(self) -> tuple[dict[str, str], PredictionBand | None]:
+        """The errors on the observed responses, and the band that they give."""
+        model, few, kept = self._model, self._few, self._kept
+        projection, weights = model.features.response.projection, few.weights.values
+        predictors, points = model.training.predictors.take(kept), projection.points
+        fitted = self._values(model, predictors, points)
+        held_out = np.full_like(fitted, np.nan)
+        for train, test in self._splits:
+            if (own := np.flatnonzero(np.isin(kept, test))).size:
+                held_out[own] = self._values(
+                    model.refitted(train), predictors.take(own), points
+                )
+        cases = {}
+        for label, values in ("Training error", fitted), ("Held-out error", held_out):
+            used = np.flatnonzero(~np.isnan(values[:, 0, 0]))
+            predicted = read_fdata(
+                projection.on_grid(values[used], points, None), "the fit"
+            )
+            cases[label] = (
+                Comparison.of(few.y.curves[None].take(used), predicted.curves[None]),
+                weights[used],
+            )
+        band = self._calibrate(
+            few.x.take(used), *cases["Held-out error"], held_out[used], points
+        )
+        return error_lines(cases), band
+
+    @property
+    def _band(self) -> PredictionBand | None:
+        with single_blas_thread():
+            return self._assessment[1]
+
+    @cached_property
+    def _term_table(self) -> pd.DataFrame:
+        return term_table(self._model)
+
+    @single_blas_thread()
+    def terms(self) -> pd.DataFrame:
+        """Return the table of the model's terms that :meth:`summary` shows.
+
+        Returns
+        -------
+        table : DataFrame
+            Indexed by ``predictor`` and ``kind``. ``share`` is the variance of the term's
+            part of the fit, over the sum of those. ``df`` counts all responses.
+            ``p_value`` tests the term given all others, and is at least 0.0005.
+        """
+        _ = self._fitted
+        return self._term_table.copy()
+
+    @single_blas_thread()
+    def summary(self) -> Summary:
+        """Return a report that prints as text, and shows as HTML in a notebook."""
+        model, (x, y), (missing, bases) = self._fitted, self._designs, self._lines
+        sampling = model.training.sampling
+        data = (
+            {"Samples": f"{len(sampling.weights):,}"}
+            | x.describe()
+            | y.describe()
+            | missing
+        )
+        if sampling.groups is None:
+            data |= model.dependence.describe()
+        else:
+            data["Groups"] = (
+                f"{len(sampling.totals):,}, with {self.group_share_:.0%} of the noise's variance"
+            )
+        fit = dict(self._assessment[0])
+        if model.features.nonlinear:
+            fit["Nonlinear share"] = f"{model.share:.0%}"
+        sections = {"Data": data, "Bases": bases, "Terms": self.terms(), "Fit": fit}
+        return Summary(type(self).__name__, sections)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.target_tags.multi_output = False, True
+        return tags
+
+
+def _distinct(samples: Samples, splits: Sequence[Split]) -> tuple[Samples, list[Split]]:
+    """Return one sample for each observation, with its pooled weight, and their folds."""
+    weights, kept = samples.weights, samples.weights.distinct
+    if len(kept) < len(samples):
+        samples = replace(
+            samples, weights=replace(weights, values=weights.pooled)
+        ).take(kept)
+        splits = [
+            tuple(np.flatnonzero(np.isin(kept, part)) for part in split)
+            for split in splits
+        ]
+    splits = [(train, test) for train, test in splits if train.size and test.size]
+    if len(kept) < _LEAST_SAMPLES or not splits:
+        raise ValueError(
+            f"There are {len(kept)} distinct samples with a positive weight, in "
+            f"{len(splits)} folds. Give at least {_LEAST_SAMPLES}, in two groups or more."
+        )
+    return samples, splits
+
+
+def _calibration_samples(splits: Sequence[Split], n_samples: int) -> np.ndarray:
+    """Return all samples or, of many, some from three folds: each needs a refit."""
+    if n_samples <= MOST_SAMPLES:
+        return np.arange(n_samples)
+    tested = np.unique(
+        np.concatenate([test for _, test in splits[:: -(-len(splits) // 3)]])
+    )
+    return tested[:: -(-len(tested) // MOST_SAMPLES)]
