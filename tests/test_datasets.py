@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy.integrate import simpson
 
-from skfda_nrrr.datasets import _adelaide, fetch_adelaide, make_nested_regression
+from skfda_nrrr import datasets
+from skfda_nrrr.datasets import _files, fetch_adelaide, make_nested_regression
 
 
 def test_the_simulation_follows_its_truth():
@@ -57,9 +58,8 @@ def serve(monkeypatch, tmp_path):
         handler = functools.partial(SimpleHTTPRequestHandler, directory=folder)
         servers.append(HTTPServer(("127.0.0.1", 0), handler))
         threading.Thread(target=servers[0].serve_forever, daemon=True).start()
-        monkeypatch.setattr(
-            _adelaide, "_URL", f"http://127.0.0.1:{servers[0].server_port}/"
-        )
+        address = f"http://127.0.0.1:{servers[0].server_port}/{{name}}"
+        monkeypatch.setattr(_files, "_URL", address)
         monkeypatch.setenv("SKFDA_NRRR_DATA", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         return servers[0]
@@ -103,3 +103,35 @@ def test_a_failed_download_says_where_to_put_the_files(serve, tmp_path, corrupt)
     serve(tmp_path)
     with pytest.raises(OSError, match=r"put them in .*cache.fds"):
         fetch_adelaide()
+
+
+@pytest.mark.parametrize(
+    ("fetch", "n_samples", "predictors", "response"),
+    [
+        (datasets.fetch_air_quality, 355, 6, "NO2"),
+        (datasets.fetch_ocean, 116, 4, "salinity"),
+        (datasets.fetch_dti, 382, 1, "rcst"),
+        (datasets.fetch_weather, 35, 1, "log precipitation"),
+    ],
+)
+def test_each_real_data_set_comes_with_its_credit(
+    data_folder, fetch, n_samples, predictors, response
+):
+    X, y = fetch(return_X_y=True)
+    assert (len(X), X.dim_codomain, y.coordinate_names) == (
+        n_samples,
+        predictors,
+        (response,),
+    )
+    assert "R package" in fetch().DESCR
+
+
+def test_dti_describes_its_subjects(data_folder):
+    dti = datasets.fetch_dti()
+    subjects = dti.frame.drop_duplicates("subject")
+    assert subjects["case"].value_counts().to_dict() == {True: 100, False: 42}
+    assert dti.frame["pasat"].isna().sum() == 42
+    assert set(subjects["sex"]) == {"male", "female"}
+    assert "Johns Hopkins University and the Kennedy-Krieger" in " ".join(
+        dti.DESCR.split()
+    )

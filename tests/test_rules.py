@@ -189,7 +189,7 @@ def test_neither_a_wider_domain_nor_its_unit_changes_a_score(case):
     expected = case.fit().score(case.x(), case.y())
     for x, y in [
         (case.x(domain_range=(-1, 3)), case.y(domain_range=(0, 2))),
-        (case.x(points=1e4 * T + 2000), case.y()),
+        (case.x(points=1e4 * T + 2000), case.y(points=1e4 * T + 2000)),
     ]:
         assert case.fit(x, y).score(x, y) == pytest.approx(expected, abs=1e-4)
 

@@ -1,5 +1,7 @@
 """Values so far from all others that they would decide a fit, such as a -9999."""
 
+import contextlib
+import os
 import sys
 import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -158,7 +160,8 @@ def _median(values: Floats) -> Floats:
 
 def _warn(message: str) -> None:
     """Warn at the first line outside this package."""
-    frame, level, package = sys._getframe(), 1, str(Path(__file__).parents[1])
-    while frame.f_back and frame.f_code.co_filename.startswith(package):
+    frame, level = sys._getframe(), 1
+    inside = str(Path(__file__).parents[1]) + os.sep, contextlib.__file__
+    while frame.f_back and frame.f_code.co_filename.startswith(inside):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, UserWarning, stacklevel=level)

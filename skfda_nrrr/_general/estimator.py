@@ -186,7 +186,7 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
                 model = Model.fit(training, splits, run_all, bar.update)
                 predicted = model.coordinates(predictors) if n_passes > 1 else predicted
 
-        self._model, self._designs, self._splits = model, designs, splits
+        self._model, self._designs = model, designs
         self._kept = _calibration_samples(splits, len(samples))
         self._few = samples.take(self._kept)
         self._lines = (
@@ -295,7 +295,7 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         predictors, points = model.training.predictors.take(kept), projection.points
         fitted = self._values(model, predictors, points)
         held_out = np.full_like(fitted, np.nan)
-        for train, test in self._splits:
+        for train, test in model.splits:
             if (own := np.flatnonzero(np.isin(kept, test))).size:
                 held_out[own] = self._values(
                     model.refitted(train), predictors.take(own), points

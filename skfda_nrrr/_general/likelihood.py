@@ -12,8 +12,8 @@ from .table import Table
 
 # The precisions of a normal prior on the log weights. The free terms' keeps them near
 # equal until the data object, which predicts better than the likeliest weights do.
-_FREE_PRECISION, _TIED_PRECISION = 0.5, 0.02
-_FREE_STEPS, _TIED_STEPS = 10, 20
+_FREE_PRECISION, _TIED_PRECISION = 0.2, 0.02
+_FREE_STEPS, _TIED_STEPS = 12, 20
 
 
 def free_weights(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from .._core.memory import require_memory
 from .._core.scaling import Scaler, reciprocal
-from .._core.threads import RunAll
+from .._core.threads import RunAll, run_in_turn
 from .._core.typing import Floats, Ints
 from .._data.filling import interpolate
 from .._data.folds import Split
@@ -96,7 +97,8 @@ class Model:
     share: float
     effects: Effects
     means: Floats  # Of the table's columns.
-    dependence: SerialDependence
+    dependence: SerialDependence  # Of the held-out residuals.
+    splits: Sequence[Split]
 
     @classmethod
     def fit(
@@ -112,22 +114,41 @@ class Model:
             table, means = training.table(is_linear)
             trainer = Trainer(table, *features.terms(is_linear), sampling)
             estimates.append(trainer.finish(splits, run_all, on_step))
-            dependence = dependence_of(trainer.residuals(), sampling.groups)
             del table, trainer
         first, last, share = estimates[0], estimates[-1], 0.0
+        held_out = last.held_out[~np.isnan(last.held_out[:, 0, 0])]
+        dependence = dependence_of(held_out, sampling.groups)
         if features.nonlinear:
             share = nonlinear_share(
                 first.held_out, last.held_out, splits, dependence.correlation > 0
             )
         estimates = [replace(own, held_out=np.empty(0)) for own in estimates]
-        return cls(
-            training,
-            estimates,
-            share,
-            first.effects.towards(last.effects, share),
-            means,
-            dependence,
-        )
+        effects = first.effects.towards(last.effects, share)
+        return cls(training, estimates, share, effects, means, dependence, splits)
+
+    @cached_property
+    def reference(self) -> "Model":
+        """The fit that bands and tests rest on: with serial dependence taken out.
+
+        Predictions do not use it, as it is no longer the best predictor where X holds
+        the response's own past.
+        """
+        model, serial = self, self.dependence
+        for _ in range(2):
+            if not serial.correlation:
+                break
+            sampling = replace(self.training.sampling, serial=serial)
+            training = replace(self.training, sampling=sampling)
+            model = Model.fit(training, self.splits, run_in_turn, lambda: None)
+            # The first fit absorbs some of the dependence, so measure it again.
+            table = self.training.table()[0]
+            again = SerialDependence.of(
+                table.y - model.effects.fitted(table, self.features.tied)
+            )
+            if 1 - again.correlation > 0.8 * (1 - serial.correlation):
+                break
+            serial = again
+        return model
 
     def refitted(self, samples: Ints) -> Self:
         """Return the fit to some of the samples, under the same priors."""

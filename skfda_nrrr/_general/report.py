@@ -21,7 +21,9 @@ def term_table(model: Model) -> pd.DataFrame:
         free_df[: priors.free.size] += share * own[0]
         tied_df[: priors.tied.size] += share * own[1]
         # Nonlinear terms can mimic linear ones, so each sort is tested in its own fit.
-        tests = TermTests(training, priors, k == 0)
+        tests = TermTests(
+            model.reference.training, model.reference.estimates[k].priors, k == 0
+        )
         for term in *priors.free.terms, *priors.tied.terms:
             if term not in p_values:
                 p_values[term] = tests.p_value(term)

@@ -252,6 +252,13 @@ class GeneralResults(BaseEstimator):
         names["argument_names"] = str(block.names[0]), names["argument_names"][-1]
         return FDataGrid(np.array(means)[None], (values, points), **names)
 
+    def _typical_change(self, variable: int) -> float:
+        """Return a predictor's standard deviation, or 1 for a level or a flag."""
+        features, rows = self._model.features, self._model.training.predictors.rows
+        block, gain = features.variables[variable], features.gain(variable)
+        is_flag = not block.projections and np.isin(rows[:, block.start], [0, 1]).all()
+        return 1 / gain if gain and not is_flag else 1.0
+
     @cached_property
     def _errors(self) -> EffectErrors:
         return EffectErrors(self._model)

@@ -11,13 +11,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from .._core.typing import Floats
-from .._inference.dependence import dependence_of
+from .._core.typing import Floats, Ints
 from .model import Training
 from .posterior import Posterior, Priors
 from .system import posterior_covariance
 from .terms import Term
-from .uncertainty import independent_units, scalar_span, unshrinking
+from .uncertainty import independent_units, scalar_span
 
 _FLIPS = 1999
 _MOST_SAMPLES = 5000
@@ -44,21 +43,22 @@ class TermTests:
         )
         if term.operator is None:
             null, features = self._without(term)
+            span = scalar_span(
+                np.hstack([others, self._strongest(null)]), self._sampling
+            )
             pairs = [self._whole(null, features, span, k) for k in responses]
         else:
             pairs = [self._tied(term, span, k) for k in responses]
         residuals = np.hstack([own for _, own in pairs])
-        dependence = dependence_of(residuals, self._sampling.groups)
-        units = independent_units(dependence.whiten(residuals), self._sampling)
+        units = independent_units(residuals, self._sampling)
         subscripts = "ncj,nc->ncj" if term.operator is None else "ncj,nc->nj"
         products = [
-            np.einsum(subscripts, *map(dependence.whiten, pair)).reshape(len(units), -1)
-            for pair in pairs
+            np.einsum(subscripts, *pair).reshape(len(units), -1) for pair in pairs
         ]
         sums = csr_array(
             (np.ones(len(units)), (units, np.arange(len(units))))
         ) @ np.hstack(products)
-        restored = sums * unshrinking(others, self._sampling, units)[:, None]
+        restored = sums / np.sqrt(_kept_share(pairs[0][0], span, units))
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (_FLIPS, len(sums)))
         null_values = np.sum(signs @ (restored @ restored.T) * signs, axis=1)
         observed = np.sum(sums.sum(axis=0) ** 2)
@@ -79,6 +79,19 @@ class TermTests:
         variances = priors.tied_variances.copy()
         variances[:, priors.tied.places[term]] = 0
         return self._posterior.under(variances), table.tied[:, term.columns]
+
+    def _strongest(self, null: Posterior) -> Floats:
+        """Return the free directions that a fit follows most. They are taken out wholly,
+        as their prior may be far from the truth, and the test would inherit that.
+        """
+        spectrum, groups = null.spectrum, self._sampling.groups
+        sizes, ridge = (
+            spectrum.sizes[spectrum.sizes > 0],
+            min(c.ridges.min() for c in null.priors.components),
+        )
+        n_units = len(self._table.rows) if groups is None else groups.max() + 1
+        strong = np.flatnonzero(sizes > ridge / 4)[::-1][: n_units // 2]
+        return spectrum.scores(self._table.free)[:, strong] / np.sqrt(sizes[strong])
 
     def _whole(
         self, null: Posterior, features: Floats, span: Floats, response: int
@@ -155,3 +168,15 @@ def _whitened(
     columns = columns - np.tensordot(span, np.tensordot(span.T, columns, 1), 1)
     turned = np.tensordot(vectors.T, columns, 1) * taken[:, :, None]
     return columns - np.tensordot(vectors, turned, 1)
+
+
+def _kept_share(features: Floats, span: Floats, units: Ints) -> float:
+    """Return the share of the noise's scores that is left in the units' own sums, once
+    a span is taken from the residuals.
+    """
+    flat = features[:, 0]
+    overlaps = (
+        span[units == unit].T @ flat[units == unit] for unit in range(units.max() + 1)
+    )
+    lost = sum(np.sum(own**2) for own in overlaps)
+    return max(1 - lost / max(np.sum(flat**2), 1e-300), 0.1)

@@ -11,6 +11,7 @@ import scipy.linalg
 from scipy.sparse import csr_array
 
 from .._core.typing import Floats, Ints
+from .._inference.dependence import SerialDependence
 
 _BATCH_VALUES = 2**22
 _MOST_SHARED = 1e3  # A group's variance over a sample's own.
@@ -58,13 +59,14 @@ class Table:
 @dataclass(frozen=True, eq=False)
 class Sampling:
     """The weights and groups of samples. `shared` is the variance of a group's random
-    curve over that of a sample's own noise.
+    curve over that of a sample's own noise. `serial` is taken out of neighbours.
     """
 
     weights: Floats
     groups: Ints | None
     fit_intercept: bool
     shared: float = 0.0
+    serial: SerialDependence | None = None
 
     @classmethod
     def of(
@@ -99,6 +101,8 @@ class Sampling:
         ones = np.sqrt(self.weights)
         if self.groups is not None:
             ones = ones / np.sqrt(1 + self.shared * self.totals)[self.groups]
+        if self.serial is not None:
+            ones = self.serial.whiten(ones)
         return self.fit_intercept * ones / np.linalg.norm(ones)
 
     def group_means(self, rows: Floats) -> Floats:
@@ -120,6 +124,9 @@ class Sampling:
                 taken = 1 - 1 / np.sqrt(1 + self.shared * self.totals)
                 part -= (taken[:, None] * self.group_means(part))[self.groups]
             part *= np.sqrt(self.weights)[:, None]
+            if self.serial is not None:
+                part[:] = self.serial.whiten(part)
+                part -= np.outer(self.ones, self.ones @ part)
         return means
 
     def colour(self, rows: Floats) -> Floats:

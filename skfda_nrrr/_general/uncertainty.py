@@ -26,7 +26,8 @@ class EffectErrors:
     """
 
     def __init__(self, model: Model) -> None:
-        self._model, self._sampling = model, model.training.sampling
+        self._effects, model = model.effects, model.reference
+        self._sampling = model.training.sampling
         self._table = model.training.table()[0]
         compact = self._table.compressed()
         self._posterior = Posterior(
@@ -34,7 +35,7 @@ class EffectErrors:
         )
 
     def of(self, response: int, functional: Functional) -> ErrorDraws:
-        table, posterior, effects = self._table, self._posterior, self._model.effects
+        table, posterior, effects = self._table, self._posterior, self._effects
         tied, (axes, noise, ridges) = (
             posterior.priors.tied,
             posterior.priors.components[response],
@@ -48,15 +49,11 @@ class EffectErrors:
         leverages = spectrum.scores(table.free) ** 2 @ (1 / (sizes + ridges))
         residuals /= np.sqrt(np.maximum(1 - leverages, 1e-6))
 
-        dependence = dependence_of(residuals, self._sampling.groups)
-        residuals = dependence.whiten(residuals)
         units = independent_units(residuals, self._sampling)
         residuals *= unshrinking(
             table.tied[:, : tied.n_scalars], self._sampling, units
         )[units, None]
-        free, values = (
-            dependence.colour_transposed(part) for part in (table.free, table.tied)
-        )
+        free, values = table.free, table.tied
         members = np.split(
             np.argsort(units, kind="stable"), np.cumsum(np.bincount(units))[:-1]
         )
@@ -70,8 +67,7 @@ class EffectErrors:
         offset = functional(own[0][None], own[1][None])[0] - estimate
         batches = posterior.errors(response, free_scores, tied_scores, _DRAWS)
         draws = np.concatenate([functional(*batch) + offset for batch in batches])
-        df = min(len(members) - 1, dependence.effective_size)
-        return ErrorDraws(estimate, draws, max(df, 1))
+        return ErrorDraws(estimate, draws, max(len(members) - 1, 1))
 
 
 def independent_units(residuals: Floats, sampling: Sampling) -> Ints:

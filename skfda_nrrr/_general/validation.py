@@ -113,7 +113,7 @@ def _best_by_band(errors: Floats) -> Ints:
     dim = errors.shape[2]
     bands = np.ceil(np.log2(np.arange(1, dim + 1))).astype(np.intp)
     logs = np.log(errors @ (bands[:, None] == np.unique(bands)) + 1e-200)
-    # Each choice leans on that of the other responses, and on that of all together.
-    logs += logs.mean(axis=1, keepdims=True)
-    logs += 2 * np.log(errors.sum(axis=(1, 2), keepdims=True) + 1e-200)
+    logs += logs.mean(
+        axis=1, keepdims=True
+    )  # Each leans on the other responses' choice.
     return (len(logs) - 1 - logs[::-1].argmin(axis=0))[:, bands]

@@ -22,12 +22,14 @@ from .._data.differences import squared_errors
 from .._data.folds import Split, make_splits
 from .._data.inputs import read_input, take_samples
 from .._data.samples import Samples
+from .._general.estimator import FunctionOnFunctionRegression
 from .._nested.estimator import NestedReducedRankRegression
 from .._scalar.linear.components import PrincipalComponentRegression
 from .._scalar.linear.penalised import ScalarOnFunctionRegression
 from .._time_varying.estimator import TimeVaryingReducedRankRegression
 
 _KINDS = (
+    FunctionOnFunctionRegression,
     NestedReducedRankRegression,
     ScalarOnFunctionRegression,
     PrincipalComponentRegression,

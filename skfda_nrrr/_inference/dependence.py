@@ -87,12 +87,6 @@ class SerialDependence:
         white[0] /= np.sqrt(1 - self.correlation**2)
         return lfilter([1], [1, -self.correlation], white, axis=0)
 
-    def colour_transposed(self, rows: Floats) -> Floats:
-        """Return A such that A' whiten(e) = rows' e."""
-        result = lfilter([1], [1, -self.correlation], rows[::-1], axis=0)[::-1]
-        result[0] /= np.sqrt(1 - self.correlation**2)
-        return result
-
     def describe(self) -> dict[str, str]:
         if not self.correlation:
             return {"Serial dependence": "none found"}

@@ -1,22 +1,15 @@
 """Electricity demand and temperature in Adelaide."""
 
-import os
-from importlib.resources import files
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import pandas as pd
-import pooch
 from skfda import FDataGrid
 from sklearn.utils import Bunch
 
 from .._core.typing import Floats
+from ._files import read_r_data
 
-_URL = (
-    "https://raw.githubusercontent.com/cran/fds/"
-    "8cbc459387710ea7fb9178c9af4e33ea2c38fcef/data/"
-)
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _STATIONS = {"kent": ["kent"], "airport": ["airport"], "both": ["kent", "airport"]}
 _DESCRIPTION = """\
@@ -88,32 +81,4 @@ def _curves(tables: dict[str, str], title: str, center: bool) -> FDataGrid:
 
 
 def _read(table: str) -> Floats:
-    import rdata  # Slow to import, and needed only here.
-
-    as_lists = dict.fromkeys(["fts", "fds", "sfts", "ts"], lambda value, _: value)
-    contents = rdata.read_rda(
-        _fetch(f"{table}.rda"), constructor_dict=as_lists, default_encoding="ascii"
-    )
-    return np.array(contents[table]["y"], dtype=np.float64)
-
-
-def _fetch(filename: str) -> Path:
-    root = os.environ.get("SKFDA_NRRR_DATA") or pooch.os_cache("skfda-nrrr")
-    store = pooch.create(path=Path(root) / "fds", base_url=_URL, retry_if_failed=3)
-    with (files(__package__) / "adelaide_checksums.txt").open() as checksums:
-        store.load_registry(checksums)
-    try:
-        return Path(store.fetch(filename, processor=_shared))
-    except (OSError, ValueError) as error:  # pooch's wrong checksum is a ValueError.
-        raise OSError(
-            f"Could not get {filename} from {_URL}. Download the .rda files there by "
-            f"other means and put them in {store.abspath}, or set SKFDA_NRRR_DATA to "
-            "a folder that has them in fds/."
-        ) from error
-
-
-def _shared(path: str, action: str, _: object) -> str:
-    """Let others read a download, which pooch leaves private."""
-    if action != "fetch":
-        os.chmod(path, 0o644)
-    return path
+    return np.array(read_r_data(f"fds/{table}.rda")["y"], dtype=np.float64)

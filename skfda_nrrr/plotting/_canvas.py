@@ -70,3 +70,7 @@ def diverging(values: np.ndarray) -> dict[str, Any]:
     """Return the arguments of a colour scale that is white at zero."""
     limit = float(np.nanmax(np.abs(values))) or 1.0
     return {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit}
+
+
+def band_label(level: float | None, simultaneous: bool) -> str:
+    return f"{100 * (level or 0):g}% {'simultaneous' if simultaneous else 'pointwise'} band"

@@ -16,8 +16,8 @@ from .._data.curves import SampledCurves
 from .._data.differences import Comparison
 from .._data.inputs import read_input, take_samples
 from .._data.samples import check_paired
-from ._canvas import Ticks, literal, panels, relabel
-from ._kinds import NESTED, TIME_VARYING
+from ._canvas import Ticks, band_label, literal, panels, relabel
+from ._kinds import GENERAL, NESTED, TIME_VARYING
 
 _MOST_CURVES = 60
 _MOST_LATENT = 4
@@ -77,6 +77,7 @@ def plot_prediction(
     *,
     responses: Sequence[int | str] | None = None,
     level: float | None = 0.9,
+    simultaneous: bool = False,
     t_ticks: Ticks = None,
     ax: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
@@ -84,7 +85,7 @@ def plot_prediction(
 
     Parameters
     ----------
-    model : NestedReducedRankRegression or TimeVaryingReducedRankRegression
+    model : estimator
         A model fitted to curves.
     X, y
         The predictors and, optionally, the observed responses.
@@ -95,6 +96,8 @@ def plot_prediction(
     level : float or None, default=0.9
         The level of the prediction band, or None for no band. A time-varying model
         draws none.
+    simultaneous : bool, default=False
+        Draw the band that holds all curves at once, not the one that holds each point.
     t_ticks : dict or callable, default=None
         Tick labels by position, or a function from a position to its label.
     ax : Axes or a sequence of them, default=None
@@ -104,13 +107,17 @@ def plot_prediction(
     -------
     figure : Figure
     """
-    model, X = last_step(model, NESTED, TIME_VARYING), last_input(model, X)
+    model, X = last_step(model, NESTED, GENERAL, TIME_VARYING), last_input(model, X)
     if y is not None:
         check_paired(read_input(X, "X"), read_input(y, "y", allow_missing=True))
-    level = level if isinstance(model, NESTED) else None
+    level = None if isinstance(model, TIME_VARYING) else level
     shown, one = _chosen(model, responses), take_samples(X, np.array([sample]))
     predicted = _sampled(model.predict(one))
-    band = None if level is None else model.predict_band(one, level, predicted.points)
+    band = (
+        None
+        if level is None
+        else model.predict_band(one, level, predicted.points, simultaneous)
+    )
     observed = None if y is None else _sampled(take_samples(y, np.array([sample])))
     figure, axes = panels(ax, len(shown))
     for panel, k in zip(axes, shown, strict=True):
@@ -121,7 +128,7 @@ def plot_prediction(
                 *limits,
                 alpha=0.2,
                 linewidth=0,
-                label=f"{level:.0%} band",
+                label=band_label(level, simultaneous),
             )
         _draw_samples(panel, predicted, k, color="C0", label="Predicted")
         if observed is not None:
@@ -158,7 +165,7 @@ def plot_residuals(
 
     Parameters
     ----------
-    model : NestedReducedRankRegression or TimeVaryingReducedRankRegression
+    model : estimator
         A model fitted to curves.
     X, y
         The predictors and the observed responses.
@@ -173,7 +180,7 @@ def plot_residuals(
     -------
     figure : Figure
     """
-    model, X = last_step(model, NESTED, TIME_VARYING), last_input(model, X)
+    model, X = last_step(model, NESTED, GENERAL, TIME_VARYING), last_input(model, X)
     shown, predicted = _chosen(model, responses), read_input(model.predict(X), "X")
     check_paired(predicted, read_input(y, "y", allow_missing=True))
     comparison = Comparison.of(_sampled(y), predicted.curves[None])
@@ -189,7 +196,7 @@ def plot_residuals(
 
 def _chosen(model: Any, responses: Sequence[int | str] | None) -> dict[int, str]:
     """Return the names of the responses to draw, by their place."""
-    design = model._designs.y if isinstance(model, NESTED) else model._reader.y
+    design = model._reader.y if isinstance(model, TIME_VARYING) else model._designs.y
     if design.outline.form != "fdata":
         raise ValueError("This draws models whose y was one FData.")
     names = design.curve_names

@@ -1,5 +1,6 @@
 """The estimators that plots take."""
 
+from .._general.estimator import FunctionOnFunctionRegression
 from .._nested.estimator import NestedReducedRankRegression
 from .._nested.tensor import NestedReducedRankTensorRegression
 from .._scalar.distance.coordinate_ridge import PrincipalCoordinateRidge
@@ -8,6 +9,7 @@ from .._scalar.linear.components import PrincipalComponentRegression
 from .._scalar.linear.penalised import ScalarOnFunctionRegression
 from .._time_varying.estimator import TimeVaryingReducedRankRegression
 
+GENERAL = FunctionOnFunctionRegression
 NESTED = NestedReducedRankRegression
 TENSOR = NestedReducedRankTensorRegression
 TIME_VARYING = TimeVaryingReducedRankRegression

@@ -13,9 +13,9 @@ from .._core.estimators import last_step
 from .._core.names import find
 from .._nested.select.grid import PENALTIES, RANKS
 from ._canvas import figure_and_axes, literal, panels
-from ._kinds import NESTED, SCALAR, TENSOR, TIME_VARYING
+from ._kinds import GENERAL, NESTED, SCALAR, TENSOR, TIME_VARYING
 
-_COUNTS, _WEIGHTS = (*RANKS, "n_components"), (*PENALTIES, "bandwidth")
+_COUNTS, _WEIGHTS = (*RANKS, "n_components"), (*PENALTIES, "bandwidth", "shrinkage")
 
 
 def plot_selection(
@@ -42,7 +42,7 @@ def plot_selection(
     -------
     figure : Figure
     """
-    model = last_step(model, NESTED, TENSOR, TIME_VARYING, *SCALAR)
+    model = last_step(model, NESTED, GENERAL, TENSOR, TIME_VARYING, *SCALAR)
     results = model.selection_results_
     if "response" in results:
         index = find(response, model.response_names_, "response")

@@ -1,0 +1,54 @@
+"""Data files of R packages, downloaded once. `files.txt` has each one's commit and hash."""
+
+import os
+import warnings
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import pooch
+
+_URL = "https://raw.githubusercontent.com/cran/{package}/{commit}/data/{name}"
+
+
+def read_r_data(path: str) -> dict[str, Any]:
+    """Return the fields of the object in a file, given as "package/file"."""
+    import rdata  # Slow to import, and needed only here.
+
+    file = _fetch(path)
+    # The classes of R's objects are not needed, and rdata warns of each that it lacks.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        contents = rdata.read_rda(file, constructor_dict={}, default_encoding="ascii")
+    return {str(name): value for name, value in contents[file.stem].items()}
+
+
+def _fetch(path: str) -> Path:
+    lines = (files(__package__) / "files.txt").read_text("ascii").splitlines()
+    _, commit, checksum = next(
+        line.split() for line in lines if line.split()[0] == path
+    )
+    package, name = path.split("/")
+    root = os.environ.get("SKFDA_NRRR_DATA") or pooch.os_cache("skfda-nrrr")
+    url = _URL.format(package=package, commit=commit, name=name)
+    store = pooch.create(
+        Path(root) / package,
+        "",
+        registry={name: checksum},
+        urls={name: url},
+        retry_if_failed=3,
+    )
+    try:
+        return Path(store.fetch(name, processor=_shared))
+    except (OSError, ValueError) as error:  # pooch's wrong checksum is a ValueError.
+        raise OSError(
+            f"Could not get {url}. Download the files there by other means and put them "
+            f"in {store.abspath}, or set SKFDA_NRRR_DATA to a folder that has them in "
+            f"{package}/."
+        ) from error
+
+
+def _shared(path: str, action: str, _: object) -> str:
+    """Let others read a download, which pooch leaves private."""
+    if action != "fetch":
+        os.chmod(path, 0o644)
+    return path

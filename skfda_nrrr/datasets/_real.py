@@ -1,0 +1,149 @@
+"""Real data sets in which curves predict one curve."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from skfda import FDataGrid
+from sklearn.utils import Bunch
+
+from ._files import read_r_data
+
+Dataset: TypeAlias = Bunch | tuple[FDataGrid, FDataGrid]
+
+
+def fetch_air_quality(return_X_y: bool = False) -> Dataset:
+    """Load 355 days of hourly air quality in an Italian city, in time order.
+
+    From De Vito and others (2008), through the R package FRegSigCom by Luo and Qi
+    (GPL-2), which leaves out days with gaps.
+
+    Parameters
+    ----------
+    return_X_y : bool, default=False
+        Return ``(data, target)`` instead of a Bunch.
+
+    Returns
+    -------
+    dataset : Bunch
+        ``target`` is NO2. ``data`` has four other pollutants, the temperature and the
+        humidity. The pollutants are on a logarithmic scale.
+    """
+    air, hours = read_r_data("FRegSigCom/air.RData"), np.arange(24)
+    y = _curves({"NO2": air.pop("NO2")}, hours, "hour")
+    return _dataset(_curves(air, hours, "hour"), y, return_X_y, fetch_air_quality)
+
+
+def fetch_ocean(return_X_y: bool = False) -> Dataset:
+    """Load 116 profiles of the upper 200 metres of the sea.
+
+    From the Hawaii Ocean Time-series, through the R package FRegSigCom by Luo and Qi
+    (GPL-2).
+
+    Parameters
+    ----------
+    return_X_y : bool, default=False
+        Return ``(data, target)`` instead of a Bunch.
+
+    Returns
+    -------
+    dataset : Bunch
+        ``target`` is the salinity. ``data`` has the potential density, temperature,
+        oxygen and chloropigment.
+    """
+    fields, depths = read_r_data("FRegSigCom/ocean.RData"), np.linspace(0, 200, 101)
+    sea = {name.lower().replace(".", " "): value for name, value in fields.items()}
+    y = _curves({"salinity": sea.pop("salinity")}, depths, "depth")
+    return _dataset(_curves(sea, depths, "depth"), y, return_X_y, fetch_ocean)
+
+
+def fetch_dti(return_X_y: bool = False) -> Dataset:
+    """Load 382 brain scans of 100 people with multiple sclerosis and 42 without.
+
+    The MRI/DTI data were collected at Johns Hopkins University and the Kennedy-Krieger
+    Institute, and any use must say so. From the R package refund (GPL >= 2).
+
+    Parameters
+    ----------
+    return_X_y : bool, default=False
+        Return ``(data, target)`` instead of a Bunch.
+
+    Returns
+    -------
+    dataset : Bunch
+        ``data`` and ``target`` are the fractional anisotropy along the corpus callosum
+        (cca) and the right corticospinal tract (rcst), with NaN for gaps. ``frame`` has
+        each scan's ``subject``, ``visit``, ``days`` since the first, ``case``, ``sex``
+        and ``pasat``, a cognitive score that controls lack.
+    """
+    dti = read_r_data("refund/DTI.RData")
+    X, y = (
+        _curves({name: dti[name]}, np.linspace(0, 1, dti[name].shape[1]), "position")
+        for name in ("cca", "rcst")
+    )
+    frame = pd.DataFrame(
+        {
+            "subject": dti["ID"].astype(int),
+            "visit": dti["visit"],
+            "days": dti["visit.time"],
+            "case": dti["case"] == 1,
+            "sex": pd.Categorical.from_codes(dti["sex"] - 1, ["male", "female"]),
+            "pasat": np.ma.filled(dti["pasat"].astype(np.float64), np.nan),
+        }
+    )
+    return _dataset(X, y, return_X_y, fetch_dti, frame=frame)
+
+
+def fetch_weather(return_X_y: bool = False) -> Dataset:
+    """Load the mean daily weather of 35 Canadian stations.
+
+    From the R package fda by Ramsay and others (GPL >= 2).
+
+    Parameters
+    ----------
+    return_X_y : bool, default=False
+        Return ``(data, target)`` instead of a Bunch.
+
+    Returns
+    -------
+    dataset : Bunch
+        ``data`` is the temperature in °C, and ``target`` the decimal logarithm of the
+        precipitation in mm. ``frame`` has each station's ``region`` and ``province``.
+    """
+    weather, days = read_r_data("fda/CanadianWeather.rda"), np.arange(365) + 0.5
+    daily, places = (
+        np.asarray(weather["dailyAv"]).T,
+        np.asarray(weather["place"]).tolist(),
+    )
+    X, y = (
+        _curves(
+            {name: daily[k]}, days, "day", sample_names=places, domain_range=(0, 365)
+        )
+        for name, k in [("temperature", 0), ("log precipitation", 2)]
+    )
+    labels = {name: np.asarray(weather[name]) for name in ("region", "province")}
+    return _dataset(X, y, return_X_y, fetch_weather, frame=pd.DataFrame(labels, places))
+
+
+def _curves(
+    matrices: Mapping[str, Any], points: ArrayLike, argument: str, **keywords: Any
+) -> FDataGrid:
+    values = np.dstack([np.asarray(own, dtype=np.float64) for own in matrices.values()])
+    names = {"coordinate_names": list(matrices), "argument_names": [argument]}
+    return FDataGrid(values, np.asarray(points, dtype=np.float64), **names, **keywords)
+
+
+def _dataset(
+    X: FDataGrid,
+    y: FDataGrid,
+    return_X_y: bool,
+    fetcher: Callable[..., Any],
+    **others: Any,
+) -> Dataset:
+    description = (inspect.getdoc(fetcher) or "").split("\n\nParameters")[0]
+    return (
+        (X, y) if return_X_y else Bunch(data=X, target=y, DESCR=description, **others)
+    )

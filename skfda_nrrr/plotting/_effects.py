@@ -1,0 +1,140 @@
+"""The effects of a general model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from .._core.estimators import last_step
+from .._core.names import find
+from .._core.parameters import listed
+from .._core.typing import Floats
+from ._canvas import Ticks, band_label, diverging, literal, panels, relabel
+from ._kinds import GENERAL
+
+_MOST_PANELS = 40
+
+
+def plot_effects(
+    model: Any,
+    response: int | str = 0,
+    *,
+    predictors: Sequence[int | str] | None = None,
+    level: float = 0.95,
+    simultaneous: bool = False,
+    standardize: bool = True,
+    t_ticks: Ticks = None,
+    ax: Axes | Sequence[Axes] | None = None,
+) -> Figure:
+    """Draw every effect on one response, with its band.
+
+    Curves share one vertical scale and surfaces one colour scale. A surface is outlined
+    where its band excludes zero. For a nonlinear fit, each predictor also gets a panel
+    of the response against its value.
+
+    Parameters
+    ----------
+    model : FunctionOnFunctionRegression
+        A fitted model.
+    response : int or str, default=0
+        The response, by index or name.
+    predictors : sequence of int or str, default=None
+        The predictors to draw; by default, all.
+    level : float, default=0.95
+        The level of the bands.
+    simultaneous : bool, default=False
+        Draw bands that hold each whole effect, not each point.
+    standardize : bool, default=True
+        Show the effect of one standard deviation of each predictor, in the response's
+        units. Levels and flags are shown as they are. False gives the raw coefficients.
+    t_ticks : dict or callable, default=None
+        Tick labels by position, or a function from a position to its label.
+    ax : Axes or a sequence of them, default=None
+        Where to draw.
+
+    Returns
+    -------
+    figure : Figure
+    """
+    model = last_step(model, GENERAL)
+    features, design = model._model.features, model._designs.x
+    keys = range(len(design.names)) if predictors is None else listed(predictors)
+    shown = [place for key in keys for place in design.places(key, "predictor")]
+    linear = [term for own in features.terms(True) for term in own.terms]
+    terms = [term for place in shown for term in linear if term.variable == place]
+    bent = [place for place in shown if place in features.hinges]
+    if len(terms) + len(bent) > _MOST_PANELS:
+        raise ValueError(
+            f"There are over {_MOST_PANELS} effects. Name some predictors."
+        )
+    figure, axes = panels(ax, len(terms) + len(bent), (3.3, 2.7))
+
+    curves, surfaces = [], []
+    for panel, term in zip(axes, terms, strict=False):
+        band = model.effect_band(
+            term.variable, response, term.kind, level, simultaneous
+        )
+        size = model._typical_change(term.variable) if standardize else 1.0
+        points, names = band[0].grid_points, list(map(literal, band[0].argument_names))
+        if standardize and len(points) == 2:
+            size *= np.ptp(points[0])
+        lower, upper = (size * limit.data_matrix[0, ..., 0] for limit in band)
+        kind = f", {term.kind}" * (term.kind != "scalar")
+        panel.set(title=literal(term.name) + kind, xlabel=names[0])
+        if len(points) == 2:
+            surfaces.append((panel, points, lower, upper))
+            panel.set(xlabel=f"{names[0]} (predictor)", ylabel=f"{names[1]} (response)")
+            relabel(panel.yaxis, t_ticks)
+            continue
+        panel.fill_between(points[0], lower, upper, alpha=0.25, linewidth=0)
+        panel.plot(points[0], (lower + upper) / 2)
+        panel.axhline(0, color="0.4", linewidth=0.8)
+        panel.margins(x=0)
+        relabel(panel.xaxis, t_ticks)
+        curves.append(panel)
+    _share_range(curves)
+    _draw_surfaces(figure, surfaces)
+    for panel, place in zip(axes[len(terms) :], bent, strict=True):
+        _draw_partial(panel, model.partial_effect(place, response))
+    _share_range(axes[len(terms) :])
+    if ax is None:
+        name = literal(model.y_names_[find(response, model.y_names_, "response")])
+        per = " of one standard deviation, or of a level," * standardize
+        figure.suptitle(
+            f"Effects{per} on {name}\n{band_label(level, simultaneous)}s", size="medium"
+        )
+    return figure
+
+
+def _share_range(axes: Sequence[Axes]) -> None:
+    limits = [panel.get_ylim() for panel in axes]
+    for panel in axes:
+        panel.set_ylim(np.min(limits), np.max(limits))
+
+
+def _draw_surfaces(
+    figure: Figure, surfaces: list[tuple[Axes, Any, Floats, Floats]]
+) -> None:
+    centres = [(lower + upper) / 2 for *_, lower, upper in surfaces]
+    for (panel, points, lower, upper), centre in zip(surfaces, centres, strict=True):
+        colours = diverging(np.array([np.abs(own).max() for own in centres]))
+        image = panel.pcolormesh(
+            *points, centre.T, shading="gouraud", rasterized=True, **colours
+        )
+        if (is_clear := (lower > 0) | (upper < 0)).any():
+            panel.contour(*points, 1.0 * is_clear.T, [0.5], colors="k", linewidths=0.6)
+        figure.colorbar(image, ax=panel)
+
+
+def _draw_partial(panel: Axes, effect: Any) -> None:
+    (values, points), means = effect.grid_points, effect.data_matrix[0, ..., 0]
+    name, argument = map(literal, effect.argument_names)
+    for k in (np.array([0.2, 0.5, 0.8]) * len(points)).astype(int):
+        panel.plot(
+            values, means[:, k], linewidth=1, label=f"{argument} {points[k]:.3g}"
+        )
+    panel.plot(values, means.mean(axis=1), color="k", label="mean")
+    panel.set(title=f"Response against {name}", xlabel=name)
+    panel.legend(fontsize="x-small")
