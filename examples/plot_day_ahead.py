@@ -21,7 +21,7 @@ table["temperature"] = tables.to_long(adelaide.data)["value"]
 weekdays = {name: (k + 1) % 7 for k, name in enumerate(adelaide.data.coordinate_names)}
 offsets = pd.to_timedelta(table["variable"].map(weekdays), "D")
 table["day"] = adelaide.dates[table["sample"]] + offsets
-table = table.rename(columns={"point": "hour"}).query("day >= '2002-07-01'")
+table = table.rename(columns={"point": "hour"}).query("day >= '2004-01-01'")
 table[["day", "hour", "temperature", "demand"]].head()
 
 # %%

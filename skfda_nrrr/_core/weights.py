@@ -1,7 +1,7 @@
 """The weights of samples, and how many observations they amount to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -25,6 +25,8 @@ class Weights:
 
     values: Floats
     fingerprints: Hashes  # Equal for copies.
+    labels: Ints | None = None  # Of groups or of near-copies, where there are any.
+    effective: int | None = None  # The sample size, if it is less for their likeness.
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -37,10 +39,24 @@ class Weights:
         return len(self.values)
 
     def take(self, samples: Ints) -> Self:
-        return type(self)(self.values[samples], self.fingerprints[samples])
+        labels = None if self.labels is None else self.labels[samples]
+        return type(self)(self.values[samples], self.fingerprints[samples], labels)
+
+    def in_units(self, labels: np.ndarray) -> Self:
+        """Return the same weights, for samples that are left out in these units."""
+        return replace(self, labels=pd.factorize(labels)[0])
+
+    @property
+    def units(self) -> Ints:
+        """A number for each sample, shared by those that must not validate each other."""
+        return self.observations if self.labels is None else self.labels
+
+    @property
+    def n_units(self) -> int:
+        return len(np.unique(self.units[self.values > 0]))
 
     def times(self, factors: Floats) -> Self:
-        return type(self)(self.values * factors, self.fingerprints)
+        return replace(self, values=self.values * factors)
 
     @cached_property
     def observations(self) -> Ints:
@@ -56,7 +72,7 @@ class Weights:
     @property
     def size(self) -> int:
         """The sample size: the number of observations with a positive weight."""
-        return len(self.distinct)
+        return self.effective or len(self.distinct)
 
     @property
     def pooled(self) -> Floats:

@@ -19,13 +19,16 @@ from .curves import Curves
 from .differences import Comparison
 from .inputs import Input
 from .moments import Rows
+from .near_copies import with_near_copies
 from .projection import Projection
 from .quadrature import contains, describe_basis, same_basis, same_domain
 from .samples import Samples
+from .sparse_response import ResponseFilling, hides_much
 
 Bases: TypeAlias = Basis | Mapping[Hashable, Basis] | None
 _MEASURED_SAMPLES = 200  # Enough to say what share of the curves a basis misses.
 _DRAWS, _BATCH_VALUES = 40, 2**23
+_FILLING_SAMPLES = 4000
 _PREFIXES = {"X": "x", "y": "y", "exog": "u"}
 _ROLES = {"X": "Predictors", "y": "Responses", "exog": "Extra regressors"}
 
@@ -37,6 +40,7 @@ class Design:
     domains: tuple[Block, ...]
     scalars: Block
     covariates: Covariates
+    filling: ResponseFilling | None = None  # For responses with large gaps.
 
     @classmethod
     def fit(
@@ -113,6 +117,18 @@ class Design:
         """The number of each column's variable."""
         dims = [block.dim for block in self.blocks for _ in block.names]
         return np.repeat(np.arange(len(dims)), dims)
+
+    @property
+    def deviations(self) -> Floats:
+        """Each curve variable's standard deviation, averaged over its domain."""
+        return np.array(
+            [
+                np.sqrt(np.sum(model.root**2) / block.extent)
+                for block in self.domains
+                for projection in block.projections.values()
+                for model in projection.gap_models
+            ]
+        )
 
     def variable(self, key: Hashable, role: str, curves_only: bool = False) -> Block:
         """Return the block of one variable, which is given by index or by name."""
@@ -307,18 +323,44 @@ class Designs(NamedTuple):
         intercept: bool = True,
     ) -> Self:
         weights = samples.weights.relative
-        return cls(
-            Design.fit(samples.x, weights, x_basis, "x_basis", intercept),
-            Design.fit(samples.y, weights, y_basis, "y_basis"),
-        )
+        x = Design.fit(samples.x, weights, x_basis, "x_basis", intercept)
+        y = Design.fit(samples.y, weights, y_basis, "y_basis")
+        projection = y.projections.get(None)
+        if projection is not None and hides_much(projection, samples.y.curves[None]):
+            used = samples.weights.distinct
+            used = used[:: -(-len(used) // _FILLING_SAMPLES)]
+            few, pooled = samples.take(used), samples.weights.pooled[used]
+            filling = ResponseFilling.fit(
+                projection,
+                few.y.curves[None],
+                x.matrix(few.x),
+                x.variables,
+                pooled / pooled.mean(),
+            )
+            y = replace(y, filling=filling)
+        return cls(x, y)
 
     def relearn(self, samples: Samples) -> Self:
-        weights = samples.weights.relative
-        x, y = self.x.relearn(samples.x, weights), self.y.relearn(samples.y, weights)
+        weights, (x, y) = samples.weights.relative, self
+        x = x.relearn(samples.x, weights) if x.borrows(samples.x) else x
+        y = (
+            y.relearn(samples.y, weights)
+            if y.filling is None and y.borrows(samples.y)
+            else y
+        )
         return type(self)(x, y)
 
     def borrows(self, samples: Samples) -> bool:
-        return self.x.borrows(samples.x) or self.y.borrows(samples.y)
+        return self.x.borrows(samples.x) or (
+            self.y.filling is None and self.y.borrows(samples.y)
+        )
+
+    def with_units(self, samples: Samples, rows: Rows) -> Samples:
+        """Return the samples with their near-copies known, unless groups say more."""
+        if samples.groups is not None:
+            return samples
+        sides = (rows.x, self.x.variables), (rows.y, self.y.variables)
+        return replace(samples, weights=with_near_copies(samples.weights, *sides))
 
     def describe_bases(self, samples: Samples) -> dict[str, str]:
         weights = samples.weights.values
@@ -327,9 +369,10 @@ class Designs(NamedTuple):
 
     def rows(self, samples: Samples) -> Rows:
         weights = samples.weights.values
-        return Rows(
-            self.x.matrix(samples.x, weights), self.y.matrix(samples.y), weights
-        )
+        x = self.x.matrix(samples.x, weights)
+        if self.y.filling is None:
+            return Rows(x, self.y.matrix(samples.y), weights)
+        return Rows(x, self.y.filling.coordinates(samples.y.curves[None], x), weights)
 
 
 def check_names_columns(setting: Any, parameter: str, data: Input) -> None:

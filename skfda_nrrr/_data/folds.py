@@ -75,9 +75,9 @@ def _indices(part: ArrayLike) -> Ints:
 def _default_splits(
     n_folds: int, weights: Weights, groups: np.ndarray | None
 ) -> list[Split]:
-    """Make consecutive folds that keep groups, or copies of a sample, together."""
+    """Make consecutive folds that keep groups, or copies and near-copies, together."""
     used = np.flatnonzero(weights.values)
-    labels = weights.observations if groups is None else groups
+    labels = weights.units if groups is None else groups
     units, distinct = pd.factorize(labels[used], sort=groups is not None)
     n_folds = min(n_folds, len(distinct))
     if n_folds < 2:
@@ -147,10 +147,13 @@ def compact(rows: Rows, as_rows: bool) -> Data:
 
 
 def training_sets(
-    designs: Designs, samples: Samples, splits: Sequence[Split], as_rows: bool
+    designs: Designs,
+    samples: Samples,
+    rows: Rows,
+    splits: Sequence[Split],
+    as_rows: bool,
 ) -> tuple[Data, list[FoldData]]:
     """Return all samples, and each fold's, as rows or as moments."""
-    rows = designs.rows(samples)
     folds: list[FoldData]
     if designs.borrows(samples):
         folds = [partial(_refilled, designs, samples, s, as_rows) for s in splits]

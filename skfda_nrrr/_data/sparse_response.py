@@ -1,17 +1,111 @@
-"""Coordinates for responses with gaps that do not weaken the effects."""
+"""Coordinates for responses with gaps that do not weaken the effects.
 
-from dataclasses import replace
+A curve with few points, filled in from the mean curve, has lost part of what its
+predictors did to it. Instead it gets its prediction, plus its expected residual over the
+share of a residual that a curve's points show on average. Regressing on that is a step of
+Fisher scoring. Adding the expected residual alone would be one of EM, which crawls, and
+would hide the noise from cross-validation.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from .._core.typing import Floats
+from .._core.scaling import Scaler
+from .._core.typing import Floats, Ints
 from .curves import Curves, SampledCurves
-from .gaps import Observations
+from .gaps import GapModel, Observations
 from .projection import Projection
 
 # Gaps that hide less than this share of the variance shrink no effect noticeably.
 _HARMLESS = 0.02
-_LEAST_INFORMATION = 0.02  # Caps the noise along shapes that the points barely see.
+_LEAST_SHOWN = 0.02  # Caps the noise along shapes that the points barely see.
+_STEPS = 2
+_RIDGES = 10 ** np.arange(-6, 2.1, 0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class ResponseFilling:
+    """A pilot regression, and for each variable a model of its residuals."""
+
+    projection: Projection
+    scaler: Scaler
+    mean: Floats
+    coef: tuple[Floats, Floats]  # Its two factors.
+    models: tuple[tuple[GapModel, Floats], ...]  # With the inverse of the shown shares.
+
+    @classmethod
+    def fit(
+        cls,
+        projection: Projection,
+        curves: Curves,
+        x: Floats,
+        variables: Ints,
+        weights: Floats,
+    ) -> Self:
+        """Learn from samples whose predictors have the rows `x`."""
+        scaler, roots = Scaler.fit(x, variables, weights), np.sqrt(weights)[:, None]
+        vectors, sizes, axes = np.linalg.svd(roots * scaler(x), full_matrices=False)
+        kept = sizes**2 / (sizes**2 + _RIDGES[:, None] * (sizes[0] ** 2 or 1))
+        mean = np.concatenate([model.mean for model in projection.gap_models])
+        filling = cls(
+            projection, scaler, mean, (axes.T, np.zeros((len(axes), len(mean)))), ()
+        )
+        filling = filling._learn_residuals(curves, x, weights)
+        for _ in range(_STEPS):
+            y = filling.coordinates(curves, x)
+            mean = np.average(y, 0, weights)
+            effects = vectors.T @ (roots * (y - mean))
+            errors = np.sum((roots * (y - mean)) ** 2) - (kept * (2 - kept)) @ np.sum(
+                effects**2, axis=1
+            )
+            best = kept[
+                np.argmin(
+                    errors / np.maximum(len(x) - 1 - 1.4 * kept.sum(axis=1), 1e-9) ** 2
+                )
+            ]
+            coef = axes.T * (best / np.maximum(sizes, 1e-300)), effects
+            filling = replace(filling, mean=mean, coef=coef)._learn_residuals(
+                curves, x, weights
+            )
+        return filling
+
+    def coordinates(self, curves: Curves, x: Floats) -> Floats:
+        """Return a row for each sample."""
+        predicted, residuals, design = self._residuals(curves, x)
+        for variable, (model, restore) in enumerate(self.models):
+            seen = Observations.of(residuals, variable, np.arange(len(x)))
+            means = model.condition(seen, design, np.zeros(len(x)))[0]
+            predicted[:, variable] += model.mean + means @ restore @ model.root.T
+        return predicted.reshape(len(x), -1)
+
+    def _learn_residuals(self, curves: Curves, x: Floats, weights: Floats) -> Self:
+        (_, residuals, design), models = self._residuals(curves, x), []
+        for variable, model in enumerate(
+            self.projection.relearn(residuals, weights).gap_models
+        ):
+            seen = Observations.of(residuals, variable, np.arange(len(x)))
+            unknown = model.condition(seen, design, weights / weights.sum())[1]
+            shown, axes = np.linalg.eigh(np.eye(len(unknown)) - unknown)
+            models.append((model, axes / np.maximum(shown, _LEAST_SHOWN) @ axes.T))
+        return replace(self, models=tuple(models))
+
+    def _residuals(
+        self, curves: Curves, x: Floats
+    ) -> tuple[Floats, SampledCurves, Floats]:
+        self.projection.check(curves)
+        sampled, space = curves.sampled(), self.projection.space
+        predicted = self.mean + self.scaler(x) @ self.coef[0] @ self.coef[1]
+        predicted, design = (
+            predicted.reshape(len(x), -1, space.dim),
+            space.evaluate(sampled.points),
+        )
+        return (
+            predicted,
+            replace(sampled, values=sampled.less(design, predicted)),
+            design,
+        )
 
 
 def hides_much(projection: Projection, curves: Curves) -> bool:
@@ -20,32 +114,7 @@ def hides_much(projection: Projection, curves: Curves) -> bool:
         return False
     few = curves.take(np.arange(0, curves.n_samples, -(-curves.n_samples // 200)))
     errors = projection.errors(few, 8, np.random.default_rng(0))
-    totals = [np.sum(model.root**2) for model in projection.gap_models]
+    totals = np.array([np.sum(model.root**2) for model in projection.gap_models])
     return bool(
-        np.any(
-            np.mean(np.sum(errors**2, axis=3), axis=(0, 1))
-            > _HARMLESS * np.array(totals)
-        )
+        np.any(np.mean(np.sum(errors**2, axis=3), axis=(0, 1)) > _HARMLESS * totals)
     )
-
-
-def working_coordinates(
-    projection: Projection, curves: Curves, weights: Floats, predicted: Floats
-) -> Floats:
-    """Return (samples, variables, dim) coordinates: the prediction, plus the expected
-    residual over the share of a residual that a curve's points show on average.
-
-    Regressing on them is a step of Fisher scoring. Filling in the expected residual
-    alone would be one of EM, which crawls, and hides the noise from cross-validation.
-    """
-    assert isinstance(curves, SampledCurves)
-    design = projection.space.evaluate(curves.points)
-    residuals = replace(curves, values=curves.less(design, predicted))
-    working, samples = predicted.copy(), np.arange(curves.n_samples)
-    for variable, model in enumerate(projection.relearn(residuals, weights).gap_models):
-        seen = Observations.of(residuals, variable, samples)
-        means, unknown = model.condition(seen, design, weights / weights.sum())[:2]
-        shares, axes = np.linalg.eigh(np.eye(len(unknown)) - unknown)
-        means = means @ (axes / np.maximum(shares, _LEAST_INFORMATION)) @ axes.T
-        working[:, variable] += model.mean + means @ model.root.T
-    return working

@@ -13,7 +13,8 @@ _KNOTS = (0.15, 0.5, 0.85)
 _SOFTNESS = 0.15  # Of a hinge's corner, in standard deviations.
 _KNOT_SAMPLES = 2000
 _LANDMARKS = 400
-_RANGES = (1.0, 3.0)  # Of the kernels, over the typical distance.
+# Each kernel's range over the typical distance, and the most features that it gets.
+_RANGES = {1.0: 250, 3.0: 60}
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,7 @@ class Hinges:
 
 @dataclass(frozen=True, eq=False)
 class Similarity:
-    """Nyström features of Matérn kernels. They are exact if all samples are landmarks."""
+    """The leading Nyström features of Matérn kernels."""
 
     landmarks: Floats
     typical: float
@@ -83,9 +84,9 @@ class Similarity:
             or 1.0
         )
         distances = euclidean_distances(landmarks) / typical
-        for reach in _RANGES:
+        for reach, most in _RANGES.items():
             sizes, axes = np.linalg.eigh(_matern(distances / reach))
-            kept = sizes > 1e-8 * sizes[-1]
+            kept = np.flatnonzero(sizes > 1e-8 * sizes[-1])[-most:]
             maps.append(axes[:, kept] / np.sqrt(sizes[kept]))
         return cls(landmarks, typical, tuple(maps))
 

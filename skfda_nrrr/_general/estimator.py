@@ -24,7 +24,6 @@ from .._data.differences import Comparison, explained_share
 from .._data.folds import Split, make_splits
 from .._data.inputs import Input, read_fdata, read_input
 from .._data.samples import Samples, missing_line, paired_weights
-from .._data.sparse_response import hides_much, working_coordinates
 from .._inference.errors import error_lines
 from .._inference.prediction_band import MOST_SAMPLES, BandPredictor, PredictionBand
 from .effects import check_max_lag, read_effects
@@ -148,43 +147,35 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         -------
         self
         """
-        given = Samples.of(*self._read(X, y), sample_weight, groups)
-        samples, splits = _distinct(
-            given, make_splits(self.cv, given.weights, given.groups)
-        )
+        samples = Samples.of(*self._read(X, y), sample_weight, groups)
         designs = Designs.fit(
             samples, self.x_basis, self.y_basis, bool(self.fit_intercept)
         )
+        rows = designs.rows(samples)
+        samples = designs.with_units(samples, rows)
+        coordinates = designs.y.domains[0].of(rows.y)[samples.weights.distinct]
+        samples, splits = _distinct(
+            samples, make_splits(self.cv, samples.weights, samples.groups)
+        )
+        del rows
         kinds = read_effects(self.effects, designs)
         check_max_lag(self.max_lag, kinds)
-        weights, response = samples.weights.relative, designs.y.domains[0]
+        weights = samples.weights.relative
         features = Features(
             designs, kinds, self.max_lag, bool(self.nonlinear), bool(self.fit_intercept)
         )
         predictors = features.fit(samples.x, weights)
-        sampling = Sampling.of(weights, samples.groups, bool(self.fit_intercept))
-
-        curves, coordinates = (
-            samples.y.curves[None],
-            response.of(designs.y.matrix(samples.y)),
+        labels = samples.weights.labels if groups is None else samples.groups
+        sampling = Sampling.of(weights, labels, bool(self.fit_intercept))
+        training, n_steps = (
+            Training.of(features, predictors, coordinates, sampling),
+            3 * (1 + features.nonlinear),
         )
-        n_passes = 2 if hides_much(response.projection, curves) else 1
-        n_steps = 3 * n_passes * (1 + features.nonlinear)
         with (
             threads(self.n_jobs) as run_all,
             progress_bar(self.verbose, "Fitting", "steps", n_steps) as bar,
         ):
-            predicted = np.broadcast_to(
-                np.average(coordinates, 0, weights), coordinates.shape
-            )
-            for _ in range(n_passes):
-                if n_passes > 1:
-                    coordinates = working_coordinates(
-                        response.projection, curves, weights, predicted
-                    )
-                training = Training.of(features, predictors, coordinates, sampling)
-                model = Model.fit(training, splits, run_all, bar.update)
-                predicted = model.coordinates(predictors) if n_passes > 1 else predicted
+            model = Model.fit(training, splits, run_all, bar.update)
 
         self._model, self._designs = model, designs
         self._kept = _calibration_samples(splits, len(samples))
@@ -352,7 +343,7 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         if sampling.groups is None:
             data |= model.dependence.describe()
         else:
-            data["Groups"] = (
+            data["Near-copies" if self._few.groups is None else "Groups"] = (
                 f"{len(sampling.totals):,}, with {self.group_share_:.0%} of the noise's variance"
             )
         fit = dict(self._assessment[0])

@@ -13,7 +13,7 @@ from .table import Table
 # The precisions of a normal prior on the log weights. The free terms' keeps them near
 # equal until the data object, which predicts better than the likeliest weights do.
 _FREE_PRECISION, _TIED_PRECISION = 0.2, 0.02
-_FREE_STEPS, _TIED_STEPS = 12, 20
+_FREE_STEPS, _TIED_STEPS = 12, 25
 
 
 def free_weights(
@@ -74,7 +74,7 @@ def _descend(
         value, slope = deviance(logs)
         return value + precision * logs @ logs, slope + 2 * precision * logs
 
-    options = {"maxiter": n_steps, "maxfun": 2 * n_steps, "ftol": 0, "gtol": 0.05}
+    options = {"maxfun": n_steps, "maxls": 3, "ftol": 0, "gtol": 0.05}
     bounds = [(-25, 25)] * len(start)
     return minimize(
         penalised, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options

@@ -11,10 +11,12 @@ import scipy.linalg
 from scipy.sparse import csr_array
 
 from .._core.typing import Floats, Ints
-from .._inference.dependence import SerialDependence
+from .._inference.dependence import SerialDependence, group_variances
 
 _BATCH_VALUES = 2**22
-_MOST_SHARED = 1e3  # A group's variance over a sample's own.
+# A group's variance over a sample's own. Beyond this, differences between scans of one
+# specimen would decide the fit, and their noise would flatten every effect.
+_MOST_SHARED = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,15 +141,9 @@ class Sampling:
     def learnt_from(self, residuals: Floats) -> Self:
         """Estimate `shared`, from the moments between and within the groups."""
         assert self.groups is not None
-        means, totals = self.group_means(residuals), self.totals
-        within = self.weights @ (residuals - means[self.groups]) ** 2
-        within /= max(len(residuals) - len(means), 1)
-        spread = totals @ (means - np.average(means, 0, totals)) ** 2
-        reach = totals.sum() - totals @ totals / totals.sum()
-        between = np.maximum(spread - (len(means) - 1) * within, 0).sum() / reach
-        own = max(within.sum(), between / _MOST_SHARED, 1e-300)
+        between, within = group_variances(residuals, self.weights, self.groups)
         return replace(
-            self, shared=float(between / own) * (len(means) < len(residuals))
+            self, shared=between / max(within, between / _MOST_SHARED, 1e-300)
         )
 
 

@@ -17,9 +17,12 @@ class ErrorDraws:
     draws: Floats  # (draws, *estimate.shape)
     df: float
 
+    @property
+    def errors(self) -> Floats:
+        return np.sqrt(np.mean(self.draws**2, axis=0))
+
     def band(self, level: float, simultaneous: bool) -> tuple[Floats, Floats]:
-        errors = np.sqrt(np.mean(self.draws**2, axis=0))
-        tail = (1 - level) / 2
+        errors, tail = self.errors, (1 - level) / 2
         if simultaneous:
             strays = (np.abs(self.draws) * reciprocal(errors)).reshape(
                 len(self.draws), -1

@@ -2,31 +2,22 @@
 
 import time
 from collections.abc import Hashable, Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from skfda.representation.basis import Basis
-from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
-from sklearn.model_selection import TimeSeriesSplit
-from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import has_fit_parameter
 
 from .._core.estimators import last_step
-from .._core.typing import Floats
-from .._data.differences import squared_errors
-from .._data.folds import Split, make_splits
-from .._data.inputs import read_input, take_samples
-from .._data.samples import Samples
 from .._general.estimator import FunctionOnFunctionRegression
 from .._nested.estimator import NestedReducedRankRegression
 from .._scalar.linear.components import PrincipalComponentRegression
 from .._scalar.linear.penalised import ScalarOnFunctionRegression
 from .._time_varying.estimator import TimeVaryingReducedRankRegression
+from .held_out import HeldOut, standard_error
 
 _KINDS = (
     FunctionOnFunctionRegression,
@@ -86,22 +77,12 @@ def compare_bases(
     >>> list(compare_bases(NestedReducedRankRegression(cv=3), X, y, bases).index)
     [8, 4]
     """
-    kind = last_step(estimator, *_KINDS, fitted=False)
+    last_step(estimator, *_KINDS, fitted=False)
     if not isinstance(bases, Mapping) or not bases:
         raise ValueError(
             "bases must map labels to bases: {'splines': BSplineBasis(n_basis=15)}."
         )
-    if isinstance(kind, TimeVaryingReducedRankRegression) and isinstance(cv, Integral):
-        cv = TimeSeriesSplit(cv)
-    inputs = read_input(X, "X", allow_missing=True), read_input(y, "y", True)
-    samples = Samples.part(*inputs, groups=groups)
-    splits, labels = make_splits(cv, samples.weights, samples.groups), samples.groups
-    if not splits:
-        raise ValueError(
-            "Comparing bases needs at least two different samples or groups."
-        )
-    tested = np.concatenate([test for _, test in splits])
-
+    folds = HeldOut.of(estimator, X, y, groups, cv)
     rows, errors = [], []
     for basis in bases.values():
         candidate = clone(estimator)
@@ -110,54 +91,23 @@ def compare_bases(
         given = {"basis": x_basis, "x_basis": x_basis, "y_basis": y_basis}
         model.set_params(**{k: v for k, v in given.items() if hasattr(model, k)})
         by_fold = Parallel(n_jobs, prefer="threads")(
-            delayed(_held_out_errors)(clone(candidate), X, y, labels, split)
-            for split in splits
+            delayed(folds.errors)(clone(candidate), X, y, split)
+            for split in folds.splits
         )
         errors.append(np.concatenate(by_fold))
         start = time.perf_counter()  # After the folds, so that no compiling is timed.
-        _fit(candidate, X, y, labels)
+        folds.fit(candidate, X, y, slice(None))
         sizes = {n: getattr(model, f"{n}_") for n in _SIZES if hasattr(model, n)}
         rows.append(sizes | {"seconds": time.perf_counter() - start})
 
     means = np.mean(errors, axis=1)
     excess = np.array(errors) - errors[means.argmin()]
-    units = samples.weights.observations if labels is None else labels
-    units = pd.factorize(units[tested])[0]
     table = pd.DataFrame(
         rows, index=pd.Index(list(bases), name="basis", tupleize_cols=False)
     )
     table.insert(0, "error", means)
     table.insert(1, "difference", means - means.min())
-    table.insert(2, "difference_se", [_standard_error(row, units) for row in excess])
+    table.insert(
+        2, "difference_se", [standard_error(row, folds.units) for row in excess]
+    )
     return table.sort_values("error", kind="stable")
-
-
-def _fit(estimator: Any, X: Any, y: Any, groups: np.ndarray | None) -> None:
-    model, prefix = estimator, ""
-    while isinstance(model, Pipeline):
-        prefix, model = f"{prefix}{model.steps[-1][0]}__", model[-1]
-    if groups is None or not has_fit_parameter(model, "groups"):
-        estimator.fit(X, y)
-    elif get_config()["enable_metadata_routing"]:
-        model.set_fit_request(groups=True)
-        estimator.fit(X, y, groups=groups)
-    else:
-        estimator.fit(X, y, **{f"{prefix}groups": groups})
-
-
-def _held_out_errors(
-    estimator: Any, X: Any, y: Any, groups: np.ndarray | None, split: Split
-) -> Floats:
-    train, test = split
-    own_groups = None if groups is None else groups[train]
-    _fit(estimator, take_samples(X, train), take_samples(y, train), own_groups)
-    predicted = estimator.predict(take_samples(X, test))
-    return squared_errors(take_samples(y, test), predicted, "the prediction")
-
-
-def _standard_error(values: Floats, units: np.ndarray) -> float:
-    """Return the standard error of a mean whose units, not values, are independent."""
-    sums = np.bincount(units, values - values.mean())
-    if len(sums) < 2:
-        return np.nan
-    return float(np.sqrt(sums @ sums * len(sums) / (len(sums) - 1)) / len(values))

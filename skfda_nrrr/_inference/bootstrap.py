@@ -1,7 +1,7 @@
 """Standard errors and bands for the surfaces, and the stability of the loadings."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -9,8 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
-from scipy.optimize import linear_sum_assignment
-from scipy.stats import norm
+from scipy import stats
 from skfda import FDataGrid
 from skfda.representation import FData
 from sklearn.utils import check_random_state, check_scalar
@@ -31,80 +30,13 @@ from .._nested.select.grid import RANKS
 from .._nested.solve import loadings
 from .._nested.solve.problem import Layout, LinearMap
 from .._nested.solve.solver import Candidate, Fit, Solver
-from .._nested.training import use_rows
+from .._nested.training import Model, use_rows
+from .bootstrap_results import LoadingStability, Resamples, SurfaceBootstrap
 from .resampling import Units
 
 # The relaxed model, whose bias is small, keeps this share of each penalty.
 _RELAXED_PENALTY = 0.1
-
-
-@dataclass(frozen=True, eq=False)
-class LoadingStability:
-    """How loadings vary over resamples, each column matched and signed to the fit's.
-
-    Attributes
-    ----------
-    resamples : ndarray of shape (n_resamples, n_variables, rank)
-        The aligned loadings.
-    standard_error : ndarray of shape (n_variables, rank)
-        Their standard deviation.
-    congruence : ndarray of shape (rank,)
-        The mean cosine between each column and its resamples. 1 is perfectly stable.
-    overlap : float
-        The mean share of the fitted span that lies in a resample's span. It stays
-        high when columns of similar importance merely mix.
-    """
-
-    resamples: Floats = field(repr=False)
-    standard_error: Floats = field(repr=False)
-    congruence: Floats
-    overlap: float
-
-    @classmethod
-    def _of(cls, fitted: Floats, resamples: Sequence[Floats]) -> Self:
-        aligned = []
-        for resample in resamples:
-            cosines = fitted.T @ resample
-            own, matched = linear_sum_assignment(np.abs(cosines), maximize=True)
-            aligned.append(resample[:, matched] * np.copysign(1, cosines[own, matched]))
-        stack = np.array(aligned)
-        cosines = fitted.T @ stack
-        return cls(
-            stack,
-            stack.std(axis=0, ddof=1),
-            np.diagonal(cosines, axis1=1, axis2=2).mean(axis=0),
-            float((cosines**2).sum(axis=1).mean() if fitted.size else np.nan),
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class SurfaceBootstrap:
-    """What :func:`bootstrap_surfaces` returns.
-
-    Surfaces are FDataGrid on (s, t), with the samples of the model's ``coef_``. Like
-    it, each is a dict by column if the predictors are on several domains.
-
-    Attributes
-    ----------
-    level : float
-        The confidence level.
-    estimate, standard_error : FDataGrid
-        The fitted surfaces, and their standard deviation over the resamples.
-    pointwise : tuple of FDataGrid
-        ``(lower, upper)``: holds the true surface at any one point.
-    simultaneous : tuple of FDataGrid
-        ``(lower, upper)``: holds any one true surface at all points together.
-    x_loadings, y_loadings : LoadingStability
-        The stability of V and of U.
-    """
-
-    level: float
-    estimate: FDataGrid = field(repr=False)
-    standard_error: FDataGrid = field(repr=False)
-    pointwise: tuple[FDataGrid, FDataGrid] = field(repr=False)
-    simultaneous: tuple[FDataGrid, FDataGrid] = field(repr=False)
-    x_loadings: LoadingStability
-    y_loadings: LoadingStability
+_LEVEL = 3e-3  # A higher rank that scores within this share may be the true one.
 
 
 def bootstrap_surfaces(
@@ -127,8 +59,8 @@ def bootstrap_surfaces(
     Bayesian bootstrap.
 
     Penalties and selection bias a fit, and its own resamples cannot show that. So the
-    bands come from a relaxed model, with a tenth of the penalties and a selected
-    ``rank`` one higher: their width is its root mean squared distance from the fit.
+    bands come from a relaxed model, with a tenth of the penalties and ``rank`` one higher
+    if that scored about as well: their width is its root mean squared distance from the fit.
     With fixed ranks and no penalty, the relaxed model is the model itself.
 
     Parameters
@@ -144,7 +76,8 @@ def bootstrap_surfaces(
     groups : array-like of shape (n_samples,), default=None
         Reweight whole groups, for repeated measures.
     block_length : int, default=None
-        Reweight blocks of this many consecutive samples, for time series.
+        Reweight blocks of this many consecutive samples. By default, serial dependence
+        in the residuals sets it.
     n_points : int, default=25
         The size of the results' grid along s and along t.
     n_jobs : int, default=None
@@ -178,11 +111,15 @@ def bootstrap_surfaces(
     )
     x, responses = model._read(X, y)
     samples = Samples.of(x, responses, sample_weight, groups)
-    units = Units(samples, block_length)
+    rows = designs.rows(samples)
+    residuals = rows.y - fitted.linear_map.predict(rows.x)
+    _check_fitted_on(residuals, rows.weights, fitted)
+    scaled = designs.y.domains[0].of(residuals) / fitted.y_scale[:, None]
+    units = Units.of(designs.with_units(samples, rows), block_length, scaled)
     seeds = check_random_state(random_state).randint(2**31 - 1, size=n_resamples)
 
     with single_blas_thread():
-        refitter = _Refitter.of(model, designs.rows(samples), units)
+        refitter = _Refitter.of(model, rows, units)
         parts = np.array_split(seeds, -(-n_resamples // 10))
         jobs, step = (
             [partial(refitter, p.tolist()) for p in parts],
@@ -207,7 +144,7 @@ def bootstrap_surfaces(
             (np.abs(grid.values(refit.relaxed) - estimate) / scale).max(axis=(2, 3))
             for refit in refits
         ]
-    quantile = norm.ppf((1 + level) / 2)
+    quantile = stats.t.ppf((1 + level) / 2, units.count - 1)
     largest = np.maximum(quantile, np.quantile(strays, level, axis=0))[..., None, None]
 
     def band(width: Floats) -> tuple[FDataGrid, FDataGrid]:
@@ -221,7 +158,23 @@ def bootstrap_surfaces(
         band(largest * error),
         LoadingStability._of(model.x_loadings_, [refit.v for refit in refits]),
         LoadingStability._of(model.y_loadings_, [refit.u for refit in refits]),
+        units.block_length,
+        Resamples(
+            designs,
+            fitted.linear_map,
+            [refit.relaxed for refit in refits],
+            units.count - 1,
+        ),
     )
+
+
+def _check_fitted_on(residuals: Floats, weights: Floats, fitted: Model) -> None:
+    sse = weights @ (residuals**2).sum(axis=1)
+    if abs(sse - fitted.sse) > 1e-6 * max(fitted.total, fitted.sse, 1e-300):
+        raise ValueError(
+            "X, y and sample_weight are not the data that the model was fitted on. "
+            "Pass those, or fit the model on these."
+        )
 
 
 class _Refit(NamedTuple):
@@ -244,14 +197,6 @@ class _Refitter:
     @classmethod
     def of(cls, model: NestedReducedRankRegression, rows: Rows, units: Units) -> Self:
         fitted = model._model
-        sse = rows.weights @ ((rows.y - fitted.linear_map.predict(rows.x)) ** 2).sum(
-            axis=1
-        )
-        if abs(sse - fitted.sse) > 1e-6 * max(fitted.total, fitted.sse, 1e-300):
-            raise ValueError(
-                "X, y and sample_weight are not the data that the model was fitted on. "
-                "Pass those, or fit the model on these."
-            )
         layout = fitted.layout
         solver = Solver.of(compact(rows, use_rows(layout, len(rows.x))), layout)
         candidates = [fitted.candidate, _relaxed(model)]
@@ -287,7 +232,8 @@ def _relaxed(model: NestedReducedRankRegression) -> Candidate:
     # The best score's ranks, which are larger than one_standard_error's choice.
     best = tried.sort_values("score", kind="stable").iloc[0]
     rank, x_rank, y_rank = (max(int(best[n]), getattr(fitted, n)) for n in RANKS)
-    rank += tried["rank"].nunique() > 1
+    higher = tried.loc[tried["rank"] > rank, "score"]
+    rank += bool((higher < best["score"] + _LEVEL * abs(best["score"])).any())
     if not rank:
         return fitted
     if not fitted.rank:  # The bands must still allow for an effect.

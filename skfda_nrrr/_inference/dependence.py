@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.signal import lfilter
+from scipy.sparse import csr_array
 
 from .._core.typing import Floats, Ints
+from .._core.weights import Weights
 
 _SIGNIFICANT = 2.0  # Standard errors.
 _MOST_CORRELATED = 0.98
@@ -81,12 +82,6 @@ class SerialDependence:
         white[0] *= np.sqrt(1 - self.correlation**2)
         return white
 
-    def colour(self, white: Floats) -> Floats:
-        """Undo `whiten`."""
-        white = white.copy()
-        white[0] /= np.sqrt(1 - self.correlation**2)
-        return lfilter([1], [1, -self.correlation], white, axis=0)
-
     def describe(self) -> dict[str, str]:
         if not self.correlation:
             return {"Serial dependence": "none found"}
@@ -108,3 +103,29 @@ def pooled_units(labels: np.ndarray, most: int) -> Ints:
     """Number some units from 0, joining neighbours until there are at most so many."""
     codes = pd.factorize(labels)[0]
     return codes * min(most, codes.max() + 1) // (codes.max() + 1)
+
+
+def group_variances(
+    residuals: Floats, weights: Floats, groups: Ints
+) -> tuple[float, float]:
+    """Return the variances between and within groups, summed over columns, by moments."""
+    totals, n = np.bincount(groups, weights), len(groups)
+    if not 1 < len(totals) < n:
+        return 0.0, float(np.sum(np.var(residuals, axis=0)))
+    means = csr_array((weights / totals[groups], (groups, np.arange(n)))) @ residuals
+    within = np.sum(weights @ (residuals - means[groups]) ** 2) / (n - len(totals))
+    spread = np.sum(totals @ (means - np.average(means, 0, totals)) ** 2)
+    reach = totals.sum() - totals @ totals / totals.sum()
+    between = max(spread - (len(totals) - 1) * within, 0) / reach
+    return float(between), float(within * n / totals.sum())
+
+
+def describe_units(
+    weights: Weights, groups: np.ndarray | None, residuals: Floats
+) -> dict[str, str]:
+    """Return the line of a summary on how the distinct samples depend on each other."""
+    if groups is not None:
+        return {"Groups": f"{len(pd.unique(groups)):,}"}
+    if weights.labels is not None:
+        return {"Near-copies": f"the samples form {weights.n_units:,} units"}
+    return SerialDependence.of(residuals).describe()

@@ -15,13 +15,16 @@ from .._core.progress import progress_bar
 from .._core.threads import single_blas_thread
 from .._core.typing import Floats
 from .._data.design import Designs
+from .._data.moments import Rows
 from .._data.samples import Samples
+from .._general.estimator import FunctionOnFunctionRegression
 from .._nested.estimator import NestedReducedRankRegression
 from .._nested.settings import layout_of
 from .._nested.solve.problem import Standardiser
 from .._nested.tensor import NestedReducedRankTensorRegression
 from .._scalar.linear.components import PrincipalComponentRegression
 from .._scalar.linear.penalised import ScalarOnFunctionRegression
+from .dependence import SerialDependence
 from .resampling import Units
 
 # The ridge weights that are tried, as shares of X'X's largest eigenvalue.
@@ -35,11 +38,12 @@ class PermutationTest:
     Attributes
     ----------
     statistic : float
-        How many standard deviations more than a permutation the data explain.
+        The share of the response's variance that the most telling ridge explains, beyond
+        the covariates.
     p_value : float
         The share of permutations, the data among them, with at least that statistic.
     null_distribution : ndarray of shape (n_permutations,)
-        The statistic of each permutation.
+        Each permutation's best result, in standard deviations, put on that ridge's scale.
     """
 
     statistic: float
@@ -67,7 +71,7 @@ def permutation_test(
     Parameters
     ----------
     estimator : estimator, or a Pipeline that ends in one
-        A nested model, ScalarOnFunctionRegression or PrincipalComponentRegression. It
+        A nested or general model, or a linear one for a scalar response. It
         gives the bases and ``scale``, and need not be fitted. Earlier steps are fitted
         without y.
     X, y
@@ -77,7 +81,8 @@ def permutation_test(
     groups : array-like of shape (n_samples,), default=None
         Exchange whole groups, each with those of its size, for repeated measures.
     block_length : int, default=None
-        Exchange blocks of this many consecutive samples, for time series.
+        Exchange blocks of this many consecutive samples. By default, serial dependence
+        is measured, and what each sample's predecessor predicts is taken out first.
     random_state : int, RandomState or None, default=0
         The seed of the permutations.
 
@@ -97,6 +102,7 @@ def permutation_test(
         estimator,
         NestedReducedRankRegression,
         NestedReducedRankTensorRegression,
+        FunctionOnFunctionRegression,
         ScalarOnFunctionRegression,
         PrincipalComponentRegression,
         fitted=False,
@@ -105,17 +111,28 @@ def permutation_test(
     samples = Samples.of(x, responses, groups=groups)
     if groups is None and block_length is None:
         samples = samples.take(samples.weights.distinct)
-    tables = Units(samples, block_length).exchangeable()
     given, random = model.get_params(), check_random_state(random_state)
     with single_blas_thread():
         x_basis = given.get("x_basis", given.get("basis"))
         designs = Designs.fit(samples, x_basis, given.get("y_basis"))
         layout = layout_of(
-            designs, fit_intercept=True, scale=model.scale, x_penalised=True
+            designs,
+            fit_intercept=True,
+            scale=given.get("scale", True),
+            x_penalised=True,
         )
         rows = designs.rows(samples)
+        samples = designs.with_units(samples, rows)
+        problem = Standardiser.fit(rows, layout).apply(rows)
+        if groups is None and block_length is None and samples.weights.labels is None:
+            serial = SerialDependence.of(problem.y)
+            x_rows, y_rows = (
+                serial.whiten(own - own.mean(axis=0)) for own in (rows.x, rows.y)
+            )
+            rows = Rows(x_rows, y_rows, rows.weights)
         standardiser = Standardiser.fit(rows, layout)
         problem = standardiser.apply(rows)
+        tables = Units.of(samples, block_length, problem.y).exchangeable()
         _, sizes, scores = np.linalg.svd(problem.x, full_matrices=False)
         if not (sizes[0] and problem.total):
             return PermutationTest(0.0, 1.0, np.zeros(n_permutations))
@@ -141,6 +158,9 @@ def permutation_test(
                 bar.update()
 
     spread = np.maximum(np.std(shares, axis=0), 1e-6 * np.mean(shares, axis=0) + 1e-300)
-    statistics = ((shares - np.mean(shares, axis=0)) / spread).max(axis=1)
+    means = np.mean(shares, axis=0)
+    standard = (shares - means) / spread
+    best, statistics = standard[0].argmax(), standard.max(axis=1)
     p_value = np.mean(statistics >= statistics[0] - 1e-7)
+    statistics = means[best] + spread[best] * statistics
     return PermutationTest(float(statistics[0]), float(p_value), statistics[1:])

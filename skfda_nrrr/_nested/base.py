@@ -21,8 +21,9 @@ from .._data.chunks import Chunks, open_chunks
 from .._data.design import Designs
 from .._data.folds import Cells, Split, make_splits, training_sets
 from .._data.inputs import Input
-from .._data.moments import Data, Moments
+from .._data.moments import Data, Moments, Rows
 from .._data.samples import Samples, missing_line
+from .._inference.dependence import describe_units
 from .._inference.errors import error_lines
 from .._inference.prediction_band import MOST_SAMPLES
 from .report import choice_sections, fit_lines
@@ -98,12 +99,14 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
     @single_blas_thread()
     def _fit(self, samples: Samples, chunks: Chunks | None = None) -> Self:
         """Fit the samples or, if they only stand for chunks, those."""
-        given, source = self.get_params(deep=False), chunks or samples
+        given = self.get_params(deep=False)
         bases = given.get("x_basis"), given.get("y_basis")
         designs = Designs.fit(samples, *bases, bool(self.fit_intercept))
         settings = Settings.read(given, designs)
         layout, has_band = settings.grid.layout, bool(designs.y.domains)
-        splits = []
+        rows = designs.rows(samples)
+        samples = designs.with_units(samples, rows) if chunks is None else samples
+        source, splits = chunks or samples, []
         if settings.cross_validates or has_band:
             splits = make_splits(self.cv, source.weights, source.groups)
 
@@ -111,7 +114,7 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
         if chunks is None:
             as_rows = use_rows(layout, len(samples))
             check_memory(layout, len(splits), len(samples) if as_rows else None)
-            whole, folds = training_sets(designs, samples, splits, as_rows)
+            whole, folds = training_sets(designs, samples, rows, splits, as_rows)
         else:
             cells = Cells.of(splits, len(chunks.weights))
             check_memory(layout, max(len(splits), len(cells.roles)), None)
@@ -126,23 +129,35 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
             designs.describe_bases(samples),
         )
         fold_of = _fold_of(splits, len(source.weights))
-        self._assess(
-            samples, fold_of if chunks is None else fold_of[chunks.kept], fold_fits
-        )
+        fold_of = fold_of if chunks is None else fold_of[chunks.kept]
+        self._assess(samples, rows, fold_of, fold_fits, is_whole=chunks is None)
         return self
 
     def _assess(
-        self, samples: Samples, fold_of: Ints, fits: Sequence[LinearMap]
+        self,
+        samples: Samples,
+        rows: Rows,
+        fold_of: Ints,
+        fits: Sequence[LinearMap],
+        is_whole: bool,
     ) -> None:
         """Measure the errors on the observed responses, and learn the band."""
         designs, chosen = self._designs, samples.weights.distinct
+        first = chosen[:MOST_SAMPLES]  # Thinning would hide how neighbours are alike.
+        residuals = (
+            rows.y[first] - self._model.linear_map.predict(rows.x[first])
+        ) / np.repeat(self.y_scale_, designs.y.blocks[0].dim)
+        if is_whole:
+            self._lines[0].update(
+                describe_units(samples.weights, samples.groups, residuals)
+            )
         chosen = chosen[:: -(-len(chosen) // MOST_SAMPLES)]
         few, weights, fold_of = (
             samples.take(chosen),
             samples.weights.pooled[chosen],
             fold_of[chosen],
         )
-        x = designs.x.matrix(few.x)
+        x = rows.x[chosen]
         cases = {
             "Training error": (
                 self._compare(few.y, self._model.linear_map.predict(x)),

@@ -13,6 +13,7 @@ from .._core.threads import threads, workers
 from .._core.typing import Floats
 from .._data.folds import FoldData
 from .._data.moments import Data
+from .covariates import CovariateSmoothing
 from .select.criteria import Criteria
 from .select.scoring import CrossValidation, Fold, InformationCriterion, Scorer
 from .select.search import Search
@@ -41,6 +42,7 @@ class Model:
     n_iter: int
     converged: bool
     selection: pd.DataFrame
+    smoothing: CovariateSmoothing
 
 
 def use_rows(layout: Layout, n_samples: int) -> bool:
@@ -98,11 +100,25 @@ def train(
             candidate, settings.tol, settings.max_iter, settings.starts, run_all
         )
 
-    model = _describe(whole, criteria, candidate, fit, search.results())
+    maps = [fold.restore(own) for fold, own in zip(folds, fold_fits, strict=True)]
+    coef = solver.standardiser.restore(fit.x_factor, fit.y_factor).covariate_coef
+    smoothing = CovariateSmoothing.fit(
+        coef.reshape(len(coef), layout.n_responses, layout.y_dim),
+        [own.covariate_coef for own in maps],
+        np.mean([fold.solver.problem.weight for fold in folds] or [0]) / whole.weight,
+        layout.y.roughness,
+        None if "y_smoothing" in grid.automatic else candidate.y_smoothing,
+    )
+    model = _describe(whole, criteria, candidate, fit, search.results(), smoothing)
     if scorer is not validation:
         final = model.criteria.get(settings.criterion, np.nan)
         model.selection.loc[model.selection["selected"], "score"] = final
-    return model, [f.restore(fit) for f, fit in zip(folds, fold_fits, strict=True)]
+    return model, [_smoothed(own, smoothing) for own in maps]
+
+
+def _smoothed(fit: LinearMap, smoothing: CovariateSmoothing) -> LinearMap:
+    kept = smoothing.kept.reshape(fit.covariate_coef.shape)
+    return replace(fit, covariate_coef=kept * fit.covariate_coef)
 
 
 def _describe(
@@ -111,11 +127,18 @@ def _describe(
     candidate: Candidate,
     fit: Fit,
     selection: pd.DataFrame,
+    smoothing: CovariateSmoothing,
 ) -> Model:
     solver = criteria.solver
     standardiser, layout = solver.standardiser, solver.problem.layout
-    linear_map = standardiser.restore(fit.x_factor, fit.y_factor)
-    unscaled = replace(standardiser, y_gain=np.ones(layout.n_y))
+    rough = standardiser.restore(fit.x_factor, fit.y_factor)
+    linear_map = _smoothed(rough, smoothing)
+    taken = rough.covariate_coef - linear_map.covariate_coef
+    unscaled = replace(
+        standardiser,
+        y_gain=np.ones(layout.n_y),
+        y_on_covariates=standardiser.y_on_covariates - taken,
+    )
     about_mean = replace(
         unscaled,
         y_centre=whole.y_mean,
@@ -143,4 +166,5 @@ def _describe(
         n_iter=fit.n_iter,
         converged=fit.converged,
         selection=selection,
+        smoothing=smoothing,
     )

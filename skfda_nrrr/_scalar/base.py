@@ -1,6 +1,7 @@
 """What the estimators with a scalar response share."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,11 @@ from .._core.memory import require_memory
 from .._core.names import find, with_defaults
 from .._core.summary import Section, Summary
 from .._core.typing import Floats
+from .._core.weights import Weights
 from .._data.inputs import Input, read_numbers, read_predictors
+from .._data.near_copies import Side, with_near_copies
 from .._data.samples import Samples, missing_line, paired_weights
+from .._inference.dependence import describe_units
 from .responses import Responses
 
 
@@ -24,15 +28,32 @@ class ScalarRegressor(RegressorMixin, BaseEstimator, ABC):
     """A regression whose fitted values are a weighted sum of the responses."""
 
     def _read(self, X: Any, y: Any) -> tuple[Input, Input]:
-        return read_predictors(X), read_numbers(y, "y")
+        return self._read_predictors(X), read_numbers(y, "y")
 
-    def _read_samples(self, X: Any, y: Any, sample_weight: Any) -> Samples:
+    def _read_predictors(self, X: Any) -> Input:
+        return read_predictors(X)
+
+    def _read_samples(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Samples:
         """Check the training samples, and keep their responses."""
         is_data = not get_tags(self).input_tags.pairwise
-        samples = Samples.of(*self._read(X, y), sample_weight, x_is_data=is_data)
+        samples = Samples.of(
+            *self._read(X, y), sample_weight, groups, x_is_data=is_data
+        )
+        if samples.groups is not None:
+            samples = replace(samples, weights=samples.weights.in_units(samples.groups))
+        self._groups = samples.groups
         self._responses, self._missing = Responses.of(samples), missing_line(samples.x)
         self.response_names_ = self._responses.names
         return samples
+
+    def _find_near_copies(self, x: Side) -> None:
+        """Learn which samples must be left out together, unless groups say so."""
+        if self._groups is None:
+            y = self._responses.values, np.arange(len(self.response_names_))
+            self._set_weights(with_near_copies(self._responses.weights, x, y))
+
+    def _set_weights(self, weights: Weights) -> None:
+        self._responses = replace(self._responses, weights=weights)
 
     def _record_fit(self, fitted: Floats, df: Any, loo: Any) -> None:
         """Set the attributes that describe the (samples, responses) fitted values."""
@@ -116,7 +137,13 @@ class ScalarRegressor(RegressorMixin, BaseEstimator, ABC):
         """Return a report of the fit, which prints as text and shows as HTML."""
         check_is_fitted(self)
         rows = self._summary_rows()
-        counts = {"Samples": f"{self._responses.weights.size:,}"}
+        weights = self._responses.weights
+        counts = {"Samples": f"{len(weights.distinct):,}"}
+        counts |= describe_units(
+            weights, self._groups, self.residuals_[weights.distinct]
+        )
+        if weights.effective:
+            counts["Effective sample size"] = f"{weights.effective:,}"
         sections: dict[str, Section] = {
             "Model": counts | self._missing | self._summary_model()
         }

@@ -20,9 +20,9 @@ class Responses:
     @classmethod
     def of(cls, samples: Samples) -> Self:
         y, weights = samples.y, samples.weights
-        if weights.size < _LEAST_SAMPLES:
+        if weights.n_units < _LEAST_SAMPLES:
             raise ValueError(
-                f"There are {weights.size} distinct samples with a positive weight "
+                f"There are {weights.n_units} distinct samples or groups with a positive weight "
                 f"(n_samples={len(y)}). Give at least {_LEAST_SAMPLES}."
             )
         names = tuple(None if name is None else str(name) for name in y.scalar_names)

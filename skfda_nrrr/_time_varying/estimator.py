@@ -296,13 +296,20 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
             Only if `return_interval` is true.
         """
         tracker = self._fitted
-        data, design = self._reader.read(X, y, exog), self._reader.y
+        inputs, design = self._reader.read_inputs(X, y, exog), self._reader.y
+        data = self._reader.rows(*inputs)
         forecasts = tracker.forecast(data)
         if not return_interval:
             return design.restore(forecasts, data.index)
         probe = design.value_probe()
         centre = forecasts @ probe.T
-        margin = tracker.quantile(level) * tracker.forecast_deviations(data, probe)
+        variances = tracker.forecast_deviations(data, probe) ** 2
+        for rows, moves in self._reader.x.perturbations(inputs[0]):
+            coef = tracker.coefficients(
+                tracker.end[0][:, None], probe, np.eye(moves.shape[2])
+            )[0]
+            variances[rows] += np.mean((moves @ coef.T) ** 2, axis=0)
+        margin = tracker.quantile(level) * np.sqrt(variances)
         return (
             design.restore(forecasts, data.index),
             design.restore_values(centre - margin, data.index),
@@ -321,7 +328,9 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
         -------
         self : TimeVaryingReducedRankRegression
         """
-        self._tracker = self._fitted.extended(self._reader.read(X, y, exog))
+        self._tracker = self._fitted.extended(
+            self._reader.rows(*self._reader.read_inputs(X, y, exog))
+        )
         return self
 
     def score(

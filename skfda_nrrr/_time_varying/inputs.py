@@ -99,12 +99,14 @@ class RowReader:
             + len(self.exog_columns)
         )
 
-    def read(self, X: Any, y: Any, exog: Any) -> TimeRows:
+    def read_inputs(
+        self, X: Any, y: Any, exog: Any
+    ) -> tuple[Input, Input, Input | None]:
         """Check rows that follow each other in time. A vector may be one row."""
         x, extra = self.read_regressors(X, exog, vector_is_row=True)
         responses = self.read_responses(y)
         _check_sequence([one for one in (x, responses, extra) if one is not None])
-        return self.rows(x, responses, extra)
+        return x, responses, extra
 
     def read_responses(self, y: Any) -> Input:
         return read_input(_as_rows(y, _width(self.y), True), "y", allow_missing=True)

@@ -95,7 +95,7 @@ def plot_effects(
         relabel(panel.xaxis, t_ticks)
         curves.append(panel)
     _share_range(curves)
-    _draw_surfaces(figure, surfaces)
+    draw_surfaces(figure, surfaces)
     for panel, place in zip(axes[len(terms) :], bent, strict=True):
         _draw_partial(panel, model.partial_effect(place, response))
     _share_range(axes[len(terms) :])
@@ -114,7 +114,7 @@ def _share_range(axes: Sequence[Axes]) -> None:
         panel.set_ylim(np.min(limits), np.max(limits))
 
 
-def _draw_surfaces(
+def draw_surfaces(
     figure: Figure, surfaces: list[tuple[Axes, Any, Floats, Floats]]
 ) -> None:
     centres = [(lower + upper) / 2 for *_, lower, upper in surfaces]

@@ -10,10 +10,12 @@ from skfda import FDataBasis
 
 from .._core.estimators import last_step
 from .._core.names import latent_names
+from .._core.scaling import reciprocal
 from .._core.typing import Floats
 from ._canvas import Ticks, diverging, figure_and_axes, literal, panels, relabel
-from ._kinds import NESTED, TENSOR, TIME_VARYING
+from ._kinds import GENERAL, NESTED, TENSOR, TIME_VARYING
 
+_MOST_PANELS = 64
 _MOST_LABELS = 40  # Beyond this, only some variables are named on an axis.
 
 
@@ -31,8 +33,8 @@ def plot_surface(
 
     Parameters
     ----------
-    model : NestedReducedRankRegression or TimeVaryingReducedRankRegression
-        A fitted model. A time-varying one is drawn at its last row.
+    model : estimator
+        A fitted model of curves on curves. A time-varying one is drawn at its last row.
     response, predictor, latent
         The surface, as in :meth:`~skfda_nrrr.NestedReducedRankRegression.surface`.
     s_ticks, t_ticks : dict or callable, default=None
@@ -45,7 +47,7 @@ def plot_surface(
     figure : Figure
     """
     surface = _surface(
-        last_step(model, NESTED, TIME_VARYING), response, predictor, latent
+        last_step(model, NESTED, GENERAL, TIME_VARYING), response, predictor, latent
     )
     figure, ax = figure_and_axes(ax, (5.4, 4.4))
     values = _image(surface, 150)
@@ -69,28 +71,37 @@ def plot_surfaces(
     model: Any,
     latent: str | None = None,
     *,
-    ax: Axes | None = None,
+    standardize: bool = True,
+    s_ticks: Ticks = None,
+    t_ticks: Ticks = None,
+    ax: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
     """Draw every surface on one colour scale, a row for each response.
 
-    Within a tile, the predictor's argument runs rightwards and the response's upwards.
+    Over 64 surfaces are drawn as the tiles of one image, without their own axes.
 
     Parameters
     ----------
-    model : NestedReducedRankRegression or TimeVaryingReducedRankRegression
-        A fitted model. A time-varying one is drawn at its last row.
+    model : estimator
+        A fitted model of curves on curves. A time-varying one is drawn at its last row.
     latent : {None, "x", "y", "both"}, default=None
         The sides on which the variables are the latent ones.
-    ax : Axes, default=None
+    standardize : bool, default=True
+        Show the effect of a typical change: of one standard deviation of the predictor,
+        in standard deviations of the response, if it held over the whole domain. False
+        gives the surfaces in the data's units.
+    s_ticks, t_ticks : dict or callable, default=None
+        Tick labels by position, or a function from a position to its label.
+    ax : Axes or a sequence of them, default=None
         Where to draw.
 
     Returns
     -------
     figure : Figure
     """
-    model = last_step(model, NESTED, TIME_VARYING)
+    model = last_step(model, NESTED, GENERAL, TIME_VARYING)
     _surface(model, 0, 0, latent)  # It refuses what cannot be drawn.
-    designs = model._designs if isinstance(model, NESTED) else model._reader
+    designs = model._reader if isinstance(model, TIME_VARYING) else model._designs
     x_names, y_names = designs.x.curve_names, designs.y.curve_names
     if latent in ("x", "both"):
         x_names = latent_names("predictor", model.x_rank_)
@@ -98,17 +109,56 @@ def plot_surfaces(
         y_names = latent_names("response", model.y_rank_)
     p, d = len(x_names), len(y_names)
     n_points = int(np.clip(700 // max(p, d), 12, 100))
-    mosaic = np.block(
-        [
-            [_image(_surface(model, k, j, latent), n_points)[::-1] for j in range(p)]
-            for k in range(d)
-        ]
-    )
+    surfaces = [[_surface(model, k, j, latent) for j in range(p)] for k in range(d)]
+    images = np.array([[_image(own, n_points) for own in row] for row in surfaces])
+    label = None
+    if standardize:
+        x_sizes = 1.0 if latent in ("x", "both") else designs.x.deviations
+        y_sizes = 1.0 if latent in ("y", "both") else designs.y.deviations
+        lengths = np.array([np.ptp(own.domain_range[0]) for own in surfaces[0]])
+        images *= np.outer(
+            np.ones(d) * reciprocal(np.asarray(y_sizes)), lengths * x_sizes
+        )[..., None, None]
+        label = "Effect of a typical change"
+    if p * d > _MOST_PANELS:
+        return _mosaic(images, x_names, y_names, label, ax)
+
+    size = min(2.4, 10 / p), min(2.2, 10 / d)
+    figure, axes = panels(ax, p * d, size, n_columns=p)
+    for panel, (k, j) in zip(axes, np.ndindex(d, p), strict=True):
+        surface = surfaces[k][j]
+        extent = (*surface.domain_range[0], *surface.domain_range[1])
+        image = panel.imshow(
+            images[k, j],
+            origin="lower",
+            aspect="auto",
+            extent=extent,
+            **diverging(images),
+        )
+        relabel(panel.xaxis, s_ticks)
+        relabel(panel.yaxis, t_ticks)
+        panel.tick_params(labelbottom=k == d - 1, labelleft=j == 0, labelsize="small")
+        s_name, t_name = map(literal, surface.argument_names)
+        if k == 0:
+            panel.set_title(literal(x_names[j]), size="medium")
+        if k == d - 1:
+            panel.set_xlabel(s_name)
+        if j == 0:
+            panel.set_ylabel(f"{literal(y_names[k])}\n{t_name}")
+    figure.colorbar(image, ax=axes, label=label)
+    return figure
+
+
+def _mosaic(
+    images: Floats, x_names: list[str], y_names: list[str], label: str | None, ax: Any
+) -> Figure:
+    d, p = images.shape[:2]
+    mosaic = np.block([[own[::-1] for own in row] for row in images])
     tile = min(2.0, 8 / max(p, d))
     figure, ax = figure_and_axes(ax, (2.6 + tile * p, 1.8 + tile * d))
     extent = (-0.5, p - 0.5, d - 0.5, -0.5)
     image = ax.imshow(mosaic, aspect="auto", extent=extent, **diverging(mosaic))
-    figure.colorbar(image, ax=ax)
+    figure.colorbar(image, ax=ax, label=label)
     ax.vlines(np.arange(p - 1) + 0.5, -0.5, d - 0.5, color="0.3", linewidth=0.6)
     ax.hlines(np.arange(d - 1) + 0.5, -0.5, p - 0.5, color="0.3", linewidth=0.6)
     ax.set_xticks(*_labels(x_names), rotation=45, ha="right", rotation_mode="anchor")
@@ -175,8 +225,8 @@ def _surface(
     surface = model.surface(response, predictor)
     if latent is not None or surface.dim_domain != 2:
         raise ValueError(
-            "A time-varying model has surfaces only between curves, and no latent "
-            "ones. Use plot_coefficient_paths, or surface(...).plot()."
+            "This model has surfaces only between curves, and no latent ones. Use "
+            "plot_coefficient_paths or plot_effects."
         )
     return surface
 
@@ -184,6 +234,11 @@ def _surface(
 def _image(surface: FDataBasis, n_points: int) -> Floats:
     """Return a surface's (t, s) values at the centres of its pixels."""
     centres = (np.arange(n_points) + 0.5) / n_points
+    if not hasattr(surface.basis, "basis_list"):  # A historical one.
+        points = [
+            start + centres * (stop - start) for start, stop in surface.domain_range
+        ]
+        return surface(points, grid=True)[0, ..., 0].T
     s_values, t_values = (
         basis(start + centres * (stop - start))[..., 0]
         for basis, (start, stop) in zip(

@@ -158,9 +158,14 @@ class LinearMap:
     y_centre: Floats
 
     def predict(self, x: Floats) -> Floats:
-        x, n_x = x - self.x_centre, self.x_factor.shape[1]
-        scores = x[:, :n_x] @ self.x_factor.T
-        return self.y_centre + scores @ self.y_factor + x[:, n_x:] @ self.covariate_coef
+        return self.y_centre + self.change(x - self.x_centre)
+
+    def change(self, x: Floats) -> Floats:
+        n_x = self.x_factor.shape[1]
+        return (
+            x[:, :n_x] @ self.x_factor.T @ self.y_factor
+            + x[:, n_x:] @ self.covariate_coef
+        )
 
     @property
     def intercept(self) -> Floats:

@@ -1,7 +1,7 @@
 """Distances from samples to the training samples, by a metric or as given."""
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from ..._core.scaling import Scaler
 from ..._core.typing import Floats
 from ..._data.checks import check_same_order
 from ..._data.covariates import Covariates
-from ..._data.inputs import Input, read_input, read_numbers, read_predictors
+from ..._data.inputs import Input, read_input, read_predictors
 from ..._data.samples import Samples
 from ..base import ScalarRegressor
 from .column_metrics import ColumnMetric, fit_column_metric
@@ -105,9 +105,6 @@ class DistanceRegressor(ScalarRegressor):
 
     metric: Any
 
-    def _read(self, X: Any, y: Any) -> tuple[Input, Input]:
-        return self._read_predictors(X), read_numbers(y, "y")
-
     def _read_predictors(self, X: Any) -> Input:
         return _read_matrix(X) if is_precomputed(self.metric) else read_predictors(X)
 
@@ -122,9 +119,23 @@ class DistanceRegressor(ScalarRegressor):
         self._geometry: Geometry | None = None
         if is_precomputed(self.metric):
             self.n_features_in_, self._labels = len(x), x.labels
-            return _symmetric(x.numbers), np.empty((len(x), 0))
-        self._geometry, distances = Geometry.fit(self.metric, samples, join)
-        return distances, self._geometry.covariates.encode(x, weights)
+            distances, covariates = _symmetric(x.numbers), np.empty((len(x), 0))
+        else:
+            self._geometry, distances = Geometry.fit(self.metric, samples, join)
+            covariates = self._geometry.covariates.encode(x, weights)
+        self._find_near_copies((distances, None))
+        return distances, covariates
+
+    def _completions(self, x: Input) -> Iterator[Input]:
+        """Yield the samples with their gaps filled by random draws, if they have any."""
+        metrics = self._geometry.metrics if self._geometry else {}
+        draws = {
+            c: own
+            for c, metric in metrics.items()
+            if (own := metric.completions(x.curves[c]))
+        }
+        for curves in zip(*draws.values(), strict=True):
+            yield replace(x, curves=x.curves | dict(zip(draws, curves, strict=True)))
 
     def _measure(self, x: Input) -> tuple[Floats, Floats]:
         if self._geometry is not None:
@@ -139,12 +150,9 @@ class DistanceRegressor(ScalarRegressor):
         check_same_order([("The columns of X", columns), ("the fit", self._labels)])
         return x.numbers, np.empty((len(x), 0))
 
-    def _in_batches(self, X: Any, function: Callable[..., Floats]) -> Floats:
+    def _in_batches(self, x: Input, function: Callable[..., Floats]) -> Floats:
         """Apply a function of distances and covariates, holding few rows at a time."""
-        x, step = (
-            self._read_predictors(X),
-            _BATCH_FLOATS // len(self._responses.values) + 1,
-        )
+        step = _BATCH_FLOATS // len(self._responses.values) + 1
         if len(x) <= step:
             return function(*self._measure(x))
         parts = np.array_split(np.arange(len(x)), -(-len(x) // step))

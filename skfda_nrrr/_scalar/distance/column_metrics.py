@@ -22,9 +22,26 @@ from .sequences import Sequences
 # scikit-fda copies both curves of every pair unless the metric has a fast path.
 _BLOCK_FLOATS = 2**22
 _LEAST_BASIS_POINTS = 501
+_DRAWS = 20
 
 
 class ColumnMetric(ABC):
+    grid: "_CommonGrid | None" = None
+
+    def completions(self, curves: Curves) -> list[Curves]:
+        """Return draws of whole curves, or none if the curves need no filling."""
+        if self.grid is None or not self.grid.projection.borrows(curves):
+            return []
+        projection, points = self.grid.projection, self.grid.points
+        errors = projection.errors(curves, _DRAWS, np.random.default_rng(0))
+        values, design = self.grid.values(curves), projection.space.evaluate(points)
+        common = curves.common() | {"domain": projection.domain}
+        return [
+            GridCurves(**common, points=points, values=values + design @ own.mT)
+            for own in errors
+            if own.any()
+        ]
+
     @abstractmethod
     def within(self) -> Floats:
         """Return the distances among the training curves."""
@@ -68,6 +85,8 @@ class _CommonGrid:
 class _ScaledL2(ColumnMetric):
     """The L2 distance, with each variable divided by its relative spread."""
 
+    grid: _CommonGrid
+
     def __init__(self, curves: Curves, weights: Floats) -> None:
         self.grid = _CommonGrid(curves, weights)
         flat = self._flat(curves)
@@ -107,6 +126,8 @@ class _Warping(ColumnMetric):
 
 class _AnyMetric(ColumnMetric):
     """A scikit-fda metric, which gets whole curves on one grid or in one basis."""
+
+    grid: _CommonGrid
 
     def __init__(self, metric: Any, curves: Curves, weights: Floats) -> None:
         self.metric, self.grid = metric, _CommonGrid(curves, weights)

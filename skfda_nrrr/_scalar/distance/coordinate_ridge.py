@@ -1,8 +1,8 @@
 """Ridge regression on the principal coordinates of any distance between curves."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any, Self
 
@@ -15,7 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..._core.estimators import atomic_fit
 from ..._core.parameters import check_choice, read_counts, read_penalties
 from ..._core.scaling import Scaler
-from ..._core.typing import Floats
+from ..._core.typing import Floats, Ints
+from ..._data.inputs import Input
 from ..linear.base import LinearRegressor
 from ..linear.ridge import (
     CRITERIA,
@@ -125,7 +126,13 @@ class PrincipalCoordinateRidge(
         self.additive_constant = additive_constant
 
     @atomic_fit
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Find the coordinates, and fit the ridge on them.
 
         Parameters
@@ -136,6 +143,9 @@ class PrincipalCoordinateRidge(
         y : array-like of shape (n_samples,) or (n_samples, n_responses)
         sample_weight : array-like of shape (n_samples,), default=None
             Weighs each sample in both steps. A weight of 2 is the same as a repeat.
+        groups : array-like of shape (n_samples,), default=None
+            Labels of subjects or batches. A group is left out as a whole, and counts for
+            as many samples as the likeness of its errors allows.
 
         Returns
         -------
@@ -148,9 +158,9 @@ class PrincipalCoordinateRidge(
             raise ValueError(
                 f"additive_constant is {self.additive_constant!r}. Use True or False."
             )
-        samples = self._read_samples(X, y, sample_weight)
+        samples = self._read_samples(X, y, sample_weight, groups)
         distances, covariates = self._fit_distances(samples, join=False)
-        responses, weights = self._responses, samples.weights
+        weights = self._responses.weights
         zero, constant = ROUNDING * float(distances.max()), 0.0
         if self.additive_constant:
             used = np.flatnonzero(weights.values)
@@ -162,7 +172,16 @@ class PrincipalCoordinateRidge(
             )
             coordinates = scaling(distances)
             found = coordinates.shape[1]
-            search = _CoordinateFits(coordinates, covariates, responses)
+            search = _CoordinateFits(coordinates, covariates, self._responses)
+            if weights.labels is not None and weights.effective is None:
+                self._learn_effective_size(
+                    lambda own: replace(
+                        search, responses=replace(search.responses, weights=own)
+                    ).path(*search.standard(), found)
+                )
+                weights = self._responses.weights
+                search = replace(search, responses=self._responses)
+            responses = self._responses
             # Cross-validation rewards the chance fits of nearly as many as samples.
             share = 0.7 if self.criterion == "auto" else 0.5
             most = found if counts else min(found, int(share * weights.size))
@@ -207,10 +226,14 @@ class PrincipalCoordinateRidge(
         coef = np.array([(fit.coef * scaler.gains)[: max(counts)] for fit in fits])
         self.coef_ = coef if responses.is_table else coef[0]
 
-    def _features(self, X: Any) -> Floats:
+    def _features(self, x: Input) -> Floats:
         return self._in_batches(
-            X, lambda distances, others: np.hstack([self._scaling(distances), others])
+            x, lambda distances, others: np.hstack([self._scaling(distances), others])
         )
+
+    def _gap_moves(self, x: Input) -> Iterator[tuple[Ints, Floats]]:
+        if draws := [self._features(own) for own in self._completions(x)]:
+            yield np.arange(len(x)), draws - self._features(x)
 
     def transform(self, X: Any) -> Floats:
         """Return the coordinates of new samples, by Gower's formula.
@@ -225,7 +248,7 @@ class PrincipalCoordinateRidge(
         ndarray of shape (n_samples, n_components)
         """
         check_is_fitted(self)
-        return self._features(X)[:, : len(self.eigenvalues_)]
+        return self._features(self._read_predictors(X))[:, : len(self.eigenvalues_)]
 
     def _summary_model(self) -> dict[str, str]:
         lines = {

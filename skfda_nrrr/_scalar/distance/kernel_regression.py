@@ -89,7 +89,13 @@ class KernelRegressionCV(DistanceRegressor):
         self.bandwidth = bandwidth
 
     @atomic_fit
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Keep the training sample, and choose the bandwidth.
 
         Parameters
@@ -100,6 +106,8 @@ class KernelRegressionCV(DistanceRegressor):
         y : array-like of shape (n_samples,) or (n_samples, n_responses)
         sample_weight : array-like of shape (n_samples,), default=None
             Multiplies the kernel's weights. A weight of 2 is the same as a repeat.
+        groups : array-like of shape (n_samples,), default=None
+            Labels of subjects or batches. A group is left out as a whole.
 
         Returns
         -------
@@ -116,7 +124,7 @@ class KernelRegressionCV(DistanceRegressor):
                 f"kernel is {self.kernel!r}. Give a function, such as "
                 "skfda.misc.kernels.epanechnikov."
             )
-        samples = self._read_samples(X, y, sample_weight)
+        samples = self._read_samples(X, y, sample_weight, groups)
         distances, _ = self._fit_distances(samples, join=True)
         smoother = self._smoother = _Smoother(self.kernel, self._responses)
         search = _LeaveOneOut(smoother, distances)
@@ -151,7 +159,7 @@ class KernelRegressionCV(DistanceRegressor):
         def average(distances: Floats, _: Floats) -> Floats:
             return self._smoother.predict(distances, self._bandwidths)
 
-        return self._like_y(self._in_batches(X, average))
+        return self._like_y(self._in_batches(self._read_predictors(X), average))
 
     def _hat_matrix(self, response: int) -> Floats:
         distances = self.distances() if self._matrix is None else self._matrix
@@ -254,8 +262,8 @@ class _LeaveOneOut:
         self.known: dict[float, Floats] = {}
 
     def _others(self) -> Iterator[tuple[slice, Floats]]:
-        """Yield blocks of distances, with each sample and its repeats out of reach."""
-        observations = self.smoother.responses.weights.observations
+        """Yield blocks of distances, with each sample and its unit out of reach."""
+        observations = self.smoother.responses.weights.units
         for rows, block in self.smoother.blocks(self.distances):
             block[observations[rows, None] == observations] = np.inf
             yield rows, block

@@ -1,6 +1,8 @@
 """What the linear models share: predictions, their errors, and the scalar terms."""
 
 from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,14 @@ from ..._core.names import with_defaults
 from ..._core.parameters import check_level
 from ..._core.scaling import Scaler
 from ..._core.summary import Section
-from ..._core.typing import Floats
+from ..._core.typing import Floats, Ints
+from ..._core.weights import Weights
+from ..._data.inputs import Input
+from ..._inference.dependence import SerialDependence
+from ..._inference.noise_scale import NoiseScale
 from ..base import ScalarRegressor
-from .ridge import LinearFit
+from .correlation import Correlation
+from .ridge import LinearFit, ResponsePath, RidgePath
 
 
 class LinearRegressor(ScalarRegressor):
@@ -29,6 +36,7 @@ class LinearRegressor(ScalarRegressor):
         covariate_names: list[str],
     ) -> None:
         """Keep the fits. The covariates are the last of the standard `rows`."""
+        fits = [self._with_serial_dependence(fit, rows) for fit in fits]
         self._scaler, self._rows, self._fits = scaler, rows, fits
         self._covariate_names = covariate_names
         fitted = np.column_stack([fit.predict(rows) for fit in fits])
@@ -38,6 +46,36 @@ class LinearRegressor(ScalarRegressor):
         self.intercept_ = self._per_response([t["estimate"].iloc[0] for t in tables])
         self.covariate_coef_ = self._by_covariate([t["estimate"] for t in tables])
         self.covariate_se_ = self._by_covariate([t["std. error"] for t in tables])
+
+    def _learn_effective_size(self, make_path: Callable[[Weights], RidgePath]) -> None:
+        """Count units for what the likeness of their held-out errors allows."""
+        weights = self._responses.weights
+        if weights.labels is None:
+            return
+        path, sizes = make_path(weights), []
+        for y in self._responses.values.T:
+            response = ResponsePath(path, y)
+            alpha = response.best("loo", response.candidates("reml")[::-4][::-1])
+            sizes.append(
+                Correlation.of(response.held_out(alpha), weights).effective_size
+            )
+        self._set_weights(replace(weights, effective=max(min(sizes), path.n_free + 2)))
+
+    def _with_serial_dependence(self, fit: LinearFit, rows: Floats) -> LinearFit:
+        """Widen the posterior by what neighbours' alike errors and predictors cost."""
+        weights = self._responses.weights
+        if weights.labels is not None:
+            return fit
+        errors, predictors = (
+            SerialDependence.of(own[weights.distinct]).correlation
+            for own in (fit.held_out, rows)
+        )
+        factor = np.sqrt((1 + errors * predictors) / (1 - errors * predictors))
+        return replace(
+            fit,
+            posterior_errors=factor * fit.posterior_errors,
+            serial=errors * (predictors > 0),
+        )
 
     def _by_covariate(self, terms: list[pd.Series]) -> pd.Series | pd.DataFrame:
         if not self._responses.is_table:
@@ -66,8 +104,12 @@ class LinearRegressor(ScalarRegressor):
         )
 
     @abstractmethod
-    def _features(self, X: Any) -> Floats:
+    def _features(self, x: Input) -> Floats:
         """Return the columns of the design for new samples."""
+
+    @abstractmethod
+    def _gap_moves(self, x: Input) -> Iterator[tuple[Ints, Floats]]:
+        """Yield samples with gaps, and (draws, samples, columns) errors of their features."""
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict the responses of new samples.
@@ -87,15 +129,47 @@ class LinearRegressor(ScalarRegressor):
             Only if `return_std` is true.
         """
         check_is_fitted(self)
-        rows = self._scaler(self._features(X))
+        x = self._read_predictors(X)
+        rows = self._scaler(self._features(x))
         means = self._like_y(np.column_stack([f.predict(rows) for f in self._fits]))
-        if not return_std:
-            return means
-        errors = np.column_stack([fit.standard_errors(rows) for fit in self._fits])
-        return means, self._like_y(errors)
+        return (means, self._like_y(self._errors(x, rows))) if return_std else means
+
+    def _errors(self, x: Input, rows: Floats) -> Floats:
+        """Return the standard errors of predicted means, with those from gaps in x."""
+        variances = np.column_stack(
+            [fit.standard_errors(rows) ** 2 for fit in self._fits]
+        )
+        coef = np.column_stack([fit.coef * self._scaler.gains for fit in self._fits])
+        for samples, moves in self._gap_moves(x):
+            variances[samples] += np.mean((moves @ coef) ** 2, axis=0)
+        return np.sqrt(variances)
+
+    def _noise_variances(self, rows: Floats) -> Floats:
+        """Return each sample's, which differ if the held-out errors show that they do."""
+        weights, result = (
+            self._responses.weights,
+            np.empty((len(rows), len(self._fits))),
+        )
+        used, whole = weights.distinct, np.zeros(rows.shape[1], dtype=np.intp)
+        known, relative = (
+            self._rows[used],
+            weights.pooled[used] / weights.pooled[used].mean(),
+        )
+        for k, fit in enumerate(self._fits):
+            squares = relative * fit.held_out[used] ** 2
+            model, scale = NoiseScale.fit(
+                known, whole, fit.predict(known)[:, None], squares
+            )
+            result[:, k] = fit.noise**2
+            if model is not None:
+                level = np.mean(squares / scale**2) / np.mean(squares)
+                result[:, k] *= level * model(rows, fit.predict(rows)[:, None]) ** 2
+        return result
 
     def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Floats, Floats]:
         """Return intervals that each hold a new response with probability `level`.
+
+        They are wider for curves with gaps, and where the held-out errors were larger.
 
         Parameters
         ----------
@@ -109,10 +183,15 @@ class LinearRegressor(ScalarRegressor):
         lower, upper : ndarray of shape (n_samples,) or (n_samples, n_responses)
         """
         check_level(level)
-        means, errors = self.predict(X, return_std=True)
+        check_is_fitted(self)
+        x = self._read_predictors(X)
+        rows = self._scaler(self._features(x))
+        means = np.column_stack([fit.predict(rows) for fit in self._fits])
         quantiles = stats.t.ppf((1 + level) / 2, [f.residual_df for f in self._fits])
-        margins = quantiles * np.sqrt(errors**2 + self.noise_variance_)
-        return means - margins, means + margins
+        margins = quantiles * np.sqrt(
+            self._errors(x, rows) ** 2 + self._noise_variances(rows)
+        )
+        return self._like_y(means - margins), self._like_y(means + margins)
 
     def _hat_matrix(self, response: int) -> Floats:
         return self._fits[response].hat_matrix(

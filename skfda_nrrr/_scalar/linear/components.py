@@ -1,6 +1,7 @@
 """Regression on the leading functional principal components."""
 
 from collections.abc import Sequence
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -19,8 +20,9 @@ from ..._data.blocks import Block
 from ..._data.design import Bases
 from ..tuning import first_best
 from .functional import FunctionalLinearRegressor
-from .ridge import NEGLIGIBLE, ResponsePath, RidgePath, require_spare_samples
+from .ridge import NEGLIGIBLE, ResponsePath, RidgePath, likeliest, require_spare_samples
 from .significance import Family, Selection
+from .smoothing import ORDERS, Penalty
 
 _CRITERIA = ("bic", "gcv", "loo")
 # A component with less than this share of the variance is rounding error.
@@ -111,7 +113,13 @@ class PrincipalComponentRegression(
         self.scale = scale
 
     @atomic_fit
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Find the components, and fit the regression on their scores.
 
         Parameters
@@ -121,26 +129,35 @@ class PrincipalComponentRegression(
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
             Weighs each sample in both steps. A weight of 2 is the same as a repeat.
+        groups : array-like of shape (n_samples,), default=None
+            Labels of subjects or batches. A group is left out as a whole, and counts for
+            as many samples as the likeness of its errors allows.
 
         Returns
         -------
         self
         """
         check_choice(self.criterion, "criterion", _CRITERIA)
-        samples = self._read_samples(X, y, sample_weight)
+        samples = self._read_samples(X, y, sample_weight, groups)
         scaler, rows = self._standard_rows(samples, self.basis)
         to_scores, variances, shares = self._decompose(scaler, rows)
-        covariates, size = np.eye(len(self._design.scalars.names)), samples.weights.size
+        covariates = np.eye(len(self._design.scalars.names))
+        every = (
+            block_diag(to_scores, covariates[:, :0]),
+            block_diag(to_scores[:, :0], covariates),
+        )
+        self._learn_effective_size(partial(RidgePath, rows, every[1], every[0]))
+        weights = self._responses.weights
 
         def regression(count: int) -> ResponsePath:
             free = block_diag(to_scores[:, :count], covariates)
             free /= np.linalg.norm(free, axis=0)
-            path = RidgePath(rows, free, free[:, :0], samples.weights)
+            path = RidgePath(rows, free, free[:, :0], weights)
             require_spare_samples(path, "Use fewer components or covariates.")
             return ResponsePath(path, self._responses.values[:, 0])
 
         start = regression(0)
-        counts = self._counts(shares, size - start.path.n_free)
+        counts = self._counts(shares, weights.size - start.path.n_free)
         scores = rows[:, : len(to_scores)] @ to_scores[:, : counts[-1]]
         table, vectors = _nested_criteria(
             start, scores / np.sqrt(variances[: counts[-1]])
@@ -159,9 +176,8 @@ class PrincipalComponentRegression(
         )
         n_effects = self.selection_results_["df"].to_numpy() - start.path.n_free
         left_out = (np.arange(n_effects[-1]) >= n_effects[:, None]).astype(np.float64)
-        n_free = start.path.n_free
         family = Family(vectors[:, : left_out.shape[1]], left_out)
-        self._record_test(Selection(self.criterion, [family], n_free, size))
+        self._record_test(Selection(self.criterion, [family], start.path))
         return self
 
     def transform(self, X: Any) -> Floats:
@@ -177,8 +193,28 @@ class PrincipalComponentRegression(
         ndarray of shape (n_samples, n_components)
         """
         check_is_fitted(self)
-        rows = self._scaler(self._features(X))
+        rows = self._scaler(self._features(self._read_predictors(X)))
         return rows[:, : len(self._to_scores)] @ self._to_scores
+
+    def _covariance_root(self, bayesian: bool) -> Floats:
+        """The Bayesian one must allow for the components that were left out. It is that
+        of a smooth fit in the whole basis, with that fit's distance from this one.
+        """
+        if not bayesian:
+            return super()._covariance_root(bayesian)
+        weights, rows = self._responses.weights, self._rows
+        penalty = Penalty(self._design, self._scaler, rows, weights, {}, True)
+        paths = (RidgePath(rows, *penalty.maps(order), weights) for order in ORDERS)
+        responses = [ResponsePath(path, self._responses.values[:, 0]) for path in paths]
+        response = responses[
+            likeliest(responses, [r.candidates("reml") for r in responses])
+        ]
+        smooth = response.fit(response.best("reml", response.candidates("reml")))
+        root = self._with_serial_dependence(smooth, rows).covariance_root(bayesian)
+        return (
+            np.column_stack([root, smooth.coef - self._fits[0].coef])
+            * self._scaler.gains[:, None]
+        )
 
     def _decompose(self, scaler: Scaler, rows: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the map from standard columns to scores, with variances and shares."""
@@ -262,14 +298,14 @@ def _nested_criteria(
     residuals = start.free_residuals[:, None] - fitted
     df = path.n_free + np.cumsum(np.append(0, is_new))
     mean_squares = ((residuals**2).sum(axis=0) + start.floor) / path.total_weight
-    slack = path.slack[:, None] - path.repeats[:, None] * np.cumsum(vectors**2, axis=1)
+    left_out = path.left_out(residuals.T, vectors, np.tri(len(df)))
     table = pd.DataFrame(
         {
             "n_components": np.arange(len(df)),
             "df": df,
             "bic": path.size * np.log(mean_squares) + df * np.log(path.size),
             "gcv": mean_squares * (path.size / (path.size - df)) ** 2,
-            "loo": start.left_out_error(residuals.T, slack.T),
+            "loo": start.mean_square(left_out),
         }
     )
     return table, vectors[:, 1:][:, is_new]

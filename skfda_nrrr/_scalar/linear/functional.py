@@ -1,6 +1,6 @@
 """What the models y = a + ∫ β(t) x(t) dt share: β, its bands and the F test."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 from ..._core.memory import require_memory
 from ..._core.parameters import check_level
 from ..._core.scaling import Scaler
-from ..._core.typing import Floats
+from ..._core.typing import Floats, Ints
 from ..._data.blocks import Block, variable_names
 from ..._data.design import Bases, Design
-from ..._data.inputs import read_predictors
+from ..._data.inputs import Input
 from ..._data.samples import Samples
 from .base import LinearRegressor
+from .correlation import Correlation
 from .ridge import LinearFit
 from .significance import Selection, f_test
 
@@ -31,8 +32,8 @@ _BAND_POINTS = 500
 class FunctionalLinearRegressor(LinearRegressor):
     """A regression with a coefficient function for each functional variable."""
 
-    def _read_samples(self, X: Any, y: Any, sample_weight: Any) -> Samples:
-        samples = super()._read_samples(X, y, sample_weight)
+    def _read_samples(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Samples:
+        samples = super()._read_samples(X, y, sample_weight, groups)
         if len(self.response_names_) > 1:
             raise ValueError(
                 f"y has {len(self.response_names_)} columns, but {type(self).__name__} "
@@ -52,10 +53,14 @@ class FunctionalLinearRegressor(LinearRegressor):
         rows = design.matrix(samples.x, samples.weights.values)
         self._bases = design.describe_bases(samples.x, samples.weights.values)
         scaler = Scaler.fit(rows, design.variables, samples.weights.values)
+        self._find_near_copies((rows, design.variables))
         return scaler, scaler(rows)
 
-    def _features(self, X: Any) -> Floats:
-        return self._design.matrix(read_predictors(X))
+    def _features(self, x: Input) -> Floats:
+        return self._design.matrix(x)
+
+    def _gap_moves(self, x: Input) -> Iterator[tuple[Ints, Floats]]:
+        return self._design.perturbations(x)
 
     def _record_functional(
         self, scaler: Scaler, rows: Floats, fit: LinearFit, loo: float
@@ -85,7 +90,14 @@ class FunctionalLinearRegressor(LinearRegressor):
         """The p-value of the whole model. It is simulated when asked for."""
         check_is_fitted(self)
         selection, nominal = self._test
-        return selection.correct(nominal)
+        weights, correlation = self._responses.weights, None
+        if weights.labels is not None or self._fits[0].serial:
+            # Under the null hypothesis, all of y but the covariates' part is noise.
+            covariates = self._rows[:, self._design.scalars.columns]
+            null = self._responses.centred[:, 0]
+            null = null - covariates @ np.linalg.lstsq(covariates, null)[0]
+            correlation = Correlation.of(null, weights)
+        return selection.correct(nominal, correlation)
 
     def _covariance_root(self, bayesian: bool) -> Floats:
         """Return a root of the covariance of the coordinates of β, in user's units."""
@@ -104,8 +116,8 @@ class FunctionalLinearRegressor(LinearRegressor):
         simultaneous : bool, default=False
             Cover the whole function at once, instead of each point on its own.
         bayesian : bool, default=True
-            Allow for the bias that a penalty causes. If false, the band rests on
-            ``coef_se_``, which does not. Without a penalty the two are the same.
+            Allow for the bias of a penalty or of left-out components, and for serial
+            dependence. If false, the band rests on ``coef_se_``, which does not.
 
         Returns
         -------

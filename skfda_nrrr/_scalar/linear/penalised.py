@@ -1,40 +1,36 @@
 """Scalar-on-function regression by basis expansion or a roughness penalty."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.linalg import block_diag
 from skfda.representation.basis import BSplineBasis
 from sklearn.utils import check_scalar
 
 from ..._core.estimators import atomic_fit
 from ..._core.parameters import check_choice, is_word, read_penalties
-from ..._core.scaling import Scaler, relative_sizes
 from ..._core.typing import Floats
 from ..._data.bases import PREDICTOR, starting_basis
 from ..._data.design import Bases, check_names_columns
 from ..._data.inputs import Input
-from ..._data.roughness import Operator, diagonalise, highest_derivative, read_operator
-from ..._data.space import CurveSpace
+from ..._data.roughness import Operator, highest_derivative, read_operator
 from ..tuning import last_best
 from .functional import FunctionalLinearRegressor
 from .ridge import (
     CRITERIA,
-    ROUGHER_MARGIN,
     ResponsePath,
     RidgePath,
+    likeliest,
     require_spare_samples,
 )
 from .significance import Family, Selection
+from .smoothing import ORDERS, Penalty
 
 Operators = dict[Hashable, Operator | None]
-
-# Unpenalised terms for more than this share of the samples would fit mostly noise.
-_MOST_FREE_SHARE = 0.5
 
 
 class ScalarOnFunctionRegression(FunctionalLinearRegressor):
@@ -129,7 +125,13 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         self.scale = scale
 
     @atomic_fit
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit the model.
 
         Parameters
@@ -139,6 +141,9 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
             Multiplies each squared error. A weight of 2 is the same as a repeat.
+        groups : array-like of shape (n_samples,), default=None
+            Labels of subjects or batches. A group is left out as a whole, and counts for
+            as many samples as the likeness of its errors allows.
 
         Returns
         -------
@@ -147,31 +152,33 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         alphas = read_penalties(self.alpha, "alpha")
         check_choice(self.criterion, "criterion", ("auto", *CRITERIA))
         orders = self._orders(alphas)
-        samples = self._read_samples(X, y, sample_weight)
+        samples = self._read_samples(X, y, sample_weight, groups)
         operators = _read_operators(self.operator, samples.x)
         penalised = alphas is None or bool(alphas.any())
         basis = self._smooth_enough(samples.x, operators) if penalised else self.basis
         scaler, rows = self._standard_rows(samples, basis)
 
-        responses = []
-        for order in orders:
-            if penalised:
-                maps = self._penalty_maps(operators, scaler, rows, order)
-                cure = "Use operator=0, which penalises all of β, or fewer predictors."
-            else:
-                maps = np.eye(rows.shape[1]), np.empty((rows.shape[1], 0))
-                cure = "Use alpha='auto', or a smaller basis."
-            path = RidgePath(rows, *maps, samples.weights)
-            require_spare_samples(path, cure)
-            responses.append(ResponsePath(path, self._responses.values[:, 0]))
+        given = {column: own for column, own in operators.items() if own is not None}
+        penalty = Penalty(
+            self._design, scaler, rows, self._responses.weights, given, bool(self.scale)
+        )
+        if penalised:
+            maps = [penalty.maps(order) for order in orders]
+            cure = "Use operator=0, which penalises all of β, or fewer predictors."
+        else:
+            maps = [(np.eye(rows.shape[1]), np.empty((rows.shape[1], 0)))]
+            cure = "Use alpha='auto', or a smaller basis."
+        self._learn_effective_size(partial(RidgePath, rows, *maps[-1]))
+        paths = [RidgePath(rows, *own, self._responses.weights) for own in maps]
+        require_spare_samples(paths[0], cure)
+        responses = [ResponsePath(path, self._responses.values[:, 0]) for path in paths]
 
         criterion = "reml" if self.criterion == "auto" else self.criterion
         tried = [
             r.candidates(criterion) if alphas is None else alphas for r in responses
         ]
         pairs = list(zip(responses, tried, strict=True))
-        lowest = [response.score("reml", own).min() for response, own in pairs]
-        place = int(np.argmin(lowest + ROUGHER_MARGIN * np.sign(range(len(pairs)))))
+        place = likeliest(responses, tried)
         response, own = pairs[place]
         if self.criterion == "auto" and response.doubts_reml(own):
             criterion = "gcv"
@@ -183,14 +190,14 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         self._record_selection([table], [criterion], [best])
         self._record_functional(scaler, rows, response.fit(self.alpha_), loo)
         families = [Family(r.path.vectors, r.shrinkage(own)) for r, own in pairs]
-        self._record_test(Selection(self.criterion, families, path.n_free, path.size))
+        self._record_test(Selection(self.criterion, families, paths[0]))
         return self
 
     def _orders(self, alphas: Floats | None) -> list[float]:
         """Return the orders of the penalty to try, the preferred one first."""
         if is_word(self.penalty_order, "auto"):
             is_open = alphas is None and self.operator is None
-            return [2.0, 1.0, 0.0] if is_open and self.criterion == "auto" else [2.0]
+            return list(ORDERS) if is_open and self.criterion == "auto" else [2.0]
         check_scalar(self.penalty_order, "penalty_order", Real, min_val=0, max_val=4)
         if self.operator is not None and self.penalty_order != 2:
             raise ValueError(
@@ -208,35 +215,6 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
             return None
         n_basis = max(min(basis.n_basis for basis in bases), order + 2)
         return BSplineBasis(n_basis=n_basis, order=order + 2)
-
-    def _penalty_maps(
-        self, operators: Operators, scaler: Scaler, rows: Floats, order: float
-    ) -> tuple[Floats, Floats]:
-        """Return the free and the penalised directions among the standard columns."""
-        weights, splits, owns = self._responses.weights, [], []
-        for block in self._design.domains:
-            for column, own in block.by_column():
-                free, rest = _split(own.space, operators[column])
-                rest = rest * np.linalg.norm(rest, axis=0) ** (order / 2 - 1)
-                splits += [(free, rest)] * len(own.names)
-                owns += [one.columns for one in own.by_variable()]
-        n_free = sum(free.shape[1] for free, _ in splits)
-        if self.operator is None and n_free > _MOST_FREE_SHARE * weights.size:
-            splits = [_penalise_all(*split) for split in splits]
-        blocks, spreads = [], []
-        for columns, (_, penalised) in zip(owns, splits, strict=True):
-            blocks.append(penalised * scaler.sizes[columns.start])
-            spreads.append(
-                np.sqrt(weights.mean((rows[:, columns] @ blocks[-1]) ** 2).sum())
-            )
-        if self.scale:
-            factors = relative_sizes(np.array(spreads))
-            blocks = [b / factor for b, factor in zip(blocks, factors, strict=True)]
-        covariates = np.eye(len(self._design.scalars.names))
-        return (
-            block_diag(*(free for free, _ in splits), covariates),
-            block_diag(*blocks, covariates[:, :0]),
-        )
 
     def _summary_model(self) -> dict[str, str]:
         chosen = len(self.selection_results_) > 1
@@ -256,25 +234,3 @@ def _read_operators(operator: Any, x: Input) -> Operators:
     return {
         c: None if given.get(c) is None else read_operator(given[c]) for c in x.curves
     }
-
-
-def _split(space: CurveSpace, operator: Operator | None) -> tuple[Floats, Floats]:
-    """Return coordinates F and P such that the penalty of F a + P b is |b|²."""
-    highest = highest_derivative(space.basis)
-    operator = read_operator(int(min(2, highest))) if operator is None else operator
-    if (order := len(operator) - 1) > highest:
-        raise ValueError(
-            f"The operator takes derivative {order}, which this "
-            f"{type(space.basis).__name__} does not have. Use "
-            f"BSplineBasis(order={order + 2}), or a lower derivative as the operator."
-        )
-    sizes, directions = diagonalise(space.basis, space.to_basis, operator)
-    return directions[:, sizes == 0], directions[:, sizes > 0] / sizes[sizes > 0]
-
-
-def _penalise_all(free: Floats, penalised: Floats) -> tuple[Floats, Floats]:
-    """Give the free functions a tenth of the least penalty that any other has."""
-    if not penalised.size:
-        return free, penalised
-    length = np.sqrt(10) * np.linalg.norm(penalised, axis=0).max()
-    return free[:, :0], np.hstack([length * free, penalised])

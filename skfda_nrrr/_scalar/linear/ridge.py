@@ -3,14 +3,17 @@
 A roughness penalty and a ridge on principal coordinates are both of this form.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..._core.typing import Floats
+from ..._core.typing import Bools, Floats
 from ..._core.weights import Weights
 from ..tuning import last_best, search_log_scale
+from .left_out import left_out_residuals
 
 CRITERIA = ("reml", "gcv", "loo")
 # A rougher prior replaces the smooth one if it is 20 times as likely.
@@ -22,7 +25,6 @@ NEGLIGIBLE = 1e-7
 # The automatic search reaches this factor beyond the squared singular values.
 _MARGIN = 1e6
 _ALPHA_TOLERANCE = 1e-7
-_NO_SLACK = 1e-11
 _MOST_FLOATS = 2**22  # In one array of leave-one-out errors.
 
 
@@ -44,7 +46,9 @@ class LinearFit:
     df: float
     residual_df: float
     unit_noise: float  # The standard deviation of an error of weight 1.
+    held_out: Floats  # Each sample's residual when it is left out.
     noise: float  # That of an error of average weight.
+    serial: float = 0.0  # The errors' correlation at lag 1, if the predictors have one.
 
     def predict(self, rows: Floats) -> Floats:
         return self.level + rows @ self.coef
@@ -90,8 +94,7 @@ class RidgePath:
         self.free_vectors = left[:, seen]
         self.free_directions = free @ right[seen].T / sizes[seen]
         self.n_free = 1 + int(seen.sum())
-        leverages = weights / self.total_weight + (self.free_vectors**2).sum(axis=1)
-        self.slack = 1 - self.repeats * leverages  # One minus the free terms' leverage.
+        self.ones = self.roots / np.sqrt(self.total_weight)
 
         block = weighted @ penalised
         overlap = self.free_vectors.T @ block
@@ -104,6 +107,19 @@ class RidgePath:
         self.vectors, self.eigenvalues = left[:, seen], sizes[seen] ** 2
         self.directions = directions[:, seen]
         self.unseen_directions = np.delete(directions, seen, axis=1)
+
+    def left_out(self, residuals: Floats, vectors: Floats, kept: Floats) -> Floats:
+        """Leave each unit out of fits that keep shares of some further vectors."""
+        vectors = np.column_stack([self.ones, self.free_vectors, vectors])
+        kept = np.pad(kept, [(0, 0), (self.n_free, 0)], constant_values=1)
+        labels = self.weights.labels
+        units = None if labels is None else labels[self.used]
+        return left_out_residuals(residuals, vectors, kept, self.repeats, units)
+
+    @cached_property
+    def is_predictable(self) -> Bools:
+        leverages = self.ones**2 + np.sum(self.free_vectors**2, axis=1)
+        return 1 - self.repeats * leverages > 1e-10
 
 
 class ResponsePath:
@@ -152,29 +168,20 @@ class ResponsePath:
         return (deviance - np.log(shrinkage).sum(axis=1) + np.log(path.size)) / 2
 
     def _loo(self, alphas: Floats) -> Floats:
-        path = self.path
-        squares = path.repeats[:, None] * path.vectors**2
-        least_slack = path.slack - squares.sum(axis=1)
-        n_parts = 1 + len(alphas) * len(squares) // _MOST_FLOATS
-        scores = [
-            self.left_out_error(
-                self.least_residuals + (shrinkage * self.effects) @ path.vectors.T,
-                least_slack + shrinkage @ squares.T,
-            )
-            for shrinkage in np.array_split(self.shrinkage(alphas), n_parts)
-        ]
-        return np.concatenate(scores)
+        n_parts = 1 + len(alphas) * len(self.path.roots) // _MOST_FLOATS
+        parts = np.array_split(alphas, n_parts)
+        return np.concatenate([self.mean_square(self.left_out(part)) for part in parts])
 
-    def left_out_error(self, residuals: Floats, slack: Floats) -> Floats:
-        """Return the mean squared leave-one-out error of each of several fits.
+    def left_out(self, alphas: Floats) -> Floats:
+        """Return the (alphas, samples) weighted residuals of samples that are left out."""
+        shrinkage, vectors = self.shrinkage(alphas), self.path.vectors
+        residuals = self.least_residuals + (shrinkage * self.effects) @ vectors.T
+        return self.path.left_out(residuals, vectors, 1 - shrinkage)
 
-        A row holds one fit's weighted residuals, or one minus its leverages.
-        """
+    def mean_square(self, left_out: Floats) -> Floats:
         # The only sample of a category has no prediction once it is left out.
-        kept = self.path.slack > _NO_SLACK
-        residuals, slack = residuals[:, kept], slack[:, kept]
-        errors = ((residuals / np.maximum(slack, _NO_SLACK)) ** 2).sum(axis=1)
-        errors[(slack <= _NO_SLACK).any(axis=1)] = np.inf
+        kept = self.path.is_predictable
+        errors = np.sum(left_out[:, kept] ** 2, axis=1)
         return (errors + self.floor) / (self.path.roots[kept] ** 2).sum()
 
     def candidates(self, criterion: str) -> Floats:
@@ -209,6 +216,12 @@ class ResponsePath:
         columns = {"alpha": alphas, "df": self.path.size - self.residual_df(alphas)}
         return columns | {name: self.score(name, alphas) for name in CRITERIA}
 
+    def held_out(self, alpha: float) -> Floats:
+        """Return each sample's residual when left out, or 0 if it has none."""
+        own, result = self.left_out(np.array([alpha]))[0], np.zeros(len(self.path.used))
+        result[self.path.used] = np.where(np.isfinite(own), own, 0) / self.path.roots
+        return result
+
     def fit(self, alpha: float) -> LinearFit:
         path, alphas = self.path, np.array([alpha])
         residual_df = float(self.residual_df(alphas)[0])
@@ -239,8 +252,17 @@ class ResponsePath:
             df=path.n_free + float(path.eigenvalues @ spreads**2),
             residual_df=residual_df,
             unit_noise=unit_noise,
+            held_out=self.held_out(alpha),
             noise=unit_noise * (path.size / path.total_weight) ** 0.5,
         )
+
+
+def likeliest(responses: Sequence[ResponsePath], alphas: Sequence[Floats]) -> int:
+    """Return the place of the likeliest prior, of which the first is preferred."""
+    lowest = [
+        r.score("reml", own).min() for r, own in zip(responses, alphas, strict=True)
+    ]
+    return int(np.argmin(lowest + ROUGHER_MARGIN * np.sign(range(len(lowest)))))
 
 
 def gcv_overrules(ratio: Any, df: Any, size: int) -> Any:

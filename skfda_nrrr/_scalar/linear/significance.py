@@ -8,7 +8,8 @@ import numpy as np
 from scipy import stats
 
 from ..._core.typing import Floats
-from .ridge import ROUGHER_MARGIN, gcv_overrules
+from .correlation import Correlation
+from .ridge import ROUGHER_MARGIN, RidgePath, gcv_overrules
 
 _DRAWS = 4000
 # Below this share of the draws, too few are left to count; the correction is kept.
@@ -38,26 +39,68 @@ class Selection:
 
     criterion: str
     families: Sequence[Family]
-    n_free: int  # Terms that every candidate fits whole, with the intercept.
-    size: int
+    path: RidgePath  # It has the terms that every candidate fits whole.
 
-    def correct(self, p_value: float) -> float:
+    @property
+    def n_free(self) -> int:
+        return self.path.n_free
+
+    @property
+    def size(self) -> int:
+        return self.path.size
+
+    def correct(self, p_value: float, correlation: Correlation | None) -> float:
         """Return the chance that the same choice gives noise so small a p-value."""
-        if sum(len(family.shrinkage) for family in self.families) == 1:
+        if (
+            sum(len(family.shrinkage) for family in self.families) == 1
+            and not correlation
+        ):
             return p_value
-        null = self._null_p_values()
+        null = self._null_p_values(correlation)
         tail = np.quantile(null, _TAIL)
         if p_value < tail:
-            return float(p_value * _TAIL / tail)
+            # Dependent errors make a heavy tail, so it is continued as a power law.
+            power = min(1.0, np.log(_TAIL) / np.log(max(tail, 1e-300)))
+            return float(_TAIL * (p_value / tail) ** (power if correlation else 1))
         return max(_TAIL, float(np.mean(null <= p_value)))
 
-    def _null_p_values(self) -> Floats:
+    def _noise(self, correlation: Correlation | None) -> tuple[Floats, Floats, Floats]:
+        """Return draws of noise: its effects in the first family, and its sums of squares
+        along the free terms and in all other directions.
+        """
         random = np.random.default_rng(0)  # The same fit always gets the same p-value.
-        first = self.families[0].vectors
-        effects = random.standard_normal((first.shape[1], _DRAWS)).T
-        # A gamma variable is a chi-square that allows 0 degrees of freedom.
-        free = random.gamma((self.n_free - 1) / 2, 2, _DRAWS)
-        rest = random.gamma((self.size - self.n_free - first.shape[1]) / 2, 2, _DRAWS)
+        first, path = self.families[0].vectors, self.path
+        if correlation is None:
+            effects = random.standard_normal((first.shape[1], _DRAWS)).T
+            # A gamma variable is a chi-square that allows 0 degrees of freedom.
+            free = random.gamma((self.n_free - 1) / 2, 2, _DRAWS)
+            n_left = self.size - self.n_free - first.shape[1]
+            return effects, free, random.gamma(n_left / 2, 2, _DRAWS)
+        distinct = np.searchsorted(np.flatnonzero(path.used), path.weights.distinct)
+        vectors = np.column_stack([path.ones, path.free_vectors, first])
+        vectors = (vectors * np.sqrt(path.repeats)[:, None])[distinct]
+        images = correlation.times(vectors)
+        inner = vectors.T @ images
+        draws = random.multivariate_normal(
+            np.zeros(len(inner)), inner, _DRAWS, check_valid="ignore", method="eigh"
+        )
+        mean = max(correlation.size - np.trace(inner), 1e-9)
+        square = max(
+            correlation.sum_of_squares - 2 * np.sum(images**2) + np.sum(inner**2),
+            mean**2 / correlation.size,
+        )
+        rest = random.gamma(mean**2 / square / 2, 2 * square / mean, _DRAWS)
+        return (
+            draws[:, self.n_free :],
+            np.sum(draws[:, 1 : self.n_free] ** 2, axis=1),
+            rest,
+        )
+
+    def _null_p_values(self, correlation: Correlation | None) -> Floats:
+        (effects, free, rest), first = (
+            self._noise(correlation),
+            self.families[0].vectors,
+        )
         total = rest + (effects**2).sum(axis=1)
         outcomes = np.array(
             [

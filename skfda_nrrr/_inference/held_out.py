@@ -1,0 +1,131 @@
+"""Held-out errors of any model of this package, sample by sample."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn import get_config
+from sklearn.model_selection import TimeSeriesSplit
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from .._core.estimators import last_input, last_step
+from .._core.typing import Floats, Ints
+from .._data.design import Designs
+from .._data.differences import Comparison, squared_errors
+from .._data.folds import Split, make_splits
+from .._data.inputs import read_input, read_tensor, take_samples
+from .._data.samples import Samples
+from .._general.estimator import FunctionOnFunctionRegression
+from .._nested.estimator import NestedReducedRankRegression
+from .._nested.tensor import NestedReducedRankTensorRegression
+from .._scalar.distance.coordinate_ridge import PrincipalCoordinateRidge
+from .._scalar.distance.kernel_regression import KernelRegressionCV
+from .._scalar.linear.components import PrincipalComponentRegression
+from .._scalar.linear.penalised import ScalarOnFunctionRegression
+from .._time_varying.estimator import TimeVaryingReducedRankRegression
+
+REGRESSORS = (
+    NestedReducedRankRegression,
+    NestedReducedRankTensorRegression,
+    FunctionOnFunctionRegression,
+    TimeVaryingReducedRankRegression,
+    ScalarOnFunctionRegression,
+    PrincipalComponentRegression,
+    KernelRegressionCV,
+    PrincipalCoordinateRidge,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Folds that keep groups, copies and near-copies together."""
+
+    samples: Samples
+    splits: list[Split]
+
+    @classmethod
+    def of(cls, estimator: Any, X: Any, y: Any, groups: Any, cv: Any) -> Self:
+        model = last_step(estimator, *REGRESSORS, fitted=False)
+        if isinstance(model, NestedReducedRankTensorRegression):
+            inputs = read_tensor(X, "X"), read_tensor(y, "y")
+        else:
+            inputs = read_input(X, "X", allow_missing=True), read_input(y, "y", True)
+        samples = Samples.part(*inputs, groups=groups)
+        if isinstance(model, TimeVaryingReducedRankRegression):
+            cv = TimeSeriesSplit(cv) if isinstance(cv, Integral) else cv
+        else:
+            designs = Designs.fit(samples)
+            samples = designs.with_units(samples, designs.rows(samples))
+        splits = make_splits(cv, samples.weights, samples.groups)
+        if not splits:
+            raise ValueError("Holding samples out needs at least two, or two groups.")
+        return cls(samples, splits)
+
+    @property
+    def units(self) -> Ints:
+        """The independent unit of each held-out error."""
+        tested = np.concatenate([test for _, test in self.splits])
+        labels = self.samples.groups
+        return pd.factorize(
+            (self.samples.weights.units if labels is None else labels)[tested]
+        )[0]
+
+    def fit(self, estimator: Any, X: Any, y: Any, samples: Ints | slice) -> None:
+        model, prefix, groups = estimator, "", self.samples.groups
+        while isinstance(model, Pipeline):
+            prefix, model = f"{prefix}{model.steps[-1][0]}__", model[-1]
+        if groups is None or not has_fit_parameter(model, "groups"):
+            estimator.fit(X, y)
+        elif get_config()["enable_metadata_routing"]:
+            model.set_fit_request(groups=True)
+            estimator.fit(X, y, groups=groups[samples])
+        else:
+            estimator.fit(X, y, **{f"{prefix}groups": groups[samples]})
+
+    def errors(self, estimator: Any, X: Any, y: Any, split: Split) -> Floats:
+        """Fit one fold, and return its held-out samples' squared errors."""
+        train, test = split
+        self.fit(estimator, take_samples(X, train), take_samples(y, train), train)
+        model, new, observed = (
+            last_step(estimator, *REGRESSORS),
+            take_samples(X, test),
+            take_samples(y, test),
+        )
+        if isinstance(model, TimeVaryingReducedRankRegression):
+            predicted = model.predict_one_step(last_input(estimator, new), observed)
+        else:
+            predicted = estimator.predict(new)
+        if self.samples.y.form == "tensor":
+            return np.sum((predicted - observed) ** 2, axis=(1, 2))
+        if isinstance(observed, pd.DataFrame) and not isinstance(
+            predicted, pd.DataFrame
+        ):
+            observed = observed.to_numpy()
+        return squared_errors(observed, predicted, "the prediction")
+
+    def errors_of_mean(self) -> Floats:
+        """Return the errors of each fold's mean response."""
+        y, parts = self.samples.y, []
+        for train, test in self.splits:
+            own = np.nansum(
+                (y.numbers[test] - np.nanmean(y.numbers[train], axis=0)) ** 2, axis=1
+            )
+            for curves in y.curves.values():
+                same = Comparison.of(curves, curves)
+                deviations = same.deviations(
+                    np.bincount(train, minlength=len(y)).astype(np.float64)
+                )
+                own += same.integrate(deviations**2).sum(axis=1)[test]
+            parts.append(own)
+        return np.concatenate(parts)
+
+
+def standard_error(values: Floats, units: Ints) -> float:
+    """Return the standard error of a mean whose units, not values, are independent."""
+    sums = np.bincount(units, values - values.mean())
+    if len(sums) < 2:
+        return np.nan
+    return float(np.sqrt(sums @ sums * len(sums) / (len(sums) - 1)) / len(values))

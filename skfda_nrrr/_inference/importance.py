@@ -1,0 +1,162 @@
+"""Which predictors matter: the rise in held-out error without each."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import stats
+from skfda import FDataBasis
+from sklearn.base import clone
+from sklearn.utils import get_tags
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._core.estimators import last_step
+from .._core.names import with_defaults
+from .._core.progress import progress_bar
+from .._core.typing import Floats
+from .._data.blocks import variable_names
+from .._data.curves import BasisCurves, Curves
+from .._data.inputs import Input
+from .._data.joining import as_fdata
+from .dependence import dependence_of
+from .held_out import REGRESSORS, HeldOut, standard_error
+
+
+def predictor_importance(
+    model: Any,
+    X: Any,
+    y: Any,
+    groups: ArrayLike | None = None,
+    *,
+    cv: Any = 5,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Measure how much worse a model predicts without each predictor.
+
+    The model is fitted again in each fold, once with all predictors and once with each
+    one held constant. So a predictor that others can replace gets no importance, and no
+    unit matters.
+
+    Parameters
+    ----------
+    model : estimator, or a Pipeline that ends in one
+        Any regression model of this package. Only its parameters are used.
+    X, y
+        The predictors and the responses. Each curve variable, number and categorical
+        column is a predictor.
+    groups : array-like of shape (n_samples,), default=None
+        Labels that keep samples together, in the folds and in the standard errors.
+    cv : int, splitter or iterable of splits, default=5
+        The folds. For a time-varying model, a number means ``TimeSeriesSplit``.
+    n_jobs : int, default=None
+        How many fits run at once.
+
+    Returns
+    -------
+    table : DataFrame
+        Indexed by predictor, most important first. ``importance`` is the fall in
+        held-out R² without it, and ``importance_se`` its standard error, which allows
+        for groups and serial dependence. ``p_value`` tests that it is at most zero.
+
+    Examples
+    --------
+    >>> from skfda import FDataGrid
+    >>> from skfda_nrrr import ScalarOnFunctionRegression
+    >>> rng = np.random.default_rng(0)
+    >>> walks, age = rng.normal(size=(80, 20)).cumsum(axis=1), rng.normal(size=80)
+    >>> X = pd.DataFrame({"age": age, "walk": FDataGrid(walks)})
+    >>> y = walks.mean(axis=1) + rng.normal(size=80)
+    >>> table = predictor_importance(ScalarOnFunctionRegression(), X, y)
+    >>> list(table.index), (table["p_value"] < 0.05).tolist()
+    (['walk', 'age'], [True, False])
+    """
+    if get_tags(last_step(model, *REGRESSORS, fitted=False)).input_tags.pairwise:
+        raise ValueError("Precomputed distances have no predictors. Give the metric.")
+    folds = HeldOut.of(model, X, y, groups, cv)
+    names = _names(folds.samples.x)
+
+    def errors(variable: int | None) -> Floats:
+        if variable is not None and len(names) == 1:
+            return baseline
+        own = X if variable is None else _held_constant(X, folds.samples.x, variable)
+        return np.concatenate(
+            [folds.errors(clone(model), own, y, s) for s in folds.splits]
+        )
+
+    baseline, variables = folds.errors_of_mean(), [None, *range(len(names))]
+    jobs = Parallel(n_jobs, prefer="threads", return_as="generator")(
+        map(delayed(errors), variables)
+    )
+    results = []
+    with progress_bar(None, "Refitting", "predictors", len(variables)) as bar:
+        for own in jobs:
+            results.append(own)
+            bar.update()
+    rises = (np.array(results[1:]) - results[0]) / (baseline.mean() or 1.0)
+    rows = []
+    for rise in rises:
+        units = folds.units
+        if len(np.unique(units)) == len(units):
+            units = dependence_of(rise, None).blocks()
+        error, df = standard_error(rise, units), max(units.max(), 1)
+        rows.append(
+            (
+                rise.mean(),
+                error,
+                stats.t.sf(rise.mean() / error, df) if error > 0 else 1.0,
+            )
+        )
+    columns = ["importance", "importance_se", "p_value"]
+    table = pd.DataFrame(rows, pd.Index(names, name="predictor"), columns)
+    return table.sort_values("importance", ascending=False, kind="stable")
+
+
+def _names(x: Input) -> list[str]:
+    names = [
+        name for c, own in x.curves.items() for name in variable_names(c, own.names)
+    ]
+    return with_defaults([*names, *x.scalar_names], "x")
+
+
+def _places(x: Input) -> Iterator[tuple[Any, int | None]]:
+    """Yield each predictor's column, and its coordinate if it is a curve."""
+    for column, curves in x.curves.items():
+        yield from ((column, k) for k in range(curves.n_variables))
+    yield from (
+        (column, None)
+        for column in (
+            x.scalars.columns if x.form == "frame" else range(len(x.scalar_names))
+        )
+    )
+
+
+def _held_constant(X: Any, x: Input, variable: int) -> Any:
+    """Return X with one predictor at zero, so that every setting still applies."""
+    column, coordinate = list(_places(x))[variable]
+    if coordinate is not None:
+        curves = _zeroed(
+            X if column is None else X[column], x.curves[column], coordinate
+        )
+        if column is None:
+            return curves
+        return pd.DataFrame(
+            {k: curves if k == column else X[k].array for k in X}, X.index
+        )
+    if x.form == "frame":
+        return pd.DataFrame({k: 0.0 if k == column else X[k].array for k in X}, X.index)
+    values = np.array(X, dtype=np.float64)
+    values[..., column] = 0
+    return values
+
+
+def _zeroed(given: Any, curves: Curves, coordinate: int) -> Any:
+    mask = np.arange(curves.n_variables) != coordinate
+    fdata = given.array if isinstance(given, pd.Series) else given
+    if isinstance(curves, BasisCurves) and isinstance(fdata, FDataBasis):
+        sizes = [own.shape[1] for own in curves.coefficients]
+        return fdata.copy(coefficients=fdata.coefficients * np.repeat(mask, sizes))
+    sampled = curves.sampled()
+    return as_fdata(replace(sampled, values=sampled.values * mask))

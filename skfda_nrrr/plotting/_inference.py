@@ -1,0 +1,132 @@
+"""The results of the bootstrap, and of `predictor_importance`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from .._core.names import find
+from .._inference.bootstrap_results import SurfaceBootstrap
+from ._canvas import band_label, figure_and_axes, literal, panels
+from ._effects import draw_surfaces
+
+
+def plot_importance(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
+    """Draw each predictor's importance, with two standard errors on each side.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The result of :func:`~skfda_nrrr.predictor_importance`. Bars with a p-value below
+        0.05 are dark.
+    ax : Axes, default=None
+        Where to draw.
+
+    Returns
+    -------
+    figure : Figure
+    """
+    figure, ax = figure_and_axes(ax, (6.4, 1.2 + 0.3 * len(table)))
+    rows, colours = (
+        np.arange(len(table)),
+        np.where(table["p_value"] < 0.05, "C0", "0.75"),
+    )
+    ax.barh(rows, table["importance"], xerr=2 * table["importance_se"], color=colours)
+    ax.axvline(0, color="0.3", linewidth=0.8)
+    ax.set_yticks(rows, [literal(name) for name in table.index])
+    ax.set(
+        xlabel="Fall in held-out R² without the predictor",
+        ylim=(len(table) - 0.5, -0.5),
+    )
+    return figure
+
+
+def plot_bootstrap(
+    result: SurfaceBootstrap,
+    response: int | str = 0,
+    predictor: int | str = 0,
+    *,
+    simultaneous: bool = False,
+    ax: Axes | Sequence[Axes] | None = None,
+) -> Figure:
+    """Draw one surface with its standard errors, and how stable the loadings are.
+
+    The surface is outlined where its band excludes zero.
+
+    Parameters
+    ----------
+    result : SurfaceBootstrap
+        The result of :func:`~skfda_nrrr.bootstrap_surfaces`.
+    response, predictor : int or str, default=0
+        The variables, by index or name.
+    simultaneous : bool, default=False
+        Use the band that holds the whole surface, not each point.
+    ax : Axes or a sequence of them, default=None
+        Where to draw.
+
+    Returns
+    -------
+    figure : Figure
+    """
+    if not isinstance(result, SurfaceBootstrap):
+        raise TypeError(
+            f"This takes what bootstrap_surfaces returns, not a {type(result).__name__}."
+        )
+    x, y = result._resamples.designs
+    name = f"{y.names[find(response, y.names, 'response')]} ~ {x.variable(predictor, 'predictor', True).names[0]}"
+    lower, upper, error = (
+        next(
+            own[own.sample_names.index(name)]
+            for own in (part.values() if isinstance(part, dict) else [part])
+            if name in own.sample_names
+        )
+        for part in (
+            *(result.simultaneous if simultaneous else result.pointwise),
+            result.standard_error,
+        )
+    )
+    figure, axes = panels(ax, 4, (4.2, 3.2), n_columns=2)
+    points, (s_name, t_name) = error.grid_points, map(literal, error.argument_names)
+    draw_surfaces(
+        figure,
+        [(axes[0], points, lower.data_matrix[0, ..., 0], upper.data_matrix[0, ..., 0])],
+    )
+    image = axes[1].pcolormesh(
+        *points, error.data_matrix[0, ..., 0].T, shading="gouraud", vmin=0
+    )
+    figure.colorbar(image, ax=axes[1])
+    title = f"{literal(name)}\noutlined: {band_label(result.level, simultaneous)} excludes 0"
+    for panel, text in zip(axes, [title, "Standard error"], strict=False):
+        panel.set(xlabel=f"{s_name} (predictor)", ylabel=f"{t_name} (response)")
+        panel.set_title(text, size="medium")
+
+    sides = [
+        (result.x_loadings, x.curve_names, "predictor"),
+        (result.y_loadings, y.curve_names, "response"),
+    ]
+    for panel, (stability, names, role) in zip(axes[2:], sides, strict=True):
+        places, count = np.arange(len(names)), min(3, stability.resamples.shape[2])
+        for k in range(count):
+            middle, spread = (
+                stability.resamples[..., k].mean(axis=0),
+                2 * stability.standard_error[:, k],
+            )
+            label = f"{k}: congruence {stability.congruence[k]:.2f}"
+            panel.errorbar(
+                places + 0.2 * (k - (count - 1) / 2),
+                middle,
+                spread,
+                fmt=".",
+                label=label,
+            )
+        panel.axhline(0, color="0.4", linewidth=0.8)
+        step = -(-len(names) // 20)
+        panel.set_xticks(
+            places[::step], list(map(literal, names[::step])), rotation=45, ha="right"
+        )
+        panel.set_title(f"Loadings of the first latent {role}s", size="medium")
+        if count:
+            panel.legend(fontsize="x-small")
+    return figure

@@ -1,0 +1,200 @@
+"""The general model on real data beside its peers; its speed; its bands and tests."""
+
+import numpy as np
+import pandas as pd
+from skfda import FDataGrid
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import GridSearchCV, KFold
+
+from skfda_nrrr import FunctionOnFunctionRegression as General
+from skfda_nrrr import NestedReducedRankRegression as Nested
+from skfda_nrrr import datasets
+from skfda_nrrr.metrics import relative_prediction_error
+
+from ..general import studies
+from . import r_peer
+from .nested_scale import in_new_process
+from .timing import best_time, report
+
+SHUFFLED = KFold(5, shuffle=True, random_state=0)
+
+
+def tasks():
+    """Yield a name, (samples, points, variables) X and y, and the folds."""
+
+    def arrays(pair):
+        return [part.data_matrix for part in pair]
+
+    for name, center in ("Adelaide", True), ("Adelaide, uncentred", False):
+        yield (
+            name,
+            *arrays(datasets.fetch_adelaide(center=center, return_X_y=True)),
+            KFold(5),
+        )
+    yield "Air", *arrays(datasets.fetch_air_quality(True)), KFold(5)
+    yield "Ocean", *arrays(datasets.fetch_ocean(True)), KFold(5)
+    yield "Weather", *arrays(datasets.fetch_weather(True)), SHUFFLED
+    dti = datasets.fetch_dti()
+    x, y = (
+        dti.data.data_matrix,
+        dti.target.data_matrix[:, 12:],
+    )  # The rest is mostly gaps.
+    kept = (dti.frame["visit"] == 1) & ~np.isnan(np.hstack([x, y])).any(axis=(1, 2))
+    yield "DTI", x[kept], y[kept], SHUFFLED
+
+
+def as_curves(values):
+    return FDataGrid(values, np.linspace(0, 1, values.shape[1]))
+
+
+def on_curves(model):
+    return lambda x, y, new: (
+        model.fit(as_curves(x), as_curves(y)).predict(as_curves(new)).data_matrix
+    )
+
+
+def on_flat_values(model):
+    def predict(x, y, new):
+        x_size, y_size = (np.sqrt(v.var(axis=0).mean(axis=0)) for v in (x, y))
+        x_mean, y_mean = x.mean(axis=0), y.mean(axis=0)
+        rows, new_rows = (
+            ((v - x_mean) / x_size).reshape(len(v), -1) / np.sqrt(x_mean.size)
+            for v in (x, new)
+        )
+        model.fit(rows, ((y - y_mean) / y_size).reshape(len(y), -1))
+        return y_mean + y_size * model.predict(new_rows).reshape(
+            len(new), *y_mean.shape
+        )
+
+    return predict
+
+
+def in_r(package):
+    """Fit one response at a time. The script's first number is its time."""
+
+    def predict(x, y, new):
+        flat, parts = {"X": x.reshape(len(x), -1), "new": new.reshape(len(new), -1)}, []
+        for one in np.moveaxis(y, 2, 0):
+            parts.append(
+                r_peer.run_script("general.R", flat | {"Y": one}, package, x.shape[2])
+            )
+        predict.seconds = sum(part[0] for part in parts)
+        return np.dstack([np.reshape(part[1:], (len(new), -1)) for part in parts])
+
+    return predict
+
+
+def peers():
+    grid = {"alpha": np.logspace(-4, 1, 6), "gamma": np.logspace(-2, 0.5, 6)}
+    search = GridSearchCV(
+        KernelRidge(kernel="rbf"), grid, scoring="neg_mean_squared_error"
+    )
+    return {
+        "RidgeCV": on_flat_values(RidgeCV(np.logspace(-9, 3, 25))),
+        "Kernel ridge": on_flat_values(search),
+        "Nested": on_curves(Nested()),
+        "General": on_curves(General()),
+        "Nonlinear": on_curves(General(nonlinear=True)),
+    }
+
+
+def unexplained(predict, x, y, folds):
+    errors, totals = np.zeros((2, y.shape[2]))
+    for train, test in folds.split(x):
+        errors += np.sum(
+            (y[test] - predict(x[train], y[train], x[test])) ** 2, axis=(0, 1)
+        )
+        totals += np.sum((y[test] - y[train].mean(axis=0)) ** 2, axis=(0, 1))
+    return np.mean(errors / totals)
+
+
+def accuracy():
+    print("\nShare of the variance left unexplained in five folds")
+    r_peers = {
+        name: in_r(name)
+        for name in ("refund", "FRegSigCom")
+        if r_peer.has_package(name)
+    }
+    for name, x, y, folds in tasks():
+        # R would take hours on Adelaide's seven responses.
+        models = peers() | (r_peers if y.shape[2] == 1 else {})
+        shares = {label: unexplained(own, x, y, folds) for label, own in models.items()}
+        print(
+            f"  {name:<20}",
+            *(f"{k} {v:.4g}" for k, v in shares.items()),
+            sep="  ",
+            flush=True,
+        )
+
+
+def large_fit(n_samples, nonlinear=False):
+    """Fit noisy mixtures of Adelaide's weeks."""
+    x, y = (part.data_matrix for part in datasets.fetch_adelaide(return_X_y=True))
+    rng = np.random.default_rng(0)
+    first, second = rng.integers(400, size=(2, n_samples))
+    X, Y = (as_curves(0.7 * v[first] + 0.3 * v[second]) for v in (x, y))
+    for part in X, Y:
+        part.data_matrix += (
+            0.05
+            * part.data_matrix[:99].std()
+            * rng.standard_normal(part.data_matrix.shape, np.float32)
+        )
+    seconds, model = best_time(lambda: General(nonlinear=nonlinear).fit(X, Y), 1)
+    return (
+        seconds,
+        f"R² of later weeks {model.score(as_curves(x[400:]), as_curves(y[400:])):.3f}",
+    )
+
+
+def speed():
+    X, y = datasets.fetch_adelaide(return_X_y=True)
+    x_values, y_values = X.data_matrix, y.data_matrix
+    rows = []
+    for name, predict in peers().items():
+        job = lambda own=predict: own(x_values[:400], y_values[:400], x_values[400:])  # noqa: E731
+        seconds, values = best_time(job, 2)
+        error = relative_prediction_error(y[400:], y[400:].copy(data_matrix=values))
+        rows.append((name, seconds, f"test error {error:.3f}"))
+    report("Adelaide, 400 weeks", rows)
+    report(
+        "Adelaide-sized samples",
+        [(f"n = {n}", *in_new_process(large_fit, n)) for n in (5000, 50_000)],
+    )
+
+
+def against_pffr():
+    x, y = (part.data_matrix for part in datasets.fetch_air_quality(True))
+    ours, pffr, parts = (
+        on_curves(General()),
+        in_r("refund"),
+        (x[:284], y[:284], x[284:]),
+    )
+    seconds, values = best_time(lambda: ours(*parts))
+    rows = [("skfda-nrrr", seconds, f"test MSE {np.mean((values - y[284:]) ** 2):.4f}")]
+    values = pffr(*parts)
+    rows.append(
+        ("R pffr", pffr.seconds, f"test MSE {np.mean((values - y[284:]) ** 2):.4f}")
+    )
+    report("Air quality: six surfaces and six concurrent terms", rows)
+
+
+def calibration(n_draws=200):
+    print(f"\n95% bands and 5% tests, in {n_draws} draws")
+    cases = [
+        (kind, sampling) for kind in studies.TRUTHS for sampling in studies.SAMPLINGS
+    ]
+    results = {
+        case: studies.calibration(*case, range(1000, 1000 + n_draws)) for case in cases
+    }
+    print(
+        pd.DataFrame(results, ["pointwise", "simultaneous", "size", "power"]).T.round(3)
+    )
+
+
+def main():
+    accuracy()
+    speed()
+    if r_peer.has_package("refund"):
+        against_pffr()
+    calibration()
