@@ -126,36 +126,32 @@ ax.set(title="Combinations of demand that U leaves out", ylabel="Weight")
 # %%
 # How sure is this?
 # -----------------
-# Neighbouring weeks are alike, so resample and permute them in blocks.
+# Neighbouring weeks are alike, which the bootstrap and the test measure and allow for.
 
-result = bootstrap_surfaces(small, X_train, y_train, block_length=8)
+result = bootstrap_surfaces(small, X_train, y_train)
 print("Congruence of V's columns:", result.x_loadings.congruence.round(2))
 print("Congruence of U's columns:", result.y_loadings.congruence.round(2))
-print("p-value:", permutation_test(small, X_train, y_train, block_length=8).p_value)
+print("p-value:", permutation_test(small, X_train, y_train).p_value)
 
 # %%
-# The effect of Tuesday's temperature at each hour on its demand at 16:00. The
-# loadings are stable and the association is certain, but temperatures at nearby hours
-# are so alike that the data cannot say which hour matters.
+# The loadings are stable and the association is certain. But temperatures at nearby
+# hours are so alike that the data cannot say which hour matters, and hardly any point
+# of a surface is clear of zero.
 
-surface = result.estimate.sample_names.index("Tuesday ~ Tuesday")
-s, t = result.estimate.grid_points
+plotting.plot_bootstrap(result, "Tuesday", "Tuesday")
 
+# %%
+# What the data do determine is the answer to a change that they have seen: here, days
+# that swing further between night and afternoon than the mean day does, by a quarter.
 
-def section(surfaces):
-    return surfaces.data_matrix[surface, :, np.abs(t - 16).argmin(), 0]
-
-
+estimate, lower, upper = result.response_to(0.25 * X_train.mean())
+hours, tuesday = estimate.grid_points[0], (0, slice(None), 1)
 figure, ax = plt.subplots(figsize=(7, 3.6), layout="constrained")
-for name, band in [
-    ("Simultaneous", result.simultaneous),
-    ("Pointwise", result.pointwise),
-]:
-    alpha = 0.15 if name == "Simultaneous" else 0.3
-    ax.fill_between(s, *map(section, band), color="C0", alpha=alpha, label=name)
-ax.plot(s, section(result.estimate), label="Estimate")
+limits = lower.data_matrix[tuesday], upper.data_matrix[tuesday]
+ax.fill_between(hours, *limits, alpha=0.3, label="95% pointwise band")
+ax.plot(hours, estimate.data_matrix[tuesday], label="Estimate")
 ax.axhline(0, color="k", linewidth=0.8)
-ax.set(xlabel="Hour of the temperature", ylabel="MW per °C and hour")
+ax.set(xlabel="Hour", ylabel="Change in Tuesday's demand (MW)")
 ax.legend()
 
 # %%

@@ -31,8 +31,7 @@ model = FunctionOnFunctionRegression().fit(X, y)
 model.summary()
 
 # %%
-# Neighbouring days resemble each other, and the bands and tests allow for it. Most of
-# the effect is concurrent.
+# Neighbouring days resemble each other, and the bands and tests allow for it.
 plotting.plot_effects(model, predictors=["C6H6", "humidity", "temperature", "NOx"])
 
 # %%

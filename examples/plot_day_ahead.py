@@ -2,9 +2,9 @@
 Tomorrow's demand for electricity
 =================================
 
-A day's demand in Adelaide is predicted from that day's temperature, the demand one day and
-one week earlier, and the weekday. The data come from the R package fds, by Shang and
-Hyndman.
+A day's demand in Adelaide is predicted from that day's temperature, the demand one day
+and one week earlier, and the weekday. The data come from the R package fds, by Shang
+and Hyndman.
 """
 
 import matplotlib.pyplot as plt
@@ -37,7 +37,8 @@ train, test = slice(-365), slice(-365, None)
 for nonlinear in False, True:
     model = FunctionOnFunctionRegression(nonlinear=nonlinear).fit(X[train], y[train])
     print(
-        f"nonlinear={nonlinear}: R² = {model.score(X[test], y[test]):.3f} in the last year"
+        f"nonlinear={nonlinear}: R² = {model.score(X[test], y[test]):.3f} in the last "
+        "year"
     )
 
 # %%

@@ -12,12 +12,13 @@ import matplotlib.pyplot as plt
 from skfda_nrrr import NestedReducedRankRegression, plotting
 from skfda_nrrr.datasets import make_nested_regression
 
-X, y, truth = make_nested_regression(300, rank=3, random_state=0)
+X, y, truth = make_nested_regression(300, rank=3, signal_to_noise=3, random_state=0)
 model = NestedReducedRankRegression().fit(X[:200], y[:200])
 print(model.summary())
 
 # %%
-# Half of the response is noise, so an R² near 0.5 is the most that a model can reach.
+# A tenth of the variance is noise, so an R² near 0.9 is the most that a model can
+# reach.
 
 print(f"\nTrue ranks: {truth.rank}, {truth.x_rank}, {truth.y_rank}")
 print(f"R² on new samples: {model.score(X[200:], y[200:]):.3f}")
@@ -26,11 +27,13 @@ print(
 )
 
 # %%
-# The strongest latent surface, and a prediction with its band.
+# The strongest latent surface, and the new curve that it expects to vary most, with a
+# band that holds each point.
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
 plotting.plot_surface(model, 0, 0, latent="both", ax=left)
-strongest = int(model.y_scale_.argmax())
-plotting.plot_prediction(model, X, y, sample=250, responses=[strongest], ax=right)
+sizes = model.predict(X[200:]).data_matrix.std(axis=1)
+sample, response = divmod(int(sizes.argmax()), sizes.shape[1])
+plotting.plot_prediction(model, X, y, 200 + sample, responses=[response], ax=right)
 figure.savefig("quickstart.png", dpi=120)
 print("Saved quickstart.png")

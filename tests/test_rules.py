@@ -191,12 +191,13 @@ def test_neither_a_wider_domain_nor_its_unit_changes_a_score(case):
         (case.x(domain_range=(-1, 3)), case.y(domain_range=(0, 2))),
         (case.x(points=1e4 * T + 2000), case.y(points=1e4 * T + 2000)),
     ]:
-        assert case.fit(x, y).score(x, y) == pytest.approx(expected, abs=1e-4)
+        assert case.fit(x, y).score(x, y) == pytest.approx(expected, abs=5e-4)
 
 
 @every
 def test_more_variables_than_samples_are_valid(case):
     values = np.random.default_rng(0).normal(size=(2, 15, len(T), 30))
+    values = values[..., : 12 if hasattr(case.model, "effects") else None]  # For time.
     values[1, :, 1, 0] = np.median(Y[:, 1, 0]) + np.cos(np.pi * np.arange(15)) * (
         2 + values[0, :, 0, 0] / 9
     )

@@ -37,8 +37,8 @@ class Change:
             given = [(list(range(len(design.curve_names or design.names))), change)]
         else:
             raise TypeError(
-                "change must be curves like those of X, a number, or a dict or DataFrame "
-                f"of either by predictor, not {type(change).__name__}."
+                "change must be curves like those of X, a number, or a dict or "
+                f"DataFrame of either by predictor, not {type(change).__name__}."
             )
         parts: dict[int, Any] = {}
         for places, value in given:
@@ -85,8 +85,8 @@ def _read_part(value: Any, places: list[int], design: Design) -> dict[int, Any]:
     curves, names = read_curves(value, "change"), [design.names[k] for k in places]
     if curves.n_variables != len(places):
         raise ValueError(
-            f"change has {curves.n_variables} variables (coordinates) for the predictors "
-            f"{names}. Give one for each, or a dict by predictor."
+            f"change has {curves.n_variables} variables (coordinates) for the "
+            f"predictors {names}. Give one for each, or a dict by predictor."
         )
     if len(places) > 1 and set(curves.names) == set(names):
         places = [places[find(name, names, "predictor")] for name in curves.names]
@@ -101,7 +101,7 @@ def _read_part(value: Any, places: list[int], design: Design) -> dict[int, Any]:
             or not contains(curves.span, block.space.domain)
         ):
             raise ValueError(
-                f"The change of {name!r} must be on a grid or in a basis, without gaps, "
-                f"and cover {describe(block.space.domain)}."
+                f"The change of {name!r} must be on a grid or in a basis, without "
+                f"gaps, and cover {describe(block.space.domain)}."
             )
     return {place: (curves, k) for k, place in enumerate(places)}

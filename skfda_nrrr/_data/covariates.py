@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from .._core.typing import Floats
+from .._core.typing import Floats, Ints
 from .checks import Locator
 from .inputs import Input
 
@@ -38,6 +38,17 @@ class Covariates:
             is_number = name not in indicated
             names += [name] if is_number else [f"{name}={v}" for v in indicated[name]]
         return cls(data.outline, tuple(names), levels, indicated)
+
+    @property
+    def places(self) -> list[Ints]:
+        """For each column that gives any, its places in the matrix."""
+        sizes = [
+            len(self.indicated.get(name, [0])) for name in self.outline.scalar_names
+        ]
+        parts = np.split(
+            np.arange(len(self.names)), np.cumsum(sizes)[:-1].astype(np.intp)
+        )
+        return [part for part in parts if part.size]
 
     def encode(self, data: Input, weights: Floats | None = None) -> Floats:
         """Return the matrix. A training sample of zero weight may have any level."""

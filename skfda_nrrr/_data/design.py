@@ -326,34 +326,33 @@ class Designs(NamedTuple):
         x = Design.fit(samples.x, weights, x_basis, "x_basis", intercept)
         y = Design.fit(samples.y, weights, y_basis, "y_basis")
         projection = y.projections.get(None)
-        if projection is not None and hides_much(projection, samples.y.curves[None]):
-            used = samples.weights.distinct
-            used = used[:: -(-len(used) // _FILLING_SAMPLES)]
-            few, pooled = samples.take(used), samples.weights.pooled[used]
-            filling = ResponseFilling.fit(
-                projection,
-                few.y.curves[None],
-                x.matrix(few.x),
-                x.variables,
-                pooled / pooled.mean(),
-            )
-            y = replace(y, filling=filling)
-        return cls(x, y)
+        is_sparse = projection is not None and hides_much(
+            projection, samples.y.curves[None]
+        )
+        return cls(x, y)._with_filling(samples) if is_sparse else cls(x, y)
 
     def relearn(self, samples: Samples) -> Self:
         weights, (x, y) = samples.weights.relative, self
         x = x.relearn(samples.x, weights) if x.borrows(samples.x) else x
-        y = (
-            y.relearn(samples.y, weights)
-            if y.filling is None and y.borrows(samples.y)
-            else y
+        y = y.relearn(samples.y, weights) if y.borrows(samples.y) else y
+        designs = type(self)(x, y)
+        return designs if y.filling is None else designs._with_filling(samples)
+
+    def _with_filling(self, samples: Samples) -> Self:
+        (x, y), used = self, samples.weights.distinct
+        used = used[:: -(-len(used) // _FILLING_SAMPLES)]
+        few, pooled = samples.take(used), samples.weights.pooled[used]
+        filling = ResponseFilling.fit(
+            y.projections[None],
+            few.y.curves[None],
+            x.matrix(few.x),
+            x.variables,
+            pooled / pooled.mean(),
         )
-        return type(self)(x, y)
+        return type(self)(x, replace(y, filling=filling))
 
     def borrows(self, samples: Samples) -> bool:
-        return self.x.borrows(samples.x) or (
-            self.y.filling is None and self.y.borrows(samples.y)
-        )
+        return self.x.borrows(samples.x) or self.y.borrows(samples.y)
 
     def with_units(self, samples: Samples, rows: Rows) -> Samples:
         """Return the samples with their near-copies known, unless groups say more."""

@@ -20,14 +20,16 @@ _LEAST_SHARE = 0.25  # Of samples with a near-copy. A few close pairs occur in a
 Side = tuple[Floats, Ints | None]  # Rows and their columns' variables; or distances.
 
 
-def with_near_copies(weights: Weights, x: Side, y: Side) -> Weights:
-    """Join samples into units if, in X and y together, they lie far closer to each other
-    than the spacing of the remaining samples could explain.
+def with_near_copies(
+    weights: Weights, x: Side, y: Side, y_weight: float = 1.0
+) -> Weights:
+    """Join samples into units if, in X and y together, they lie far closer to each
+    other than the spacing of the remaining samples could explain.
     """
     used = weights.distinct
     if not 2 * _LEAST_UNITS <= len(used) <= _MOST_SAMPLES:
         return weights
-    squares = (_squares(x, used) + _squares(y, used)) / 2
+    squares = (_squares(x, used) + y_weight * _squares(y, used)) / 2
     np.fill_diagonal(squares, np.inf)
     count = min(_NEIGHBOURS, len(used) - 1)
     nearest = np.sort(np.partition(squares, count - 1, axis=1)[:, :count], axis=1)

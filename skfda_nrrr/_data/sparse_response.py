@@ -1,10 +1,10 @@
 """Coordinates for responses with gaps that do not weaken the effects.
 
 A curve with few points, filled in from the mean curve, has lost part of what its
-predictors did to it. Instead it gets its prediction, plus its expected residual over the
-share of a residual that a curve's points show on average. Regressing on that is a step of
-Fisher scoring. Adding the expected residual alone would be one of EM, which crawls, and
-would hide the noise from cross-validation.
+predictors did to it. Instead it gets its prediction, plus its expected residual over
+the share of a residual that a curve's points show on average. Regressing on that is a
+step of Fisher scoring. Adding the expected residual alone would be one of EM, which
+crawls, and would hide the noise from cross-validation.
 """
 
 from dataclasses import dataclass, replace

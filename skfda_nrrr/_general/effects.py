@@ -61,8 +61,8 @@ def _kinds(wanted: Any, curve: Block, response: Block) -> tuple[str, ...]:
     kinds = tuple(kind for kind in KINDS if kind in listed(wanted))
     if kinds != ("surface",) and not is_shared:
         raise ValueError(
-            f"A {kinds[-1]} effect needs the response's domain, {describe(other.domain)}, "
-            f"but {curve.names[0]!r} is on {describe(own.domain)}. Give it a 'surface', "
-            "or put both on one domain."
+            f"A {kinds[-1]} effect needs the response's domain, "
+            f"{describe(other.domain)}, but {curve.names[0]!r} is on "
+            f"{describe(own.domain)}. Give it a 'surface', or put both on one domain."
         )
     return kinds

@@ -39,9 +39,9 @@ _LEAST_SAMPLES = 4
 class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults):
     """Predict curves from curves, numbers and categories, with an effect for each.
 
-    The model is y(t) = μ(t) + Σ z γ(t) + Σ ∫ C(s, t) x(s) ds + Σ β(t) x(t) + b(t) + ε(t),
-    where b is shared by the samples of a group. The weight and the smoothness of each
-    term are learnt, and a term that does not help fades out.
+    The model is y(t) = μ(t) + Σ z γ(t) + Σ ∫ C(s, t) x(s) ds + Σ β(t) x(t) + b(t) +
+    ε(t), where b is shared by the samples of a group. The weight and the smoothness of
+    each term are learnt, and a term that does not help fades out.
 
     ``y`` is any FData, with a coordinate for each response. ``X`` is an FData, an array
     of numbers, or a DataFrame with columns of curves, numbers and categories.
@@ -68,7 +68,8 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
     n_jobs : int, default=None
         How many folds are worked on at once, in threads.
     verbose : bool or None, default=None
-        Whether to show progress. None shows it for a long fit in a terminal or notebook.
+        Whether to show progress. None shows it for a long fit in a terminal or
+        notebook.
 
     Attributes
     ----------
@@ -141,7 +142,8 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         sample_weight : array-like of shape (n_samples,), default=None
             Multiplies each squared error. A weight of 2 is the same as a repeat.
         groups : array-like of shape (n_samples,), default=None
-            Labels of subjects, sites or batches. A group's samples share a random curve.
+            Labels of subjects, sites or batches. A group's samples share a random
+            curve.
 
         Returns
         -------
@@ -322,8 +324,8 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         Returns
         -------
         table : DataFrame
-            Indexed by ``predictor`` and ``kind``. ``share`` is the variance of the term's
-            part of the fit, over the sum of those. ``df`` counts all responses.
+            Indexed by ``predictor`` and ``kind``. ``share`` is the variance of the
+            term's part of the fit, over the sum of those. ``df`` counts all responses.
             ``p_value`` tests the term given all others, and is at least 0.0005.
         """
         _ = self._fitted
@@ -344,7 +346,8 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
             data |= model.dependence.describe()
         else:
             data["Near-copies" if self._few.groups is None else "Groups"] = (
-                f"{len(sampling.totals):,}, with {self.group_share_:.0%} of the noise's variance"
+                f"{len(sampling.totals):,}, with {self.group_share_:.0%} of the "
+                "noise's variance"
             )
         fit = dict(self._assessment[0])
         if model.features.nonlinear:
@@ -373,7 +376,8 @@ def _distinct(samples: Samples, splits: Sequence[Split]) -> tuple[Samples, list[
     if len(kept) < _LEAST_SAMPLES or not splits:
         raise ValueError(
             f"There are {len(kept)} distinct samples with a positive weight, in "
-            f"{len(splits)} folds. Give at least {_LEAST_SAMPLES}, in two groups or more."
+            f"{len(splits)} folds. Give at least {_LEAST_SAMPLES}, in two groups or "
+            "more."
         )
     return samples, splits
 

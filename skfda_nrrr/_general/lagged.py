@@ -31,7 +31,8 @@ class LaggedSpace:
         return products.reshape(len(t), -1) * inside[:, None]
 
     def integrals(self, s: Floats, t: Floats) -> Floats:
-        """Return the (t, s, lags) weights of values at s in each lag function's integral.
+        """Return the (t, s, lags) weights of values at s in each lag function's
+        integral.
 
         Values are joined by straight lines, and the last one before t is held up to t.
         """

@@ -46,7 +46,8 @@ class Training:
             2 * n * width
             + min(n, width) * dim * 3 * features.tied.n_pointwise
             + 6 * features.tied.size**2,
-            f"A fit of {features.free.size + features.tied.size:,} parameters for each response",
+            f"A fit of {features.free.size + features.tied.size:,} parameters for each "
+            "response",
             "Use fewer predictors, levels or effects, or smaller bases.",
         )
         return cls(

@@ -1,9 +1,9 @@
 """A test of each term, given all others.
 
-A score test: the residuals of the fit without the term are multiplied with its features,
-and the sum is compared with sums in which each independent unit has a random sign. That
-holds whatever the residuals' covariance along t. The weights within a term are fixed, as
-learnt ones would favour the data over their sign flips.
+A score test: the residuals of the fit without the term are multiplied with its
+features, and the sum is compared with sums in which each independent unit has a random
+sign. That holds whatever the residuals' covariance along t. The weights within a term
+are fixed, as learnt ones would favour the data over their sign flips.
 """
 
 from dataclasses import replace
@@ -81,8 +81,9 @@ class TermTests:
         return self._posterior.under(variances), table.tied[:, term.columns]
 
     def _strongest(self, null: Posterior) -> Floats:
-        """Return the free directions that a fit follows most. They are taken out wholly,
-        as their prior may be far from the truth, and the test would inherit that.
+        """Return the free directions that a fit follows most. They are taken out
+        wholly, as their prior may be far from the truth, and the test would inherit
+        that.
         """
         spectrum, groups = null.spectrum, self._sampling.groups
         sizes, ridge = (

@@ -151,7 +151,9 @@ class TiedDesign:
         return spectrum.variances[:, None] * effects
 
     def equations(self, response: int, components: Components) -> tuple[Floats, Floats]:
-        """Return the normal equations of the tied terms, with the free ones integrated out."""
+        """Return the normal equations of the tied terms, with the free ones integrated
+        out.
+        """
         axes, z = components.axes, self.scalars
         weights = self.spectrum.left(components.ridges) / components.noise
         pull = ((self.spectrum.y[:, response] @ axes) * weights) @ axes.T

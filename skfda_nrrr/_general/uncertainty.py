@@ -43,7 +43,8 @@ class EffectErrors:
         own = posterior.mean(response)
         residuals = table.y[:, response] - table.free @ own[0]
         residuals = (residuals - table.tied @ tied.matrix(own[1], table.dim)) @ axes
-        # A fit draws the residuals of its own samples in, the more so the more it bends.
+        # A fit draws the residuals of its own samples in, the more so the more it
+        # bends.
         spectrum = posterior.spectrum
         sizes = spectrum.sizes[spectrum.sizes > 0, None]
         leverages = spectrum.scores(table.free) ** 2 @ (1 / (sizes + ridges))

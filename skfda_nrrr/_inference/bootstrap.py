@@ -35,7 +35,7 @@ from .bootstrap_results import LoadingStability, Resamples, SurfaceBootstrap
 from .resampling import Units
 
 # The relaxed model, whose bias is small, keeps this share of each penalty.
-_RELAXED_PENALTY = 0.1
+_RELAXED_PENALTY = 0.15
 _LEVEL = 3e-3  # A higher rank that scores within this share may be the true one.
 
 
@@ -59,9 +59,10 @@ def bootstrap_surfaces(
     Bayesian bootstrap.
 
     Penalties and selection bias a fit, and its own resamples cannot show that. So the
-    bands come from a relaxed model, with a tenth of the penalties and ``rank`` one higher
-    if that scored about as well: their width is its root mean squared distance from the fit.
-    With fixed ranks and no penalty, the relaxed model is the model itself.
+    bands come from a relaxed model, with 15% of the penalties and ``rank`` one higher
+    if that scored about as well: their width is its spread, and the part of its
+    distance from the fit that is more than noise. With fixed ranks and no penalty, the
+    relaxed model is the model itself.
 
     Parameters
     ----------
@@ -138,7 +139,11 @@ def bootstrap_surfaces(
         estimate = grid.values(fitted.linear_map)
         _, variance = _mean_and_variance(grid.values(r.plain) for r in refits)
         mean, spread = _mean_and_variance(grid.values(r.relaxed) for r in refits)
-        error = np.sqrt(spread + (mean - estimate) ** 2)
+        # Part of the two models' distance is noise, which the spread already holds.
+        _, noise = _mean_and_variance(
+            grid.values(r.relaxed) - grid.values(r.plain) for r in refits
+        )
+        error = np.sqrt(spread + np.maximum((mean - estimate) ** 2 - noise, 0))
         scale = np.where(error > 0, error, np.inf)
         strays = [
             (np.abs(grid.values(refit.relaxed) - estimate) / scale).max(axis=(2, 3))

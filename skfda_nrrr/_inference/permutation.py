@@ -38,12 +38,13 @@ class PermutationTest:
     Attributes
     ----------
     statistic : float
-        The share of the response's variance that the most telling ridge explains, beyond
-        the covariates.
+        The share of the response's variance that the most telling ridge explains,
+        beyond the covariates.
     p_value : float
         The share of permutations, the data among them, with at least that statistic.
     null_distribution : ndarray of shape (n_permutations,)
-        Each permutation's best result, in standard deviations, put on that ridge's scale.
+        Each permutation's best result, in standard deviations, put on that ridge's
+        scale.
     """
 
     statistic: float

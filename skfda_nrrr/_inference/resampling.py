@@ -13,7 +13,9 @@ from .dependence import SerialDependence
 
 
 class Units:
-    """Samples with their copies and near-copies, whole groups, or blocks of consecutive samples."""
+    """Samples with their copies and near-copies, whole groups, or blocks of consecutive
+    samples.
+    """
 
     def __init__(self, samples: Samples, block_length: int | None) -> None:
         if samples.groups is not None and block_length is not None:

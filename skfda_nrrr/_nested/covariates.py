@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from .._core.typing import Floats
+from .._core.typing import Floats, Ints
 
 _WEIGHTS = 10 ** np.arange(-12, 4.1, 0.25)
 _DRAWS = 2000
@@ -32,29 +32,37 @@ class CovariateSmoothing:
         fold_coefs: Sequence[Floats],
         trained_share: float,
         roughness: Floats,
-        weight: float | None,
+        columns: Sequence[tuple[Ints, Floats]],
     ) -> Self:
-        """Smooth with a given weight or, for None, with each curve's likeliest one."""
+        """Smooth the curves of some columns of X, each by its likeliest weight.
+
+        A column has the places of its indicators, and a root of their covariance. So
+        the result does not depend on which level is the first.
+        """
         folds = np.reshape(fold_coefs, (len(fold_coefs), *coef.shape))
         deviations = folds[:0]
         if len(folds) > 1:
             size = trained_share / (1 - trained_share) / len(folds)
             deviations = (folds - folds.mean(axis=0)) * np.sqrt(size)
-        noise = uniform_filter1d(np.sum(deviations**2, axis=0), 5, mode="nearest")
-        kept, rough = np.ones_like(coef), roughness > 0
-        if weight is not None:
-            kept /= 1 + weight * roughness
-        elif rough.any():
-            shape = roughness[rough].min() / roughness[rough]
-            for curve in np.ndindex(coef.shape[:2]):
-                own, variances = coef[curve][rough], noise[curve][rough]
-                if variances.min() > 1e-20 * (own @ own):
-                    priors = np.outer(_WEIGHTS * max(own @ own, variances[0]), shape)
-                    deviances = np.log(priors + variances) + own**2 / (
-                        priors + variances
+        noise, kept, rough = _variances(deviations), np.ones_like(coef), roughness > 0
+        for places, root in columns if rough.any() else ():
+            squares = np.mean(np.tensordot(root, coef[places], 1) ** 2, axis=0)
+            variances = _variances(
+                np.tensordot(deviations[:, places], root, (1, 1)).transpose(0, 3, 1, 2)
+            ).mean(axis=0)
+            for k, (own, errors) in enumerate(
+                zip(squares[:, rough], variances[:, rough], strict=True)
+            ):
+                if errors.min() > 1e-20 * own.sum():
+                    sizes = (
+                        _WEIGHTS * max(own.sum(), errors[0]) * roughness[rough].min()
                     )
+                    priors = sizes[:, None] / roughness[rough]
+                    deviances = np.log(priors + errors) + own / (priors + errors)
                     prior = priors[deviances.sum(axis=1).argmin()]
-                    kept[curve][rough] = prior / (prior + variances)
+                    kept[places[:, None], k, np.flatnonzero(rough)] = prior / (
+                        prior + errors
+                    )
         # Smoothing may have taken a smooth part that was just too small to tell.
         bias = np.sqrt(
             np.maximum(noise, 0)
@@ -72,3 +80,8 @@ class CovariateSmoothing:
             random.standard_normal((_DRAWS, len(self.deviations))), self.deviations, 1
         )
         return noise + self.bias * random.standard_normal(noise.shape)
+
+
+def _variances(deviations: Floats) -> Floats:
+    """Neighbouring coordinates steady each other, as there are few folds."""
+    return uniform_filter1d(np.sum(deviations**2, axis=0), 5, mode="nearest")

@@ -216,7 +216,8 @@ class NestedReducedRankRegression(
     def covariate_band(
         self, level: float = 0.95, simultaneous: bool = False
     ) -> tuple[FDataGrid, FDataGrid]:
-        """Return confidence bands for ``covariate_coef_``, from a jackknife on the folds.
+        """Return confidence bands for ``covariate_coef_``, from a jackknife on the
+        folds.
 
         Parameters
         ----------

@@ -10,9 +10,9 @@ import pandas as pd
 from .._core.memory import require_memory
 from .._core.progress import progress_bar
 from .._core.threads import threads, workers
-from .._core.typing import Floats
+from .._core.typing import Floats, Ints
 from .._data.folds import FoldData
-from .._data.moments import Data
+from .._data.moments import Data, Rows
 from .covariates import CovariateSmoothing
 from .select.criteria import Criteria
 from .select.scoring import CrossValidation, Fold, InformationCriterion, Scorer
@@ -107,13 +107,24 @@ def train(
         [own.covariate_coef for own in maps],
         np.mean([fold.solver.problem.weight for fold in folds] or [0]) / whole.weight,
         layout.y.roughness,
-        None if "y_smoothing" in grid.automatic else candidate.y_smoothing,
+        _covariate_columns(whole, settings) if "y_smoothing" in grid.automatic else [],
     )
     model = _describe(whole, criteria, candidate, fit, search.results(), smoothing)
     if scorer is not validation:
         final = model.criteria.get(settings.criterion, np.nan)
         model.selection.loc[model.selection["selected"], "score"] = final
     return model, [_smoothed(own, smoothing) for own in maps]
+
+
+def _covariate_columns(whole: Data, settings: Settings) -> list[tuple[Ints, Floats]]:
+    """Return the covariates of each column of X, and a root of their covariance."""
+    n_x, columns = settings.grid.layout.n_x, []
+    if isinstance(whole, Rows):
+        whole, n_x = Rows(whole.x[:, n_x:], whole.y[:, :0], whole.weights).moments(), 0
+    for places in settings.covariate_columns:
+        sizes, axes = np.linalg.eigh(whole.xx[np.ix_(n_x + places, n_x + places)])
+        columns.append((places, (axes * np.sqrt(np.maximum(sizes, 0))).T))
+    return columns
 
 
 def _smoothed(fit: LinearMap, smoothing: CovariateSmoothing) -> LinearMap:

@@ -46,11 +46,11 @@ class ScalarRegressor(RegressorMixin, BaseEstimator, ABC):
         self.response_names_ = self._responses.names
         return samples
 
-    def _find_near_copies(self, x: Side) -> None:
+    def _find_near_copies(self, x: Side, y_weight: float = 1.0) -> None:
         """Learn which samples must be left out together, unless groups say so."""
         if self._groups is None:
             y = self._responses.values, np.arange(len(self.response_names_))
-            self._set_weights(with_near_copies(self._responses.weights, x, y))
+            self._set_weights(with_near_copies(self._responses.weights, x, y, y_weight))
 
     def _set_weights(self, weights: Weights) -> None:
         self._responses = replace(self._responses, weights=weights)

@@ -22,8 +22,8 @@ class Responses:
         y, weights = samples.y, samples.weights
         if weights.n_units < _LEAST_SAMPLES:
             raise ValueError(
-                f"There are {weights.n_units} distinct samples or groups with a positive weight "
-                f"(n_samples={len(y)}). Give at least {_LEAST_SAMPLES}."
+                f"There are {weights.n_units} distinct samples or groups with a "
+                f"positive weight (n_samples={len(y)}). Give at least {_LEAST_SAMPLES}."
             )
         names = tuple(None if name is None else str(name) for name in y.scalar_names)
         return cls(y.numbers.copy(), names, y.form in ("frame", "array"), weights)

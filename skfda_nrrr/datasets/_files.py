@@ -1,4 +1,6 @@
-"""Data files of R packages, downloaded once. `files.txt` has each one's commit and hash."""
+"""Data files of R packages, downloaded once. `files.txt` has each one's commit and
+hash.
+"""
 
 import os
 import warnings
@@ -41,9 +43,9 @@ def _fetch(path: str) -> Path:
         return Path(store.fetch(name, processor=_shared))
     except (OSError, ValueError) as error:  # pooch's wrong checksum is a ValueError.
         raise OSError(
-            f"Could not get {url}. Download the files there by other means and put them "
-            f"in {store.abspath}, or set SKFDA_NRRR_DATA to a folder that has them in "
-            f"{package}/."
+            f"Could not get {url}. Download the files there by other means and put "
+            f"them in {store.abspath}, or set SKFDA_NRRR_DATA to a folder that has "
+            f"them in {package}/."
         ) from error
 
 

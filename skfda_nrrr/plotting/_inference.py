@@ -19,8 +19,8 @@ def plot_importance(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
     Parameters
     ----------
     table : DataFrame
-        The result of :func:`~skfda_nrrr.predictor_importance`. Bars with a p-value below
-        0.05 are dark.
+        The result of :func:`~skfda_nrrr.predictor_importance`. Bars with a p-value
+        below 0.05 are dark.
     ax : Axes, default=None
         Where to draw.
 
@@ -72,7 +72,8 @@ def plot_bootstrap(
     """
     if not isinstance(result, SurfaceBootstrap):
         raise TypeError(
-            f"This takes what bootstrap_surfaces returns, not a {type(result).__name__}."
+            "This takes what bootstrap_surfaces returns, not a "
+            f"{type(result).__name__}."
         )
     x, y = result._resamples.designs
     name = f"{y.names[find(response, y.names, 'response')]} ~ {x.variable(predictor, 'predictor', True).names[0]}"

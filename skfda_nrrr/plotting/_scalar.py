@@ -13,7 +13,7 @@ from .._core.names import find
 from .._core.parameters import check_choice
 from .._core.typing import Floats
 from .._data.samples import check_paired
-from ._canvas import figure_and_axes, literal
+from ._canvas import band_label, figure_and_axes, literal
 from ._kinds import DISTANCE, LINEAR, SCALAR
 from ._selection import chosen_by
 
@@ -72,7 +72,6 @@ def plot_coefficient(
         for curves in (model.coef_, *model.coef_band(level, simultaneous=simultaneous))
     )
     points = lower.grid_points[0]
-    kind = "simultaneous" if simultaneous else "pointwise"
     figure, ax = figure_and_axes(ax)
     ax.axhline(0, color="0.5", linewidth=0.8)
     (line,) = ax.plot(points, coef(points).ravel(), label="Estimate")
@@ -83,7 +82,7 @@ def plot_coefficient(
         color=line.get_color(),
         alpha=0.2,
         linewidth=0,
-        label=f"{100 * level:g}% {kind} band",
+        label=band_label(level, simultaneous),
     )
     ax.set(
         xlim=(points[0], points[-1]),

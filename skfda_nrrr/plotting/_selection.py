@@ -57,6 +57,8 @@ def plot_selection(
     figure, axes = panels(ax, len(varied), n_columns=min(3, len(varied)))
     for panel, name in zip(axes, varied, strict=True):
         tried = results[np.isfinite(results[name])]
+        if name in _WEIGHTS and "rank" in tried:  # No penalty applies to rank 0.
+            tried = tried[tried["rank"] > 0]
         panel.plot(tried[name], tried["score"], ".", color="0.7", label="Tried")
         panel.plot(tried.groupby(name)["score"].min(), ".-", label="Best at the value")
         if np.isfinite(choice[name]):

@@ -15,7 +15,7 @@ from .._core.estimators import last_input, last_step
 from .._core.names import find
 from .._data.differences import squared_errors
 from .._time_varying.results import Kind
-from ._canvas import figure_and_axes, literal
+from ._canvas import band_label, figure_and_axes, literal
 from ._kinds import TIME_VARYING
 
 _N_PATHS = 4
@@ -91,7 +91,7 @@ def plot_coefficient_paths(
             ax.fill_between(
                 times, *bounds, color=lines[-1].get_color(), alpha=0.2, lw=0
             )
-    band = "" if level is None else f", with {100 * level:g}% band"
+    band = "" if level is None else f", with {band_label(level, False)}"
     ax.set_ylabel(f"{kind.capitalize()} coefficient{band}")
     _legend(ax, lines)
     return figure

@@ -9,6 +9,8 @@ NAMES = (
     "nested_scale",
     "nested_accuracy",
     "chunks",
+    "general",
+    "coverage",
     "time_varying",
     "dtw",
 )

@@ -1,6 +1,5 @@
 """The accuracy of nested reduced-rank regression, and the coverage of its bands."""
 
-import numpy as np
 from sklearn.pipeline import make_pipeline
 
 from skfda_nrrr import AdditiveExpansion
@@ -8,7 +7,6 @@ from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr.datasets import fetch_adelaide
 
 from ..nested import studies
-from ..simulated import UNPENALISED
 
 
 def show(name, *values):
@@ -36,18 +34,3 @@ def main():
     show("30 B-splines", studies.smoothing_gain())
     print("\nSparse curves: R² of the dense fit and of the sparse one")
     show("8 to 30 of 300 points", *studies.sparse_scores()[:2])
-
-    print("\nSimulation 1, 12 draws: coverage of 95% pointwise and simultaneous bands")
-    true_ranks = {"rank": 5, "x_rank": 3, "y_rank": 3, **UNPENALISED}
-    show("True ranks, no penalty", *studies.surface_coverage(true_ranks, {}, 12, 300))
-    show("Defaults", *studies.surface_coverage({}, {}, 12, 300))
-    weak = {"signal_to_noise": 0.4}
-    show("Defaults, signal-to-noise 0.4", *studies.surface_coverage({}, weak, 12, 300))
-    print("\nCoverage of 90% prediction bands")
-    show("Gaussian noise", studies.prediction_coverage(0.9, np.inf)[0])
-    show(
-        "Student's t, 2.5 degrees of freedom", studies.prediction_coverage(0.9, 2.5)[0]
-    )
-    print("\nPermutation test: share of 300 null data sets rejected at 5%")
-    for kind in studies.NULL_KINDS:
-        show(kind, np.mean(studies.null_p_values(kind) <= 0.05))

@@ -56,8 +56,8 @@ def draw(kind, sampling, seed, n=120):
 
 
 def calibration(kind, sampling, seeds):
-    """Return how often 95% bands hold the truth, pointwise and as a whole, and how often
-    the null term and the real one are significant at 5%.
+    """Return how often 95% bands hold the truth, pointwise and as a whole, and how
+    often the null term and the real one are significant at 5%.
     """
     results, truth = [], TRUTHS[kind]
     for seed in seeds:

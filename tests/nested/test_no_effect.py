@@ -28,7 +28,7 @@ def test_rank_zero_is_the_mean_curve_and_the_covariates():
     X, dose = grid(waves(rng, 40, 2)), np.arange(40) % 2
     y = waves(rng, 40, n_waves=3) + dose[:, None, None]
     table = pd.DataFrame({"x": X, "dose": dose})
-    model = Nested(rank=0).fit(table, grid(y))
+    model = Nested(rank=0, y_smoothing=0).fit(table, grid(y))
 
     means = np.array([y[dose == k].mean(axis=0) for k in (0, 1)])
     assert_allclose(model.predict(table).data_matrix, means[dose], atol=1e-3)

@@ -60,10 +60,10 @@ def test_heatmaps_show_the_surfaces_on_a_centred_scale(model):
     assert distance(image.get_array(), expected.T) < 1e-9
     assert image.get_clim() == pytest.approx(np.abs(expected).max() * np.array([-1, 1]))
 
-    mosaic = plotting.plot_surfaces(model).axes[0].images[0].get_array()
+    panel = plotting.plot_surfaces(model, standardize=False).axes[5]
     centres = (np.arange(100) + 0.5) / 100
     expected = model.surface("v", "c")((centres, centres), grid=True)[0, ..., 0]
-    assert distance(mosaic[100:, 200:], expected.T[::-1]) < 1e-9
+    assert distance(panel.images[0].get_array(), expected.T) < 1e-9
 
 
 def test_residuals_are_observed_less_predicted(model, problem):

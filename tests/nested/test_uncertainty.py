@@ -29,7 +29,7 @@ def test_surface_bands_cover_under_the_defaults():
 
 
 @pytest.mark.parametrize(
-    "units", [{"groups": np.arange(240) // 4}, {"block_length": 12}]
+    "units", [{"groups": np.arange(240) // 4}, {"block_length": 12}, {}]
 )
 @pytest.mark.slow
 def test_dependent_samples_widen_the_errors(units):
@@ -42,7 +42,7 @@ def test_dependent_samples_widen_the_errors(units):
         bootstrap_surfaces(
             model, X, y, n_resamples=100, **kw
         ).standard_error.data_matrix
-        for kw in ({}, units)
+        for kw in ({"block_length": 1}, units)
     )
     assert aware.mean() / naive.mean() == pytest.approx(2, abs=0.4)
 

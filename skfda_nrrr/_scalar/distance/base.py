@@ -123,7 +123,9 @@ class DistanceRegressor(ScalarRegressor):
         else:
             self._geometry, distances = Geometry.fit(self.metric, samples, join)
             covariates = self._geometry.covariates.encode(x, weights)
-        self._find_near_copies((distances, None))
+        # Another metric may make different curves alike on purpose, as warping does.
+        # Then only equal responses show a copy.
+        self._find_near_copies((distances, None), 1.0 if self.metric is None else 1e8)
         return distances, covariates
 
     def _completions(self, x: Input) -> Iterator[Input]:

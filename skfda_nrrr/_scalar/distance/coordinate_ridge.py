@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import itemgetter
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from ..._core.estimators import atomic_fit
 from ..._core.parameters import check_choice, read_counts, read_penalties
 from ..._core.scaling import Scaler
 from ..._core.typing import Floats, Ints
+from ..._core.weights import Weights
 from ..._data.inputs import Input
 from ..linear.base import LinearRegressor
 from ..linear.ridge import (
@@ -144,8 +146,8 @@ class PrincipalCoordinateRidge(
         sample_weight : array-like of shape (n_samples,), default=None
             Weighs each sample in both steps. A weight of 2 is the same as a repeat.
         groups : array-like of shape (n_samples,), default=None
-            Labels of subjects or batches. A group is left out as a whole, and counts for
-            as many samples as the likeness of its errors allows.
+            Labels of subjects or batches. A group is left out as a whole, and counts
+            for as many samples as the likeness of its errors allows.
 
         Returns
         -------
@@ -175,13 +177,10 @@ class PrincipalCoordinateRidge(
             search = _CoordinateFits(coordinates, covariates, self._responses)
             if weights.labels is not None and weights.effective is None:
                 self._learn_effective_size(
-                    lambda own: replace(
-                        search, responses=replace(search.responses, weights=own)
-                    ).path(*search.standard(), found)
+                    partial(search.path, *search.standard(), found)
                 )
-                weights = self._responses.weights
-                search = replace(search, responses=self._responses)
-            responses = self._responses
+            responses, weights = self._responses, self._responses.weights
+            search = replace(search, responses=responses)
             # Cross-validation rewards the chance fits of nearly as many as samples.
             share = 0.7 if self.criterion == "auto" else 0.5
             most = found if counts else min(found, int(share * weights.size))
@@ -301,11 +300,16 @@ class _CoordinateFits:
         scaler = Scaler.fit(design, variables, self.responses.weights.values)
         return scaler, scaler(design)
 
-    def path(self, scaler: Scaler, rows: Floats, count: int) -> RidgePath:
+    def path(
+        self, scaler: Scaler, rows: Floats, count: int, weights: Weights | None = None
+    ) -> RidgePath:
         identity = np.eye(rows.shape[1])
         free = identity[:, self.coordinates.shape[1] :]
         path = RidgePath(
-            rows, free, identity[:, :count] * scaler.sizes[0], self.responses.weights
+            rows,
+            free,
+            identity[:, :count] * scaler.sizes[0],
+            weights or self.responses.weights,
         )
         require_spare_samples(path, "Use fewer covariates.")
         return path

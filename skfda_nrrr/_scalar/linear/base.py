@@ -109,7 +109,9 @@ class LinearRegressor(ScalarRegressor):
 
     @abstractmethod
     def _gap_moves(self, x: Input) -> Iterator[tuple[Ints, Floats]]:
-        """Yield samples with gaps, and (draws, samples, columns) errors of their features."""
+        """Yield samples with gaps, and (draws, samples, columns) errors of their
+        features.
+        """
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict the responses of new samples.

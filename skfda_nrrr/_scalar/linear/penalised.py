@@ -142,8 +142,8 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         sample_weight : array-like of shape (n_samples,), default=None
             Multiplies each squared error. A weight of 2 is the same as a repeat.
         groups : array-like of shape (n_samples,), default=None
-            Labels of subjects or batches. A group is left out as a whole, and counts for
-            as many samples as the likeness of its errors allows.
+            Labels of subjects or batches. A group is left out as a whole, and counts
+            for as many samples as the likeness of its errors allows.
 
         Returns
         -------

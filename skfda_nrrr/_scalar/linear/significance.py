@@ -65,8 +65,8 @@ class Selection:
         return max(_TAIL, float(np.mean(null <= p_value)))
 
     def _noise(self, correlation: Correlation | None) -> tuple[Floats, Floats, Floats]:
-        """Return draws of noise: its effects in the first family, and its sums of squares
-        along the free terms and in all other directions.
+        """Return draws of noise: its effects in the first family, and its sums of
+        squares along the free terms and in all other directions.
         """
         random = np.random.default_rng(0)  # The same fit always gets the same p-value.
         first, path = self.families[0].vectors, self.path
