@@ -48,7 +48,7 @@ class Weights:
 
     @property
     def units(self) -> Ints:
-        """A number for each sample, shared by those that must not validate each other."""
+        """A number for each sample, shared by those that are left out together."""
         return self.observations if self.labels is None else self.labels
 
     @property

@@ -182,7 +182,7 @@ class GapModel:
         return self.mean + means @ self.root.T
 
     def errors(self, seen: Observations, design: Floats, normals: Floats) -> Floats:
-        """Return (curves, draws, dim) errors of those coordinates, from normal draws."""
+        """Return (curves, draws, dim) errors of the coordinates, from normal draws."""
         draws = np.repeat(normals[None], len(seen.starts) - 1, axis=0)
         self.condition(seen, design, np.zeros(len(draws)), draws)
         return draws @ self.root.T

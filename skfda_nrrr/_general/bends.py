@@ -19,7 +19,7 @@ _RANGES = {1.0: 250, 3.0: 60}
 
 @dataclass(frozen=True, eq=False)
 class Hinges:
-    """Functions of a value that bend smoothly at a knot, and are straight far from it."""
+    """Functions that bend smoothly at a knot, and are straight far from it."""
 
     knots: Floats
     spread: float
@@ -30,10 +30,8 @@ class Hinges:
     def fit(cls, values: Floats, weights: Floats) -> Self | None:
         """Return None if the (samples, points) values take too few levels to bend."""
         step = -(-len(values) // _KNOT_SAMPLES)
-        values, weights = (
-            values[::step].ravel(),
-            weights[::step].repeat(values.shape[1]),
-        )
+        weights = weights[::step].repeat(values.shape[1])
+        values = values[::step].flatten()
         if len(np.unique(values)) < 3:
             return None
         mean = np.average(values, weights=weights)

@@ -41,6 +41,7 @@ class Coefficients:
         parts = [self._by_variable(x, "historical", (lagged.dim,)).reshape(count, -1)]
         basis: TensorBasis | None = None
         if "surface" in kinds and self._terms(x, "surface"):
+            assert isinstance(smooth, FDataBasis)
             parts, basis = [smooth.coefficients, *parts], smooth.basis
         return FDataBasis(
             HistoricalBasis(lagged, basis), np.hstack(parts), **surface_names(x, y)
@@ -65,7 +66,7 @@ class Coefficients:
         return y.projection.in_basis(coordinates, pd.Index(design.covariate_names))
 
     def intercept(self) -> FData:
-        """Return the prediction of the linear terms for predictors that are all zero."""
+        """Return the linear terms' prediction for predictors that are all zero."""
         features, one = (
             self.model.features,
             self.model.training.predictors.take(slice(1)),
@@ -121,7 +122,7 @@ class Coefficients:
     def difference(
         self, before: Predictors, after: Predictors, response: int
     ) -> Functional:
-        """Return the map from effects to the mean change of a response at its points."""
+        """Return the map from effects to a response's mean change at its points."""
         model, features = self.model, self.model.features
         points, terms = features.response.projection.points, features.tied
         along_t = features.response.space.evaluate(points)
@@ -148,7 +149,7 @@ class Coefficients:
         )
 
     def _terms(self, x: Block, kind: str) -> dict[int, Term]:
-        """Return a block's linear terms of one kind, by their variable's place in it."""
+        """Return a block's linear terms of one kind, by their variable's place."""
         features = self.model.features
         first, (free, tied) = (
             features.designs.x.variables[x.start],

@@ -250,9 +250,8 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
             features.perturbed(given, own, None if self._stays_in_basis else points)
             for own in perturbations
         )
-        return sum(
-            (self._values(model, own, points) - centre) ** 2 for own in moved
-        ) / len(perturbations)
+        squares = ((self._values(model, own, points) - centre) ** 2 for own in moved)
+        return sum(squares, np.zeros_like(centre)) / len(perturbations)
 
     def score(self, X: Any, y: FData, sample_weight: ArrayLike | None = None) -> float:
         """Return R² over all samples, coordinates and the domain together.
@@ -362,15 +361,15 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
 
 
 def _distinct(samples: Samples, splits: Sequence[Split]) -> tuple[Samples, list[Split]]:
-    """Return one sample for each observation, with its pooled weight, and their folds."""
+    """Return each observation once, with its pooled weight, and their folds."""
     weights, kept = samples.weights, samples.weights.distinct
     if len(kept) < len(samples):
         samples = replace(
             samples, weights=replace(weights, values=weights.pooled)
         ).take(kept)
         splits = [
-            tuple(np.flatnonzero(np.isin(kept, part)) for part in split)
-            for split in splits
+            (np.flatnonzero(np.isin(kept, train)), np.flatnonzero(np.isin(kept, test)))
+            for train, test in splits
         ]
     splits = [(train, test) for train, test in splits if train.size and test.size]
     if len(kept) < _LEAST_SAMPLES or not splits:

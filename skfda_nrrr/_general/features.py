@@ -61,7 +61,7 @@ class Features:
     tied: Terms = field(init=False)
 
     def fit(self, x: Input, weights: Floats) -> Predictors:
-        """Learn scales and knots, lay out the terms, and return the training samples."""
+        """Learn scales and knots, lay out the terms, and return the samples too."""
         design, predictors = self.designs.x, self.read(x)
         self.scaler = Scaler.fit(predictors.rows, design.variables, weights)
         if not self.fit_intercept:
@@ -259,10 +259,8 @@ class Features:
                     space, profiles, operator = shapes[key]
                     if is_nonlinear:
                         copies = np.eye(len(self.hinges[k]))
-                        profiles, operator = (
-                            np.tile(profiles, len(copies)),
-                            np.kron(copies[:, None], operator),
-                        )
+                        profiles = np.tile(profiles, len(copies))
+                        operator = np.asarray(np.kron(copies[:, None], operator), float)
                     start, stop = stop, stop + len(operator)
                     name = self.variables[k].names[0]
                     term = Term(
@@ -300,7 +298,7 @@ class Features:
         operator = operator.transpose(0, 2, 3, 1).reshape(len(s), -1, lagged.dim)
         along_t = power_laws(frequencies(lagged.times), (-2, -8))
         along_lag = power_laws(frequencies(lagged.lags), (-1, -5))
-        return lagged, np.kron(along_t, along_lag), operator
+        return lagged, np.asarray(np.kron(along_t, along_lag), float), operator
 
 
 def _splines(domain: Domain, size: int) -> CurveSpace:

@@ -72,7 +72,7 @@ def _descend(
 ) -> Floats:
     def penalised(logs: Floats) -> tuple[float, Floats]:
         value, slope = deviance(logs)
-        return value + precision * logs @ logs, slope + 2 * precision * logs
+        return value + precision * float(logs @ logs), slope + 2 * precision * logs
 
     options = {"maxfun": n_steps, "maxls": 3, "ftol": 0, "gtol": 0.05}
     bounds = [(-25, 25)] * len(start)

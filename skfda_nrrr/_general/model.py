@@ -64,7 +64,7 @@ class Training:
         )
 
     def table(self, is_linear: bool = False) -> tuple[Table, Floats]:
-        """Return the whitened table of all terms or of the linear ones, and its means."""
+        """Return the whitened table of all terms or the linear ones, and its means."""
         features, (free, tied) = self.features, self.features.terms(is_linear)
         n, width = len(self.y), free.size + tied.n_columns + self.y[0].size
         table = Table(np.empty((n, width)), free.size, tied.n_columns, self.y.shape[2])

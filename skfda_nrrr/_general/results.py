@@ -235,10 +235,9 @@ class GeneralResults(BaseEstimator):
         unit = Change(features.designs.x, {variable: np.ones(1)}, 1).rows()[0]
         levels = model.training.predictors.rows @ unit / (unit @ unit)
         few = slice(None, None, -(-len(levels) // 100))
-        base, values = (
-            model.training.predictors.take(few),
-            np.linspace(*np.quantile(levels, [0.01, 0.99]), n_values),
-        )
+        base = model.training.predictors.take(few)
+        low, high = np.quantile(levels, [0.01, 0.99])
+        values = np.linspace(low, high, n_values)
         means = []
         for value in values:
             change = Change(

@@ -54,7 +54,7 @@ class Spectrum:
 
     @cached_property
     def axes(self) -> Floats:
-        """The (rows, features) principal axes of the features, scaled by their prior."""
+        """The (rows, features) principal axes of the features under their prior."""
         gains = reciprocal(np.sqrt(self.sizes[: len(self.turn)]))
         return gains[:, None] * self.free * np.sqrt(self.variances)
 
@@ -76,7 +76,7 @@ class Spectrum:
         return ridges / (ridges + self.sizes[:, None])
 
     def likeliest(self, components: Floats, n_spare: int) -> tuple[Floats, Floats]:
-        """Return the likeliest ridge of each column of turned rows, and its deviance."""
+        """Return the likeliest ridge of each turned column, and its deviance."""
         left = self.left(self.ridges)
         deviances = n_spare * np.log(left.T @ components**2 + 1e-200)
         deviances -= np.log(left).sum(axis=0)[:, None]

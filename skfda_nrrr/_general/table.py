@@ -51,7 +51,7 @@ class Table:
         if n_rows <= self.n_free or (n_rows <= width and not self.n_free):
             return self
         if n_rows <= 2 * width:
-            return replace(self, rows=np.linalg.qr(self.rows, mode="r"))
+            return replace(self, rows=np.asarray(np.linalg.qr(self.rows, mode="r")))
         products = self.rows.T @ self.rows
         products[np.diag_indices(width)] *= 1 + 1e-11
         products[np.diag_indices(width)] += 1e-100

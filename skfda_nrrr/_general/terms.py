@@ -99,12 +99,10 @@ class Terms:
         parts = [np.empty((*parameters.shape[:-1], 0, dim))]
         for term, place in self.places.items():
             own = parameters[..., place]
-            is_scalar = term.operator is None
-            parts.append(
-                own[..., None, :]
-                if is_scalar
-                else np.tensordot(own, term.operator, (-1, 2))
-            )
+            if term.operator is None:
+                parts.append(own[..., None, :])
+            else:
+                parts.append(np.tensordot(own, term.operator, (-1, 2)))
         return np.concatenate(parts, axis=-2)
 
     def scores(self, products: Floats) -> Floats:
@@ -112,10 +110,10 @@ class Terms:
         parts = [np.empty((*products.shape[:-2], 0))]
         for term in self.terms:
             own = products[..., term.columns, :]
-            is_scalar = term.operator is None
-            parts.append(
-                own[..., 0, :] if is_scalar else np.tensordot(own, term.operator, 2)
-            )
+            if term.operator is None:
+                parts.append(own[..., 0, :])
+            else:
+                parts.append(np.tensordot(own, term.operator, 2))
         return np.concatenate(parts, axis=-1)
 
 

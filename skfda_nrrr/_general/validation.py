@@ -38,7 +38,7 @@ class RidgeFold:
         others = np.setdiff1d(np.arange(len(x)), train, assume_unique=True)
         xx, xy = whole[0] - x[others].T @ x[others], whole[1] - x[others].T @ y[others]
         # All samples together are centred, so the others' sums give the training mean.
-        weight = max(ones[train] @ ones[train], 1e-300)
+        weight = max(float(ones[train] @ ones[train]), 1e-300)
         x_mean, y_mean = (
             -ones[others] @ x[others] / weight,
             -ones[others] @ y[others] / weight,

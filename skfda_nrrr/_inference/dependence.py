@@ -86,14 +86,14 @@ class SerialDependence:
         if not self.correlation:
             return {"Serial dependence": "none found"}
         return {
-            "Serial dependence": f"correlation {self.correlation:.2f} between neighbours; "
-            f"block length {self.block_length}, effective sample size "
+            "Serial dependence": f"correlation {self.correlation:.2f} between "
+            f"neighbours; block length {self.block_length}, effective sample size "
             f"{self.effective_size:.0f}"
         }
 
 
 def dependence_of(residuals: Floats, groups: np.ndarray | None) -> SerialDependence:
-    """Groups, where given, are the independent units, so their order is not looked at."""
+    """Groups, where given, are the independent units, so their order is ignored."""
     if groups is None:
         return SerialDependence.of(residuals)
     return SerialDependence.none(len(residuals))
@@ -108,7 +108,7 @@ def pooled_units(labels: np.ndarray, most: int) -> Ints:
 def group_variances(
     residuals: Floats, weights: Floats, groups: Ints
 ) -> tuple[float, float]:
-    """Return the variances between and within groups, summed over columns, by moments."""
+    """Return the variances between and within groups, summed over columns."""
     totals, n = np.bincount(groups, weights), len(groups)
     if not 1 < len(totals) < n:
         return 0.0, float(np.sum(np.var(residuals, axis=0)))

@@ -178,7 +178,7 @@ class BandPredictor(ABC):
         predicted: Floats,
         points: Floats,
     ) -> PredictionBand | None:
-        """Learn the band from held-out samples, whose predictions at points are given."""
+        """Learn the band from held-out samples, given their predictions at points."""
         if len(x) < 2:
             return None
         design, variances = self._designs.x, self._gap_variances(x, points)
@@ -187,7 +187,7 @@ class BandPredictor(ABC):
         return PredictionBand.calibrate(residuals, weights, predictors, gaps)
 
     def _gap_variances(self, x: Input, points: Floats) -> Floats | None:
-        """Return the variances of predictions that come from gaps in X, if it has any."""
+        """Return the variances that gaps in X give predictions, if it has any."""
         variances = None
         for samples, perturbations in self._designs.x.perturbations(x):
             own = self._gap_errors(x.take(samples), perturbations, points)

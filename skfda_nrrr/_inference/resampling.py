@@ -34,7 +34,7 @@ class Units:
 
     @classmethod
     def of(cls, samples: Samples, block_length: int | None, residuals: Floats) -> Self:
-        """Without groups, near-copies or a given length, blocks follow the residuals."""
+        """Without groups, near-copies or a length, blocks follow the residuals."""
         weights = samples.weights
         if block_length is None and samples.groups is None and weights.labels is None:
             found = SerialDependence.of(residuals[weights.distinct]).block_length

@@ -354,7 +354,9 @@ class NestedReducedRankRegression(
         curves = (y.space.evaluate(points) @ y.of(fit.y_factor).mT).reshape(
             len(fit.y_factor), len(points) * len(y.names)
         )
-        squares = sum((own @ curves) ** 2 for own in scores) / len(scores)
+        squares = np.zeros((len(x), curves.shape[1]))
+        for own in scores:
+            squares += (own @ curves) ** 2 / len(scores)
         return squares.reshape(len(x), len(points), -1)
 
     def _learn_band(

@@ -73,4 +73,5 @@ def diverging(values: np.ndarray) -> dict[str, Any]:
 
 
 def band_label(level: float | None, simultaneous: bool) -> str:
-    return f"{100 * (level or 0):g}% {'simultaneous' if simultaneous else 'pointwise'} band"
+    kind = "simultaneous" if simultaneous else "pointwise"
+    return f"{100 * (level or 0):g}% {kind} band"

@@ -76,7 +76,8 @@ def plot_bootstrap(
             f"{type(result).__name__}."
         )
     x, y = result._resamples.designs
-    name = f"{y.names[find(response, y.names, 'response')]} ~ {x.variable(predictor, 'predictor', True).names[0]}"
+    cause = x.variable(predictor, "predictor", curves_only=True).names[0]
+    name = f"{y.names[find(response, y.names, 'response')]} ~ {cause}"
     lower, upper, error = (
         next(
             own[own.sample_names.index(name)]
@@ -98,7 +99,8 @@ def plot_bootstrap(
         *points, error.data_matrix[0, ..., 0].T, shading="gouraud", vmin=0
     )
     figure.colorbar(image, ax=axes[1])
-    title = f"{literal(name)}\noutlined: {band_label(result.level, simultaneous)} excludes 0"
+    band = band_label(result.level, simultaneous)
+    title = f"{literal(name)}\noutlined: {band} excludes 0"
     for panel, text in zip(axes, [title, "Standard error"], strict=False):
         panel.set(xlabel=f"{s_name} (predictor)", ylabel=f"{t_name} (response)")
         panel.set_title(text, size="medium")

@@ -1,4 +1,4 @@
-"""Simulations of the general model, whose results tests bound and a benchmark prints."""
+"""Simulations of the general model, which tests bound and a benchmark prints."""
 
 import numpy as np
 import pandas as pd

@@ -129,7 +129,7 @@ class DistanceRegressor(ScalarRegressor):
         return distances, covariates
 
     def _completions(self, x: Input) -> Iterator[Input]:
-        """Yield the samples with their gaps filled by random draws, if they have any."""
+        """Yield the samples with their gaps, if any, filled by random draws."""
         metrics = self._geometry.metrics if self._geometry else {}
         draws = {
             c: own

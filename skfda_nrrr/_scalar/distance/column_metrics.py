@@ -35,7 +35,8 @@ class ColumnMetric(ABC):
         projection, points = self.grid.projection, self.grid.points
         errors = projection.errors(curves, _DRAWS, np.random.default_rng(0))
         values, design = self.grid.values(curves), projection.space.evaluate(points)
-        common = curves.common() | {"domain": projection.domain}
+        common = curves.common()
+        common["domain"] = projection.domain
         return [
             GridCurves(**common, points=points, values=values + design @ own.mT)
             for own in errors

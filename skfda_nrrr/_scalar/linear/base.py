@@ -147,7 +147,7 @@ class LinearRegressor(ScalarRegressor):
         return np.sqrt(variances)
 
     def _noise_variances(self, rows: Floats) -> Floats:
-        """Return each sample's, which differ if the held-out errors show that they do."""
+        """Return each sample's. They differ if the held-out errors show that."""
         weights, result = (
             self._responses.weights,
             np.empty((len(rows), len(self._fits))),

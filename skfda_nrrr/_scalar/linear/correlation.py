@@ -1,4 +1,4 @@
-"""The correlation of a scalar response's errors: within groups, or between neighbours."""
+"""The correlation of a scalar response's errors, in groups or between neighbours."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -173,7 +173,7 @@ class ResponsePath:
         return np.concatenate([self.mean_square(self.left_out(part)) for part in parts])
 
     def left_out(self, alphas: Floats) -> Floats:
-        """Return the (alphas, samples) weighted residuals of samples that are left out."""
+        """Return the (alphas, samples) weighted residuals of left-out samples."""
         shrinkage, vectors = self.shrinkage(alphas), self.path.vectors
         residuals = self.least_residuals + (shrinkage * self.effects) @ vectors.T
         return self.path.left_out(residuals, vectors, 1 - shrinkage)
