@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 from .jit import inner_kernel, lapack_routine
 from .typing import Floats
 
+Span = tuple[int, int]  # A start and a stop.
+
 # A row is dependent if this share of its squared length is left after Gram-Schmidt.
 _DEPENDENT = 1e-11
 
@@ -17,6 +19,11 @@ _LOWER = ord("L")
 @inner_kernel
 def product(left: Floats, right: Floats) -> Floats:
     return left @ right
+
+
+@inner_kernel
+def product_into(left: Floats, right: Floats, result: Floats) -> None:
+    np.dot(left, right, result)
 
 
 @inner_kernel
@@ -40,11 +47,20 @@ def reshaped(matrix: Floats, n_rows: int) -> Floats:
 
 
 @inner_kernel
-def mix(weights: Floats, matrix: Floats) -> Floats:
-    """Return (weights ⊗ I) matrix, without the Kronecker product."""
-    n_new, n_old = weights.shape
-    mixed = product(weights, reshaped(matrix, n_old))
-    return reshaped(mixed, n_new * (len(matrix) // n_old))
+def part(matrix: Floats, rows: Span, columns: Span) -> Floats:
+    """Return a contiguous copy of a block."""
+    result = np.empty((rows[1] - rows[0], columns[1] - columns[0]))
+    for i in range(result.shape[0]):
+        for j in range(result.shape[1]):
+            result[i, j] = matrix[rows[0] + i, columns[0] + j]
+    return result
+
+
+@inner_kernel
+def place(matrix: Floats, row: int, column: int, block: Floats) -> None:
+    for i in range(block.shape[0]):
+        for j in range(block.shape[1]):
+            matrix[row + i, column + j] = block[i, j]
 
 
 @inner_kernel

@@ -6,8 +6,6 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-_MOST_LISTED = 8
-
 
 def with_defaults(names: Iterable[Hashable], prefix: str) -> list[str]:
     """Return names as text, with the prefix and position for those that are None."""
@@ -35,7 +33,7 @@ def find(key: Hashable, names: Sequence[Hashable] | pd.Index, role: str) -> int:
     return int(found[0])
 
 
-def listing(names: Sequence[Hashable] | pd.Index) -> str:
+def listing(names: Sequence[Hashable] | pd.Index, most: int = 8) -> str:
     """Count some names, and give the first few."""
-    more = ", ..." * (len(names) > _MOST_LISTED)
-    return f"{len(names)}: {', '.join(map(str, names[:_MOST_LISTED]))}{more}"
+    more = ", ..." * (len(names) > most)
+    return f"{len(names)}: {', '.join(map(str, names[:most]))}{more}"

@@ -64,6 +64,10 @@ class Input:
         )
 
     @property
+    def n_values(self) -> int:
+        return self.scalars.size + sum(own.n_values for own in self.curves.values())
+
+    @property
     def outline(self) -> Self:
         """The same columns, with no samples."""
         return self.take(np.arange(0))

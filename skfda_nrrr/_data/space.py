@@ -59,6 +59,11 @@ class CurveSpace:
         return domain_of(self.basis)
 
     @property
+    def factors(self) -> list[Basis]:
+        """The basis along each argument."""
+        return [self.basis]
+
+    @property
     def dim(self) -> int:
         return len(self.roughness)
 

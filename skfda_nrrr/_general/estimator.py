@@ -25,7 +25,12 @@ from .._data.folds import Split, make_splits
 from .._data.inputs import Input, read_fdata, read_input
 from .._data.samples import Samples, missing_line, paired_weights
 from .._inference.errors import error_lines
-from .._inference.prediction_band import MOST_SAMPLES, BandPredictor, PredictionBand
+from .._inference.prediction_band import (
+    MOST_SAMPLES,
+    BandPredictor,
+    PredictionBand,
+    learn_band,
+)
 from .effects import check_max_lag, read_effects
 from .features import Features, Predictors
 from .model import Model, Training
@@ -302,8 +307,13 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
                 Comparison.of(few.y.curves[None].take(used), predicted.curves[None]),
                 weights[used],
             )
-        band = self._calibrate(
-            few.x.take(used), *cases["Held-out error"], held_out[used], points
+        band = learn_band(
+            self._designs.x,
+            self._gap_errors,
+            few.x.take(used),
+            *cases["Held-out error"],
+            held_out[used],
+            points,
         )
         return error_lines(cases), band
 

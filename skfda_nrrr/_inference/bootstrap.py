@@ -1,12 +1,13 @@
 """Standard errors and bands for the surfaces, and the stability of the loadings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
 from scipy import stats
@@ -19,18 +20,19 @@ from .._core.memory import require_memory
 from .._core.parameters import check_level
 from .._core.progress import progress_bar
 from .._core.threads import single_blas_thread, workers
-from .._core.typing import Floats
+from .._core.typing import Bools, Floats
 from .._data.blocks import Block, surface_names
 from .._data.design import Designs
 from .._data.folds import compact
 from .._data.moments import Rows
 from .._data.samples import Samples
 from .._nested.estimator import NestedReducedRankRegression
-from .._nested.select.grid import RANKS
 from .._nested.solve import loadings
-from .._nested.solve.problem import Layout, LinearMap
-from .._nested.solve.solver import Candidate, Fit, Solver
-from .._nested.training import Model, use_rows
+from .._nested.solve.fit import Candidate, Fit
+from .._nested.solve.layout import Layout
+from .._nested.solve.problem import LinearMap
+from .._nested.solve.solver import Solver
+from .._nested.training import NestedFit, use_rows
 from .bootstrap_results import LoadingStability, Resamples, SurfaceBootstrap
 from .resampling import Units
 
@@ -62,7 +64,8 @@ def bootstrap_surfaces(
     bands come from a relaxed model, with 15% of the penalties and ``rank`` one higher
     if that scored about as well: their width is its spread, and the part of its
     distance from the fit that is more than noise. With fixed ranks and no penalty, the
-    relaxed model is the model itself.
+    relaxed model is the model itself. If the model drops predictors, each resample
+    chooses as many afresh, and twice as many for the relaxed model.
 
     Parameters
     ----------
@@ -163,6 +166,7 @@ def bootstrap_surfaces(
         band(largest * error),
         LoadingStability._of(model.x_loadings_, [refit.v for refit in refits]),
         LoadingStability._of(model.y_loadings_, [refit.u for refit in refits]),
+        pd.Series(np.mean([refit.kept for refit in refits], axis=0), model.x_names_),
         units.block_length,
         Resamples(
             designs,
@@ -173,7 +177,7 @@ def bootstrap_surfaces(
     )
 
 
-def _check_fitted_on(residuals: Floats, weights: Floats, fitted: Model) -> None:
+def _check_fitted_on(residuals: Floats, weights: Floats, fitted: NestedFit) -> None:
     sse = weights @ (residuals**2).sum(axis=1)
     if abs(sse - fitted.sse) > 1e-6 * max(fitted.total, fitted.sse, 1e-300):
         raise ValueError(
@@ -187,6 +191,7 @@ class _Refit(NamedTuple):
     relaxed: LinearMap
     v: Floats
     u: Floats
+    kept: Bools
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,9 +207,8 @@ class _Refitter:
     @classmethod
     def of(cls, model: NestedReducedRankRegression, rows: Rows, units: Units) -> Self:
         fitted = model._model
-        layout = fitted.layout
-        solver = Solver.of(compact(rows, use_rows(layout, len(rows.x))), layout)
-        candidates = [fitted.candidate, _relaxed(model)]
+        layout, candidates = fitted.grid.layout, [fitted.candidate, _relaxed(fitted)]
+        solver = _solver(rows, layout, candidates)
         starts = {c: solver.best_fit(c, 1e-8, model.max_iter) for c in candidates}
         return cls(rows, units, layout, starts, model.max_iter)
 
@@ -216,40 +220,45 @@ class _Refitter:
         rows = Rows(
             self.rows.x, self.rows.y, self.units.draw(self.rows.weights, random)
         )
-        solver = Solver.of(
-            compact(rows, use_rows(self.layout, len(rows.x))), self.layout
-        )
+        solver = _solver(rows, self.layout, self.starts)
+        # A start that has a support would pass its choice on.
         fits = [
-            solver.fit(candidate, near.point.a, self.max_iter, near)
-            for candidate, near in self.starts.items()
+            solver.fit(c, near.point.a, self.max_iter, None if near.support else near)
+            for c, near in self.starts.items()
         ]
         maps = [solver.standardiser.restore(f.x_factor, f.y_factor) for f in fits]
         v, u = (
             loadings.x_loadings(solver, fits[0]),
             loadings.y_loadings(solver, fits[0]),
         )
-        return _Refit(maps[0], maps[-1], v, u)
+        return _Refit(maps[0], maps[-1], v, u, fits[0].kept(len(v)))
 
 
-def _relaxed(model: NestedReducedRankRegression) -> Candidate:
-    fitted, layout = model._model.candidate, model._model.layout
-    tried = model._model.selection
-    # The best score's ranks, which are larger than one_standard_error's choice.
-    best = tried.sort_values("score", kind="stable").iloc[0]
-    rank, x_rank, y_rank = (max(int(best[n]), getattr(fitted, n)) for n in RANKS)
-    higher = tried.loc[tried["rank"] > rank, "score"]
-    rank += bool((higher < best["score"] + _LEVEL * abs(best["score"])).any())
-    if not rank:
+def _solver(rows: Rows, layout: Layout, candidates: Iterable[Candidate]) -> Solver:
+    most_kept = max(c.n_kept % layout.n_predictors for c in candidates)
+    return Solver.of(compact(rows, use_rows(layout, len(rows.x))), layout, most_kept)
+
+
+def _relaxed(model: NestedFit) -> Candidate:
+    fitted, tried, layout = model.candidate, model.tried, model.grid.layout
+    with_effect = [candidate for candidate in tried if candidate.rank]
+    if not with_effect:
         return fitted
-    if not fitted.rank:  # The bands must still allow for an effect.
-        best = tried[tried["rank"] > 0].sort_values("score", kind="stable").iloc[0]
-        rank, x_rank, y_rank = (int(best[name]) for name in RANKS)
-        fitted = Candidate(*best[list(Candidate._fields)])
+    # The best score's ranks, which are larger than one_standard_error's choice.
+    best = min(with_effect, key=tried.__getitem__)
+    fitted = fitted if fitted.rank else best  # The bands must allow for an effect.
+    rank, y_rank = max(best.rank, fitted.rank), max(best.y_rank, fitted.y_rank)
+    x_ranks = tuple(map(max, best.x_ranks, fitted.x_ranks))
+    limit = tried[best] + _LEVEL * abs(tried[best])
+    rank += any(c.rank > rank and score < limit for c, score in tried.items())
     return Candidate(
-        min(rank, layout.max_rank(x_rank, y_rank)),
-        x_rank,
+        min(rank, layout.max_rank(x_ranks, y_rank)),
+        x_ranks,
         y_rank,
-        *(_RELAXED_PENALTY * weight for weight in fitted[3:]),
+        _RELAXED_PENALTY * fitted.alpha,
+        _RELAXED_PENALTY * fitted.x_smoothing,
+        _RELAXED_PENALTY * fitted.y_smoothing,
+        min(max(2 * fitted.n_kept, best.n_kept), layout.n_predictors),
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from skfda import FDataGrid
 
@@ -51,7 +52,10 @@ class LoadingStability:
         for resample in resamples:
             cosines = fitted.T @ resample
             own, matched = linear_sum_assignment(np.abs(cosines), maximize=True)
-            aligned.append(resample[:, matched] * np.copysign(1, cosines[own, matched]))
+            # A resample that drops a domain's predictors may have fewer columns.
+            aligned.append(np.zeros_like(fitted))
+            signs = np.copysign(1, cosines[own, matched])
+            aligned[-1][:, own] = resample[:, matched] * signs
         stack = np.array(aligned)
         cosines = fitted.T @ stack
         return cls(
@@ -81,6 +85,9 @@ class SurfaceBootstrap:
         ``(lower, upper)``: holds any one true surface at all points together.
     x_loadings, y_loadings : LoadingStability
         The stability of V and of U.
+    x_support_frequency : Series
+        The share of the resamples that kept each predictor. One that none kept may
+        have a band of no width.
     block_length : int or None
         The length of the blocks that were reweighted, if any were.
     """
@@ -92,6 +99,7 @@ class SurfaceBootstrap:
     simultaneous: tuple[FDataGrid, FDataGrid] = field(repr=False)
     x_loadings: LoadingStability
     y_loadings: LoadingStability
+    x_support_frequency: pd.Series = field(repr=False)
     block_length: int | None
     _resamples: Resamples = field(repr=False)
 

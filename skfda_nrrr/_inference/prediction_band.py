@@ -1,6 +1,7 @@
 """Conformal bands for new curves."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from .._core.scaling import reciprocal
 from .._core.typing import Floats, Ints
 from .._core.weights import weighted_quantile
 from .._data.curves import GridCurves, SampledCurves
-from .._data.design import Designs
+from .._data.design import Design, Designs
 from .._data.differences import Comparison
 from .._data.filling import interpolate
 from .._data.inputs import Input, read_input
@@ -25,6 +26,8 @@ _VALUES_PER_BIN = 100  # For the spread of curves that share no grid.
 _POINTWISE_VALUES = 20_000
 _PROBES = 12  # The points at which the noise's scale looks at a prediction.
 _MEAN_SIZE = 2 / np.pi  # A normal error's squared mean size, over its variance.
+
+GapErrors = Callable[[Input, Floats, Floats], Floats]  # As `BandPredictor._gap_errors`.
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +109,10 @@ class BandPredictor(ABC):
     """Gives a model of curves its `predict_band`."""
 
     _designs: Designs
-    _band: PredictionBand | None
+
+    @property
+    @abstractmethod
+    def _band(self) -> PredictionBand | None: ...
 
     @abstractmethod
     def _predict(self, x: Input, grid_points: ArrayLike | None) -> Any: ...
@@ -162,7 +168,8 @@ class BandPredictor(ABC):
                 sizes
                 * band.scale(self._designs.x.matrix(x), _probed(values))[:, None, None]
             )
-        if (variances := self._gap_variances(x, points)) is not None:
+        variances = _gap_variances(self._designs.x, self._gap_errors, x, points)
+        if variances is not None:
             sizes = np.sqrt(sizes**2 + _MEAN_SIZE * variances)
         lower, upper = (
             centre.data_matrix - factor * sizes,
@@ -170,32 +177,36 @@ class BandPredictor(ABC):
         )
         return centre.copy(data_matrix=lower), centre.copy(data_matrix=upper)
 
-    def _calibrate(
-        self,
-        x: Input,
-        residuals: Comparison,
-        weights: Floats,
-        predicted: Floats,
-        points: Floats,
-    ) -> PredictionBand | None:
-        """Learn the band from held-out samples, given their predictions at points."""
-        if len(x) < 2:
-            return None
-        design, variances = self._designs.x, self._gap_variances(x, points)
-        predictors = design.matrix(x), design.variables, _probed(predicted)
-        gaps = None if variances is None else (points, variances)
-        return PredictionBand.calibrate(residuals, weights, predictors, gaps)
 
-    def _gap_variances(self, x: Input, points: Floats) -> Floats | None:
-        """Return the variances that gaps in X give predictions, if it has any."""
-        variances = None
-        for samples, perturbations in self._designs.x.perturbations(x):
-            own = self._gap_errors(x.take(samples), perturbations, points)
-            variances = (
-                np.zeros((len(x), *own.shape[1:])) if variances is None else variances
-            )
-            variances[samples] = own
-        return variances
+def learn_band(
+    design: Design,
+    gap_errors: GapErrors,
+    x: Input,
+    residuals: Comparison,
+    weights: Floats,
+    predicted: Floats,
+    points: Floats,
+) -> PredictionBand | None:
+    """Learn the band from held-out samples, given their predictions at points."""
+    if len(x) < 2:
+        return None
+    variances = _gap_variances(design, gap_errors, x, points)
+    predictors = design.matrix(x), design.variables, _probed(predicted)
+    gaps = None if variances is None else (points, variances)
+    return PredictionBand.calibrate(residuals, weights, predictors, gaps)
+
+
+def _gap_variances(
+    design: Design, gap_errors: GapErrors, x: Input, points: Floats
+) -> Floats | None:
+    """Return the variances that gaps in X give predictions, if it has any."""
+    variances = None
+    for samples, perturbations in design.perturbations(x):
+        own = gap_errors(x.take(samples), perturbations, points)
+        if variances is None:
+            variances = np.zeros((len(x), *own.shape[1:]))
+        variances[samples] = own
+    return variances
 
 
 def _probed(values: Floats) -> Floats:

@@ -3,6 +3,8 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,27 +14,29 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.deferred import Deferred
 from .._core.estimators import atomic_fit
 from .._core.progress import progress_bar
 from .._core.summary import Section, Summary
 from .._core.threads import single_blas_thread
-from .._core.typing import Floats, Ints
+from .._core.typing import Ints
 from .._data.chunks import Chunks, open_chunks
 from .._data.design import Designs
 from .._data.folds import Cells, Split, make_splits, training_sets
 from .._data.inputs import Input
-from .._data.moments import Data, Moments, Rows
-from .._data.samples import Samples, missing_line
-from .._inference.dependence import describe_units
-from .._inference.errors import error_lines
-from .._inference.prediction_band import MOST_SAMPLES
+from .._data.moments import Data, Moments
+from .._data.samples import Samples
+from .assessment import assess
 from .report import choice_sections, fit_lines
+from .select.grid import PENALTIES
 from .settings import Settings
-from .solve.problem import LinearMap
-from .training import Model, check_memory, train, use_rows
+from .training import NestedFit, check_memory, train, use_rows
 
 Rank = int | Sequence[int | str] | str
 Penalty = float | Sequence[float] | str
+
+# Smaller data wait in the model until its summary, its band or a pickle needs them.
+_MOST_WAITING_VALUES = 10**6
 
 
 class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
@@ -99,6 +103,11 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
     @single_blas_thread()
     def _fit(self, samples: Samples, chunks: Chunks | None = None) -> Self:
         """Fit the samples or, if they only stand for chunks, those."""
+        can_wait = samples.x.n_values + samples.y.n_values <= _MOST_WAITING_VALUES
+        if can_wait := can_wait and chunks is None:  # Users may change their arrays.
+            samples = replace(
+                samples.take(np.arange(len(samples))), weights=samples.weights
+            )
         given = self.get_params(deep=False)
         bases = given.get("x_basis"), given.get("y_basis")
         designs = Designs.fit(samples, *bases, bool(self.fit_intercept))
@@ -124,71 +133,31 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
         model, fold_fits = train(whole, source.weights.size, folds, settings)
 
         self._record(designs, model)
-        self._lines = (
-            missing_line(samples.x, samples.y),
-            designs.describe_bases(samples),
-        )
         fold_of = _fold_of(splits, len(source.weights))
         fold_of = fold_of if chunks is None else fold_of[chunks.kept]
-        self._assess(samples, rows, fold_of, fold_fits, is_whole=chunks is None)
+        self._assessment = Deferred(
+            partial(
+                assess,
+                designs,
+                model,
+                samples,
+                rows,
+                fold_of,
+                fold_fits,
+                chunks is None,
+            )
+        )
+        if not can_wait:
+            self._assessment()
         return self
 
-    def _assess(
-        self,
-        samples: Samples,
-        rows: Rows,
-        fold_of: Ints,
-        fits: Sequence[LinearMap],
-        is_whole: bool,
-    ) -> None:
-        """Measure the errors on the observed responses, and learn the band."""
-        designs, chosen = self._designs, samples.weights.distinct
-        first = chosen[:MOST_SAMPLES]  # Thinning would hide how neighbours are alike.
-        residuals = (
-            rows.y[first] - self._model.linear_map.predict(rows.x[first])
-        ) / np.repeat(self.y_scale_, designs.y.blocks[0].dim)
-        if is_whole:
-            self._lines[0].update(
-                describe_units(samples.weights, samples.groups, residuals)
-            )
-        chosen = chosen[:: -(-len(chosen) // MOST_SAMPLES)]
-        few, weights, fold_of = (
-            samples.take(chosen),
-            samples.weights.pooled[chosen],
-            fold_of[chosen],
-        )
-        x = rows.x[chosen]
-        cases = {
-            "Training error": (
-                self._compare(few.y, self._model.linear_map.predict(x)),
-                weights,
-            )
-        }
-        used = np.flatnonzero(fold_of >= 0)
-        if len(used) > 1:
-            predicted = np.empty((len(x), designs.y.n_columns))
-            for fold, fit in enumerate(fits):
-                predicted[fold_of == fold] = fit.predict(x[fold_of == fold])
-            few, predicted = few.take(used), predicted[used]
-            cases["Held-out error"] = self._compare(few.y, predicted), weights[used]
-            self._learn_band(few.x, *cases["Held-out error"], predicted)
-        self._errors = error_lines(cases)
-
-    def _compare(self, y: Input, rows: Floats) -> Any:
-        design = self._designs.y
-        return design.compare(y, rows)[0] if design.domains else (y.numbers, rows)
-
-    def _learn_band(
-        self, x: Input, residuals: Any, weights: Floats, rows: Floats
-    ) -> None:
-        """Only a model of curves has a band."""
-
-    def _record(self, designs: Designs, model: Model) -> None:
-        self._designs, self._model, self._band = designs, model, None
-        chosen = model.candidate._asdict()
-        unused = [name for name in chosen if not hasattr(self, name)]
-        for name in chosen.keys() - unused:
+    def _record(self, designs: Designs, model: NestedFit) -> None:
+        self._designs, self._model = designs, model
+        chosen = model.grid.parameters(model.candidate)
+        unused = [name for name in PENALTIES if not hasattr(self, name)]
+        for name in chosen.keys() - {*unused, *model.grid.x_ranks}:
             setattr(self, f"{name}_", chosen[name])
+        self.x_rank_, self.x_support_ = sum(model.x_ranks), model.x_support
         self.x_loadings_, self.y_loadings_ = model.x_loadings, model.y_loadings
         self.x_scale_, self.y_scale_ = model.x_scale, model.y_scale
         self.x_names_ = designs.x.curve_names or designs.x.covariate_names
@@ -216,11 +185,11 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         model, given, (x, y) = self._model, self.get_params(deep=False), self._designs
         data = {"Samples": f"{model.n_samples:,}"} | x.describe() | y.describe()
-        missing, bases = self._lines
-        sections: dict[str, Section] = {"Data": data | missing}
+        more, bases, errors, _ = self._assessment()
+        sections: dict[str, Section] = {"Data": data | more}
         sections |= {"Bases": bases} if bases else {}
-        sections |= choice_sections(model, given)
-        sections["Fit"] = self._errors | fit_lines(model, given)
+        sections |= choice_sections(model, given, self.x_names_)
+        sections["Fit"] = errors | fit_lines(model, given)
         return Summary(type(self).__name__, sections)
 
     def __sklearn_tags__(self) -> Tags:

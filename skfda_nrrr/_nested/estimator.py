@@ -1,7 +1,6 @@
 """Nested reduced-rank regression of curves on curves."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,13 +17,15 @@ from .._core.names import find, latent_names
 from .._core.parameters import check_choice, check_level
 from .._core.typing import Floats
 from .._data.blocks import Block, surfaces
-from .._data.design import Bases, Design
+from .._data.design import Bases
 from .._data.differences import explained_share
 from .._data.inputs import Input, read_fdata, read_predictors
 from .._data.samples import paired_weights
 from .._inference.bands import ErrorDraws
-from .._inference.prediction_band import BandPredictor
+from .._inference.prediction_band import BandPredictor, PredictionBand
+from .assessment import gap_errors
 from .base import BaseNestedRegression, Penalty, Rank
+from .latent import LatentView
 
 
 class NestedReducedRankRegression(
@@ -51,13 +52,18 @@ class NestedReducedRankRegression(
         ``x_basis`` may be a dict by column.
     rank, x_rank, y_rank : int, sequence, "auto" or "full", default="auto"
         The local rank, and the numbers of latent predictors and responses. 0 is no
-        effect of the curves, which is a candidate if all three are "auto".
+        effect of the curves, which is a candidate if all three are "auto". Each domain
+        of the predictors has its own ``x_rank``: give one for all, or a dict by column.
     alpha : float, sequence or "auto", default="auto"
         The weight of the integrated squared surfaces, against the sum of the
         integrated squared errors.
     x_smoothing, y_smoothing : float, sequence or "auto", default="auto"
         The weights of the surfaces' roughness along s, and of the fitted curves'
         roughness along t.
+    x_sparsity : float, sequence, "auto" or None, default=None
+        The share of the predictors that are dropped: their rows of V are zero. None is
+        0, but with 12 or more predictors, and ``x_rank``, ``alpha`` and ``criterion``
+        at their defaults, it drops some if that clearly lowers the held-out error.
     fit_intercept : bool, default=True
         Whether to fit μ(t).
     scale : bool, default=True
@@ -91,11 +97,14 @@ class NestedReducedRankRegression(
     Attributes
     ----------
     rank_, x_rank_, y_rank_ : int
-        The ranks that were used.
-    alpha_, x_smoothing_, y_smoothing_ : float
-        The penalties that were used.
+        The ranks that were used. ``x_rank_`` is the sum over the domains.
+    alpha_, x_smoothing_, y_smoothing_, x_sparsity_ : float
+        The penalties, and the share of dropped predictors, that were used.
+    x_support_ : ndarray of shape (p,)
+        Whether each predictor was kept.
     x_loadings_ : ndarray of shape (p, x_rank)
         V: orthonormal, most important column first, largest entry of each positive.
+        It has a block for each domain.
     y_loadings_ : ndarray of shape (d, y_rank)
         U, in the same form.
     x_scale_, y_scale_ : ndarray of shape (p,) and (d,)
@@ -141,11 +150,12 @@ class NestedReducedRankRegression(
         x_basis: Bases = None,
         y_basis: Basis | None = None,
         rank: Rank = "auto",
-        x_rank: Rank = "auto",
+        x_rank: Rank | Mapping[Hashable, Rank] = "auto",
         y_rank: Rank = "auto",
         alpha: Penalty = "auto",
         x_smoothing: Penalty = "auto",
         y_smoothing: Penalty = "auto",
+        x_sparsity: Penalty | None = None,
         fit_intercept: bool = True,
         scale: bool = True,
         criterion: str = "cv",
@@ -168,6 +178,7 @@ class NestedReducedRankRegression(
         self.alpha = alpha
         self.x_smoothing = x_smoothing
         self.y_smoothing = y_smoothing
+        self.x_sparsity = x_sparsity
         self.fit_intercept = fit_intercept
         self.scale = scale
         self.criterion = criterion
@@ -187,6 +198,13 @@ class NestedReducedRankRegression(
         """The predictors' basis. On several domains, a dict of them by column."""
         check_is_fitted(self)
         return self._designs.x.per_column(lambda x: x.space.basis, curves_only=True)
+
+    @property
+    def x_ranks_(self) -> dict[Hashable, int]:
+        """The rank of each column's domain. One FData is the column None."""
+        check_is_fitted(self)
+        domains = zip(self._designs.x.domains, self._model.x_ranks, strict=True)
+        return {column: rank for x, rank in domains for column in x.projections}
 
     @property
     def y_basis_(self) -> Basis:
@@ -302,26 +320,40 @@ class NestedReducedRankRegression(
         y, fit = self._response, self._model.linear_map
         x_factor, y_factor = fit.x_factor, fit.y_factor
         if latent in ("x", "both"):
-            mixing = self.x_loadings_.T * self.x_scale_
-            x, x_factor = _latent(self._shared_domain(), x_factor, mixing, "predictor")
-            x = x.part(find(predictor, x.names, "predictor"))
+            views = self._x_views()
+            names = [name for view in views for name in view.names]
+            name = names[find(predictor, names, "predictor")]
+            view = next(view for view in views if name in view.names)
+            x, x_factor = view.of_effect(x_factor)
+            x = x.part(view.names.index(name))
         else:
             x = self._designs.x.variable(predictor, "predictor", curves_only=True)
         if latent in ("y", "both"):
-            self._require_effect()
-            mixing = self.y_loadings_.T / self.y_scale_
-            y, y_factor = _latent(y, y_factor, mixing, "response")
+            y, y_factor = self._y_view().of_data(y_factor)
         y = y.part(find(response, y.names, "response"))
         return _surfaces(x, y, x_factor, y_factor)
 
-    def _shared_domain(self) -> Block:
+    def _x_views(self) -> list[LatentView]:
+        check_is_fitted(self)
         self._require_effect()
-        if len(self._designs.x.domains) > 1:
-            raise ValueError(
-                "The predictors are on different domains, so there are no latent "
-                "predictors. Use the original ones."
+        parts = self._model.grid.layout.latents(self._model.x_ranks).parts
+        names = tuple(latent_names("predictor", self.x_rank_))
+        return [
+            LatentView(
+                x,
+                self.x_loadings_[part.variables, part.latents],
+                self.x_scale_[part.variables],
+                names[part.latents],
             )
-        return self._designs.x.domains[0]
+            for x, part in zip(self._designs.x.domains, parts, strict=True)
+            if part.sizes[1]
+        ]
+
+    def _y_view(self) -> LatentView:
+        y = self._response
+        self._require_effect()
+        names = latent_names("response", self.y_rank_)
+        return LatentView(y, self.y_loadings_, self.y_scale_, tuple(names))
 
     def predict(self, X: Any, grid_points: ArrayLike | None = None) -> FData:
         """Predict the response curves.
@@ -350,23 +382,13 @@ class NestedReducedRankRegression(
 
     def _gap_errors(self, x: Input, perturbations: Floats, points: Floats) -> Floats:
         fit, y = self._model.linear_map, self._response
-        scores = perturbations[..., : fit.x_factor.shape[1]] @ fit.x_factor.T
-        curves = (y.space.evaluate(points) @ y.of(fit.y_factor).mT).reshape(
-            len(fit.y_factor), len(points) * len(y.names)
-        )
-        squares = np.zeros((len(x), curves.shape[1]))
-        for own in scores:
-            squares += (own @ curves) ** 2 / len(scores)
-        return squares.reshape(len(x), len(points), -1)
+        return gap_errors(fit, y, x, perturbations, points)
 
-    def _learn_band(
-        self, x: Input, residuals: Any, weights: Floats, rows: Floats
-    ) -> None:
-        y = self._designs.y.domains[0]
-        values = y.space.evaluate(y.projection.points) @ y.of(rows).mT
-        self._band = self._calibrate(x, residuals, weights, values, y.projection.points)
+    @property
+    def _band(self) -> PredictionBand | None:
+        return self._assessment().band
 
-    def transform(self, X: Any) -> FData:
+    def transform(self, X: Any) -> FData | pd.DataFrame:
         """Return the latent predictors V'x(s), of the scaled variables.
 
         Parameters
@@ -376,17 +398,24 @@ class NestedReducedRankRegression(
 
         Returns
         -------
-        latent : FData
+        latent : FData or DataFrame
             Curves in the predictors' basis, with ``x_rank_`` coordinates, of the kind
-            that ``X`` was at fit.
+            that ``X`` was at fit. Several domains give a column each, named as the
+            domain's first column in ``X``.
         """
-        check_is_fitted(self)
-        mixing, x = self.x_loadings_.T / self.x_scale_, read_predictors(X)
-        return _latent_curves(self._designs.x, self._shared_domain(), x, mixing)
+        views, x = self._x_views(), read_predictors(X)
+        rows = self._designs.x.matrix(x)
+        curves = [view.curves(rows, x.labels) for view in views]
+        if len(self._designs.x.domains) == 1:
+            return curves[0]
+        columns = zip(self.get_feature_names_out(), curves, strict=True)
+        return pd.DataFrame(dict(columns), x.index)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Return the name of the column of curves that ``set_output`` makes."""
-        return np.array(["latent"], dtype=object)
+        """Return the names of the columns of curves that ``set_output`` makes."""
+        names = [next(iter(view.block.projections)) for view in self._x_views()]
+        names = names if len(self._designs.x.domains) > 1 else ["latent"]
+        return pd.Index(names, object, tupleize_cols=False).to_numpy()
 
     def transform_y(self, y: FData) -> FData:
         """Return the latent responses U'y(t), of the scaled variables.
@@ -401,9 +430,8 @@ class NestedReducedRankRegression(
         latent : FData
             Curves in the responses' basis, with ``y_rank_`` coordinates.
         """
-        block, mixing = self._response, self.y_loadings_.T / self.y_scale_
-        self._require_effect()
-        return _latent_curves(self._designs.y, block, read_fdata(y, "y"), mixing)
+        view, observed = self._y_view(), read_fdata(y, "y")
+        return view.curves(self._designs.y.matrix(observed), observed.labels)
 
     def score(self, X: Any, y: FData, sample_weight: ArrayLike | None = None) -> float:
         """Return R² over all samples, coordinates and the domain together.
@@ -427,22 +455,6 @@ class NestedReducedRankRegression(
         weights = paired_weights(x, observed, sample_weight=sample_weight)
         comparisons = self._designs.y.compare(observed, self._predict_rows(x))
         return explained_share(comparisons, weights)
-
-
-def _latent(
-    block: Block, rows: Floats, mixing: Floats, role: str
-) -> tuple[Block, Floats]:
-    """Return the block of some combinations of variables, and rows in its terms."""
-    latent = replace(block, names=tuple(latent_names(role, len(mixing))))
-    return latent, (mixing @ block.of(rows)).reshape(len(rows), len(mixing) * block.dim)
-
-
-def _latent_curves(design: Design, block: Block, data: Input, mixing: Floats) -> FData:
-    role = "predictor" if data.label == "X" else "response"
-    latent, rows = _latent(block, design.matrix(data), mixing, role)
-    return block.projection.to_fdata(
-        latent.of(rows), data.labels, coordinate_names=latent.names
-    )
 
 
 def _surfaces(x: Block, y: Block, x_factor: Floats, y_factor: Floats) -> FDataBasis:

@@ -11,11 +11,12 @@ from sklearn.utils import check_random_state, check_scalar
 from .._core.numbers import as_floats
 from .._core.parameters import check_choice
 from .._core.typing import Floats, Ints
+from .._data.blocks import Block
 from .._data.design import Designs
 from .select.criteria import CRITERIA
 from .select.grid import Grid
-from .solve.problem import Layout, Shape
-from .solve.solver import Candidate, Start
+from .solve.layout import Layout, Shape
+from .solve.starts import Start
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,15 +39,14 @@ class Settings:
         check_scalar(given["tol"], "tol", Real, min_val=0)
         check_scalar(given["max_iter"], "max_iter", Integral, min_val=1)
         check_scalar(given["n_random_starts"], "n_random_starts", Integral, min_val=0)
-        choices = {name: given.get(name, 0.0) for name in Candidate._fields}
-        x_penalties = choices["alpha"], choices["x_smoothing"]
+        x_penalties = given["alpha"], given.get("x_smoothing", 0.0)
         layout = layout_of(
             designs,
             fit_intercept=bool(given["fit_intercept"]),
             scale=bool(given["scale"]),
             x_penalised=not all(isinstance(w, Real) and w == 0 for w in x_penalties),
         )
-        grid = Grid.read(choices, layout)
+        grid = Grid.read(given, layout)
         return cls(
             grid,
             given["criterion"],
@@ -66,9 +66,20 @@ class Settings:
 
 def layout_of(designs: Designs, **standardising: bool) -> Layout:
     """Scalars beside curves are covariates. Alone, they are the predictors."""
-    blocks = *(designs.x.domains or designs.x.blocks), designs.y.blocks[0]
-    *x, y = (Shape(len(block.names), block.roughness, block.extent) for block in blocks)
-    return Layout(tuple(x), y, **standardising)
+    blocks = designs.x.domains or designs.x.blocks
+    x = tuple(_shape(block, is_alone=len(blocks) == 1) for block in blocks)
+    return Layout(x, _shape(designs.y.blocks[0], is_alone=True), **standardising)
+
+
+def _shape(block: Block, is_alone: bool) -> Shape:
+    """Several domains each count as size 1, so that their units do not matter."""
+    shape = Shape(
+        len(block.names), block.roughness, block.extent, tuple(block.projections)
+    )
+    if is_alone:
+        return shape
+    roughness = block.roughness * block.extent ** (4 / len(block.space.factors))
+    return shape._replace(roughness=roughness, unit=block.extent**-0.5)
 
 
 def _starts(given: Mapping[str, Any], grid: Grid) -> list[Start]:
@@ -78,7 +89,8 @@ def _starts(given: Mapping[str, Any], grid: Grid) -> list[Start]:
         (random.standard_normal((p, p)), random.standard_normal((d, d)))
         for _ in range(given["n_random_starts"])
     ]
-    v = _read_start(given["x_loadings_init"], "x", p, grid.values["x_rank"][-1])
+    x_rank = max(grid.values[name][-1] for name in grid.x_ranks)
+    v = _read_start(given["x_loadings_init"], "x", p, x_rank)
     u = _read_start(given["y_loadings_init"], "y", d, grid.values["y_rank"][-1])
     return starts if v is None and u is None else [(v, u), *starts]
 

@@ -31,7 +31,7 @@ class NestedReducedRankTensorRegression(
         The local rank, and the numbers of latent predictors and responses.
     alpha : float, sequence or "auto", default="auto"
         The weight of the squared coefficients, against the sum of squared errors.
-    fit_intercept, scale, criterion, cv, one_standard_error
+    x_sparsity, fit_intercept, scale, criterion, cv, one_standard_error
         As in :class:`NestedReducedRankRegression`.
     x_loadings_init, y_loadings_init, n_random_starts, random_state
         As in :class:`NestedReducedRankRegression`.
@@ -42,7 +42,7 @@ class NestedReducedRankTensorRegression(
     ----------
     rank_, x_rank_, y_rank_, alpha_, x_loadings_, y_loadings_, x_scale_, y_scale_
         As in :class:`NestedReducedRankRegression`.
-    selection_results_, sse_, df_, criteria_, n_iter_
+    x_sparsity_, x_support_, selection_results_, sse_, df_, criteria_, n_iter_
         As in :class:`NestedReducedRankRegression`.
 
     Examples
@@ -66,6 +66,7 @@ class NestedReducedRankTensorRegression(
         x_rank: Rank = "auto",
         y_rank: Rank = "auto",
         alpha: Penalty = "auto",
+        x_sparsity: Penalty | None = None,
         fit_intercept: bool = True,
         scale: bool = True,
         criterion: str = "cv",
@@ -84,6 +85,7 @@ class NestedReducedRankTensorRegression(
         self.x_rank = x_rank
         self.y_rank = y_rank
         self.alpha = alpha
+        self.x_sparsity = x_sparsity
         self.fit_intercept = fit_intercept
         self.scale = scale
         self.criterion = criterion

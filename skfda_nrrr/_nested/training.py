@@ -1,34 +1,41 @@
 """From arrays to a chosen and fitted model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from .._core.deferred import Deferred
 from .._core.memory import require_memory
 from .._core.progress import progress_bar
 from .._core.threads import threads, workers
-from .._core.typing import Floats, Ints
+from .._core.typing import Bools, Floats, Ints
 from .._data.folds import FoldData
 from .._data.moments import Data, Rows
 from .covariates import CovariateSmoothing
 from .select.criteria import Criteria
+from .select.grid import Grid
 from .select.scoring import CrossValidation, Fold, InformationCriterion, Scorer
 from .select.search import Search
 from .settings import Settings
 from .solve import loadings
-from .solve.problem import Layout, LinearMap
-from .solve.solver import Candidate, Fit, Solver
+from .solve.fit import Candidate, Fit
+from .solve.layout import Layout, Ranks
+from .solve.problem import LinearMap
+from .solve.solver import Solver
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class NestedFit:
     """A fitted model, in coordinates."""
 
-    layout: Layout
+    grid: Grid
     candidate: Candidate
+    tried: dict[Candidate, float]  # With their scores.
+    x_ranks: Ranks  # The candidate's, as far as each domain's kept predictors go.
+    x_support: Bools
     linear_map: LinearMap
     x_loadings: Floats
     y_loadings: Floats
@@ -64,56 +71,80 @@ def check_memory(layout: Layout, n_sets: int, n_rows: int | None) -> None:
 
 def train(
     whole: Data, n_samples: int, fold_data: Sequence[FoldData], settings: Settings
-) -> tuple[Model, list[LinearMap]]:
-    """Choose a candidate and fit it. Also returns its fit in each fold."""
+) -> tuple[NestedFit, Callable[[], list[LinearMap]]]:
+    """Choose a candidate and fit it. Also returns what gives its fit in each fold."""
     if settings.cross_validates and not fold_data:
         raise ValueError(
             "Cross-validation needs at least two different samples (or groups) of "
             "positive weight. Give more, or fix the ranks and penalties."
         )
     layout = settings.grid.layout
-    solver = Solver.of(whole, layout)
+    solver = Solver.of(whole, layout, settings.grid.most_kept)
     criteria = Criteria(solver, n_samples)
     grid = settings.grid.scaled_to(solver.standardiser.x_size)
-    first = grid.first()
 
-    with threads(settings.n_jobs) as run_here:  # Only finished folds may travel.
-        folds = run_here([partial(Fold.of, data, layout, first) for data in fold_data])
     with (
         workers(settings.n_jobs) as run_all,
         progress_bar(settings.verbose, "Selecting", "candidates") as bar,
     ):
-        validation = CrossValidation(folds, settings.max_iter, run_all)
-        scorer: Scorer = validation
-        if settings.criterion != "cv" or not folds:
+        scorer: Scorer
+        if settings.criterion == "cv" and fold_data:
+            folds = _folds(fold_data, grid, settings)
+            scorer = CrossValidation(folds, settings.max_iter, run_all)
+        else:
             name = "bic" if settings.criterion == "cv" else settings.criterion
-            directions = solver.directions(first)
+            directions = solver.directions(grid.first())
             scorer = InformationCriterion(
                 name, criteria, directions, settings.max_iter, run_all
             )
         search = Search(grid, scorer, bar.update)
         search.run(n_samples, settings.one_standard_error)
-        candidate, fold_fits = search.best, search.leader.fits if search.leader else ()
-        if scorer is not validation:
-            fold_fits = validation([candidate], None)[0].fits if folds else ()
         fit = solver.best_fit(
-            candidate, settings.tol, settings.max_iter, settings.starts, run_all
+            search.best, settings.tol, settings.max_iter, settings.starts, run_all
         )
 
-    maps = [fold.restore(own) for fold, own in zip(folds, fold_fits, strict=True)]
+    if isinstance(scorer, CrossValidation) and search.leader:
+        in_folds = Deferred(partial(_restored, folds, search.leader.fits))
+        in_folds()  # It frees the folds.
+    else:
+        in_folds = Deferred(partial(_fit_folds, fold_data, grid, search.best, settings))
     coef = solver.standardiser.restore(fit.x_factor, fit.y_factor).covariate_coef
+    maps, weights = in_folds() if len(coef) else ([], [])
     smoothing = CovariateSmoothing.fit(
-        coef.reshape(len(coef), layout.n_responses, layout.y_dim),
+        coef.reshape(len(coef), layout.n_responses, layout.y.dim),
         [own.covariate_coef for own in maps],
-        np.mean([fold.solver.problem.weight for fold in folds] or [0]) / whole.weight,
+        np.mean(weights or [0]) / whole.weight,
         layout.y.roughness,
         _covariate_columns(whole, settings) if "y_smoothing" in grid.automatic else [],
     )
-    model = _describe(whole, criteria, candidate, fit, search.results(), smoothing)
-    if scorer is not validation:
+    model = _describe(whole, criteria, search, fit, smoothing)
+    if isinstance(scorer, InformationCriterion):
         final = model.criteria.get(settings.criterion, np.nan)
         model.selection.loc[model.selection["selected"], "score"] = final
-    return model, [_smoothed(own, smoothing) for own in maps]
+    return model, lambda: [_smoothed(own, smoothing) for own in in_folds()[0]]
+
+
+def _folds(fold_data: Sequence[FoldData], grid: Grid, settings: Settings) -> list[Fold]:
+    with threads(settings.n_jobs) as run_here:  # Only finished folds may travel.
+        return run_here([partial(Fold.of, data, grid) for data in fold_data])
+
+
+def _fit_folds(
+    fold_data: Sequence[FoldData], grid: Grid, candidate: Candidate, settings: Settings
+) -> tuple[list[LinearMap], list[float]]:
+    if not (folds := _folds(fold_data, grid, settings)):
+        return [], []
+    with threads(settings.n_jobs) as run_all:
+        validation = CrossValidation(folds, settings.max_iter, run_all)
+        return _restored(folds, validation([candidate], None)[0].fits)
+
+
+def _restored(
+    folds: Sequence[Fold], fits: Sequence[Fit]
+) -> tuple[list[LinearMap], list[float]]:
+    """Return each fold's fit in the data's units, and the weight that it trained on."""
+    maps = [fold.restore(fit) for fold, fit in zip(folds, fits, strict=True)]
+    return maps, [fold.solver.problem.weight for fold in folds]
 
 
 def _covariate_columns(whole: Data, settings: Settings) -> list[tuple[Ints, Floats]]:
@@ -135,12 +166,11 @@ def _smoothed(fit: LinearMap, smoothing: CovariateSmoothing) -> LinearMap:
 def _describe(
     whole: Data,
     criteria: Criteria,
-    candidate: Candidate,
+    search: Search,
     fit: Fit,
-    selection: pd.DataFrame,
     smoothing: CovariateSmoothing,
-) -> Model:
-    solver = criteria.solver
+) -> NestedFit:
+    solver, candidate = criteria.solver, search.best
     standardiser, layout = solver.standardiser, solver.problem.layout
     rough = standardiser.restore(fit.x_factor, fit.y_factor)
     linear_map = _smoothed(rough, smoothing)
@@ -155,15 +185,17 @@ def _describe(
         y_centre=whole.y_mean,
         y_on_covariates=0 * standardiser.y_on_covariates,
     )
-    firsts = np.unique(layout.x_variables, return_index=True)[1]
-    x_gain = (standardiser.x_gain / layout.x_units)[firsts]
-    y_gain = standardiser.y_gain[:: layout.y_dim]
+    x_gain = (standardiser.x_gain / layout.x_units)[layout.x_firsts]
+    y_gain = standardiser.y_gain[:: layout.y.dim]
     x_scale, y_scale = (
         1 / np.where(layout.scale & (gain > 0), gain, 1) for gain in (x_gain, y_gain)
     )
-    return Model(
-        layout=layout,
+    return NestedFit(
+        grid=search.grid,
         candidate=candidate,
+        tried=search.values,
+        x_ranks=fit.latents.x_ranks,
+        x_support=fit.kept(layout.n_predictors),
         linear_map=linear_map,
         x_loadings=loadings.x_loadings(solver, fit),
         y_loadings=loadings.y_loadings(solver, fit),
@@ -176,6 +208,6 @@ def _describe(
         n_samples=criteria.n_samples,
         n_iter=fit.n_iter,
         converged=fit.converged,
-        selection=selection,
+        selection=search.results(),
         smoothing=smoothing,
     )

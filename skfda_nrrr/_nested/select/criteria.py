@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..solve.solver import Candidate, Fit, Solver
+from ..solve.fit import Candidate, Fit
+from ..solve.solver import Solver
 
 CRITERIA = ("bic", "bicp", "aic", "gcv")
 
@@ -37,18 +38,17 @@ class Criteria:
 
     def degrees_of_freedom(self, candidate: Candidate, fit: Fit) -> float:
         """Count the parameters as published, each penalised side by its hat's trace."""
-        layout = self.solver.problem.layout
-        rank, x_rank, y_rank = candidate[:3]
-        in_v: float
-        if not rank:
-            x_size = in_v = 0.0
-        elif candidate.alpha or candidate.x_smoothing:
+        layout, (rank, _, y_rank) = self.solver.problem.layout, candidate[:3]
+        x_size, share = float(len(fit.latents.functions)), 1.0
+        if rank and (candidate.alpha or candidate.x_smoothing):
             x_size = self._x_hat_trace(candidate, fit)
-            in_v = x_rank * (layout.n_predictors - x_rank)
-        else:
-            x_size = layout.n_latent_x(x_rank)
-            n_independent = layout.n_predictors * self._x_matrix_rank / layout.n_x
-            in_v = max(0, x_rank * (n_independent - x_rank))
+        elif rank:  # Only as many predictors count as X has independent ones.
+            n_columns = fit.latents.parts[-1].columns.stop
+            share = min(1.0, self._x_matrix_rank / n_columns)
+        sizes = [part.sizes for part in fit.latents.used]
+        in_v = sum(max(0, x_rank * (share * p - x_rank)) for p, x_rank, _ in sizes)
+        # The choice of predictors fits noise too.
+        in_v += math.log(math.comb(layout.n_predictors, candidate.n_kept))
         y_size = y_rank * float(fit.damping @ fit.damping)
         in_u = y_rank * (layout.n_responses - y_rank)
         local_rank = min(rank, x_size, y_size)
@@ -65,14 +65,11 @@ class Criteria:
         return int((np.linalg.eigvalsh(gram) > self.solver.floor).sum())
 
     def _x_hat_trace(self, candidate: Candidate, fit: Fit) -> float:
-        problem, v = self.solver.problem, fit.point.v
-        penalty = self.solver.objective(candidate).penalty
-        roots = np.resize(penalty, problem.layout.n_latent_x(len(v))) ** -0.5
+        problem, latents = self.solver.restricted(fit.support).problem, fit.latents
+        roots = self.solver.penalty(candidate)[latents.functions] ** -0.5
 
         def whitened(matrix: np.ndarray) -> np.ndarray:
-            if len(v) < v.shape[1]:
-                matrix = (v @ matrix.reshape(v.shape[1], -1)).reshape(len(roots), -1)
-            return roots[:, None] * matrix
+            return roots[:, None] * latents.mix(fit.point.v, matrix)
 
         x = whitened(problem.x)
         if problem.as_rows:

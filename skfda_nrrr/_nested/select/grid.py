@@ -2,66 +2,106 @@
 
 import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from ..._core.parameters import is_word, listed, read_counts, read_penalties
+from ..._core.parameters import (
+    is_word,
+    listed,
+    read_candidates,
+    read_counts,
+    read_penalties,
+)
 from ..._core.typing import Floats
-from ..solve.problem import Layout
-from ..solve.solver import NO_EFFECT, Candidate
+from ..solve.fit import NO_EFFECT, Candidate
+from ..solve.layout import Layout
 
 RANKS = ("rank", "x_rank", "y_rank")
 PENALTIES = ("alpha", "x_smoothing", "y_smoothing")
+KEPT = "n_kept"
 _FIRST_RANK = 5  # Where the search starts; it tries others at once.
+_MANY_PREDICTORS = 12  # From so many on, the default tries dropping some.
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Sorted values for each field of a `Candidate`."""
+    """Sorted values for each field of a `Candidate`, with an x_rank for each domain."""
 
     layout: Layout
     values: dict[str, tuple[Any, ...]]
     automatic: frozenset[str]
+    full: frozenset[str]  # The ranks that may be as large as the others allow.
+    drops_on_evidence: bool  # The user did not ask for sparsity.
 
     @classmethod
-    def read(cls, given: dict[str, Any], layout: Layout) -> Self:
+    def read(cls, given: Mapping[str, Any], layout: Layout) -> Self:
         """Check the user's parameters. Automatic penalties await `scaled_to`."""
-        values: dict[str, tuple[Any, ...]] = {}
+        sparsity = given["x_sparsity"]
+        if sparsity is None:
+            is_open = all(is_word(given[name], "auto") for name in ("x_rank", "alpha"))
+            is_open &= given["criterion"] == "cv" and given["x_loadings_init"] is None
+            is_open &= layout.n_predictors >= _MANY_PREDICTORS
+            sparsity = "auto" if is_open else 0
+        by_domain = dict(
+            zip(x_rank_names(layout), _by_domain(given["x_rank"], layout), strict=True)
+        )
+        choices = {
+            name: given.get(name, 0.0) for name in ("rank", "y_rank", *PENALTIES)
+        }
+        choices |= by_domain | {KEPT: sparsity}
+
+        values: dict[str, tuple[Any, ...]] = {KEPT: _read_kept(sparsity, layout)}
         for name in PENALTIES:
-            weights = read_penalties(given[name], name, finite=True)
+            weights = read_penalties(choices[name], name, finite=True)
             values[name] = () if weights is None else tuple(weights.tolist())
-        if not layout.shares_domain:
-            if listed(given["x_rank"]) not in (
-                ["auto"],
-                ["full"],
-                [layout.n_predictors],
-            ):
-                raise ValueError(
-                    f"x_rank={given['x_rank']!r} is impossible: predictors on "
-                    "different domains cannot be combined. Leave x_rank at 'auto'."
-                )
-            given = given | {"x_rank": "full"}
-        for name, limit, kind in [
-            ("x_rank", layout.n_predictors, "predictors"),
-            ("y_rank", layout.n_responses, "responses"),
-        ]:
-            values[name] = _read_rank(name, given[name], limit, f"the number of {kind}")
-        x_rank, y_rank = values["x_rank"][-1], values["y_rank"][-1]
+        most = values[KEPT][-1]
+        for name, p in zip(by_domain, layout.full_ranks, strict=True):
+            kind = "predictors" + " that x_sparsity keeps" * (most < p)
+            values[name] = _read_rank(
+                name, choices[name], min(p, most), f"the number of {kind}"
+            )
+        values["y_rank"] = _read_rank(
+            "y_rank", given["y_rank"], layout.n_responses, "the number of responses"
+        )
+        x_ranks, y_rank = tuple(values[n][-1] for n in by_domain), values["y_rank"][-1]
         values["rank"] = _read_rank(
             "rank",
             given["rank"],
-            layout.max_rank(x_rank, y_rank),
-            f"the lesser of Jx·x_rank = {layout.n_latent_x(x_rank)} and Jy·y_rank = "
-            f"{layout.y_dim * y_rank}",
+            layout.max_rank(x_ranks, y_rank),
+            f"the lesser of Jx·x_rank = {layout.n_latent_x(x_ranks)} and Jy·y_rank = "
+            f"{layout.y.dim * y_rank}",
         )
-        automatic = {name for name in values if is_word(given[name], "auto")}
-        # Both of these mean "as far as the global ranks allow".
-        if any(is_word(value, "full") for value in listed(given["rank"])):
-            automatic.add("full_rank")
-        return cls(layout, values, frozenset(automatic))
+        automatic = {name for name in values if is_word(choices[name], "auto")}
+        full = {
+            name
+            for name in ("rank", *by_domain)
+            if any(is_word(value, "full") for value in listed(choices[name]))
+        }
+        return cls(
+            layout,
+            values,
+            frozenset(automatic),
+            frozenset(full),
+            given["x_sparsity"] is None,
+        )
+
+    @cached_property
+    def x_ranks(self) -> tuple[str, ...]:
+        return x_rank_names(self.layout)
+
+    @cached_property
+    def ranks(self) -> tuple[str, ...]:
+        return "rank", *self.x_ranks, "y_rank"
+
+    @property
+    def most_kept(self) -> int:
+        """The most predictors of any candidate that drops some."""
+        p = self.layout.n_predictors
+        return max((count for count in self.values[KEPT] if count < p), default=0)
 
     def scaled_to(self, x_size: float) -> Self:
         """Add the automatic penalties, which follow |X|² and the roughness."""
@@ -74,7 +114,7 @@ class Grid:
         }
         for name in self.automatic & grids.keys():
             values[name] = tuple(grids[name].tolist())
-        return type(self)(layout, values, self.automatic)
+        return replace(self, values=values)
 
     @property
     def n_combinations(self) -> int:
@@ -84,44 +124,112 @@ class Grid:
         return math.prod(map(len, self.values.values()))
 
     def combinations(self) -> Iterator[Candidate]:
-        for values in itertools.product(*(self.values[n] for n in Candidate._fields)):
-            if candidate := self.feasible(Candidate(*values)):
+        names = *self.ranks, *PENALTIES, KEPT
+        for rank, *rest in itertools.product(*(self.values[n] for n in names)):
+            x_ranks, rest = tuple(rest[: len(self.x_ranks)]), rest[len(self.x_ranks) :]
+            if candidate := self.feasible(Candidate(rank, x_ranks, *rest)):
                 yield candidate
 
     def first(self) -> Candidate:
         """Return the largest global ranks, with a moderate ridge and no smoothing."""
         values = self.values
-        if not all(values[name][-1] for name in RANKS):
+        if not values["rank"][-1]:
             return NO_EFFECT
         return Candidate(
             rank=min(filter(None, values["rank"]), key=lambda r: abs(r - _FIRST_RANK)),
-            x_rank=values["x_rank"][-1],
+            x_ranks=tuple(values[name][-1] for name in self.x_ranks),
             y_rank=values["y_rank"][-1],
             alpha=values["alpha"][len(values["alpha"]) * 2 // 3],
             x_smoothing=values["x_smoothing"][0],
             y_smoothing=values["y_smoothing"][0],
+            n_kept=values[KEPT][-1],
         )
 
+    def get(self, candidate: Candidate, name: str) -> Any:
+        if name not in self.x_ranks:
+            return getattr(candidate, name)
+        return candidate.x_ranks[self.x_ranks.index(name)] if candidate.rank else 0
+
+    def parameters(self, candidate: Candidate) -> dict[str, Any]:
+        """Return a candidate as the user would give it."""
+        chosen = {name: self.get(candidate, name) for name in self.ranks + PENALTIES}
+        return chosen | {"x_sparsity": 1 - candidate.n_kept / self.layout.n_predictors}
+
     def feasible(self, candidate: Candidate) -> Candidate | None:
-        """Return the candidate, with its rank lowered if it must and may be."""
-        if 0 in candidate[:3]:
+        """Return the candidate, with its ranks lowered if they must and may be."""
+        rank, x_ranks, y_rank = candidate[:3]
+        if not (rank and any(x_ranks) and y_rank):
             return NO_EFFECT
-        limit = self.layout.max_rank(candidate.x_rank, candidate.y_rank)
-        if candidate.rank <= limit:
-            return candidate
-        if self.automatic & {"rank", "full_rank"}:
-            return candidate._replace(rank=limit)
-        return None
+        free, n_kept = self.automatic | self.full, candidate.n_kept
+        if any(n not in free and self.get(candidate, n) > n_kept for n in self.x_ranks):
+            return None
+        x_ranks = tuple(min(own, n_kept) for own in x_ranks)
+        limit = self.layout.max_rank(x_ranks, y_rank)
+        if rank > limit and "rank" not in free:
+            return None
+        return candidate._replace(rank=min(rank, limit), x_ranks=x_ranks)
 
     def moved(self, candidate: Candidate, name: str, value: Any) -> Candidate | None:
-        """Return a feasible candidate with one field changed."""
+        """Return a feasible candidate with one field changed. Full ranks stay full."""
         if candidate == NO_EFFECT:
             candidate = self.first()
-        if name != "rank" and "full_rank" in self.automatic:
-            limit = self.layout.max_rank(candidate.x_rank, candidate.y_rank)
-            if candidate.rank == limit:
-                candidate = candidate._replace(rank=self.values["rank"][-1])
-        return self.feasible(candidate._replace(**{name: value}))
+            if candidate == NO_EFFECT:
+                return candidate
+        rank, x_ranks, y_rank = candidate[:3]
+        if "rank" in self.full and rank == self.layout.max_rank(x_ranks, y_rank):
+            rank = self.values["rank"][-1]
+        by_domain = dict(zip(self.x_ranks, x_ranks, strict=True))
+        for own in by_domain.keys() & (self.automatic | self.full):
+            if by_domain[own] == candidate.n_kept:
+                by_domain[own] = self.values[own][-1]
+        changes = {"rank": rank}
+        (by_domain if name in by_domain else changes)[name] = value
+        x_ranks = tuple(by_domain.values())
+        return self.feasible(candidate._replace(x_ranks=x_ranks, **changes))
+
+
+def x_rank_names(layout: Layout) -> tuple[str, ...]:
+    """Name each domain's rank, for its first column if there are several domains."""
+    if len(layout.x) == 1:
+        return ("x_rank",)
+    return tuple(f"x_rank[{shape.columns[0]}]" for shape in layout.x)
+
+
+def _by_domain(given: Any, layout: Layout) -> list[Any]:
+    """Return each domain's x_rank. One number serves all, as far as each can go."""
+    if not isinstance(given, Mapping):
+        if len(layout.x) == 1 or isinstance(given, str):
+            return [given] * len(layout.x)
+        _read_rank("x_rank", given, layout.n_predictors, "the number of predictors")
+        return [
+            [rank if isinstance(rank, str) else min(rank, p) for rank in listed(given)]
+            for p in layout.full_ranks
+        ]
+    if odd := given.keys() - {c for shape in layout.x for c in shape.columns}:
+        raise ValueError(
+            f"x_rank names {sorted(odd, key=str)}, which are not columns of curves in "
+            "X. Use the names of such columns."
+        )
+    ranks = []
+    for shape in layout.x:
+        own = [given[column] for column in shape.columns if column in given]
+        if any(listed(other) != listed(own[0]) for other in own):
+            raise ValueError(
+                f"The columns {list(shape.columns)} are on one domain and so share V, "
+                "but x_rank gives them different ranks. Give one of them a rank."
+            )
+        ranks.append(own[0] if own else "auto")
+    return ranks
+
+
+def _read_kept(sparsity: Any, layout: Layout) -> tuple[int, ...]:
+    p, wanted = layout.n_predictors, "the share of the predictors to drop, from 0 to 1"
+    shares = read_candidates(
+        sparsity, "x_sparsity", wanted, lambda s: (s >= 0) & (s <= 1)
+    )
+    if shares is None:
+        return tuple(range(1, p + 1))
+    return tuple(sorted({max(1, round(p * (1 - share))) for share in shares.tolist()}))
 
 
 def _read_rank(name: str, given: Any, limit: int, reason: str) -> tuple[int, ...]:

@@ -12,9 +12,11 @@ import numpy as np
 from ..._core.threads import RunAll, single_blas_thread
 from ..._core.typing import Floats
 from ..._data.folds import FoldData
-from ..solve.problem import Layout, LinearMap, Problem
-from ..solve.solver import Candidate, Fit, Solver
+from ..solve.fit import Candidate, Fit
+from ..solve.problem import LinearMap, Problem
+from ..solve.solver import Solver
 from .criteria import Criteria
+from .grid import Grid
 
 # Errors below this share of the mean curve's are all equally good.
 _EXACT = 1e-10
@@ -30,6 +32,7 @@ class Score(NamedTuple):
     fits: Sequence[Fit]
     errors: Floats | None = None  # Each fold's sum of squares,
     weights: Floats | None = None  # and its weight.
+    size: int = 0  # The candidate's.
 
     @property
     def is_exact(self) -> bool:
@@ -62,10 +65,11 @@ class Fold:
     held_out: Problem
 
     @classmethod
-    def of(cls, data: FoldData, layout: Layout, first: Candidate) -> Self:
+    def of(cls, data: FoldData, grid: Grid) -> Self:
         train, test = data()
-        solver = Solver.of(train, layout)
-        return cls(solver, solver.directions(first), solver.standardiser.apply(test))
+        solver = Solver.of(train, grid.layout, grid.most_kept)
+        directions = solver.directions(grid.first())
+        return cls(solver, directions, solver.standardiser.apply(test))
 
     def errors(
         self, candidates: Sequence[Candidate], near: Fit | None, max_iter: int
@@ -121,19 +125,25 @@ class CrossValidation:
             for candidate in field:
                 own = running[candidate]
                 if stop == n_folds:
-                    scores[candidate] = self._score([own[k] for k in range(n_folds)])
-                elif near and (lost := _lost(own, near)):
+                    scores[candidate] = self._score(
+                        candidate, [own[k] for k in range(n_folds)]
+                    )
+                elif near and (lost := _lost(own, near, candidate.size < near.size)):
                     scores[candidate] = lost
                     del running[candidate]
         return [scores[candidate] for candidate in candidates]
 
-    def _score(self, results: Sequence[tuple[float, Fit]]) -> Score:
+    def _score(
+        self, candidate: Candidate, results: Sequence[tuple[float, Fit]]
+    ) -> Score:
         errors, fits = zip(*results, strict=True)
         weights = np.array([fold.held_out.weight for fold in self.folds])
         value, spread = _mean_and_error(np.array(errors), weights)
         baseline = sum(fold.held_out.total for fold in self.folds) / weights.sum()
         merit = math.log(max(value, _EXACT * baseline, 1e-300))
-        return Score(value, spread, merit, fits, np.array(errors), weights)
+        return Score(
+            value, spread, merit, fits, np.array(errors), weights, candidate.size
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,7 +181,9 @@ def _mean_and_error(sums: Floats, weights: Floats) -> tuple[float, float]:
     return mean, math.sqrt(variance / (len(sums) - 1))
 
 
-def _lost(results: dict[int, tuple[float, Fit]], best: Score) -> Score | None:
+def _lost(
+    results: dict[int, tuple[float, Fit]], best: Score, is_smaller: bool
+) -> Score | None:
     """Return an estimate of a score, if some folds show that it cannot win."""
     assert best.errors is not None
     used, share = list(results), len(results) / len(best.errors)
@@ -181,7 +193,6 @@ def _lost(results: dict[int, tuple[float, Fit]], best: Score) -> Score | None:
     ratio, spread = _mean_and_error(own, other)
     # Three folds tell their own spread badly.
     doubt = (2.0 if len(used) > 3 else 3.0) * spread * math.sqrt(1 - share)
-    is_smaller = results[used[0]][1].size < best.fits[used[0]].size
     if ratio - doubt < (1 if is_smaller else 1 - LEVEL):
         return None
     ratio = max(ratio, 1 + 1e-12)

@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterable
 
 import pandas as pd
 
-from ..solve.solver import NO_EFFECT, Candidate
-from .grid import PENALTIES, RANKS, Grid
+from ..solve.fit import NO_EFFECT, Candidate
+from .grid import KEPT, PENALTIES, Grid
 from .scoring import LEVEL, Score, Scorer
 
 _MOST_COMBINATIONS = 200  # Users' own lists are crossed in full up to this size.
-_FIRST_ROUND = ("alpha", "rank", "x_smoothing", "y_smoothing", "x_rank", "y_rank")
-_LATER_ROUNDS = ("rank", *PENALTIES, "x_rank", "y_rank")
 _MAX_ROUNDS = 8
 _COARSE_STRIDE = 3
 _LEAST_CLIMB = 4
@@ -30,19 +28,19 @@ class Search:
     def __init__(
         self, grid: Grid, scorer: Scorer, on_progress: Callable[[int], object]
     ) -> None:
-        self._grid, self._scorer, self._on_progress = grid, scorer, on_progress
+        self.grid, self._scorer, self._on_progress = grid, scorer, on_progress
         self._scores: dict[Candidate, Score] = {}
         self.best = grid.first()
         self.leader: Score | None = None  # The best's score, with its fits.
         self._race = False
+        self._set_aside: set[Candidate] = set()  # Scored, but not to be chosen.
 
     def run(self, n_samples: int, one_standard_error: bool) -> None:
         # Only a search of our own may cut corners, and that rule needs every score.
-        self._race = (
-            bool(self._grid.automatic - {"full_rank"}) and not one_standard_error
-        )
+        grid = self.grid
+        self._race = bool(grid.automatic) and not one_standard_error
         self._explore()
-        is_open = self._grid.automatic >= set(RANKS)
+        is_open = grid.automatic >= set(grid.ranks)
         lowest = self._scores[self.best]
         if is_open and self._tells_nothing(n_samples):
             self._choose(NO_EFFECT)
@@ -51,12 +49,11 @@ class Search:
         elif is_open and lowest.errors is not None:
             self._cut_only_on_evidence()
         # A fit of rank r uses at most r J latent variables; others would be arbitrary.
-        layout, used = self._grid.layout, self.best
-        for name, dim in [("x_rank", layout.x_dim), ("y_rank", layout.y_dim)]:
-            if name in self._grid.automatic:
-                used = used._replace(
-                    **{name: min(getattr(used, name), used.rank * dim)}
-                )
+        used, shapes = self.best, (*grid.layout.x, grid.layout.y)
+        for name, shape in zip(grid.ranks[1:], shapes, strict=True):
+            most = used.rank * shape.dim
+            if name in grid.automatic and grid.get(used, name) > most:
+                used = grid.moved(used, name, most) or used
         if used != self.best:
             self._scores[used], self.best = self._scores.pop(self.best), used
 
@@ -74,12 +71,12 @@ class Search:
         The lowest of many noisy scores is low by luck, and a cut that is wrong loses
         signal for good. A cut that changes next to nothing pays next to nothing.
         """
-        layout, cut = self._grid.layout, self.best
-        sizes = layout.n_predictors, layout.n_responses
+        grid, cut, cut_score = self.grid, self.best, self.leader
+        _, x_ranks, y_rank, *_, n_kept = grid.first()
+        rank = grid.layout.max_rank(x_ranks, y_rank)
         others, self._scores = self._scores, {}
-        self.best, cut_score = (
-            Candidate(layout.max_rank(*sizes), *sizes, *cut[3:]),
-            self.leader,
+        self.best = cut._replace(
+            rank=rank, x_ranks=x_ranks, y_rank=y_rank, n_kept=n_kept
         )
         self.leader = None
         self._try([self.best])
@@ -92,7 +89,7 @@ class Search:
             return self._key(candidate) + math.log1p(doubt) * (not score.is_exact)
 
         chosen = min(
-            (c for c, s in self._scores.items() if c.rank and s.errors is not None),
+            (c for c, s in self._open() if c.rank and s.errors is not None),
             key=bound,
         )
         if bound(cut) < bound(chosen) + LEVEL:
@@ -107,52 +104,86 @@ class Search:
             self.best = candidate
 
     def _explore(self) -> None:
-        grid = self._grid
+        grid = self.grid
         self._try([self.best])
-        if not grid.automatic & set(RANKS) and (
+        if not grid.automatic & {*grid.ranks, KEPT} and (
             grid.n_combinations <= _MOST_COMBINATIONS
         ):
             for candidate in grid.combinations():
                 self._try([candidate])
             return
-        for name in _FIRST_ROUND:
+        self._go_round(*{KEPT} - grid.automatic)
+        if KEPT in grid.automatic:
+            self._drop_predictors()
+
+    def _go_round(self, *first: str) -> None:
+        """Improve some fields first, then the others, until nothing changes."""
+        global_ranks = self.grid.ranks[1:]
+        for name in *first, "alpha", "rank", *PENALTIES[1:], *global_ranks:
             self._improve(name, widely=True)
         for round_ in range(1, _MAX_ROUNDS):
             before = self._key(self.best)
-            for name in _LATER_ROUNDS:
+            for name in *first, "rank", *PENALTIES, *global_ranks:
                 # Penalties that suited the full model may not suit the reduced one.
                 self._improve(name, widely=round_ == 1 and name in PENALTIES)
             self._trade_penalties()
             if self._key(self.best) > before - LEVEL:
                 return
 
+    def _drop_predictors(self) -> None:
+        """Search again with fewer predictors, if some few already beat them all."""
+        dense, leader, known = self.best, self.leader, set(self._scores)
+        assert leader is not None
+        # Among many useless predictors, the best settings may hide the useful ones.
+        self._climb(KEPT, self.grid.first())
+        self._improve(KEPT, widely=True)
+        if self.best == dense:
+            return
+        self._go_round(KEPT)
+        sparse = self._scores[self.best]
+        is_clear = leader.value - sparse.value > sparse.error_of_excess_over(leader)
+        if self.grid.drops_on_evidence and not is_clear:
+            self.best, self.leader = dense, leader
+            self._set_aside = self._scores.keys() - known
+
     def _simplify(self) -> None:
         """Choose the smallest model within one standard error of the best."""
         bound = self._scores[self.best]
         limit = bound.value + (0 if math.isnan(bound.spread) else bound.spread)
         while True:
-            near = (c for c, score in self._scores.items() if score.value <= limit)
+            near = (c for c, score in self._open() if score.value <= limit)
             smallest = min(near, key=lambda c: (self._size(c), self._key(c)))
-            smaller = [self._neighbour(smallest, name, -1) for name in RANKS]
+            names = self.grid.ranks + (KEPT,) * (not self.grid.drops_on_evidence)
+            smaller = [self._neighbour(smallest, name, -1) for name in names]
             if not self._try(smaller):
                 break
             if self._scores[self.best].value < bound.value:
                 return self._simplify()
         self._choose(smallest)
 
+    def _open(self) -> list[tuple[Candidate, Score]]:
+        return [(c, s) for c, s in self._scores.items() if c not in self._set_aside]
+
+    @property
+    def values(self) -> dict[Candidate, float]:
+        return {candidate: score.value for candidate, score in self._open()}
+
     def results(self) -> pd.DataFrame:
-        rows = [(*c, score.value, score.spread) for c, score in self._scores.items()]
-        table = pd.DataFrame(rows, columns=[*Candidate._fields, "score", "spread"])
-        return table.assign(selected=[c == self.best for c in self._scores])
+        table = pd.DataFrame(map(self.grid.parameters, self._scores))
+        return table.assign(
+            score=[score.value for score in self._scores.values()],
+            spread=[score.spread for score in self._scores.values()],
+            selected=[candidate == self.best for candidate in self._scores],
+        )
 
     def _improve(self, name: str, widely: bool) -> None:
-        grid, values = self._grid, self._grid.values[name]
+        grid, values = self.grid, self.grid.values[name]
         if name not in grid.automatic:
             self._try([grid.moved(self.best, name, value) for value in values])
             return
         if widely:
-            (self._climb if name in RANKS else self._sweep)(name)
-        if name in RANKS and getattr(self.best, name) <= _SMALL_RANK:
+            (self._sweep if name in PENALTIES else self._climb)(name, self.best)
+        if name not in PENALTIES and grid.get(self.best, name) <= _SMALL_RANK:
             self._settle(name)
         else:
             self._close_in(name)
@@ -166,7 +197,7 @@ class Search:
 
     def _close_in(self, name: str) -> None:
         """Step either way while that helps, ever more finely, until it is level."""
-        step = getattr(self.best, name) // 4 if name in RANKS else 1
+        step = 1 if name in PENALTIES else self.grid.get(self.best, name) // 4
         while step:
             origin = self.best
             around = [self._neighbour(origin, name, sign * step) for sign in (-1, 1)]
@@ -177,22 +208,22 @@ class Search:
             if min(changes) > -LEVEL:
                 step //= 2
 
-    def _climb(self, name: str) -> None:
+    def _climb(self, name: str, origin: Candidate) -> None:
         """Raise a rank from 1, by ever larger steps, until two in a row do not help."""
-        origin, lowest, n_idle, rank = self.best, math.inf, 0, 1
-        ranks = self._grid.values[name]
-        self._try(self._grid.moved(origin, name, r) for r in ranks[:_LEAST_CLIMB])
+        lowest, n_idle, rank = math.inf, 0, 1
+        ranks = self.grid.values[name]
+        self._try(self.grid.moved(origin, name, r) for r in ranks[:_LEAST_CLIMB])
         while rank <= ranks[-1] and (n_idle < 2 or rank <= _LEAST_CLIMB):
-            if candidate := self._grid.moved(origin, name, rank):
+            if candidate := self.grid.moved(origin, name, rank):
                 self._try([candidate])
                 key = self._key(candidate)
                 n_idle = 0 if key < lowest - LEVEL else n_idle + 1
                 lowest = min(lowest, key)
             rank += max(1, rank // 2)
 
-    def _sweep(self, name: str) -> None:
+    def _sweep(self, name: str, origin: Candidate) -> None:
         """Stride along a penalty both ways, across level ground, until it is worse."""
-        fronts = dict.fromkeys((-_COARSE_STRIDE, _COARSE_STRIDE), self.best)
+        fronts = dict.fromkeys((-_COARSE_STRIDE, _COARSE_STRIDE), origin)
         while fronts:
             ahead = {step: self._neighbour(c, name, step) for step, c in fronts.items()}
             self._try(ahead.values())
@@ -206,7 +237,7 @@ class Search:
 
     def _trade_penalties(self) -> None:
         """Swap ridge for smoothing, along a valley that single moves miss."""
-        if self._grid.automatic >= {"alpha", "x_smoothing"}:
+        if self.grid.automatic >= {"alpha", "x_smoothing"}:
             traded = []
             for sign in (-1, 1):
                 if moved := self._neighbour(self.best, "alpha", sign):
@@ -214,9 +245,9 @@ class Search:
             self._try(traded)
 
     def _neighbour(self, origin: Candidate, name: str, step: int) -> Candidate | None:
-        values = self._grid.values[name]
-        place = bisect.bisect_left(values, getattr(origin, name)) + step
-        return self._grid.moved(
+        values = self.grid.values[name]
+        place = bisect.bisect_left(values, self.grid.get(origin, name)) + step
+        return self.grid.moved(
             origin, name, values[min(max(place, 0), len(values) - 1)]
         )
 
@@ -238,12 +269,13 @@ class Search:
         return len(new)
 
     def _key(self, candidate: Candidate) -> float:
-        return min(self._scores[candidate].merit, 1e4) + _TIE * sum(candidate[:3])
+        return min(self._scores[candidate].merit, 1e4) + _TIE * candidate.size
 
     def _size(self, candidate: Candidate) -> int:
-        layout, (rank, x_rank, y_rank) = self._grid.layout, candidate[:3]
+        layout, (rank, x_ranks, y_rank) = self.grid.layout, candidate[:3]
+        sizes = zip(x_ranks, layout.full_ranks, strict=False)
         return (
-            x_rank * (layout.n_predictors - x_rank)
+            sum(own * (min(p, candidate.n_kept) - own) for own, p in sizes)
             + y_rank * (layout.n_responses - y_rank)
-            + (layout.n_latent_x(x_rank) + layout.y_dim * y_rank - rank) * rank
+            + (layout.n_latent_x(x_ranks) + layout.y.dim * y_rank - rank) * rank
         )

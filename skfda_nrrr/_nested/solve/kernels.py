@@ -4,7 +4,8 @@ The fit maximises the penalised sum of squares that C = (V ⊗ I) B A' explains,
 A lies in the span of U ⊗ I. For a given V, exact steps alternate between B and
 (U, A). V itself follows L-BFGS, preconditioned by its own normal equations.
 
-Every factor is stored transposed, and columns run variable after variable.
+Every factor is stored transposed, and columns run variable after variable. V is
+block-diagonal, with a block for each domain.
 """
 
 from typing import NamedTuple
@@ -13,14 +14,17 @@ import numpy as np
 
 from ..._core.jit import inner_kernel, kernel
 from ..._core.linear_kernels import (
+    Span,
     cholesky,
     combined,
     copied,
     inner,
     leading_eigenvectors,
-    mix,
     orthonormalise,
+    part,
+    place,
     product,
+    product_into,
     product_transposed,
     reshaped,
     scaled_columns,
@@ -28,7 +32,7 @@ from ..._core.linear_kernels import (
     transposed,
     unfolded,
 )
-from ..._core.typing import Floats
+from ..._core.typing import Floats, Ints
 
 _MEMORY = 12
 _MAX_SWEEPS = 40
@@ -45,8 +49,9 @@ class Objective(NamedTuple):
     x: Floats
     y: Floats
     total: float
-    block: Floats  # The mean diagonal block of X'X, with the penalty.
-    penalty: Floats  # Added to the diagonal of X'X, repeated for each predictor.
+    bounds: Ints  # Those of `layout.Latents`.
+    block: Floats  # For each domain, the mean diagonal block of X'X.
+    penalty: Floats  # For each latent column, what is added to the diagonal of X'X.
     damping: Floats  # (Jy,): multiplies the columns of Y for each response.
     y_rank: int
 
@@ -123,7 +128,8 @@ def _evaluate(
     While V still moves, they need only be exact to `slack`.
     """
     is_full = len(v) == v.shape[1]
-    reduced = objective.x if is_full else mix(v, objective.x)
+    bounds = objective.bounds
+    reduced = objective.x if is_full else _mix(bounds, v, objective.x)
     # With fewer samples than latent columns, solve for the samples' weights instead.
     is_dual = objective.as_rows and len(reduced) > reduced.shape[1]
     if is_dual:
@@ -137,7 +143,8 @@ def _evaluate(
         elif is_full:
             gram, cross = copied(reduced), objective.y
         else:
-            gram, cross = mix(v, transposed(reduced)), mix(v, objective.y)
+            gram = _mix(bounds, v, transposed(reduced))
+            cross = _mix(bounds, v, objective.y)
         whitened, factor = gram, cholesky(gram, objective.penalty)
 
     tol = tol if is_full else max(tol, slack)
@@ -178,7 +185,12 @@ def _slope(
     residual = combined(observed, -1.0, fitted)
     if objective.as_rows:
         residual = product_transposed(residual, objective.x)
-    slope = product_transposed(unfolded(b, len(v)), unfolded(residual, v.shape[1]))
+    slope = np.zeros(v.shape)
+    for k in range(len(objective.bounds)):
+        (first, last), (top, bottom), columns, latent, _ = _spans(objective.bounds, k)
+        left = unfolded(part(b, (0, len(b)), latent), bottom - top)
+        right = unfolded(part(residual, (0, len(b)), columns), last - first)
+        place(slope, top, first, product_transposed(left, right))
     return _across(slope, v)
 
 
@@ -189,38 +201,73 @@ def _across(move: Floats, v: Floats) -> Floats:
 
 
 @inner_kernel
-def _preconditioner(objective: Objective, point: Point) -> tuple[Floats, Floats]:
-    """Factor V's normal matrix, approximated as (rx, rx) ⊗ (p, p)."""
-    x_rank, n_predictors = point.v.shape
-    dim = len(objective.penalty)
-    weighted = product(product_transposed(point.a, point.a), point.b)
-    curves = reshaped(point.b, len(point.b) * x_rank)
-    spread = reshaped(product(curves, objective.block), len(point.b))
-    left = product_transposed(unfolded(spread, x_rank), unfolded(weighted, x_rank))
-
-    usage = product(transposed(curves), reshaped(weighted, len(curves)))
-    if objective.as_rows:
-        used = product(usage, unfolded(reshaped(objective.x, n_predictors), dim))
-        right = product_transposed(
-            unfolded(used, n_predictors), reshaped(objective.x, n_predictors)
-        )
-    else:
-        right = np.zeros((n_predictors, n_predictors))
-        for row in range(len(objective.x)):
-            for other in range(n_predictors):
-                total = 0.0
-                for k in range(dim):
-                    total += objective.x[row, other * dim + k] * usage[row % dim, k]
-                right[row // dim, other] += total
-    ridge = 0.0
-    for j in range(dim):
-        ridge += objective.penalty[j] * usage[j, j]
-    size = _trace(left) + 1e-150
-    left = scaled_columns(left, _single(1 / size))
+def _spans(bounds: Ints, k: int) -> tuple[Span, Span, Span, Span, Span]:
+    """Return a domain's variables, latents, columns, latent columns and functions."""
     return (
-        cholesky(left, _single(1e-6)),
-        cholesky(right, _single(ridge + 1e-9 * _trace(right) + 1e-150)),
+        (bounds[k, 0, 0], bounds[k, 0, 1]),
+        (bounds[k, 1, 0], bounds[k, 1, 1]),
+        (bounds[k, 2, 0], bounds[k, 2, 1]),
+        (bounds[k, 3, 0], bounds[k, 3, 1]),
+        (bounds[k, 4, 0], bounds[k, 4, 1]),
     )
+
+
+@inner_kernel
+def _mix(bounds: Ints, v: Floats, matrix: Floats) -> Floats:
+    """Return (V ⊗ I) matrix, without the Kronecker product."""
+    result = np.empty((bounds[-1, 3, 1], matrix.shape[1]))
+    for k in range(len(bounds)):
+        variables, latents, (first, last), (top, bottom), _ = _spans(bounds, k)
+        own = part(v, latents, variables)
+        given = reshaped(matrix[first:last], own.shape[1])
+        product_into(own, given, reshaped(result[top:bottom], len(own)))
+    return result
+
+
+@inner_kernel
+def _preconditioner(objective: Objective, point: Point) -> tuple[Floats, Floats]:
+    """Factor V's normal matrix, approximated as (rx, rx) ⊗ (p, p) on each domain."""
+    lefts = np.zeros((len(point.v), len(point.v)))
+    rights = np.zeros((point.v.shape[1], point.v.shape[1]))
+    all_weighted = product(product_transposed(point.a, point.a), point.b)
+    for k in range(len(objective.bounds)):
+        variables, latents, columns, latent, functions = _spans(objective.bounds, k)
+        x_rank, rows = latents[1] - latents[0], (0, len(point.b))
+        weighted = part(all_weighted, rows, latent)
+        curves = reshaped(part(point.b, rows, latent), len(point.b) * x_rank)
+        usage = product(transposed(curves), reshaped(weighted, len(curves)))
+        block, ridge = part(objective.block, functions, functions), 0.0
+        for j in range(len(block)):
+            block[j, j] += objective.penalty[latent[0] + j]
+            ridge += objective.penalty[latent[0] + j] * usage[j, j]
+        spread = reshaped(product(curves, block), len(point.b))
+        left = product_transposed(unfolded(spread, x_rank), unfolded(weighted, x_rank))
+        left = scaled_columns(left, _single(1 / (_trace(left) + 1e-150)))
+        right = _between(objective, usage, columns)
+        ridge += 1e-9 * _trace(right) + 1e-150
+        for j in range(len(right)):
+            right[j, j] += ridge
+        place(lefts, latents[0], latents[0], left)
+        place(rights, variables[0], variables[0], right)
+    return cholesky(lefts, _single(1e-6)), cholesky(rights, _single(0.0))
+
+
+@inner_kernel
+def _between(objective: Objective, usage: Floats, columns: Span) -> Floats:
+    """Return the (p, p) products of one domain's predictors, weighted by `usage`."""
+    x, dim = objective.x[columns[0] : columns[1]], len(usage)
+    p = len(x) // dim
+    if objective.as_rows:
+        used = product(usage, unfolded(reshaped(x, p), dim))
+        return product_transposed(unfolded(used, p), reshaped(x, p))
+    products = np.zeros((p, p))
+    for row in range(len(x)):
+        for other in range(p):
+            total, first = 0.0, columns[0] + other * dim
+            for k in range(dim):
+                total += x[row, first + k] * usage[row % dim, k]
+            products[row // dim, other] += total
+    return products
 
 
 @inner_kernel

@@ -1,105 +1,18 @@
 """From data to the standardised least-squares problem that the kernels solve."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from ..._core.scaling import reciprocal, spreads
 from ..._core.typing import Floats, Ints
 from ..._data.moments import Data, Moments
+from .layout import Layout
 
 # Unpenalised fits lift smaller predictors to this share of the largest one's spread.
 _LEAST_SPREAD = 1e-2
-
-
-class Shape(NamedTuple):
-    """Variables on one domain."""
-
-    n_variables: int
-    roughness: Floats  # Of each of a variable's coordinates.
-    extent: float  # A variance is the sum over a variable's coordinates, over this.
-
-
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """The shape of a regression, and how its data are standardised.
-
-    V can combine predictors only if they share a domain. Several domains each count as
-    length 1, so that no unit of time outweighs another.
-    """
-
-    x: tuple[Shape, ...]
-    y: Shape
-    fit_intercept: bool
-    scale: bool
-    x_penalised: bool
-
-    @property
-    def shares_domain(self) -> bool:
-        return len(self.x) == 1
-
-    @cached_property
-    def n_predictors(self) -> int:
-        return sum(shape.n_variables for shape in self.x)
-
-    @property
-    def n_responses(self) -> int:
-        return self.y.n_variables
-
-    @property
-    def x_dim(self) -> int:
-        """Jx, of predictors that share a domain."""
-        return len(self.x[0].roughness)
-
-    @property
-    def y_dim(self) -> int:
-        return len(self.y.roughness)
-
-    @cached_property
-    def x_variables(self) -> Ints:
-        """The predictor of each column."""
-        dims = [len(s.roughness) for s in self.x for _ in range(s.n_variables)]
-        return np.repeat(np.arange(len(dims)), dims)
-
-    @cached_property
-    def x_extents(self) -> Floats:
-        """The extent of each column's domain."""
-        widths = [shape.n_variables * len(shape.roughness) for shape in self.x]
-        return np.repeat([float(shape.extent) for shape in self.x], widths)
-
-    @cached_property
-    def x_units(self) -> Floats:
-        """What each column is multiplied by, for its domain's length to count as 1."""
-        return np.ones(self.n_x) if self.shares_domain else self.x_extents**-0.5
-
-    @cached_property
-    def x_roughness(self) -> Floats:
-        """That of one predictor's columns or, on several domains, of all."""
-        if self.shares_domain:
-            return self.x[0].roughness
-        roughness = [np.tile(shape.roughness, shape.n_variables) for shape in self.x]
-        return np.concatenate(roughness) * self.x_extents**4
-
-    @property
-    def n_x(self) -> int:
-        return len(self.x_variables)
-
-    @property
-    def n_y(self) -> int:
-        return self.n_responses * self.y_dim
-
-    def n_latent_x(self, x_rank: int) -> int:
-        """Return the number of the latent predictors' coordinates."""
-        return self.n_x * x_rank // self.n_predictors
-
-    def max_rank(self, x_rank: int, y_rank: int) -> int:
-        return min(self.n_latent_x(x_rank), self.y_dim * y_rank)
-
-    def is_unreduced(self, rank: int, x_rank: int, y_rank: int) -> bool:
-        full = self.n_predictors, self.n_responses
-        return (x_rank, y_rank) == full and rank == self.max_rank(*full)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,15 +46,26 @@ class Problem:
         cross = np.vdot(x_factor @ self.y, y_factor)
         return max(0.0, float(self.total - 2 * cross + fitted))
 
-    def mean_block(self) -> Floats:
-        """Return the (Jx, Jx) diagonal block of X'X, averaged over the predictors."""
-        if not self.layout.shares_domain:
-            return np.zeros((1, 1))  # Only the search for V needs it.
-        p, dim = self.layout.n_predictors, self.layout.x_dim
+    @cached_property
+    def blocks(self) -> list[Floats]:
+        """For each domain, its predictors' (p, Jx, Jx) diagonal blocks of X'X."""
+        blocks = []
+        for part in self.layout.latents().parts:
+            (p, _, dim), x = part.sizes, self.x[part.columns]
+            if self.as_rows:
+                x = x.reshape(p, dim, x.shape[1])
+                blocks.append(x @ x.mT)
+            else:
+                x = x[:, part.columns].reshape(p, dim, p, dim)
+                blocks.append(x[np.arange(p), :, np.arange(p)])
+        return blocks
+
+    def restricted(self, variables: Ints, columns: Ints) -> Self:
+        """Return the problem of some predictors."""
+        layout, x = self.layout.restricted(variables), self.x[columns]
         if self.as_rows:
-            x = self.x.reshape(p, dim, -1)
-            return (x @ x.transpose(0, 2, 1)).mean(axis=0)
-        return np.einsum("ljlk->jk", self.x.reshape(p, dim, p, dim)) / p
+            return replace(self, layout=layout, x=x)
+        return replace(self, layout=layout, x=x.take(columns, 1), y=self.y[columns])
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,7 +127,7 @@ class Standardiser:
             zx, zy = x[:, n_x:].T @ x, x[:, n_x:].T @ y
         x_variances, y_variances = x_squares / data.weight, y_squares / data.weight
 
-        y_variables = np.repeat(np.arange(layout.n_responses), layout.y_dim)
+        y_variables = np.repeat(np.arange(layout.n_responses), layout.y.dim)
         x_spread = spreads(x_variances[:n_x], x_mean[:n_x], layout.x_variables)
         y_spread = spreads(y_variances, y_mean, y_variables)
         units = layout.x_units

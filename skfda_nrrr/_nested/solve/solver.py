@@ -1,20 +1,24 @@
-"""Fits of one training set: where they start, and when they stop."""
+"""Fits of one training set: which predictors they get, and when they stop."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple, Self
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
-import scipy.linalg
+from scipy.linalg import block_diag
 from scipy.linalg.lapack import dtrtri
 
 from ..._core.scaling import reciprocal
 from ..._core.threads import RunAll, run_in_turn
-from ..._core.typing import Floats
+from ..._core.typing import Floats, Ints
 from ..._data.moments import Data
 from . import kernels
-from .problem import Layout, Problem, Standardiser
+from .fit import Candidate, Fit, Support
+from .layout import Latents, Layout
+from .problem import Problem, Standardiser
+from .starts import Start, eigenvectors, given_start, orthonormal, starts_from
+from .support import exchanged, forward_order
 
 # The least ridge, as a share of |X|². It picks the smallest of equally good fits, and
 # stays above the rounding errors of a Cholesky factor, which rows amplify more.
@@ -24,51 +28,9 @@ _STEPS_PER_CALL = 25
 # Enough to rank candidates and starts.
 _LOOSE_TOL = 1e-5
 _LOOSE_MAX_ITER = 100  # Only candidates that fit noise take longer.
-
-Start = tuple[Floats | None, Floats | None]  # V and U, with their vectors in columns.
-
-
-class Candidate(NamedTuple):
-    """The ranks and penalties of one model."""
-
-    rank: int
-    x_rank: int
-    y_rank: int
-    alpha: float
-    x_smoothing: float
-    y_smoothing: float
-
-
-NO_EFFECT = Candidate(0, 0, 0, 0.0, 0.0, 0.0)
-
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """A solution in standardised units: the coefficient is x_factor' y_factor."""
-
-    point: kernels.Point
-    damping: Floats
-    n_iter: int
-    converged: bool
-    is_ordered: bool = True  # Whether its leading rows can start another fit.
-
-    @property
-    def size(self) -> int:
-        """The sum of the three ranks."""
-        point, n_responses = self.point, self.point.a.shape[1] // len(self.damping)
-        return len(point.a) + len(point.v) + (len(point.u) or n_responses)
-
-    @property
-    def x_factor(self) -> Floats:
-        v, b = self.point.v, self.point.b
-        if len(v) == v.shape[1] or not len(v):
-            return b
-        return (v.T @ b.reshape(len(b), len(v), -1)).reshape(len(b), -1)
-
-    @property
-    def y_factor(self) -> Floats:
-        a = self.point.a
-        return (a.reshape(-1, len(self.damping)) * self.damping).reshape(a.shape)
+# With more latent predictors, a row of V costs as much as a predictor's own surfaces.
+_MOST_EXCHANGED_RANK = 10
+_MOST_EXCHANGES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,40 +39,57 @@ class Solver:
 
     standardiser: Standardiser
     problem: Problem
-    block: Floats
     floor: float
+    order: Ints  # Of the predictors, the most telling first.
 
     @classmethod
-    def of(cls, data: Data, layout: Layout) -> Self:
+    def of(cls, data: Data, layout: Layout, most_kept: int = 0) -> Self:
+        """`most_kept` is the most predictors of any candidate that drops some."""
         standardiser = Standardiser.fit(data, layout)
         problem = standardiser.apply(data)
         floor = _FLOOR[problem.as_rows] * standardiser.x_bulk or 1.0
-        return cls(standardiser, problem, problem.mean_block(), floor)
+        order = np.arange(layout.n_predictors)
+        order = forward_order(problem, most_kept) if most_kept else order
+        return cls(standardiser, problem, floor, order)
 
-    def objective(self, candidate: Candidate) -> kernels.Objective:
-        problem, layout = self.problem, self.problem.layout
-        penalty = candidate.alpha + candidate.x_smoothing * layout.x_roughness
-        penalty = np.maximum(penalty, self.floor)
+    @cached_property
+    def block(self) -> Floats:
+        """Each domain's mean diagonal block of X'X, along a diagonal."""
+        means = [own.sum(axis=0) / max(len(own), 1) for own in self.problem.blocks]
+        return means[0] if len(means) == 1 else block_diag(*means)
+
+    def restricted(self, support: Support | None) -> Self:
+        """Return the solver of the kept predictors."""
+        if support is None:
+            return self
+        problem = self.problem.restricted(support.variables, support.columns)
+        return replace(self, problem=problem)
+
+    def penalty(self, candidate: Candidate) -> Floats:
+        """Return that of each function."""
+        roughness = candidate.x_smoothing * self.problem.layout.x_roughness
+        return np.maximum(candidate.alpha + roughness, self.floor)
+
+    def objective(self, candidate: Candidate, latents: Latents) -> kernels.Objective:
+        problem = self.problem
         return kernels.Objective(
             problem.as_rows,
             problem.x,
             problem.y,
             problem.total,
-            self.block + np.diag(penalty[: len(self.block)]),
-            penalty,
-            (1 + candidate.y_smoothing * layout.y.roughness) ** -0.5,
+            latents.bounds,
+            self.block,
+            self.penalty(candidate)[latents.functions],
+            (1 + candidate.y_smoothing * problem.layout.y.roughness) ** -0.5,
             candidate.y_rank,
         )
 
     def directions(self, candidate: Candidate) -> Floats:
         """Return the rows of A for plain reduced-rank regression, of every rank."""
-        whitened, layout = (
-            self._whitened(self.objective(candidate))[1],
-            self.problem.layout,
-        )
-        if len(whitened) > layout.n_y:
-            return _eigenvectors(whitened.T @ whitened)
-        return _eigenvectors(whitened @ whitened.T) @ whitened
+        whitened = self._whitened(candidate)[1]
+        if len(whitened) > self.problem.layout.n_y:
+            return eigenvectors(whitened.T @ whitened)
+        return eigenvectors(whitened @ whitened.T) @ whitened
 
     def fit(
         self,
@@ -120,20 +99,27 @@ class Solver:
         near: Fit | None = None,
     ) -> Fit:
         """Fit closely enough for selection, from a nearby fit if there is one."""
+        layout = self.problem.layout
         if not candidate.rank:
             return self._no_effect()
-        objective, a = self.objective(candidate), directions[: candidate.rank].copy()
-        if self.problem.layout.is_unreduced(*candidate[:3]):
-            return self._unreduced(objective)
+        if self._drops(candidate):
+            return self._fit_some(candidate, directions, max_iter, near)
+        if layout.is_unreduced(*candidate[:3]):
+            return self._unreduced(candidate)
+        latents = layout.latents(candidate.x_ranks)
+        a = directions[: candidate.rank].copy()
         if near is not None and near.is_ordered:
             warm = near.point.a[: len(a)]
-            alive = np.flatnonzero(warm.any(axis=1))
-            a[alive] = warm[alive]
-        if near is not None and len(near.point.v) == candidate.x_rank:
+            np.copyto(a[: len(warm)], warm, where=warm.any(axis=1, keepdims=True))
+        if near and not near.support and near.latents.x_ranks == candidate.x_ranks:
             v = near.point.v
         else:
-            v = self._starts(objective, a, candidate.x_rank, 1)[0]
-        return _run(objective, v, a, _LOOSE_TOL, min(max_iter, _LOOSE_MAX_ITER))
+            v = self._starts(candidate, a, 1)[0]
+        objective, max_iter = (
+            self.objective(candidate, latents),
+            min(max_iter, _LOOSE_MAX_ITER),
+        )
+        return _run(objective, latents, v, a, _LOOSE_TOL, max_iter)
 
     def best_fit(
         self,
@@ -146,92 +132,127 @@ class Solver:
         """Try several starts, as the problem is not convex, and finish the best."""
         if not candidate.rank:
             return self._no_effect()
-        objective, x_rank = self.objective(candidate), candidate.x_rank
-        a = self.directions(candidate)[: candidate.rank].copy()
-        starts = [(v, a) for v in self._starts(objective, a, x_rank, 3)]
+        directions = self.directions(candidate)
+        if self._drops(candidate):
+            support = self._fit_some(candidate, directions, max_iter, None).support
+            assert support is not None
+            own, at = self.restricted(support), support.variables
+            given = [(v if v is None else v[at], u) for v, u in extra_starts]
+            fit = own.best_fit(own._within(candidate), tol, max_iter, given, run_all)
+            return replace(fit, support=support)
+
+        latents = self.problem.layout.latents(candidate.x_ranks)
+        run = partial(_run, self.objective(candidate, latents), latents)
+        a = directions[: candidate.rank].copy()
+        starts = [(v, a) for v in self._starts(candidate, a, 3)]
         for v_start, u_start in extra_starts:
             v, a = starts[0]
-            if v_start is not None and x_rank < v.shape[1]:
-                v = _orthonormal(v_start[:, :x_rank])
+            if v_start is not None:
+                v = given_start(v_start, v, latents)
             if u_start is not None:
-                u = _orthonormal(u_start[:, : candidate.y_rank])
+                u = orthonormal(u_start[:, : candidate.y_rank])
                 a = (u.T @ u @ a.reshape(len(a), u.shape[1], -1)).reshape(a.shape)
             starts.append((v, a))
         loose = max(tol, _LOOSE_TOL / 10)
-        fits = run_all([partial(_run, objective, *s, loose, max_iter) for s in starts])
+        fits = run_all([partial(run, *start, loose, max_iter) for start in starts])
         best = max(fits, key=lambda fit: fit.point.explained)
         if best.n_iter == max_iter:
             return best
-        return _run(objective, best.point.v, best.point.a, tol, max_iter, best.n_iter)
+        return run(best.point.v, best.point.a, tol, max_iter, best.n_iter)
+
+    def _drops(self, candidate: Candidate) -> bool:
+        layout = self.problem.layout
+        return candidate.n_kept < layout.n_predictors or any(
+            p and not rank
+            for p, rank in zip(layout.full_ranks, candidate.x_ranks, strict=True)
+        )
+
+    def _within(self, candidate: Candidate) -> Candidate:
+        """Return a candidate with its ranks lowered to what these predictors allow."""
+        layout = self.problem.layout
+        x_ranks = tuple(map(min, candidate.x_ranks, layout.full_ranks))
+        rank = min(candidate.rank, layout.max_rank(x_ranks, candidate.y_rank))
+        return candidate._replace(
+            rank=rank, x_ranks=x_ranks, n_kept=layout.n_predictors
+        )
+
+    def _fit_some(
+        self, candidate: Candidate, directions: Floats, max_iter: int, near: Fit | None
+    ) -> Fit:
+        """Fit with all but `n_kept` rows of V at zero."""
+        layout = self.problem.layout
+
+        def fit_on(kept: Ints, near: Fit | None) -> Fit:
+            columns = np.flatnonzero(np.isin(layout.x_variables, kept, kind="table"))
+            own = self.restricted(support := Support(kept, columns, layout.n_x))
+            if near is not None:
+                is_same = near.support and np.array_equal(near.support.variables, kept)
+                near = replace(near, support=None if is_same else support)
+            fit = own.fit(own._within(candidate), directions, max_iter, near)
+            return replace(fit, support=support)
+
+        is_eligible = np.array(candidate.x_ranks)[layout.x_domains] > 0
+        kept = np.sort(self.order[is_eligible[self.order]][: candidate.n_kept])
+        if near and near.support and len(near.support.variables) == len(kept):
+            known = near.support.variables
+            kept = known if is_eligible[known].all() else kept
+        fit, penalty = fit_on(kept, near), self.penalty(candidate)
+        for _ in range(_MOST_EXCHANGES * (len(fit.point.v) <= _MOST_EXCHANGED_RANK)):
+            other = exchanged(self.problem, penalty, fit, is_eligible)
+            trial = fit if other is None else fit_on(other, fit)
+            if trial.point.explained <= fit.point.explained:
+                break
+            fit = trial
+        return fit
 
     def _no_effect(self) -> Fit:
         layout = self.problem.layout
         widths = layout.n_predictors, layout.n_x, layout.n_responses, layout.n_y
         v, b, u, a = (np.empty((0, width)) for width in widths)
-        return Fit(
-            kernels.Point(0.0, 0.0, v, b, u, a, v), np.ones(layout.y_dim), 0, True
-        )
+        latents = layout.latents((0,) * len(layout.x))
+        point = kernels.Point(0.0, 0.0, v, b, u, a, v)
+        return Fit(point, latents, np.ones(layout.y.dim), 0, True)
 
-    def _unreduced(self, objective: kernels.Objective) -> Fit:
+    def _unreduced(self, candidate: Candidate) -> Fit:
         """Return the plain ridge, whose factors are in no order of importance."""
-        b, a = self._whitened(objective)
-        v, u = np.eye(self.problem.layout.n_predictors), np.empty((0, 0))
+        (b, a, damping), layout = self._whitened(candidate), self.problem.layout
+        v, u = np.eye(layout.n_predictors), np.empty((0, 0))
         point = kernels.Point(float(np.vdot(a, a)), 0.0, v, b(), u, a, v)
-        return Fit(point, objective.damping, 1, True, is_ordered=False)
+        return Fit(point, layout.latents(), damping, 1, True, is_ordered=False)
 
     def _whitened(
-        self, objective: kernels.Objective
-    ) -> tuple[Callable[[], Floats], Floats]:
+        self, candidate: Candidate
+    ) -> tuple[Callable[[], Floats], Floats, Floats]:
         """Return the plain ridge as B' A, with orthonormal penalised scores: a function
-        that makes B, and A.
+        that makes B, A, and the damping.
         """
-        layout, x = self.problem.layout, objective.x
-        penalty = np.resize(objective.penalty, layout.n_x)
-        y = objective.y * np.tile(objective.damping, layout.n_responses)
+        layout = self.problem.layout
+        objective = self.objective(candidate, layout.latents())
+        x, penalty, damping = objective.x, objective.penalty, objective.damping
+        y = objective.y * np.tile(damping, layout.n_responses)
         if objective.as_rows:
             spread = x.T / penalty
             sizes, vectors = np.linalg.eigh(spread @ x)
             sizes = np.maximum(sizes, 0)
             gains = reciprocal(np.sqrt(sizes * (1 + sizes)))
-            return lambda: (vectors * gains).T @ spread, (vectors * sizes * gains).T @ y
+            a = (vectors * sizes * gains).T @ y
+            return lambda: (vectors * gains).T @ spread, a, damping
         root = dtrtri(np.linalg.cholesky(x + np.diag(penalty)).T)[0].T
-        return lambda: root, root @ y
+        return lambda: root, root @ y, damping
 
-    def _starts(
-        self, objective: kernels.Objective, a: Floats, x_rank: int, count: int
-    ) -> list[Floats]:
-        """Return starts for V, the likeliest first, from the fit that has rx = p."""
-        p = self.problem.layout.n_predictors
-        if x_rank == p:
-            return [np.eye(p)]
-        point = kernels.descend(objective, np.eye(p), a, 1e-3, 1)[0]
-        sizes, rotation = np.linalg.eigh(point.a @ point.a.T)
-        curves = (rotation * np.sqrt(np.abs(sizes))).T @ point.b
-        curves = curves.reshape(len(a), p, -1).transpose(1, 0, 2)
-        flat = curves.reshape(p, -1)
-        weighted = (curves @ objective.block).reshape(p, -1) @ flat.T
-
-        # Weigh the coefficient by how much the predictors vary along it.
-        root = np.linalg.cholesky(self._between_predictors(objective))
-        leading = _eigenvectors(root.T @ weighted @ root)[:x_rank].T
-        starts = [_orthonormal(scipy.linalg.solve_triangular(root.T, leading))]
-        if count > 1:
-            starts += [_eigenvectors(m)[:x_rank] for m in (weighted, flat @ flat.T)]
-        return starts
-
-    def _between_predictors(self, objective: kernels.Objective) -> Floats:
-        """Return the (p, p) products of the predictors, with the ridge."""
-        p, dim = self.problem.layout.n_predictors, len(objective.penalty)
-        if objective.as_rows:
-            x = objective.x.reshape(p, -1)
-            products = x @ x.T
-        else:
-            products = np.einsum("ljkj->lk", objective.x.reshape(p, dim, p, dim))
-        return products + objective.penalty.min() * np.eye(p)
+    def _starts(self, candidate: Candidate, a: Floats, count: int) -> list[Floats]:
+        layout = self.problem.layout
+        v = np.eye(layout.n_predictors)
+        if candidate.x_ranks == layout.full_ranks:
+            return [v]
+        objective = self.objective(candidate, layout.latents())
+        point = kernels.descend(objective, v, a, 1e-3, 1)[0]
+        return starts_from(objective, point, layout.latents(candidate.x_ranks), count)
 
 
 def _run(
     objective: kernels.Objective,
+    latents: Latents,
     v: Floats,
     a: Floats,
     tol: float,
@@ -243,14 +264,4 @@ def _run(
         point, n_taken, converged = kernels.descend(objective, v, a, tol, n_steps)
         v, a, n_iter = point.v, point.a, n_iter + n_taken
         if converged or n_iter >= max_iter:
-            return Fit(point, objective.damping, n_iter, converged)
-
-
-def _eigenvectors(matrix: Floats) -> Floats:
-    """Return the eigenvectors in rows, largest eigenvalue first."""
-    return np.linalg.eigh(matrix).eigenvectors.T[::-1].copy()
-
-
-def _orthonormal(columns: Floats) -> Floats:
-    """Return orthonormal rows with the span of the columns."""
-    return np.linalg.qr(columns).Q.T.copy()
+            return Fit(point, latents, objective.damping, n_iter, converged)

@@ -1,0 +1,90 @@
+"""How well a nested fit predicts the observed responses, and its prediction band."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core.typing import Floats, Ints
+from .._data.blocks import Block
+from .._data.design import Designs
+from .._data.inputs import Input
+from .._data.moments import Rows
+from .._data.samples import Samples, missing_line
+from .._inference.dependence import describe_units
+from .._inference.errors import error_lines
+from .._inference.prediction_band import MOST_SAMPLES, PredictionBand, learn_band
+from .solve.problem import LinearMap
+from .training import NestedFit
+
+# Large responses are assessed on fewer samples, down to the least.
+_MOST_VALUES, _LEAST_SAMPLES = 3 * 10**6, 300
+
+
+class Assessment(NamedTuple):
+    """Lines of the summary, and the band of a model of curves."""
+
+    data: dict[str, str]
+    bases: dict[str, str]
+    errors: dict[str, str]
+    band: PredictionBand | None
+
+
+def assess(
+    designs: Designs,
+    model: NestedFit,
+    samples: Samples,
+    rows: Rows,
+    fold_of: Ints,
+    fold_fits: Callable[[], Sequence[LinearMap]],
+    is_whole: bool,
+) -> Assessment:
+    """`fold_of` has the fold that holds each sample out, or -1."""
+    fit, chosen, y = model.linear_map, samples.weights.distinct, designs.y.blocks[0]
+    data, band = missing_line(samples.x, samples.y), None
+    if is_whole:
+        first = chosen[:MOST_SAMPLES]  # Thinning would hide how neighbours are alike.
+        residuals = rows.y[first] - fit.predict(rows.x[first])
+        residuals /= np.repeat(model.y_scale, y.dim)
+        data |= describe_units(samples.weights, samples.groups, residuals)
+
+    def compare(observed: Input, own: Floats) -> Any:
+        if y.projections:
+            return designs.y.compare(observed, own)[0]
+        return observed.numbers, own
+
+    most = _MOST_VALUES * len(samples) // samples.y.n_values
+    chosen = chosen[:: -(-len(chosen) // np.clip(most, _LEAST_SAMPLES, MOST_SAMPLES))]
+    few, weights, x = (
+        samples.take(chosen),
+        samples.weights.pooled[chosen],
+        rows.x[chosen],
+    )
+    cases = {"Training error": (compare(few.y, fit.predict(x)), weights)}
+    if len(used := np.flatnonzero((fold_of := fold_of[chosen]) >= 0)) > 1:
+        predicted = np.empty((len(x), designs.y.n_columns))
+        for fold, own in enumerate(fold_fits()):
+            predicted[fold_of == fold] = own.predict(x[fold_of == fold])
+        few, predicted = few.take(used), predicted[used]
+        held_out = cases["Held-out error"] = compare(few.y, predicted), weights[used]
+        if y.projections:
+            values = y.space.evaluate(y.projection.points) @ y.of(predicted).mT
+            errors = partial(gap_errors, fit, y)
+            band = learn_band(
+                designs.x, errors, few.x, *held_out, values, y.projection.points
+            )
+    return Assessment(data, designs.describe_bases(samples), error_lines(cases), band)
+
+
+def gap_errors(
+    fit: LinearMap, y: Block, x: Input, perturbations: Floats, points: Floats
+) -> Floats:
+    """Return the predictions' mean squared change, as the rows of X are moved."""
+    scores = perturbations[..., : fit.x_factor.shape[1]] @ fit.x_factor.T
+    design = y.space.evaluate(points)
+    curves = (design @ y.of(fit.y_factor).mT).reshape(-1, len(design) * len(y.names))
+    squares = np.zeros((len(x), curves.shape[1]))
+    for own in scores:
+        squares += (own @ curves) ** 2 / len(scores)
+    return squares.reshape(len(x), len(design), -1)
