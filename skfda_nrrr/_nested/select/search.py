@@ -15,6 +15,7 @@ _MAX_ROUNDS = 8
 _COARSE_STRIDE = 3
 _LEAST_CLIMB = 4
 _SMALL_RANK = 10
+_MOST_DOUBTED = 4  # Predictors. More weak ones together are no accident.
 # Of candidates that score the same but for rounding, the smallest ranks win, and
 # then the first.
 _TIE = 1e-6
@@ -121,6 +122,7 @@ class Search:
         global_ranks = self.grid.ranks[1:]
         for name in *first, "alpha", "rank", *PENALTIES[1:], *global_ranks:
             self._improve(name, widely=True)
+        self._leap()
         for round_ in range(1, _MAX_ROUNDS):
             before = self._key(self.best)
             for name in *first, "rank", *PENALTIES, *global_ranks:
@@ -129,6 +131,25 @@ class Search:
             self._trade_penalties()
             if self._key(self.best) > before - LEVEL:
                 return
+
+    def _leap(self) -> None:
+        """Try smaller global ranks with lighter penalties, as heavy ones hide them."""
+        grid, leap, best = self.grid, self.best, self.best
+        alike = [c for c in self._scores if c.rank and c.n_kept == best.n_kept]
+        for name in grid.automatic.intersection(grid.ranks[1:]):
+            half = grid.get(best, name) / 2
+            if smaller := [c for c in alike if grid.get(c, name) <= half]:
+                rank = grid.get(min(smaller, key=self._key), name)
+                leap = grid.moved(leap, name, rank) or leap
+        if leap[1:3] == grid.first()[1:3] or "alpha" not in grid.automatic:
+            return
+        for name in grid.automatic.intersection(PENALTIES):
+            leap = self._neighbour(leap, name, -_COARSE_STRIDE) or leap
+        rough = leap  # Heavy smoothing and a low local rank also keep each other.
+        if grid.automatic >= {"rank", *PENALTIES}:
+            rough = leap._replace(x_smoothing=0.0, y_smoothing=0.0)
+            rough = self._neighbour(rough, "rank", rough.rank + 2) or rough
+        self._try([leap, rough])
 
     def _drop_predictors(self) -> None:
         """Search again with fewer predictors, if some few already beat them all."""
@@ -140,11 +161,29 @@ class Search:
         if self.best == dense:
             return
         self._go_round(KEPT)
+        self._keep_only_on_evidence()
         sparse = self._scores[self.best]
         is_clear = leader.value - sparse.value > sparse.error_of_excess_over(leader)
         if self.grid.drops_on_evidence and not is_clear:
             self.best, self.leader = dense, leader
             self._set_aside = self._scores.keys() - known
+
+    def _keep_only_on_evidence(self) -> None:
+        """Drop the last predictors if they gain no more than the luckiest useless one
+        would. The folds share its luck, so it often does lower the score.
+        """
+        n_dropped = self.grid.layout.n_predictors - self.best.n_kept
+        # The largest of so many z scores; a gain is half as many standard errors.
+        chance, fewest = math.sqrt(2 * math.log(2 + 2 * n_dropped)) / 2, self.best
+        best, lowest = self.best, self._scores[self.best]
+        for count in range(1, min(_MOST_DOUBTED + 1, best.n_kept)):
+            if fewer := self._neighbour(best, KEPT, -count):
+                score = self._scorer([fewer], self.leader)[0]
+                self._scores[fewer] = score._replace(fits=())
+                luck = chance * math.sqrt(count) * score.error_of_excess_over(lowest)
+                fewest = fewer if score.value - lowest.value <= luck else fewest
+        self._choose(fewest)
+        self._set_aside = {c for c in self._scores if fewest.n_kept < c.n_kept}
 
     def _simplify(self) -> None:
         """Choose the smallest model within one standard error of the best."""
