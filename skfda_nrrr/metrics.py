@@ -112,7 +112,8 @@ def r2_score(
 def _compare(
     y_true: FData, y_pred: FData, sample_weight: ArrayLike | None
 ) -> tuple[Comparison, Floats]:
-    true, predicted = read_fdata(y_true, "y_true"), read_fdata(y_pred, "y_pred")
+    true = read_fdata(y_true, "y_true", images=True)
+    predicted = read_fdata(y_pred, "y_pred", images=True)
     weights = paired_weights(true, predicted, sample_weight=sample_weight)
     return Comparison.of(true.curves[None], predicted.curves[None]), weights
 

@@ -1,6 +1,7 @@
 """Curves with a known smooth truth, and small helpers for comparing fits."""
 
 import numpy as np
+import pandas as pd
 from skfda import FDataGrid, FDataIrregular
 
 PUBLISHED = {
@@ -82,3 +83,24 @@ def spectra(rng, n, n_points, n_peaks, width, noise):
 
 def grid(values, **options):
     return FDataGrid(values, np.linspace(0, 1, values.shape[1]), **options)
+
+
+def few_of_many(seed, n_predictors):
+    """Return 400 samples of x, y and y's signal, in which four predictors count."""
+    rng = np.random.default_rng(seed)
+    x = waves(rng, 400, n_predictors)
+    signal = (x[:, ::-1, :4] @ [1, 1, -1, 1])[..., None] * [0.5, 1, -1]
+    return x, signal + 2 * waves(rng, 400, 3), signal
+
+
+def two_domains(seed):
+    """Return X, y, y's signal and each domain's V, which have the ranks 2 and 1."""
+    rng, t = np.random.default_rng(seed), np.linspace(0, 1, 50)
+    a, b = waves(rng, 400, 6), waves(rng, 400, 5, n_points=30)
+    v = [np.linalg.qr(rng.normal(size=shape)).Q for shape in [(6, 2), (5, 1)]]
+    (first, second), third = (a @ v[0]).transpose(2, 0, 1), b @ v[1]
+    latent = first[:, ::-1] + second.cumsum(axis=1) / 25
+    latent += third.mean(axis=1) * np.sin(3 * t) + third[:, 3] * t
+    signal = latent[..., None] * [1, 0.5, -1]
+    X = pd.DataFrame({"a": grid(a), "b": FDataGrid(b, np.linspace(0, 24, 30))})
+    return X, grid(signal + waves(rng, 400, 3)), grid(signal), v

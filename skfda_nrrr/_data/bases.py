@@ -1,19 +1,23 @@
 """Which basis some curves get: the user's, put on their domain, or a default."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from skfda.representation.basis import (
     Basis,
     BSplineBasis,
     FourierBasis,
+    TensorBasis,
     VectorValuedBasis,
 )
 
 from .._core.typing import Floats
+from .checks import not_curves
 from .curves import BasisCurves, Curves, SampledCurves
 from .detail import Limits, with_detail
+from .image_space import ImageSpace
+from .images import OnPlane
 from .projection import Projection
 from .quadrature import (
     ROUNDING,
@@ -55,6 +59,8 @@ def choose_space(
     `parameter` is the name under which the user gave the basis.
     """
     columns = sorted(columns, key=lambda curves: curves.label)
+    if isinstance(columns[0], OnPlane):
+        return _image_space(columns, basis, role, parameter)
     span = hull(curves.span for curves in columns)
     sampled = [curves for curves in columns if isinstance(curves, SampledCurves)]
     if basis is None:
@@ -65,6 +71,23 @@ def choose_space(
     for curves in sampled:
         _check_determined(space, curves, parameter)
     return space
+
+
+def _image_space(
+    columns: Sequence[Curves], basis: Basis | None, role: Role, parameter: str
+) -> ImageSpace:
+    if not isinstance(basis, TensorBasis) or len(basis.basis_list) != 2:
+        raise not_curves(columns[0].label)
+    least = 4 * max(side.n_basis for side in basis.basis_list)
+    images: list[Any] = [own.take(np.arange(1)).sampled(least) for own in columns]
+    return ImageSpace.between(
+        [
+            choose_space(
+                [own.lines(k) for own in images], np.ones(1), side, role, parameter
+            )
+            for k, side in enumerate(basis.basis_list)
+        ]
+    )
 
 
 def default_projection(curves: Curves, weights: Floats, role: Role) -> Projection:
@@ -108,7 +131,7 @@ def _on_domain(basis: Basis, curves: Curves, span: Domain, parameter: str) -> Ba
         raise ValueError(
             f"{parameter} must be a scalar scikit-fda basis of one argument, such as "
             f"BSplineBasis(n_basis=15), not {type(basis).__name__}. It serves every "
-            "coordinate."
+            "coordinate. If only some columns hold images, give a dict by column."
         )
     if isinstance(basis, VectorValuedBasis):
         basis = basis.basis_list[0]

@@ -49,6 +49,12 @@ class Block:
     def roughness(self) -> Floats:
         return self.space.roughness if self.projections else np.zeros(self.dim)
 
+    def arguments(self, letter: str) -> list[str]:
+        """Return the names of the arguments, with a letter for those that have none."""
+        names = self.projection.like.arguments
+        suffixes = ["1", "2"] if len(names) > 1 else [""]
+        return [n or letter + end for n, end in zip(names, suffixes, strict=True)]
+
     def of(self, matrix: Floats) -> Floats:
         """Return this block's (..., variables, dim) part of a matrix."""
         own = matrix[..., self.columns]
@@ -84,12 +90,15 @@ def variable_names(column: Hashable, names: Sequence[str | None]) -> list[str | 
 
 def surface_names(x: Block, y: Block) -> dict[str, Any]:
     """Return FData's names for the effects of one block on another."""
-    sides = [
-        (block, letter) for block, letter in [(x, "s"), (y, "t")] if block.projections
+    arguments = [
+        name
+        for block, letter in [(x, "s"), (y, "t")]
+        if block.projections
+        for name in block.arguments(letter)
     ]
     return {
         "sample_names": [f"{k} ~ {j}" for k in y.names for j in x.names],
-        "argument_names": [b.projection.like.argument_name or a for b, a in sides],
+        "argument_names": arguments,
     }
 
 
@@ -105,5 +114,5 @@ def surfaces(x: Block, y: Block, coordinates: Floats) -> FDataBasis | Floats:
     if len(spaces) == 1:
         return spaces[0].to_fdata(flat.reshape(len(flat), 1, -1), **names)
     coefficients = x.space.to_basis @ flat @ y.space.to_basis.T
-    basis = TensorBasis([x.space.basis, y.space.basis])
+    basis = TensorBasis([*x.space.factors, *y.space.factors])
     return FDataBasis(basis, coefficients.reshape(len(flat), -1), **names)

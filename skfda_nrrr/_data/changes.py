@@ -1,7 +1,7 @@
 """A change of the predictors, as in "two degrees warmer all day"."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from .blocks import Block
 from .curves import BasisCurves, Curves
 from .design import Design
 from .filling import interpolate
+from .images import OnPlane, n_points
 from .quadrature import contains, describe
 from .reading import holds_curves, read_curves
 
@@ -57,12 +58,14 @@ class Change:
         part = self.parts.get(variable, np.zeros(1))
         if not isinstance(part, tuple):
             values = part[:, None]
-        elif isinstance(curves := part[0], BasisCurves):
+        elif isinstance(curves := part[0], OnPlane):
+            values = curves.on_axes(tuple(points)).values[..., part[1]]
+        elif isinstance(curves, BasisCurves):
             values = curves.on_grid(points).values[..., part[1]]
         else:
             own = curves.sampled()
             values = interpolate(own.points, own.values[..., part[1]], points, axis=1)
-        return np.broadcast_to(values, (self.n_samples, len(points)))
+        return np.broadcast_to(values, (self.n_samples, n_points(points)))
 
     def rows(self) -> Floats:
         """Return the change of the design's matrix."""
@@ -82,7 +85,8 @@ def _read_part(value: Any, places: list[int], design: Design) -> dict[int, Any]:
         if not np.isfinite(numbers).all():
             raise ValueError("change must be finite.")
         return dict.fromkeys(places, numbers)
-    curves, names = read_curves(value, "change"), [design.names[k] for k in places]
+    curves = read_curves(value, "change", images=True)
+    names = [design.names[k] for k in places]
     if curves.n_variables != len(places):
         raise ValueError(
             f"change has {curves.n_variables} variables (coordinates) for the "
@@ -94,6 +98,10 @@ def _read_part(value: Any, places: list[int], design: Design) -> dict[int, Any]:
         block, name = design.variable(place, "predictor"), design.names[place]
         if not block.projections:
             raise ValueError(f"{name!r} is a scalar, so its change must be a number.")
+        if len(curves.arguments) > 1 or len(block.space.factors) > 1:
+            like = block.projection.like
+            block.projection.check(replace(curves, names=(None,) * like.n_variables))
+            continue
         whole = curves.sampled().values
         if (
             whole.ndim < 3

@@ -99,3 +99,15 @@ def check_same_order(labelled: Iterable[tuple[str, pd.Index | None]]) -> None:
                 "orders. Put them in one order or, to pair them by position, remove "
                 "the labels of one."
             )
+
+
+def not_curves(label: str, n_arguments: int = 2) -> ValueError:
+    """Return the error for FData of several arguments where curves are expected."""
+    return ValueError(
+        f"{label} has a {n_arguments}-dimensional domain, so it holds surfaces, not "
+        "curves. scikit-fda reads an array of shape (samples, points, variables) that "
+        "way unless it is given the points: write FDataGrid(array, "
+        "grid_points=points). If these are images, complete and on a grid or in a "
+        "basis, give a TensorBasis as their basis, in NestedReducedRankRegression, "
+        "ScalarOnFunctionRegression or ScalarOnFunctionClassifier."
+    )

@@ -18,6 +18,7 @@ from .quadrature import (
     even_grid,
     length,
     same_basis,
+    same_domain,
 )
 
 # Curves at their own points miss those of this many equal stretches that they skip.
@@ -65,6 +66,15 @@ class Curves(ABC):
     def locator(self) -> Locator:
         return Locator(self.label, self.sample_names, self.names, "coordinate")
 
+    @property
+    def arguments(self) -> tuple[str | None, ...]:
+        return (self.argument_name,)
+
+    def shares_domain(self, other: "Curves") -> bool:
+        return len(other.arguments) == 1 and (
+            same_domain(self.domain, other.domain) or same_domain(self.span, other.span)
+        )
+
     def common(self) -> dict[str, Any]:
         """Return the fields that every form of curves has."""
         return {field.name: getattr(self, field.name) for field in fields(Curves)}
@@ -73,7 +83,7 @@ class Curves(ABC):
         """Return the arguments that describe any FData like these curves."""
         return {
             "coordinate_names": self.names,
-            "argument_names": (self.argument_name,),
+            "argument_names": self.arguments,
             "dataset_name": self.dataset_name,
             "extrapolation": self.extrapolation,
         }

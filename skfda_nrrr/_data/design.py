@@ -17,11 +17,12 @@ from .blocks import Block, variable_names
 from .covariates import Covariates
 from .curves import Curves
 from .differences import Comparison
+from .image_space import ImageProjection, ImageSpace
 from .inputs import Input
 from .moments import Rows
 from .near_copies import with_near_copies
 from .projection import Projection
-from .quadrature import contains, describe_basis, same_basis, same_domain
+from .quadrature import contains, describe_basis, same_basis
 from .samples import Samples
 from .sparse_response import ResponseFilling, hides_much
 
@@ -64,9 +65,8 @@ class Design:
                 list(columns.values()), weights, shared, role, parameter
             )
             names = [n for c in columns for n in variable_names(c, columns[c].names)]
-            projections = {
-                c: Projection.onto(space, columns[c], weights) for c in columns
-            }
+            kind = ImageProjection if isinstance(space, ImageSpace) else Projection
+            projections = {c: kind.onto(space, columns[c], weights) for c in columns}
             blocks.append(Block(tuple(names), space.dim, start, projections))
             start = blocks[-1].columns.stop
         blocks.append(Block(covariates.names, data.positions, start, {}))
@@ -121,14 +121,7 @@ class Design:
     @property
     def deviations(self) -> Floats:
         """Each curve variable's standard deviation, averaged over its domain."""
-        return np.array(
-            [
-                np.sqrt(np.sum(model.root**2) / block.extent)
-                for block in self.domains
-                for projection in block.projections.values()
-                for model in projection.gap_models
-            ]
-        )
+        return np.hstack([own.deviations for own in self.projections.values()])
 
     def variable(self, key: Hashable, role: str, curves_only: bool = False) -> Block:
         """Return the block of one variable, which is given by index or by name."""
@@ -319,7 +312,7 @@ class Designs(NamedTuple):
         cls,
         samples: Samples,
         x_basis: Bases = None,
-        y_basis: Basis | None = None,
+        y_basis: Bases = None,
         intercept: bool = True,
     ) -> Self:
         weights = samples.weights.relative
@@ -397,11 +390,7 @@ def _by_domain(columns: Mapping[Hashable, Curves]) -> list[dict[Hashable, Curves
     groups: list[dict[Hashable, Curves]] = []
     for name, curves in columns.items():
         for group in groups:
-            if any(
-                same_domain(other.domain, curves.domain)
-                or same_domain(other.span, curves.span)
-                for other in group.values()
-            ):
+            if any(other.shares_domain(curves) for other in group.values()):
                 group[name] = curves
                 break
         else:

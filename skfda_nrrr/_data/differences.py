@@ -9,8 +9,10 @@ from scipy.interpolate import make_interp_spline
 
 from .._core.typing import Floats
 from .bases import RESPONSE, default_projection
+from .checks import not_curves
 from .curves import BasisCurves, Curves, GridCurves, SampledCurves, ScatteredCurves
 from .gaps import Observations
+from .images import OnPlane
 from .inputs import read_input
 from .quadrature import (
     basis_values,
@@ -30,11 +32,15 @@ class Comparison:
 
     observed: SampledCurves
     errors: Floats
-    point_weights: Floats | None  # Of a rule that is exact for curves in a basis.
+    point_weights: (
+        Floats | None
+    )  # Of a rule that is exact for curves in a basis, or of pixels.
 
     @classmethod
     def of(cls, true: Curves, predicted: Curves) -> Self:
         true.check_variables(predicted.names)
+        if isinstance(true, OnPlane) or isinstance(predicted, OnPlane):
+            return cls._of_images(true, predicted)
         weights = None
         if isinstance(true, BasisCurves):
             if isinstance(predicted, BasisCurves):
@@ -47,6 +53,16 @@ class Comparison:
             true = true.on_grid(points)
         assert isinstance(true, SampledCurves)
         return cls(true, _errors(true, predicted), weights)
+
+    @classmethod
+    def _of_images(cls, true: Curves, predicted: Curves) -> Self:
+        if not (isinstance(true, OnPlane) and isinstance(predicted, OnPlane)):
+            raise not_curves((true if isinstance(true, OnPlane) else predicted).label)
+        axes, weights = true.quadrature(predicted)
+        for domain, axis in zip(predicted.box, axes, strict=True):
+            _check_covers(true, domain, axis)
+        observed = true.on_axes(axes)
+        return cls(observed, observed.values - predicted.on_axes(axes).values, weights)
 
     def integrate(self, values: Floats, equal_ends: bool = False) -> Floats:
         """Return the (samples, variables) integrals of values at the observed points.
@@ -108,7 +124,8 @@ def squared_errors(y: Any, prediction: Any, label: str) -> Floats:
     """Return each sample's squared error, summed over variables and integrated along
     curves. What is missing from y adds nothing.
     """
-    true, predicted = read_input(y, "y", True), read_input(prediction, label, True)
+    true = read_input(y, "y", allow_missing=True, images=True)
+    predicted = read_input(prediction, label, allow_missing=True, images=True)
     check_paired(true, predicted)
     predicted.check_columns(true)
     values, guesses = true.numbers, predicted.scalars_like(true).to_numpy(np.float64)

@@ -1,6 +1,7 @@
 """Curves' values at given points, for models that need no basis. Observed ones stay."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
@@ -50,8 +51,17 @@ def past_values_at(projection: Projection, curves: Curves, points: Floats) -> Fl
     return values
 
 
-def interpolate(known: Floats, values: Floats, points: Floats, axis: int = 0) -> Floats:
-    """Join values by straight lines, and hold them level beyond the ends."""
+def interpolate(known: Any, values: Floats, points: Any, axis: int = 0) -> Floats:
+    """Join values by straight lines, and hold them level beyond the ends.
+
+    For pixels, the points are a pair of axes.
+    """
+    if isinstance(known, tuple):
+        before, after = values.shape[:axis], values.shape[axis + 1 :]
+        values = values.reshape(*before, *map(len, known), *after)
+        for k in 0, 1:
+            values = interpolate(known[k], values, points[k], axis + k)
+        return values.reshape(*before, -1, *after)
     if np.array_equal(known, points):
         return values
     line = make_interp_spline(known, values, min(1, len(known) - 1), axis=axis)

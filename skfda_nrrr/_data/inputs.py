@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -180,23 +181,26 @@ class Input:
         if not allow_missing:
             locator.refuse(np.isnan(values).any(axis=1), "has NaN", cure)
         if len(names := self.categorical):
-            faulty = self.scalars[names].isna().to_numpy()
+            faulty = self.scalars.select_dtypes("category").isna().to_numpy()
             replace(locator, variables=names).refuse(faulty, "has no level", cure)
         return self
 
 
-def read_input(data: Any, label: str, allow_missing: bool = False) -> Input:
+def read_input(
+    data: Any, label: str, allow_missing: bool = False, images: bool = False
+) -> Input:
     """Check curves, numbers or a DataFrame. Only gaps in curves may be missing, unless
-    `allow_missing` lets numbers and whole curves be so too.
+    `allow_missing` lets numbers and whole curves be so too. `images` is for the
+    models that take those.
     """
     if data is None:
         raise WrongInputError(
             f"This requires {label} to be passed, but the target {label} is None."
         )
     if holds_curves(data):
-        return read_fdata(data, label, allow_missing)
+        return read_fdata(data, label, allow_missing, images)
     if isinstance(data, pd.DataFrame | pd.Series):
-        return _read_pandas(data, label, allow_missing)._checked(allow_missing)
+        return _read_pandas(data, label, allow_missing, images)._checked(allow_missing)
     values = data if issparse(data) else np.atleast_1d(as_floats(data, label))
     values = check_array(
         values, ensure_all_finite=False, ensure_2d=False, input_name=label
@@ -207,17 +211,20 @@ def read_input(data: Any, label: str, allow_missing: bool = False) -> Input:
     )
 
 
-def read_fdata(data: Any, label: str, allow_missing: bool = False) -> Input:
+def read_fdata(
+    data: Any, label: str, allow_missing: bool = False, images: bool = False
+) -> Input:
     """Check one FData."""
-    curves = read_curves(data, label, allow_missing)
+    curves = read_curves(data, label, allow_missing, images)
     no_scalars = pd.DataFrame(index=pd.RangeIndex(curves.n_samples))
     index = data.index if isinstance(data, pd.Series) else None
     return Input(label, "fdata", {None: curves}, no_scalars, index)
 
 
-def read_predictors(X: Any) -> Input:
+def read_predictors(X: Any, images: bool = False) -> Input:
     """Check an FData, or a DataFrame with at least one column of curves."""
-    x = read_input(X, "X") if isinstance(X, pd.DataFrame) else read_fdata(X, "X")
+    read = read_input if isinstance(X, pd.DataFrame) else read_fdata
+    x = read(X, "X", images=images)
     if not x.curves:
         raise ValueError(
             "X is a DataFrame with no column of curves. Put them in one column, as in "
@@ -228,13 +235,34 @@ def read_predictors(X: Any) -> Input:
 
 def read_numbers(data: Any, label: str) -> Input:
     """Check one or several columns of numbers."""
+    check_not_text(data, label)
     numbers = read_input(data, label)
-    if numbers.curves or len(numbers.categorical):
+    if numbers.curves:
         raise WrongInputError(
-            f"{label} must hold real numbers, not curves or categories. To predict "
-            "curves, use NestedReducedRankRegression."
+            f"{label} must hold real numbers, not curves. To predict curves, use "
+            "FunctionOnFunctionRegression or NestedReducedRankRegression."
         )
     return numbers
+
+
+def check_not_text(data: Any, label: str) -> None:
+    """Refuse a response of text or categories."""
+    if isinstance(data, pd.DataFrame):
+        columns = [column for _, column in data.items()]
+    else:
+        columns = [data]
+    for column in filterfalse(holds_curves, columns):
+        values = (
+            column
+            if isinstance(column, pd.Series | pd.Categorical)
+            else np.asarray(column).ravel()
+        )
+        if pd.api.types.infer_dtype(values) in ("string", "categorical"):
+            raise WrongInputError(
+                f"{label} must hold real numbers, not text or categories. To predict "
+                "classes, use ScalarOnFunctionClassifier. Convert numbers that are "
+                "stored as text with pandas.to_numeric."
+            )
 
 
 def read_tensor(data: Any, label: str) -> Input:
@@ -265,7 +293,7 @@ def take_samples(data: Any, samples: Ints) -> Any:
     )
 
 
-def _read_pandas(data: Any, label: str, allow_missing: bool) -> Input:
+def _read_pandas(data: Any, label: str, allow_missing: bool, images: bool) -> Input:
     form: Form = "frame" if isinstance(data, pd.DataFrame) else "series"
     table = data if form == "frame" else data.to_frame(data.name)
     if 0 in table.shape:
@@ -273,7 +301,9 @@ def _read_pandas(data: Any, label: str, allow_missing: bool) -> Input:
     curves, scalars, kept, flags = {}, [], [], set()
     for place, (name, column) in enumerate(table.items()):
         if holds_curves(column):
-            curves[name] = read_curves(column, f"{label}[{name!r}]", allow_missing)
+            curves[name] = read_curves(
+                column, f"{label}[{name!r}]", allow_missing, images
+            )
             continue
         kind = pd.api.types.infer_dtype(column, skipna=True)
         if kind in ("categorical", "string"):

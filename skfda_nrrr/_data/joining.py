@@ -1,6 +1,7 @@
 """Curves from loose observations and from other curves, and as FData again."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from skfda import FDataGrid, FDataIrregular
 
 from .._core.typing import Floats, Ints
 from .curves import BasisCurves, Curves, GridCurves, SampledCurves, ScatteredCurves
+from .images import OnPlane, join_images
 from .quadrature import hull, same_basis
 
 # Irregular curves that fill this share of their common points are a grid with gaps.
@@ -34,7 +36,9 @@ def join_curves(parts: Sequence[Curves]) -> Curves:
         ]
         if len(alike) == len(parts):
             joined = tuple(map(np.concatenate, zip(*alike, strict=True)))
-            return BasisCurves(**common, bases=first.bases, coefficients=joined)
+            return replace(first, **common, coefficients=joined)
+    if any(isinstance(part, OnPlane) for part in parts):
+        return join_images(parts, common)
     sampled = [part.sampled() for part in parts]
     points = sampled[0].points
     if all(

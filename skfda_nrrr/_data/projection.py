@@ -13,6 +13,7 @@ from .._core.numbers import as_floats
 from .._core.scaling import reciprocal
 from .._core.threads import single_blas_thread
 from .._core.typing import Floats, Ints
+from .checks import not_curves
 from .curves import BasisCurves, Curves, GridCurves, SampledCurves
 from .gaps import GapModel, Observations, determined_coordinates, smooth_covariance
 from .quadrature import (
@@ -73,6 +74,12 @@ class Projection:
     def domain(self) -> Domain:
         """Where curves may have points. Results are level beyond the space's domain."""
         return hull([self.like.domain, self.space.domain])
+
+    @property
+    def deviations(self) -> Floats:
+        """Each variable's standard deviation, averaged over the domain."""
+        variances = np.array([np.sum(model.root**2) for model in self.gap_models])
+        return np.sqrt(variances / length(self.space.domain))
 
     def relearn(self, curves: Curves, weights: Floats) -> Self:
         """Return the same projection, with gaps filled from these curves alone."""
@@ -209,11 +216,13 @@ class Projection:
 
     def check(self, curves: Curves) -> None:
         """Check that curves have the training curves' variables and domain."""
+        if len(curves.arguments) > 1:
+            raise not_curves(curves.label)
         curves.check_variables(self.like.names)
         fitted, extent = self.space.domain, curves.domain
         if isinstance(curves, SampledCurves):
             extent = curves.points[0], curves.points[-1]
-        _check_inside(extent, self.domain, curves.label)
+        check_inside(extent, self.domain, curves.label)
         if length(curves.domain) <= length(fitted) / 2 * (1 + ROUNDING):
             raise ValueError(
                 f"{curves.label} is on the domain {describe(curves.domain)}, but the "
@@ -232,7 +241,7 @@ class Projection:
         points = self.grid if grid_points is None else self.read_points(grid_points)
         if points is None:
             return self.in_basis(coordinates, labels, **names)
-        values = self.space.evaluate(points) @ coordinates.mT
+        values = self.space.values(coordinates, points)
         return self.on_grid(values, points, labels, **names)
 
     def in_basis(
@@ -260,15 +269,15 @@ class Projection:
 
     def to_curves(self, coordinates: Floats) -> BasisCurves:
         """Return predictions in the form in which they are compared."""
-        common: dict[str, Any] = {
-            "domain": self.domain,
+        common: Any = self.like.common() | {"domain": self.domain}
+        return BasisCurves(**common | self._in_own_basis(coordinates))
+
+    def _in_own_basis(self, coordinates: Floats) -> dict[str, Any]:
+        return {
             "sample_names": (None,) * len(coordinates),
+            "bases": (self.space.basis,) * coordinates.shape[1],
+            "coefficients": tuple(coordinates.swapaxes(0, 1) @ self.space.to_basis.T),
         }
-        return BasisCurves(
-            **self.like.common() | common,
-            bases=(self.space.basis,) * coordinates.shape[1],
-            coefficients=tuple(coordinates.swapaxes(0, 1) @ self.space.to_basis.T),
-        )
 
     @property
     def points(self) -> Floats:
@@ -281,18 +290,14 @@ class Projection:
             points = self.space.grid() if self.solver is None else self.points
         if points is self.grid and self.solver is not None:
             return points, self.solver
-        roots = np.sqrt(cell_weights(points, self.space.domain))[:, None]
-        inverse = np.linalg.pinv(
-            roots * self.space.evaluate(points), _LEAST_SINGULAR_VALUE
-        )
-        return points, roots * inverse.T
+        return points, stable_solver(self.space, points)
 
     def read_points(self, given: ArrayLike, name: str = "grid_points") -> Floats:
         """Check the points at which a user wants results."""
         points = np.atleast_1d(np.squeeze(as_floats(given, name)))
         if points.ndim != 1 or not points.size or not np.isfinite(points).all():
             raise ValueError(f"{name} must be one sequence of finite numbers.")
-        _check_inside((points.min(), points.max()), self.domain, name)
+        check_inside((points.min(), points.max()), self.domain, name)
         return points
 
 
@@ -309,7 +314,7 @@ def _without_points_beyond(domain: Domain, curves: SampledCurves) -> SampledCurv
     return replace(curves, values=kept.reshape(curves.values.shape))
 
 
-def _check_inside(extent: Domain, fitted: Domain, label: str) -> None:
+def check_inside(extent: Domain, fitted: Domain, label: str) -> None:
     if not contains(fitted, extent):
         raise ValueError(
             f"{label} spans {describe(extent)}, which is outside the fitted domain "
@@ -325,3 +330,10 @@ def grid_solver(space: CurveSpace, points: Floats) -> Floats | None:
     if len(sizes) < space.dim or sizes[-1] < _LEAST_SINGULAR_VALUE:
         return None
     return (roots * left / sizes) @ right
+
+
+def stable_solver(space: CurveSpace, points: Floats) -> Floats:
+    """Return the least-squares map, without the directions that the points hide."""
+    roots = np.sqrt(cell_weights(points, space.domain))[:, None]
+    inverse = np.linalg.pinv(roots * space.evaluate(points), _LEAST_SINGULAR_VALUE)
+    return roots * inverse.T

@@ -12,6 +12,7 @@ from skfda.representation.basis import (
     CustomBasis,
     FiniteElementBasis,
     FourierBasis,
+    TensorBasis,
 )
 
 from .._core.typing import Floats
@@ -56,6 +57,8 @@ def same_basis(first: Basis, second: Basis) -> bool:
     """Compare bases. scikit-fda's == ignores vertices, and fails on custom grids."""
     if first is second or type(first) is not type(second):
         return first is second
+    if isinstance(first, TensorBasis):
+        return all(map(same_basis, first.basis_list, second.basis_list))
     if isinstance(first, CustomBasis):
         own, other = first.fdata, second.fdata
         if isinstance(own, FDataGrid) or isinstance(other, FDataGrid):
@@ -68,6 +71,8 @@ def same_basis(first: Basis, second: Basis) -> bool:
 
 
 def describe_basis(basis: Basis) -> str:
+    if isinstance(basis, TensorBasis):
+        return " × ".join(f"[{describe_basis(side)}]" for side in basis.basis_list)
     size, domain = basis.n_basis, describe(domain_of(basis))
     inner = getattr(getattr(basis, "fdata", None), "basis", None)
     if isinstance(inner, BSplineBasis):

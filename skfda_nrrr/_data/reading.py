@@ -9,8 +9,9 @@ from skfda.representation import FData
 from skfda.representation.basis import VectorValuedBasis
 
 from .._core.numbers import as_floats
-from .checks import Locator, WrongInputError
+from .checks import Locator, WrongInputError, not_curves
 from .curves import BasisCurves, Curves, GridCurves
+from .images import BasisImages, Images, area
 from .joining import gather, join_curves, merge_points
 from .quadrature import Domain, describe, length
 
@@ -18,10 +19,12 @@ from .quadrature import Domain, describe, length
 _LONGEST_DOMAIN = 1e20
 
 
-def read_curves(data: Any, label: str, allow_absent: bool = False) -> Curves:
+def read_curves(
+    data: Any, label: str, allow_absent: bool = False, images: bool = False
+) -> Curves:
     """Check an FData, or a sequence of single curves, and return its curves.
 
-    A curve is absent if it has no value at all.
+    A curve is absent if it has no value at all. `images` allows two arguments.
     """
     if not holds_curves(data):
         raise WrongInputError(
@@ -29,9 +32,13 @@ def read_curves(data: Any, label: str, allow_absent: bool = False) -> Curves:
             f"{type(data).__name__}. Wrap an array of shape (samples, points, "
             "variables) as FDataGrid(array, grid_points=points); join columns of "
             "curves with skfda.concatenate(..., as_coordinates=True)."
+            + (" To predict classes, use ScalarOnFunctionClassifier." * (label == "y"))
         )
     if isinstance(data, pd.Series):
         data = data.array
+    for fdata in [data] if isinstance(data, FData) else data:
+        if fdata.dim_domain > 1 + images:
+            raise not_curves(label, fdata.dim_domain)
     if isinstance(data, FData):
         curves = _convert(data, label)
     elif all(len(curve) == 1 for curve in data):
@@ -78,19 +85,13 @@ def holds_curves(column: Any) -> bool:
 
 def _convert(fdata: FData, label: str, first: int = 0) -> Curves:
     """Return an FData's curves. `first` is the number of its first sample."""
-    if fdata.dim_domain != 1:
-        raise ValueError(
-            f"{label} has a {fdata.dim_domain}-dimensional domain, so it holds "
-            "surfaces, not curves. scikit-fda reads an array of shape (samples, "
-            "points, variables) that way unless it is given the points: write "
-            "FDataGrid(array, grid_points=points)."
-        )
     if len(fdata) == 0:
         raise ValueError(f"{label} has no samples. Give at least one.")
     names = tuple(None if n is None else str(n) for n in fdata.coordinate_names)
+    box = tuple(_read_domain(fdata, label, k) for k in range(fdata.dim_domain))
     common = {
         "label": label,
-        "domain": _read_domain(fdata, label),
+        "domain": box[0],
         "names": names,
         "argument_name": fdata.argument_names[0],
         "dataset_name": fdata.dataset_name,
@@ -100,11 +101,18 @@ def _convert(fdata: FData, label: str, first: int = 0) -> Curves:
     }
     locator = Locator(label, None if first else fdata.sample_names, names, "coordinate")
     samples = np.arange(len(fdata))
+    if len(box) == 2:
+        common |= {"box": box, "argument_names": tuple(fdata.argument_names)}
+        common["domain"] = 0.0, area(box)
     if isinstance(fdata, FDataBasis):
         curves = _read_basis(fdata, common)
         sizes = [np.fmax.reduce(np.abs(c), axis=1) for c in curves.coefficients]
         locator.refuse_huge(np.column_stack(sizes), first + samples)
         return curves
+    if len(box) == 2:
+        images = _read_images(fdata, common)
+        locator.refuse_huge(images.values, first + samples)
+        return images
     if isinstance(fdata, FDataGrid):
         seen = np.array(fdata.grid_points[0], dtype=np.float64)
         values = as_floats(fdata.data_matrix, label)
@@ -121,11 +129,28 @@ def _convert(fdata: FData, label: str, first: int = 0) -> Curves:
     return gather(common, samples, *merge_points(seen), values)
 
 
-def _read_domain(fdata: FData, label: str) -> Domain:
-    ends = np.array(fdata.domain_range[0], dtype=np.float64)
+def _read_images(fdata: FData, common: dict[str, Any]) -> Images:
+    label = common["label"]
+    if not isinstance(fdata, FDataGrid):
+        raise not_curves(label)
+    axes = [np.array(axis, dtype=np.float64) for axis in fdata.grid_points]
+    values = as_floats(fdata.data_matrix, label)
+    if any(len(np.unique(axis)) < max(2, len(axis)) for axis in axes):
+        raise not_curves(label)
+    if (gaps := np.isnan(values).any(axis=(1, 2, 3))).any():
+        raise ValueError(f"Sample {gaps.argmax()} has NaN. {not_curves(label)}")
+    for k, axis in enumerate(axes):
+        if (np.diff(axis) < 0).any():
+            axes[k], values = np.sort(axis), values.take(np.argsort(axis), axis=k + 1)
+    return Images.of(common, tuple(axes), values)
+
+
+def _read_domain(fdata: FData, label: str, axis: int) -> Domain:
+    ends = np.array(fdata.domain_range[axis], dtype=np.float64)
     if not isinstance(fdata, FDataBasis):
         # scikit-fda takes the first and last point for the ends, sorted or not.
-        points = fdata.grid_points[0] if isinstance(fdata, FDataGrid) else fdata.points
+        is_grid = isinstance(fdata, FDataGrid)
+        points = fdata.grid_points[axis] if is_grid else fdata.points[:, axis]
         ends = np.append(ends, as_floats(points, f"The points of {label}"))
     if not np.isfinite(ends).all():
         raise ValueError(
@@ -144,7 +169,7 @@ def _read_basis(fdata: FDataBasis, common: dict[str, Any]) -> BasisCurves:
             basis.coordinate_basis_and_coefs(coefficients, variable)
             for variable in range(basis.dim_codomain)
         ]
-    return BasisCurves(
+    return (BasisImages if "box" in common else BasisCurves)(
         **common,
         bases=tuple(
             part.basis_list[0] if isinstance(part, VectorValuedBasis) else part

@@ -17,7 +17,7 @@ from .quadrature import (
     even_grid,
     gauss_rule,
 )
-from .roughness import SECOND_DERIVATIVE, diagonalise
+from .roughness import SECOND_DERIVATIVE, Operator, diagonalise
 
 # Combinations of functions that are this much smaller than the largest are zero.
 _DEPENDENT = 1e-7
@@ -70,6 +70,14 @@ class CurveSpace:
     def evaluate(self, points: Floats) -> Floats:
         """Return the (points, dim) values of the functions."""
         return basis_values(self.basis, points) @ self.to_basis
+
+    def values(self, coordinates: Floats, points: Floats) -> Floats:
+        """Turn (samples, variables, dim) coordinates into values at the points."""
+        return self.evaluate(points) @ coordinates.mT
+
+    def diagonalise(self, operator: Operator) -> tuple[Floats, Floats]:
+        """Return the norms of orthogonal images under L, and their coordinates."""
+        return diagonalise(self.basis, self.to_basis, operator)
 
     def grid(self, least: int = LEAST_POINTS) -> Floats:
         """Return even points that resolve the functions."""

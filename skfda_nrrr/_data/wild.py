@@ -149,7 +149,9 @@ def _tables(one: Input) -> Iterator[tuple[Key, Locator, Floats | None, Floats]]:
         yield (one.label, _NUMBERS), locator, None, values
     for column, curves in one.curves.items():
         sampled = curves.sampled(0)
-        yield (one.label, column), curves.locator, *sampled.padded(sampled.values)
+        points, values = sampled.padded(sampled.values)
+        is_curve = len(curves.arguments) == 1
+        yield (one.label, column), curves.locator, points if is_curve else None, values
 
 
 def _median(values: Floats) -> Floats:

@@ -14,6 +14,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._core.estimators import last_step
 from .._general.estimator import FunctionOnFunctionRegression
 from .._nested.estimator import NestedReducedRankRegression
+from .._scalar.linear.classifier import ScalarOnFunctionClassifier
 from .._scalar.linear.components import PrincipalComponentRegression
 from .._scalar.linear.penalised import ScalarOnFunctionRegression
 from .._time_varying.estimator import TimeVaryingReducedRankRegression
@@ -23,6 +24,7 @@ _KINDS = (
     FunctionOnFunctionRegression,
     NestedReducedRankRegression,
     ScalarOnFunctionRegression,
+    ScalarOnFunctionClassifier,
     PrincipalComponentRegression,
     TimeVaryingReducedRankRegression,
 )
@@ -63,7 +65,8 @@ def compare_bases(
     -------
     table : DataFrame
         Indexed by label, best first. ``error`` is the mean held-out integrated squared
-        error of a sample, ``difference`` its excess over the best, and
+        error of a sample (for classes, its Brier score), ``difference`` its excess over
+        the best, and
         ``difference_se`` the standard error of that excess, paired by sample (or by
         group). ``seconds``, and the model's ranks or number of components, describe a
         fit to all samples.

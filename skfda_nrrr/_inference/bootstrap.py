@@ -25,6 +25,7 @@ from .._data.blocks import Block, surface_names
 from .._data.design import Designs
 from .._data.folds import compact
 from .._data.moments import Rows
+from .._data.quadrature import domain_of
 from .._data.samples import Samples
 from .._nested.estimator import NestedReducedRankRegression
 from .._nested.solve import loadings
@@ -108,11 +109,7 @@ def bootstrap_surfaces(
     check_scalar(n_points, "n_points", Integral, min_val=2)
     check_level(level)
     designs, fitted = model._designs, model._model
-    require_memory(
-        12 * len(model.x_names_) * len(model.y_names_) * n_points**2,
-        "The bootstrap",
-        "Reduce n_points.",
-    )
+    grid = _SurfaceGrid(designs, n_points)
     x, responses = model._read(X, y)
     samples = Samples.of(x, responses, sample_weight, groups)
     rows = designs.rows(samples)
@@ -138,7 +135,6 @@ def bootstrap_surfaces(
                 for part in run_all(jobs[first : first + step]):
                     refits += part
                     bar.update(len(part))
-        grid = _SurfaceGrid(designs, n_points)
         estimate = grid.values(fitted.linear_map)
         _, variance = _mean_and_variance(grid.values(r.plain) for r in refits)
         mean, spread = _mean_and_variance(grid.values(r.relaxed) for r in refits)
@@ -149,11 +145,11 @@ def bootstrap_surfaces(
         error = np.sqrt(spread + np.maximum((mean - estimate) ** 2 - noise, 0))
         scale = np.where(error > 0, error, np.inf)
         strays = [
-            (np.abs(grid.values(refit.relaxed) - estimate) / scale).max(axis=(2, 3))
+            grid.largest(np.abs(grid.values(refit.relaxed) - estimate) / scale)
             for refit in refits
         ]
     quantile = stats.t.ppf((1 + level) / 2, units.count - 1)
-    largest = np.maximum(quantile, np.quantile(strays, level, axis=0))[..., None, None]
+    largest = grid.filled(np.maximum(quantile, np.quantile(strays, level, axis=0)))
 
     def band(width: Floats) -> tuple[FDataGrid, FDataGrid]:
         return grid.to_fdata(estimate - width), grid.to_fdata(estimate + width)
@@ -263,29 +259,51 @@ def _relaxed(model: NestedFit) -> Candidate:
 
 
 class _SurfaceGrid:
-    """Surfaces as (responses, predictors, s, t) values."""
+    """Surfaces as (responses, s, t) values, where s runs through all predictors."""
 
     def __init__(self, designs: Designs, n_points: int) -> None:
         self._x, self._y, self._n_points = designs.x, designs.y.domains[0], n_points
-        self._values = {
-            block: block.space.evaluate(self._points(block))
-            for block in (*self._x.domains, self._y)
-        }
+        blocks = *self._x.domains, self._y
+        self._sizes = [
+            n_points ** len(x.space.factors) for x in self._x.domains for _ in x.names
+        ]
+        self._starts = np.cumsum([0, *self._sizes])
+        n_t = len(self._y.names) * n_points ** len(self._y.space.factors)
+        require_memory(12 * n_t * sum(self._sizes), "The bootstrap", "Reduce n_points.")
+        self._values = {}
+        for block in blocks:
+            axes: Any = self._axes(block)
+            self._values[block] = block.space.evaluate(axes if axes[1:] else axes[0]).T
 
-    def _points(self, block: Block) -> Floats:
-        return np.linspace(*block.space.domain, self._n_points)
+    def _axes(self, block: Block) -> tuple[Floats, ...]:
+        domains = map(domain_of, block.space.factors)
+        return tuple(np.linspace(*domain, self._n_points) for domain in domains)
 
     def values(self, fit: LinearMap) -> Floats:
-        parts = [b.of(fit.x_factor) @ self._values[b].T for b in self._x.domains]
-        y = self._y.of(fit.y_factor) @ self._values[self._y].T
-        return np.tensordot(np.concatenate(parts, 1), y, (0, 0)).transpose(2, 0, 1, 3)
+        parts = [
+            (x.of(fit.x_factor) @ self._values[x]).reshape(
+                len(fit.x_factor), len(x.names) * self._values[x].shape[1]
+            )
+            for x in self._x.domains
+        ]
+        y = self._y.of(fit.y_factor) @ self._values[self._y]
+        return np.hstack(parts).T @ y.swapaxes(0, 1)
+
+    def largest(self, values: Floats) -> Floats:
+        """Return the (responses, predictors) maxima of the surfaces."""
+        return np.maximum.reduceat(values.max(axis=2), self._starts[:-1], axis=1)
+
+    def filled(self, numbers: Floats) -> Floats:
+        """Return a value for each surface at all of its points."""
+        return np.repeat(numbers, self._sizes, axis=1)[..., None]
 
     def to_fdata(self, values: Floats) -> Any:
         def make(x: Block) -> FDataGrid:
             first = self._x.variables[x.start]
-            own = values[:, first : first + len(x.names)].reshape(-1, *values.shape[2:])
-            points = self._points(x), self._points(self._y)
-            return FDataGrid(own, points, **surface_names(x, self._y))
+            own = values[:, self._starts[first] : self._starts[first + len(x.names)]]
+            axes = self._axes(x) + self._axes(self._y)
+            own = own.reshape(-1, *map(len, axes))
+            return FDataGrid(own, axes, **surface_names(x, self._y))
 
         return self._x.per_column(make, curves_only=True)
 

@@ -41,8 +41,8 @@ class SerialDependence:
         first, error = products.sum() / total + 1 / n, np.linalg.norm(products) / total
         # Samples that were sorted by a response are no time series.
         steps = np.diff(rows, axis=0)
-        is_sorted = rows.shape[1] == 1 and (steps.min() >= 0 or steps.max() <= 0)
-        if first <= _SIGNIFICANT * error or is_sorted:
+        is_monotone = rows.shape[1] == 1 and (steps.min() >= 0 or steps.max() <= 0)
+        if first <= _SIGNIFICANT * error or is_monotone:
             return cls.none(n)
         # A sample's correlation falls short by about this much.
         first = min(first + 3 * first / n, _MOST_CORRELATED)
@@ -90,6 +90,17 @@ class SerialDependence:
             f"neighbours; block length {self.block_length}, effective sample size "
             f"{self.effective_size:.0f}"
         }
+
+
+def is_sorted(responses: Floats) -> bool:
+    """Tell whether (samples, columns) responses come class by class, or count by count.
+
+    Neighbours' errors are then alike, but the samples are no time series.
+    """
+    n_runs = 1 + int(np.diff(responses, axis=0).any(axis=1).sum())
+    return n_runs <= len(responses) / 2 and n_runs <= 2 * len(
+        np.unique(responses, axis=0)
+    )
 
 
 def dependence_of(residuals: Floats, groups: np.ndarray | None) -> SerialDependence:

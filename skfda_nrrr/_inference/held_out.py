@@ -1,13 +1,16 @@
 """Held-out errors of any model of this package, sample by sample."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from skfda.representation.basis import Basis, BSplineBasis, TensorBasis
 from sklearn import get_config
-from sklearn.model_selection import TimeSeriesSplit
+from sklearn.base import is_classifier
+from sklearn.model_selection import StratifiedGroupKFold, TimeSeriesSplit
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
@@ -16,23 +19,26 @@ from .._core.typing import Floats, Ints
 from .._data.design import Designs
 from .._data.differences import Comparison, squared_errors
 from .._data.folds import Split, make_splits
-from .._data.inputs import read_input, read_tensor, take_samples
+from .._data.images import Images
+from .._data.inputs import Input, read_input, read_tensor, take_samples
 from .._data.samples import Samples
 from .._general.estimator import FunctionOnFunctionRegression
 from .._nested.estimator import NestedReducedRankRegression
 from .._nested.tensor import NestedReducedRankTensorRegression
 from .._scalar.distance.coordinate_ridge import PrincipalCoordinateRidge
 from .._scalar.distance.kernel_regression import KernelRegressionCV
+from .._scalar.linear.classifier import ScalarOnFunctionClassifier
 from .._scalar.linear.components import PrincipalComponentRegression
 from .._scalar.linear.penalised import ScalarOnFunctionRegression
 from .._time_varying.estimator import TimeVaryingReducedRankRegression
 
-REGRESSORS = (
+MODELS = (
     NestedReducedRankRegression,
     NestedReducedRankTensorRegression,
     FunctionOnFunctionRegression,
     TimeVaryingReducedRankRegression,
     ScalarOnFunctionRegression,
+    ScalarOnFunctionClassifier,
     PrincipalComponentRegression,
     KernelRegressionCV,
     PrincipalCoordinateRidge,
@@ -48,17 +54,23 @@ class HeldOut:
 
     @classmethod
     def of(cls, estimator: Any, X: Any, y: Any, groups: Any, cv: Any) -> Self:
-        model = last_step(estimator, *REGRESSORS, fitted=False)
+        model = last_step(estimator, *MODELS, fitted=False)
         if isinstance(model, NestedReducedRankTensorRegression):
             inputs = read_tensor(X, "X"), read_tensor(y, "y")
+        elif is_classifier(model):
+            inputs = model._read(X, y)
         else:
-            inputs = read_input(X, "X", allow_missing=True), read_input(y, "y", True)
+            inputs = read_input(X, "X", True, True), read_input(y, "y", True, True)
         samples = Samples.part(*inputs, groups=groups)
         if isinstance(model, TimeVaryingReducedRankRegression):
             cv = TimeSeriesSplit(cv) if isinstance(cv, Integral) else cv
         else:
-            designs = Designs.fit(samples)
+            designs = Designs.fit(
+                samples, _coarse_bases(inputs[0]), _coarse_bases(inputs[1])
+            )
             samples = designs.with_units(samples, designs.rows(samples))
+        if is_classifier(model):
+            cv = _stratified(cv, samples)
         splits = make_splits(cv, samples.weights, samples.groups)
         if not splits:
             raise ValueError("Holding samples out needs at least two, or two groups.")
@@ -90,10 +102,14 @@ class HeldOut:
         train, test = split
         self.fit(estimator, take_samples(X, train), take_samples(y, train), train)
         model, new, observed = (
-            last_step(estimator, *REGRESSORS),
+            last_step(estimator, *MODELS),
             take_samples(X, test),
             take_samples(y, test),
         )
+        if is_classifier(model):  # The Brier score.
+            is_own = np.asarray(observed).reshape(-1, 1) == model.classes_
+            errors = np.sum((estimator.predict_proba(new) - is_own) ** 2, axis=1)
+            return errors + ~is_own.any(axis=1)
         if isinstance(model, TimeVaryingReducedRankRegression):
             predicted = model.predict_one_step(last_input(estimator, new), observed)
         else:
@@ -121,6 +137,26 @@ class HeldOut:
                 own += same.integrate(deviations**2).sum(axis=1)[test]
             parts.append(own)
         return np.concatenate(parts)
+
+
+def _stratified(cv: Any, samples: Samples) -> Any:
+    """Return splits that may depend on the classes. A number spreads each over all."""
+    classes, groups = samples.y.numbers.argmax(axis=1), samples.groups
+    if isinstance(cv, Integral):
+        cv = StratifiedGroupKFold(cv)
+        groups = samples.weights.units if groups is None else pd.factorize(groups)[0]
+    return list(cv.split(classes, classes, groups)) if hasattr(cv, "split") else cv
+
+
+def _coarse_bases(data: Input) -> dict[Hashable, Basis]:
+    """Images have no default basis, but a few functions show near-copies."""
+    bases = {}
+    for column, curves in data.curves.items():
+        if isinstance(images := curves.take(np.arange(1)).sampled(), Images):
+            sizes = [min(6, len(axis)) for axis in images.axes]
+            sides = [BSplineBasis(n_basis=size, order=2) for size in sizes]
+            bases[column] = TensorBasis(sides)
+    return bases
 
 
 def standard_error(values: Floats, units: Ints) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
-from skfda import FDataBasis
+from skfda import FDataBasis, FDataGrid
 from sklearn.base import clone
 from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
@@ -22,7 +22,7 @@ from .._data.curves import BasisCurves, Curves
 from .._data.inputs import Input
 from .._data.joining import as_fdata
 from .dependence import dependence_of
-from .held_out import REGRESSORS, HeldOut, standard_error
+from .held_out import MODELS, HeldOut, standard_error
 
 
 def predictor_importance(
@@ -43,7 +43,7 @@ def predictor_importance(
     Parameters
     ----------
     model : estimator, or a Pipeline that ends in one
-        Any regression model of this package. Only its parameters are used.
+        Any model of this package. Only its parameters are used.
     X, y
         The predictors and the responses. Each curve variable, number and categorical
         column is a predictor.
@@ -58,8 +58,9 @@ def predictor_importance(
     -------
     table : DataFrame
         Indexed by predictor, most important first. ``importance`` is the fall in
-        held-out R² without it, and ``importance_se`` its standard error, which allows
-        for groups and serial dependence. ``p_value`` tests that it is at most zero.
+        held-out R² without it; for classes, in that of their probabilities. Its
+        standard error, ``importance_se``, allows for groups and serial dependence.
+        ``p_value`` tests that it is at most zero.
 
     Examples
     --------
@@ -73,7 +74,7 @@ def predictor_importance(
     >>> list(table.index), (table["p_value"] < 0.05).tolist()
     (['walk', 'age'], [True, False])
     """
-    if get_tags(last_step(model, *REGRESSORS, fitted=False)).input_tags.pairwise:
+    if get_tags(last_step(model, *MODELS, fitted=False)).input_tags.pairwise:
         raise ValueError("Precomputed distances have no predictors. Give the metric.")
     folds = HeldOut.of(model, X, y, groups, cv)
     names = _names(folds.samples.x)
@@ -158,5 +159,7 @@ def _zeroed(given: Any, curves: Curves, coordinate: int) -> Any:
     if isinstance(curves, BasisCurves) and isinstance(fdata, FDataBasis):
         sizes = [own.shape[1] for own in curves.coefficients]
         return fdata.copy(coefficients=fdata.coefficients * np.repeat(mask, sizes))
+    if isinstance(fdata, FDataGrid):
+        return fdata.copy(data_matrix=fdata.data_matrix * mask)
     sampled = curves.sampled()
     return as_fdata(replace(sampled, values=sampled.values * mask))

@@ -22,9 +22,10 @@ from .._nested.estimator import NestedReducedRankRegression
 from .._nested.settings import layout_of
 from .._nested.solve.problem import Standardiser
 from .._nested.tensor import NestedReducedRankTensorRegression
+from .._scalar.linear.classifier import ScalarOnFunctionClassifier
 from .._scalar.linear.components import PrincipalComponentRegression
 from .._scalar.linear.penalised import ScalarOnFunctionRegression
-from .dependence import SerialDependence
+from .dependence import SerialDependence, is_sorted
 from .resampling import Units
 
 # The ridge weights that are tried, as shares of X'X's largest eigenvalue.
@@ -72,7 +73,7 @@ def permutation_test(
     Parameters
     ----------
     estimator : estimator, or a Pipeline that ends in one
-        A nested or general model, or a linear one for a scalar response. It
+        A nested or general model, or a linear one for a number or a class. It
         gives the bases and ``scale``, and need not be fitted. Earlier steps are fitted
         without y.
     X, y
@@ -105,6 +106,7 @@ def permutation_test(
         NestedReducedRankTensorRegression,
         FunctionOnFunctionRegression,
         ScalarOnFunctionRegression,
+        ScalarOnFunctionClassifier,
         PrincipalComponentRegression,
         fitted=False,
     )
@@ -125,7 +127,10 @@ def permutation_test(
         rows = designs.rows(samples)
         samples = designs.with_units(samples, rows)
         problem = Standardiser.fit(rows, layout).apply(rows)
-        if groups is None and block_length is None and samples.weights.labels is None:
+        is_series = groups is None and samples.weights.labels is None
+        if is_series and block_length is None and is_sorted(rows.y):
+            block_length = 1
+        if is_series and block_length is None:
             serial = SerialDependence.of(problem.y)
             x_rows, y_rows = (
                 serial.whiten(own - own.mean(axis=0)) for own in (rows.x, rows.y)

@@ -18,6 +18,7 @@ from .._data.curves import GridCurves, SampledCurves
 from .._data.design import Design, Designs
 from .._data.differences import Comparison
 from .._data.filling import interpolate
+from .._data.images import Images, n_points
 from .._data.inputs import Input, read_input
 from .noise_scale import NoiseScale
 
@@ -34,7 +35,7 @@ GapErrors = Callable[[Input, Floats, Floats], Floats]  # As `BandPredictor._gap_
 class PredictionBand:
     """The mean size of held-out residuals along t, and how far they stray beyond it."""
 
-    nodes: Floats
+    nodes: Floats  # For images, a pair of axes.
     spread: Floats  # (nodes, responses)
     scale: NoiseScale | None
     whole: tuple[Floats, Floats]  # Each curve's largest stray, and its weight.
@@ -67,7 +68,7 @@ class PredictionBand:
                 np.sqrt(np.maximum(sizes**2 - unknown, sizes**2 / 4))
                 / scale[:, None, None]
             )
-            spread, others = _mean_sizes(places, len(nodes), known, seen, weights)
+            spread, others = _mean_sizes(places, n_points(nodes), known, seen, weights)
             return spread, np.sqrt((others * scale[:, None, None]) ** 2 + unknown)
 
         spread, expected = fit_spread(np.ones(len(sizes)))
@@ -155,26 +156,24 @@ class BandPredictor(ABC):
         check_level(level)
         if (band := self._band) is None:
             raise ValueError("A band needs held-out samples. Fit on more samples.")
-        x, projection = read_input(X, "X"), self._designs.y.domains[0].projection
+        x, projection = (
+            read_input(X, "X", images=True),
+            self._designs.y.domains[0].projection,
+        )
         factor, own = band.factor(level, simultaneous), projection.points
         points = own if grid_points is None else projection.read_points(grid_points)
         centre = self._predict(x, points)
         sizes = interpolate(band.nodes, band.spread, points)
         if band.scale is not None:
-            values = (
-                centre if grid_points is None else self._predict(x, own)
-            ).data_matrix
-            sizes = (
-                sizes
-                * band.scale(self._designs.x.matrix(x), _probed(values))[:, None, None]
-            )
+            rows = self._designs.x.matrix(x)
+            fit = centre if grid_points is None else self._predict(x, own)
+            values = fit.data_matrix.reshape(len(x), n_points(own), -1)
+            sizes = sizes * band.scale(rows, _probed(values))[:, None, None]
         variances = _gap_variances(self._designs.x, self._gap_errors, x, points)
         if variances is not None:
             sizes = np.sqrt(sizes**2 + _MEAN_SIZE * variances)
-        lower, upper = (
-            centre.data_matrix - factor * sizes,
-            centre.data_matrix + factor * sizes,
-        )
+        margin = factor * sizes.reshape(-1, *centre.data_matrix.shape[1:])
+        lower, upper = centre.data_matrix - margin, centre.data_matrix + margin
         return centre.copy(data_matrix=lower), centre.copy(data_matrix=upper)
 
 
@@ -219,7 +218,8 @@ def _padded(observed: SampledCurves, sizes: Floats) -> tuple[Floats, Ints, Float
     Curves that share no grid are gathered into bins.
     """
     if isinstance(observed, GridCurves):
-        return observed.points, np.arange(len(observed.points)), sizes
+        nodes: Any = observed.axes if isinstance(observed, Images) else observed.points
+        return nodes, np.arange(len(observed.points)), sizes
     points, padded = observed.padded(sizes)
     seen = points[~np.isnan(padded).all(axis=2)]
     n_bins = int(np.clip(len(seen) // _VALUES_PER_BIN, 1, 25))

@@ -69,7 +69,7 @@ def assess(
         few, predicted = few.take(used), predicted[used]
         held_out = cases["Held-out error"] = compare(few.y, predicted), weights[used]
         if y.projections:
-            values = y.space.evaluate(y.projection.points) @ y.of(predicted).mT
+            values = y.space.values(y.of(predicted), y.projection.points)
             errors = partial(gap_errors, fit, y)
             band = learn_band(
                 designs.x, errors, few.x, *held_out, values, y.projection.points

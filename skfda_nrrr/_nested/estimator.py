@@ -49,7 +49,7 @@ class NestedReducedRankRegression(
     x_basis, y_basis : Basis, default=None
         Any scalar basis; one with no domain takes the data's. None gives the basis of
         an FDataBasis, or else cubic B-splines sized to the grid. For a DataFrame,
-        ``x_basis`` may be a dict by column.
+        ``x_basis`` may be a dict by column. Images need a TensorBasis.
     rank, x_rank, y_rank : int, sequence, "auto" or "full", default="auto"
         The local rank, and the numbers of latent predictors and responses. 0 is no
         effect of the curves, which is a candidate if all three are "auto". Each domain
@@ -142,7 +142,7 @@ class NestedReducedRankRegression(
 
     @staticmethod
     def _read(X: Any, y: Any) -> tuple[Input, Input]:
-        return read_predictors(X), read_fdata(y, "y")
+        return read_predictors(X, images=True), read_fdata(y, "y", images=True)
 
     def __init__(
         self,
@@ -372,7 +372,7 @@ class NestedReducedRankRegression(
             gives an FDataGrid, as new samples have no points of their own.
         """
         check_is_fitted(self)
-        return self._predict(read_predictors(X), grid_points)
+        return self._predict(read_predictors(X, images=True), grid_points)
 
     def _predict(self, x: Input, grid_points: ArrayLike | None) -> FData:
         return self._designs.y.restore(self._predict_rows(x), x.labels, grid_points)
@@ -403,7 +403,7 @@ class NestedReducedRankRegression(
             that ``X`` was at fit. Several domains give a column each, named as the
             domain's first column in ``X``.
         """
-        views, x = self._x_views(), read_predictors(X)
+        views, x = self._x_views(), read_predictors(X, images=True)
         rows = self._designs.x.matrix(x)
         curves = [view.curves(rows, x.labels) for view in views]
         if len(self._designs.x.domains) == 1:
@@ -430,7 +430,7 @@ class NestedReducedRankRegression(
         latent : FData
             Curves in the responses' basis, with ``y_rank_`` coordinates.
         """
-        view, observed = self._y_view(), read_fdata(y, "y")
+        view, observed = self._y_view(), read_fdata(y, "y", images=True)
         return view.curves(self._designs.y.matrix(observed), observed.labels)
 
     def score(self, X: Any, y: FData, sample_weight: ArrayLike | None = None) -> float:

@@ -39,12 +39,10 @@ class ScalarRegressor(RegressorMixin, BaseEstimator, ABC):
         samples = Samples.of(
             *self._read(X, y), sample_weight, groups, x_is_data=is_data
         )
-        if samples.groups is not None:
-            samples = replace(samples, weights=samples.weights.in_units(samples.groups))
         self._groups = samples.groups
         self._responses, self._missing = Responses.of(samples), missing_line(samples.x)
         self.response_names_ = self._responses.names
-        return samples
+        return replace(samples, weights=self._responses.weights)
 
     def _find_near_copies(self, x: Side, y_weight: float = 1.0) -> None:
         """Learn which samples must be left out together, unless groups say so."""

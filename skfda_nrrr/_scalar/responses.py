@@ -20,6 +20,8 @@ class Responses:
     @classmethod
     def of(cls, samples: Samples) -> Self:
         y, weights = samples.y, samples.weights
+        if samples.groups is not None:
+            weights = weights.in_units(samples.groups)
         if weights.n_units < _LEAST_SAMPLES:
             raise ValueError(
                 f"There are {weights.n_units} distinct samples or groups with a "

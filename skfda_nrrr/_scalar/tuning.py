@@ -3,12 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import minimize_scalar
 
 from .._core.typing import Floats
 
 _POINTS_PER_DECADE = 4
 _MOST_REFINED = 3
+_N_PLAUSIBLE = 8
 _TIE = 1e-10  # Scores this close, relative to their size, differ by rounding.
 
 
@@ -21,6 +23,18 @@ def first_best(scores: Floats) -> int:
 def last_best(scores: Floats) -> int:
     """Return the place of the last score that ties with the lowest."""
     return len(scores) - 1 - first_best(scores[::-1])
+
+
+def plausible_penalties(table: pd.DataFrame) -> Floats:
+    """Return quantiles of the penalty's posterior, if each df is as likely beforehand.
+
+    A band that trusts one penalty alone misses the bends which that one smooths away.
+    """
+    alphas, df, scores = (table[name].to_numpy() for name in ("alpha", "df", "reml"))
+    steps = np.abs(np.diff(df, prepend=df[0])) + np.abs(np.diff(df, append=df[-1]))
+    reached = np.cumsum((steps + 1e-12) * np.exp(scores.min() - scores))
+    shares = (np.arange(_N_PLAUSIBLE) + 0.5) / _N_PLAUSIBLE
+    return alphas[np.searchsorted(reached, shares * reached[-1])]
 
 
 def search_log_scale(

@@ -14,7 +14,7 @@ from .._core.parameters import listed
 from .._core.typing import Floats
 from .._data import wild
 from .._data.design import Bases, Design
-from .._data.inputs import Input, read_input
+from .._data.inputs import Input, check_not_text, read_input
 from .._data.reading import holds_curves
 from .._data.samples import check_paired, missing_line
 
@@ -60,6 +60,7 @@ class RowReader:
     ) -> tuple[Self, TimeRows]:
         columns = [] if exog_columns is None else listed(exog_columns)
         X, exog = _split_off(data[0], data[2], columns)
+        check_not_text(data[1], "y")
         x, y = read_input(X, "X"), read_input(data[1], "y", allow_missing=True)
         extra = None if exog is None else read_input(exog, "exog")
         if x.form == "vector":
@@ -67,8 +68,8 @@ class RowReader:
                 "X must have a row for each time and a column for each predictor. "
                 "Reshape your data with X.reshape(-1, 1) if it is one predictor."
             )
-        if len(y.categorical) or (extra is not None and extra.curves):
-            raise ValueError("y may hold no categories, and exog no curves.")
+        if extra is not None and extra.curves:
+            raise ValueError("exog may hold no curves. Put them in X.")
         inputs = [one for one in (x, y, extra) if one is not None]
         _check_sequence(inputs)
         for one in inputs:

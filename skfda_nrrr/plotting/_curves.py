@@ -14,9 +14,11 @@ from .._core.names import find
 from .._core.parameters import listed
 from .._data.curves import SampledCurves
 from .._data.differences import Comparison
-from .._data.inputs import read_input, take_samples
+from .._data.images import Images
+from .._data.inputs import Input, read_input, take_samples
 from .._data.samples import check_paired
 from ._canvas import Ticks, band_label, literal, panels, relabel
+from ._images import plot_images
 from ._kinds import GENERAL, NESTED, TIME_VARYING
 
 _MOST_CURVES = 60
@@ -34,6 +36,8 @@ def plot_latent_curves(
     ax: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
     """Draw up to 60 samples of the first four latent predictors and responses.
+
+    Each domain has its own latent predictors. Of images, the first sample is drawn.
 
     Parameters
     ----------
@@ -53,7 +57,8 @@ def plot_latent_curves(
     model, X = last_step(model, NESTED), last_input(model, X)
     sides = []
     if X is not None:
-        sides.append((_sampled(model.transform(X)), "C0", "s", s_ticks))
+        latent = read_input(model.transform(X), "X", images=True).curves.values()
+        sides += [(own.sampled(201), "C0", "s", s_ticks) for own in latent]
     if y is not None:
         sides.append((_sampled(model.transform_y(y)), "C1", "t", t_ticks))
     if not sides:
@@ -64,6 +69,9 @@ def plot_latent_curves(
         ax, len(shown), n_columns=None if len(shown) <= 4 else n_columns
     )
     for panel, (k, curves, colour, argument, ticks) in zip(axes, shown, strict=True):
+        if isinstance(curves, Images):
+            plot_images([(str(curves.names[k]), curves, curves.values[0, :, k])], panel)
+            continue
         _draw_samples(panel, curves, k, color=colour, alpha=0.35, linewidth=0.8)
         _label(panel, curves.names[k], curves.argument_name or argument, ticks)
     return figure
@@ -95,7 +103,7 @@ def plot_prediction(
         The responses that get a panel; by default, the first 20.
     level : float or None, default=0.9
         The level of the prediction band, or None for no band. A time-varying model
-        draws none.
+        draws none, nor do images.
     simultaneous : bool, default=False
         Draw the band that holds all curves at once, not the one that holds each point.
     t_ticks : dict or callable, default=None
@@ -109,16 +117,26 @@ def plot_prediction(
     """
     model, X = last_step(model, NESTED, GENERAL, TIME_VARYING), last_input(model, X)
     if y is not None:
-        check_paired(read_input(X, "X"), read_input(y, "y", allow_missing=True))
+        check_paired(read_input(X, "X", images=True), _read_response(y))
     level = None if isinstance(model, TIME_VARYING) else level
     shown, one = _chosen(model, responses), take_samples(X, np.array([sample]))
     predicted = _sampled(model.predict(one))
+    observed = None if y is None else _sampled(take_samples(y, np.array([sample])))
+    if isinstance(predicted, Images):
+        kinds: Any = {"predicted": predicted} | (
+            {"observed": observed} if observed else {}
+        )
+        titled = [
+            (f"{name}, {kind}", own, own.values[0, :, k])
+            for k, name in shown.items()
+            for kind, own in kinds.items()
+        ]
+        return plot_images(titled, ax, len(kinds))
     band = (
         None
         if level is None
         else model.predict_band(one, level, predicted.points, simultaneous)
     )
-    observed = None if y is None else _sampled(take_samples(y, np.array([sample])))
     figure, axes = panels(ax, len(shown))
     for panel, k in zip(axes, shown, strict=True):
         if band is not None:
@@ -161,7 +179,7 @@ def plot_residuals(
     t_ticks: Ticks = None,
     ax: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
-    """Draw observed less predicted curves, for up to 60 samples.
+    """Draw up to 60 observed less predicted curves or, of images, their RMSE.
 
     Parameters
     ----------
@@ -181,10 +199,19 @@ def plot_residuals(
     figure : Figure
     """
     model, X = last_step(model, NESTED, GENERAL, TIME_VARYING), last_input(model, X)
-    shown, predicted = _chosen(model, responses), read_input(model.predict(X), "X")
-    check_paired(predicted, read_input(y, "y", allow_missing=True))
+    shown, predicted = (
+        _chosen(model, responses),
+        read_input(model.predict(X), "X", images=True),
+    )
+    check_paired(predicted, _read_response(y))
     comparison = Comparison.of(_sampled(y), predicted.curves[None])
     residuals = replace(comparison.observed, values=comparison.errors)
+    if isinstance(residuals, Images):
+        sizes = np.sqrt(np.mean(residuals.values**2, axis=0))
+        titled = [
+            (f"{name}, RMSE", residuals, sizes[:, k]) for k, name in shown.items()
+        ]
+        return plot_images(titled, ax, 1)
     figure, axes = panels(ax, len(shown))
     for panel, k in zip(axes, shown, strict=True):
         _draw_samples(panel, residuals, k, color="C0", alpha=0.3, linewidth=0.7)
@@ -205,9 +232,13 @@ def _chosen(model: Any, responses: Sequence[int | str] | None) -> dict[int, str]
     return {place: names[place] for place in places}
 
 
+def _read_response(y: Any) -> Input:
+    return read_input(y, "y", allow_missing=True, images=True)
+
+
 def _sampled(data: Any) -> SampledCurves:
     """Return one FData, which ``set_output`` may have put in a table, at points."""
-    (curves,) = read_input(data, "y", allow_missing=True).curves.values()
+    (curves,) = _read_response(data).curves.values()
     return curves.sampled(201)
 
 

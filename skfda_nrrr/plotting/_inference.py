@@ -53,7 +53,8 @@ def plot_bootstrap(
 ) -> Figure:
     """Draw one surface with its standard errors, and how stable the loadings are.
 
-    The surface is outlined where its band excludes zero.
+    The surface is outlined where its band excludes zero. If the model drops predictors,
+    a further panel shows how often the resamples kept each.
 
     Parameters
     ----------
@@ -89,7 +90,17 @@ def plot_bootstrap(
             result.standard_error,
         )
     )
-    figure, axes = panels(ax, 4, (4.2, 3.2), n_columns=2)
+    if error.dim_domain > 2:
+        raise ValueError("Effects with images have no such figure. Use plot_surface.")
+    shares = result.x_support_frequency.sort_values(ascending=False, kind="stable")
+    has_choice = bool(shares.max() > 0 and shares.min() < 1)
+    figure, axes = panels(ax, 4 + has_choice, (4.2, 3.2), n_columns=2)
+    if has_choice:
+        shares = shares[shares > 0].iloc[:20]
+        axes[4].bar(range(len(shares)), shares)
+        labels = list(map(literal, shares.index))
+        axes[4].set_xticks(range(len(shares)), labels, rotation=45, ha="right")
+        axes[4].set_title("Share of the resamples that kept it", size="medium")
     points, (s_name, t_name) = error.grid_points, map(literal, error.argument_names)
     draw_surfaces(
         figure,
@@ -109,7 +120,7 @@ def plot_bootstrap(
         (result.x_loadings, x.curve_names, "predictor"),
         (result.y_loadings, y.curve_names, "response"),
     ]
-    for panel, (stability, names, role) in zip(axes[2:], sides, strict=True):
+    for panel, (stability, names, role) in zip(axes[2:4], sides, strict=True):
         places, count = np.arange(len(names)), min(3, stability.resamples.shape[2])
         for k in range(count):
             middle, spread = (

@@ -7,14 +7,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
+from sklearn.calibration import calibration_curve
 
 from .._core.estimators import last_input, last_step
 from .._core.names import find
 from .._core.parameters import check_choice
 from .._core.typing import Floats
 from .._data.samples import check_paired
-from ._canvas import band_label, figure_and_axes, literal
-from ._kinds import DISTANCE, LINEAR, SCALAR
+from ._canvas import band_label, figure_and_axes, literal, panels
+from ._effects import draw_surfaces
+from ._kinds import CLASSIFIER, DISTANCE, LINEAR, SCALAR
 from ._selection import chosen_by
 
 _CRITERIA = {
@@ -41,10 +43,14 @@ def plot_coefficient(
 ) -> Figure:
     """Draw a coefficient function β with its confidence band.
 
+    More than two classes get a curve each. An image is outlined where its band excludes
+    zero.
+
     Parameters
     ----------
-    model : ScalarOnFunctionRegression or PrincipalComponentRegression
-        A fitted model.
+    model : estimator
+        A fitted ScalarOnFunctionRegression, ScalarOnFunctionClassifier or
+        PrincipalComponentRegression.
     predictor : int or str, default=0
         The position or name of the functional variable.
     level : float, default=0.95
@@ -64,26 +70,38 @@ def plot_coefficient(
     >>> model = ScalarOnFunctionRegression().fit(*make_blips(random_state=0))
     >>> figure = plot_coefficient(model)
     """
-    model = last_step(model, *LINEAR)
+    model = last_step(model, *LINEAR, CLASSIFIER)
     index = find(predictor, model.predictor_names_, "predictor")
     name = model.predictor_names_[index]
     coef, lower, upper = (
         curves[name] if isinstance(curves, dict) else curves[index]
         for curves in (model.coef_, *model.coef_band(level, simultaneous=simultaneous))
     )
-    points = lower.grid_points[0]
+    points, band = lower.grid_points[0], band_label(level, simultaneous)
+    lows, highs = (np.moveaxis(own.data_matrix[0], -1, 0) for own in (lower, upper))
+    labels = [literal(own or "Estimate") for own in coef.coordinate_names]
+    if coef.dim_domain == 2:
+        figure, axes = panels(ax, len(labels), _SQUARE)
+        grids = [lower.grid_points] * len(axes)
+        draw_surfaces(figure, list(zip(axes, grids, lows, highs, strict=True)))
+        xlabel, ylabel = (literal(own or "") for own in coef.argument_names)
+        for panel, label in zip(axes, labels, strict=True):
+            panel.set_title(f"{label}\noutlined: {band} excludes 0", size="medium")
+            panel.set(xlabel=xlabel, ylabel=ylabel)
+        return figure
     figure, ax = figure_and_axes(ax)
     ax.axhline(0, color="0.5", linewidth=0.8)
-    (line,) = ax.plot(points, coef(points).ravel(), label="Estimate")
-    ax.fill_between(
-        points,
-        lower.data_matrix.ravel(),
-        upper.data_matrix.ravel(),
-        color=line.get_color(),
-        alpha=0.2,
-        linewidth=0,
-        label=band_label(level, simultaneous),
-    )
+    for k, values in enumerate(coef(points)[0].T):
+        (line,) = ax.plot(points, values, label=labels[k])
+        ax.fill_between(
+            points,
+            lows[k],
+            highs[k],
+            color=line.get_color(),
+            alpha=0.2,
+            linewidth=0,
+            label=band if k == len(labels) - 1 else None,
+        )
     ax.set(
         xlim=(points[0], points[-1]),
         xlabel=literal(coef.argument_names[0] or "t"),
@@ -122,8 +140,8 @@ def plot_cv_curve(
     >>> from skfda_nrrr.datasets import make_blips
     >>> figure = plot_cv_curve(KernelRegressionCV().fit(*make_blips(random_state=0)))
     """
-    model = last_step(model, *SCALAR)
-    index = find(response, model.response_names_, "response")
+    model = last_step(model, *SCALAR, CLASSIFIER)
+    index = find(response, getattr(model, "response_names_", [None]), "response")
     table = model.selection_results_
     if "response" in table:
         table = table[table["response"] == index]
@@ -147,7 +165,9 @@ def plot_cv_curve(
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     elif drawable.any():
         ax.set_xscale("log")
-    ax.set(xlabel=_PARAMETERS[parameter], ylabel=_CRITERIA[criterion])
+    is_deviance = criterion == "loo" and hasattr(model, "deviance_explained_")
+    measure = "Mean leave-one-out deviance" if is_deviance else _CRITERIA[criterion]
+    ax.set(xlabel=_PARAMETERS[parameter], ylabel=measure)
     ax.legend()
     return figure
 
@@ -161,6 +181,9 @@ def plot_fitted(
     ax: Axes | None = None,
 ) -> Figure:
     """Draw fitted or predicted responses against the observed ones.
+
+    For classes, it draws each one's observed share against its predicted probability,
+    in bins. The training samples get their leave-one-out probabilities.
 
     Parameters
     ----------
@@ -183,10 +206,12 @@ def plot_fitted(
     >>> X, y = make_blips(random_state=0)
     >>> figure = plot_fitted(KernelRegressionCV().fit(X[:70], y[:70]), X[70:], y[70:])
     """
-    model, X = last_step(model, *SCALAR), last_input(model, X)
-    index = find(response, model.response_names_, "response")
+    model, X = last_step(model, *SCALAR, CLASSIFIER), last_input(model, X)
     if (X is None) != (y is None):
         raise ValueError("Give both X and y, or neither for the training sample.")
+    if isinstance(model, CLASSIFIER):
+        return _plot_calibration(model, X, y, ax)
+    index = find(response, model.response_names_, "response")
     if X is None:
         fitted, observed = _column(model.fitted_values_, index), _observed(model, index)
     else:
@@ -205,6 +230,24 @@ def plot_fitted(
         xlabel=f"Observed {name}",
         ylabel=f"{'Fitted' if X is None else 'Predicted'} {name}",
     )
+    return figure
+
+
+def _plot_calibration(model: Any, X: Any, y: Any, ax: Axes | None) -> Figure:
+    observed, chances = model._held_out
+    if X is not None:
+        check_paired(*model._read(X, y))
+        observed = np.asarray(y).reshape(-1, 1) == model.classes_
+        chances = model.predict_proba(X)
+    figure, ax = figure_and_axes(ax, _SQUARE)
+    ax.plot([0, 1], [0, 1], color="0.5", linewidth=0.8)
+    bins = {"n_bins": int(np.clip(len(chances) // 20, 2, 10)), "strategy": "quantile"}
+    for k in range(len(model.classes_) == 2, len(model.classes_)):
+        shares, means = calibration_curve(1 * observed[:, k], chances[:, k], **bins)
+        ax.plot(means, shares, "o-", label=literal(model.classes_[k]))
+    kind = "Leave-one-out" if X is None else "Predicted"
+    ax.set(xlabel=f"{kind} probability", ylabel="Observed share")
+    ax.legend(ax.lines[1:], [str(line.get_label()) for line in ax.lines[1:]])
     return figure
 
 

@@ -13,7 +13,7 @@ from .._core.estimators import last_step
 from .._core.names import find
 from .._nested.select.grid import PENALTIES, RANKS
 from ._canvas import figure_and_axes, literal, panels
-from ._kinds import GENERAL, NESTED, SCALAR, TENSOR, TIME_VARYING
+from ._kinds import CLASSIFIER, GENERAL, NESTED, SCALAR, TENSOR, TIME_VARYING
 
 _COUNTS, _WEIGHTS = (*RANKS, "n_components"), (*PENALTIES, "bandwidth", "shrinkage")
 
@@ -42,14 +42,20 @@ def plot_selection(
     -------
     figure : Figure
     """
-    model = last_step(model, NESTED, GENERAL, TENSOR, TIME_VARYING, *SCALAR)
+    model = last_step(model, NESTED, GENERAL, TENSOR, TIME_VARYING, *SCALAR, CLASSIFIER)
     results = model.selection_results_
     if "response" in results:
         index = find(response, model.response_names_, "response")
         results = results[results["response"] == index]
+    counts = [name for name in results if name.partition("[")[0] in _COUNTS]
     varied = [
-        n for n in _COUNTS + _WEIGHTS if n in results and results[n].nunique() > 1
+        n for n in (*counts, *_WEIGHTS) if n in results and results[n].nunique() > 1
     ]
+    if (
+        "x_sparsity" in results
+        and results["x_sparsity"][results["rank"] > 0].nunique() > 1
+    ):
+        varied.append("x_sparsity")
     if not varied:
         raise ValueError("Nothing was selected: there was only one candidate.")
     choice = results[results["selected"]].iloc[0]
@@ -66,8 +72,10 @@ def plot_selection(
             panel.errorbar(*point, fmt="o", color="C3", label="Chosen")
         else:
             panel.axhline(choice["score"], color="C3", ls="--", label="Chosen: ∞")
-        panel.set_xlabel(name)
-        if name in _COUNTS:
+        panel.set_xlabel(literal(name))
+        if name == "x_sparsity":
+            continue
+        if name in counts:
             panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         elif not 0 == tried[name].min() < tried[name].max():
             panel.set_xscale("log")

@@ -13,6 +13,7 @@ from .._core.names import latent_names
 from .._core.scaling import reciprocal
 from .._core.typing import Floats
 from ._canvas import Ticks, diverging, figure_and_axes, literal, panels, relabel
+from ._images import plot_slices
 from ._kinds import GENERAL, NESTED, TENSOR, TIME_VARYING
 
 _MOST_PANELS = 64
@@ -31,6 +32,8 @@ def plot_surface(
 ) -> Figure:
     """Draw one coefficient surface as a heatmap.
 
+    An effect of or on images is drawn as an image, at four places of its other side.
+
     Parameters
     ----------
     model : estimator
@@ -46,9 +49,10 @@ def plot_surface(
     -------
     figure : Figure
     """
-    surface = _surface(
-        last_step(model, NESTED, GENERAL, TIME_VARYING), response, predictor, latent
-    )
+    model = last_step(model, NESTED, GENERAL, TIME_VARYING)
+    surface = _surface(model, response, predictor, latent)
+    if surface.dim_domain > 2:
+        return plot_slices(surface, len(model._response.space.factors) == 1, ax)
     figure, ax = figure_and_axes(ax, (5.4, 4.4))
     values = _image(surface, 150)
     extent = (*surface.domain_range[0], *surface.domain_range[1])
@@ -79,6 +83,7 @@ def plot_surfaces(
     """Draw every surface on one colour scale, a row for each response.
 
     Over 64 surfaces are drawn as the tiles of one image, without their own axes.
+    Predictors that the model dropped are left out.
 
     Parameters
     ----------
@@ -103,17 +108,28 @@ def plot_surfaces(
     _surface(model, 0, 0, latent)  # It refuses what cannot be drawn.
     designs = model._reader if isinstance(model, TIME_VARYING) else model._designs
     x_names, y_names = designs.x.curve_names, designs.y.curve_names
+    kept = np.arange(len(x_names))
     if latent in ("x", "both"):
-        x_names = latent_names("predictor", model.x_rank_)
+        x_names, kept = (
+            latent_names("predictor", model.x_rank_),
+            np.arange(model.x_rank_),
+        )
+    elif isinstance(model, NESTED) and model.rank_:
+        kept = kept[model.x_support_]
+    title, x_names = _kept_line(len(kept), len(x_names)), [x_names[j] for j in kept]
     if latent in ("y", "both"):
         y_names = latent_names("response", model.y_rank_)
     p, d = len(x_names), len(y_names)
     n_points = int(np.clip(700 // max(p, d), 12, 100))
-    surfaces = [[_surface(model, k, j, latent) for j in range(p)] for k in range(d)]
+    surfaces = [
+        [_surface(model, k, j, latent) for j in kept.tolist()] for k in range(d)
+    ]
+    if any(own.dim_domain > 2 for own in surfaces[0]):
+        raise ValueError("Effects with images take a figure each. Use plot_surface.")
     images = np.array([[_image(own, n_points) for own in row] for row in surfaces])
     label = None
     if standardize:
-        x_sizes = 1.0 if latent in ("x", "both") else designs.x.deviations
+        x_sizes = 1.0 if latent in ("x", "both") else designs.x.deviations[kept]
         y_sizes = 1.0 if latent in ("y", "both") else designs.y.deviations
         lengths = np.array([np.ptp(own.domain_range[0]) for own in surfaces[0]])
         images *= np.outer(
@@ -121,7 +137,7 @@ def plot_surfaces(
         )[..., None, None]
         label = "Effect of a typical change"
     if p * d > _MOST_PANELS:
-        return _mosaic(images, x_names, y_names, label, ax)
+        return _mosaic(images, x_names, y_names, (label, title), ax)
 
     size = min(2.4, 10 / p), min(2.2, 10 / d)
     figure, axes = panels(ax, p * d, size, n_columns=p)
@@ -146,13 +162,21 @@ def plot_surfaces(
         if j == 0:
             panel.set_ylabel(f"{literal(y_names[k])}\n{t_name}")
     figure.colorbar(image, ax=axes, label=label)
+    if title and ax is None:
+        figure.suptitle(title)
     return figure
 
 
+def _kept_line(n_kept: int, n_predictors: int) -> str:
+    return (
+        f"{n_kept} of {n_predictors} predictors kept" if n_kept < n_predictors else ""
+    )
+
+
 def _mosaic(
-    images: Floats, x_names: list[str], y_names: list[str], label: str | None, ax: Any
+    images: Floats, x_names: list[str], y_names: list[str], texts: Any, ax: Any
 ) -> Figure:
-    d, p = images.shape[:2]
+    (d, p), (label, title) = images.shape[:2], texts
     mosaic = np.block([[own[::-1] for own in row] for row in images])
     tile = min(2.0, 8 / max(p, d))
     figure, ax = figure_and_axes(ax, (2.6 + tile * p, 1.8 + tile * d))
@@ -163,7 +187,7 @@ def _mosaic(
     ax.hlines(np.arange(d - 1) + 0.5, -0.5, p - 0.5, color="0.3", linewidth=0.6)
     ax.set_xticks(*_labels(x_names), rotation=45, ha="right", rotation_mode="anchor")
     ax.set_yticks(*_labels(y_names))
-    ax.set(xlabel="Predictor", ylabel="Response")
+    ax.set(xlabel="Predictor", ylabel="Response", title=title)
     return figure
 
 
@@ -173,6 +197,8 @@ def plot_loadings(
     ax: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
     """Draw V and U: the weight of each variable in each latent one.
+
+    Dropped predictors are left out, and V is blank between different domains.
 
     Parameters
     ----------
@@ -187,22 +213,27 @@ def plot_loadings(
     """
     model = last_step(model, NESTED, TENSOR)
     model._require_effect()
+    kept, x_names = model.x_support_, np.array(model.x_names_, dtype=object)
+    domains = model._model.grid.layout.x_domains[kept, None]
+    of_latents = np.repeat(np.arange(len(model._model.x_ranks)), model._model.x_ranks)
+    v = np.ma.masked_where(domains != of_latents, model.x_loadings_[kept])
+    note = f"\n{_kept_line(kept.sum(), len(kept))}".rstrip()
     sides = [
-        ("x", "predictor", "V", model.x_loadings_),
-        ("y", "response", "U", model.y_loadings_),
+        (list(x_names[kept]), "predictor", f"V{note}", v),
+        (model.y_names_, "response", "U", model.y_loadings_),
     ]
     n_rows, n_columns = np.max([loadings.shape for *_, loadings in sides], axis=0)
     size = 2.2 + 0.45 * min(n_columns, 10), 1.4 + 0.25 * min(n_rows, _MOST_LABELS)
     figure, axes = panels(ax, 2, size)
-    for panel, (side, kind, letter, loadings) in zip(axes, sides, strict=True):
+    for panel, (names, kind, letter, loadings) in zip(axes, sides, strict=True):
         image = panel.imshow(loadings, aspect="auto", **diverging(np.ones(1)))
-        panel.set_yticks(*_labels(getattr(model, f"{side}_names_")))
+        panel.set_yticks(*_labels(names))
         panel.set_xticks(range(0, loadings.shape[1], -(-loadings.shape[1] // 10)))
         panel.set(
             title=f"{kind.capitalize()} loadings {letter}", xlabel=f"Latent {kind}"
         )
         if n_rows <= _MOST_LABELS and n_columns <= 10:
-            for (row, column), value in np.ndenumerate(loadings):
+            for (row, column), value in np.ma.ndenumerate(loadings):
                 colour = "white" if abs(value) > 0.6 else "black"
                 panel.text(
                     column,

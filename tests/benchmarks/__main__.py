@@ -10,6 +10,7 @@ NAMES = (
     "nested_accuracy",
     "chunks",
     "general",
+    "models",
     "coverage",
     "time_varying",
     "dtw",

@@ -103,7 +103,7 @@ def test_columns_on_different_domains():
     model = Nested(x_basis={"own": FourierBasis(n_basis=9)}).fit(table(24), y)
     assert model.score(table(24), signal) > 0.99
     assert model.x_names_ == ["pair[a]", "pair[b]", "own"]
-    np.testing.assert_array_equal(model.x_loadings_, np.eye(3))
+    assert model.x_ranks_ == {"pair": 1, "own": 1}
     assert model.coef_["own"][1] == model.surface("v", "own")
     assert (
         len(bootstrap_surfaces(model, table(24), y, n_resamples=5).estimate["pair"])
@@ -118,8 +118,6 @@ def test_columns_on_different_domains():
 
     in_seconds = Nested(x_basis={"own": FourierBasis(n_basis=9)}).fit(table(86400), y)
     assert distance(in_seconds.predict(table(86400)), model.predict(table(24))) < 1e-5
-    with pytest.raises(ValueError, match="different domains"):
-        Nested(x_rank=1).fit(table(24), y)
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,9 @@ class Criteria:
             return dict.fromkeys(CRITERIA, math.inf)
         sse = problem.squared_error(fit.x_factor, fit.y_factor)
         sse = max(sse, 1e-12 * problem.total, 1e-300)
-        share = df / n_values
+        # The choice among subsets of predictors fits noise too, as in the extended BIC.
+        n_subsets = math.comb(layout.n_predictors, candidate.n_kept)
+        sse, share = sse * math.exp(2 * math.log(n_subsets) / n_values), df / n_values
         return {
             "bic": math.log(sse) + share * math.log(n_values),
             "bicp": math.log(sse) + 2 * share * math.log(layout.n_x * layout.n_y),
@@ -47,8 +49,6 @@ class Criteria:
             share = min(1.0, self._x_matrix_rank / n_columns)
         sizes = [part.sizes for part in fit.latents.used]
         in_v = sum(max(0, x_rank * (share * p - x_rank)) for p, x_rank, _ in sizes)
-        # The choice of predictors fits noise too.
-        in_v += math.log(math.comb(layout.n_predictors, candidate.n_kept))
         y_size = y_rank * float(fit.damping @ fit.damping)
         in_u = y_rank * (layout.n_responses - y_rank)
         local_rank = min(rank, x_size, y_size)

@@ -15,6 +15,8 @@ _MAX_ROUNDS = 8
 _COARSE_STRIDE = 3
 _LEAST_CLIMB = 4
 _SMALL_RANK = 10
+# Standard errors. Wrongly keeping many predictors costs more than the opposite.
+_LEAST_EVIDENCE = 0.5
 _MOST_DOUBTED = 4  # Predictors. More weak ones together are no accident.
 # Of candidates that score the same but for rounding, the smallest ranks win, and
 # then the first.
@@ -163,7 +165,8 @@ class Search:
         self._go_round(KEPT)
         self._keep_only_on_evidence()
         sparse = self._scores[self.best]
-        is_clear = leader.value - sparse.value > sparse.error_of_excess_over(leader)
+        doubt = _LEAST_EVIDENCE * sparse.error_of_excess_over(leader)
+        is_clear = leader.value - sparse.value > doubt
         if self.grid.drops_on_evidence and not is_clear:
             self.best, self.leader = dense, leader
             self._set_aside = self._scores.keys() - known

@@ -1,7 +1,7 @@
 """What the linear models share: predictions, their errors, and the scalar terms."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,15 +17,17 @@ from ..._core.summary import Section
 from ..._core.typing import Floats, Ints
 from ..._core.weights import Weights
 from ..._data.inputs import Input
-from ..._inference.dependence import SerialDependence
 from ..._inference.noise_scale import NoiseScale
 from ..base import ScalarRegressor
-from .correlation import Correlation
-from .ridge import LinearFit, ResponsePath, RidgePath
+from .coefficients import scalar_terms
+from .correlation import serial_inflation, with_effective_size
+from .ridge import LinearFit, RidgePath
 
 
 class LinearRegressor(ScalarRegressor):
     """A regression that is linear in some features of the curves, and in covariates."""
+
+    _fits: Sequence[Any]  # A `LinearFit` for each response; for counts, a `LinkEffect`.
 
     def _record_linear(
         self,
@@ -42,40 +44,24 @@ class LinearRegressor(ScalarRegressor):
         fitted = np.column_stack([fit.predict(rows) for fit in fits])
         self._record_fit(fitted, [fit.df for fit in fits], loo)
         self.noise_variance_ = self._per_response([fit.noise**2 for fit in fits])
-        tables = [self._scalar_terms(fit) for fit in fits]
+        self._record_scalar_terms()
+
+    def _record_scalar_terms(self) -> None:
+        tables = self._scalar_terms()
         self.intercept_ = self._per_response([t["estimate"].iloc[0] for t in tables])
         self.covariate_coef_ = self._by_covariate([t["estimate"] for t in tables])
         self.covariate_se_ = self._by_covariate([t["std. error"] for t in tables])
 
     def _learn_effective_size(self, make_path: Callable[[Weights], RidgePath]) -> None:
-        """Count units for what the likeness of their held-out errors allows."""
-        weights = self._responses.weights
-        if weights.labels is None:
-            return
-        path, sizes = make_path(weights), []
-        for y in self._responses.values.T:
-            response = ResponsePath(path, y)
-            alpha = response.best("loo", response.candidates("reml")[::-4][::-1])
-            sizes.append(
-                Correlation.of(response.held_out(alpha), weights).effective_size
-            )
-        self._set_weights(replace(weights, effective=max(min(sizes), path.n_free + 2)))
+        weights, values = self._responses.weights, self._responses.values
+        if weights.labels is not None:
+            self._set_weights(with_effective_size(make_path(weights), values))
 
     def _with_serial_dependence(self, fit: LinearFit, rows: Floats) -> LinearFit:
-        """Widen the posterior by what neighbours' alike errors and predictors cost."""
         weights = self._responses.weights
-        if weights.labels is not None:
-            return fit
-        errors, predictors = (
-            SerialDependence.of(own[weights.distinct]).correlation
-            for own in (fit.held_out, rows)
-        )
-        factor = np.sqrt((1 + errors * predictors) / (1 - errors * predictors))
-        return replace(
-            fit,
-            posterior_errors=factor * fit.posterior_errors,
-            serial=errors * (predictors > 0),
-        )
+        factor, serial = serial_inflation(fit.held_out[weights.distinct], rows, weights)
+        errors = factor * fit.posterior_errors
+        return replace(fit, posterior_errors=errors, serial=serial)
 
     def _by_covariate(self, terms: list[pd.Series]) -> pd.Series | pd.DataFrame:
         if not self._responses.is_table:
@@ -84,24 +70,9 @@ class LinearRegressor(ScalarRegressor):
             terms, axis=1, keys=with_defaults(self.response_names_, "y")
         ).iloc[1:]
 
-    def _scalar_terms(self, fit: LinearFit) -> pd.DataFrame:
-        """Return the intercept and the covariates' coefficients, with their tests."""
-        origin = self._scaler(np.zeros((1, len(fit.coef))))
-        last = slice(len(fit.coef) - len(self._covariate_names), None)
-        gains = self._scaler.gains[last]
-        spreads = np.linalg.norm(fit.covariance_root(bayesian=True)[last], axis=1)
-        estimates = np.append(fit.predict(origin), fit.coef[last] * gains)
-        errors = np.append(fit.standard_errors(origin), spreads * gains)
-        ratios = estimates / np.where(errors > 0, errors, np.nan)
-        return pd.DataFrame(
-            {
-                "estimate": estimates,
-                "std. error": errors,
-                "t": ratios,
-                "p-value": 2 * stats.t.sf(np.abs(ratios), fit.residual_df),
-            },
-            index=["intercept", *self._covariate_names],
-        )
+    def _scalar_terms(self) -> list[pd.DataFrame]:
+        names = self._covariate_names
+        return [scalar_terms(fit, self._scaler, names) for fit in self._fits]
 
     @abstractmethod
     def _features(self, x: Input) -> Floats:
@@ -133,8 +104,14 @@ class LinearRegressor(ScalarRegressor):
         check_is_fitted(self)
         x = self._read_predictors(X)
         rows = self._scaler(self._features(x))
-        means = self._like_y(np.column_stack([f.predict(rows) for f in self._fits]))
-        return (means, self._like_y(self._errors(x, rows))) if return_std else means
+        means = np.column_stack([fit.predict(rows) for fit in self._fits])
+        means, errors = self._from_linear(means, return_std and self._errors(x, rows))
+        means = self._like_y(means)
+        return (means, self._like_y(errors)) if return_std else means
+
+    def _from_linear(self, means: Floats, errors: Any) -> tuple[Floats, Any]:
+        """Turn linear predictors, with their errors, into means with theirs."""
+        return means, errors
 
     def _errors(self, x: Input, rows: Floats) -> Floats:
         """Return the standard errors of predicted means, with those from gaps in x."""
@@ -178,7 +155,7 @@ class LinearRegressor(ScalarRegressor):
         X : FData or DataFrame
             Predictors of the kind given to `fit`.
         level : float, default=0.95
-            The coverage, for Gaussian noise and a sample of average weight.
+            The coverage, for Gaussian noise or counts, and a sample of average weight.
 
         Returns
         -------
@@ -189,11 +166,15 @@ class LinearRegressor(ScalarRegressor):
         x = self._read_predictors(X)
         rows = self._scaler(self._features(x))
         means = np.column_stack([fit.predict(rows) for fit in self._fits])
+        lower, upper = self._interval(means, self._errors(x, rows), rows, level)
+        return self._like_y(lower), self._like_y(upper)
+
+    def _interval(
+        self, means: Floats, errors: Floats, rows: Floats, level: float
+    ) -> tuple[Floats, Floats]:
         quantiles = stats.t.ppf((1 + level) / 2, [f.residual_df for f in self._fits])
-        margins = quantiles * np.sqrt(
-            self._errors(x, rows) ** 2 + self._noise_variances(rows)
-        )
-        return self._like_y(means - margins), self._like_y(means + margins)
+        margins = quantiles * np.sqrt(errors**2 + self._noise_variances(rows))
+        return means - margins, means + margins
 
     def _hat_matrix(self, response: int) -> Floats:
         return self._fits[response].hat_matrix(
@@ -205,7 +186,7 @@ class LinearRegressor(ScalarRegressor):
         return super()._summary_rows() | noise
 
     def _summary_tables(self) -> dict[str, Section]:
-        tables = [self._scalar_terms(fit) for fit in self._fits]
+        tables = self._scalar_terms()
         if not self._responses.is_table:
             return {"Scalar terms": tables[0]}
         return {

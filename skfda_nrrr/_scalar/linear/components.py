@@ -196,12 +196,12 @@ class PrincipalComponentRegression(
         rows = self._scaler(self._features(self._read_predictors(X)))
         return rows[:, : len(self._to_scores)] @ self._to_scores
 
-    def _covariance_root(self, bayesian: bool) -> Floats:
+    def _covariance_roots(self, bayesian: bool) -> list[Floats]:
         """The Bayesian one must allow for the components that were left out. It is that
         of a smooth fit in the whole basis, with that fit's distance from this one.
         """
         if not bayesian:
-            return super()._covariance_root(bayesian)
+            return super()._covariance_roots(bayesian)
         weights, rows = self._responses.weights, self._rows
         penalty = Penalty(self._design, self._scaler, rows, weights, {}, True)
         paths = (RidgePath(rows, *penalty.maps(order), weights) for order in ORDERS)
@@ -211,10 +211,8 @@ class PrincipalComponentRegression(
         ]
         smooth = response.fit(response.best("reml", response.candidates("reml")))
         root = self._with_serial_dependence(smooth, rows).covariance_root(bayesian)
-        return (
-            np.column_stack([root, smooth.coef - self._fits[0].coef])
-            * self._scaler.gains[:, None]
-        )
+        root = np.column_stack([root, smooth.coef - self._fits[0].coef])
+        return [root * self._scaler.gains[:, None]]
 
     def _decompose(self, scaler: Scaler, rows: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the map from standard columns to scores, with variances and shares."""

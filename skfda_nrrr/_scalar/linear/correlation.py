@@ -1,6 +1,6 @@
 """The correlation of a scalar response's errors, in groups or between neighbours."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from ..._core.typing import Floats, Ints
 from ..._core.weights import Weights
 from ..._inference.dependence import SerialDependence, group_variances
+from .ridge import ResponsePath, RidgePath
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,3 +58,29 @@ class Correlation:
             )
         sizes = np.bincount(self.units)
         return float(self.size + self.value**2 * (sizes @ (sizes - 1)))
+
+
+def with_effective_size(path: RidgePath, responses: Floats) -> Weights:
+    """Count a path's units for what the likeness of their held-out errors allows."""
+    sizes = []
+    for y in responses.T:
+        response = ResponsePath(path, y)
+        alpha = response.best("loo", response.candidates("reml")[::-4][::-1])
+        errors = Correlation.of(response.held_out(alpha), path.weights)
+        sizes.append(errors.effective_size)
+    return replace(path.weights, effective=max(min(sizes), path.n_free + 2))
+
+
+def serial_inflation(
+    errors: Floats, rows: Floats, weights: Weights
+) -> tuple[float, float]:
+    """Return the factor on standard errors that neighbours' alike errors and predictors
+    cost, and the errors' correlation if it matters. `errors` are of distinct samples.
+    """
+    if weights.labels is not None:
+        return 1.0, 0.0
+    own, shared = (
+        SerialDependence.of(values).correlation
+        for values in (errors, rows[weights.distinct])
+    )
+    return float(np.sqrt((1 + own * shared) / (1 - own * shared))), own * (shared > 0)

@@ -1,36 +1,34 @@
 """Scalar-on-function regression by basis expansion or a roughness penalty."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from skfda.representation.basis import BSplineBasis
-from sklearn.utils import check_scalar
 
 from ..._core.estimators import atomic_fit
-from ..._core.parameters import check_choice, is_word, read_penalties
+from ..._core.parameters import check_choice
+from ..._core.scaling import Scaler
+from ..._core.threads import single_blas_thread
 from ..._core.typing import Floats
-from ..._data.bases import PREDICTOR, starting_basis
-from ..._data.design import Bases, check_names_columns
-from ..._data.inputs import Input
-from ..._data.roughness import Operator, highest_derivative, read_operator
-from ..tuning import last_best
+from ..._data.design import Bases
+from ..._data.inputs import Input, read_predictors
+from ..._data.samples import Samples
+from ..tuning import last_best, plausible_penalties
 from .functional import FunctionalLinearRegressor
+from .likelihoods import Counts
+from .link import LinkFit
+from .newton import LinkPath
 from .ridge import (
     CRITERIA,
     ResponsePath,
     RidgePath,
     likeliest,
-    require_spare_samples,
 )
 from .significance import Family, Selection
-from .smoothing import ORDERS, Penalty
-
-Operators = dict[Hashable, Operator | None]
+from .smoothing import Smoothing, describe_penalty
 
 
 class ScalarOnFunctionRegression(FunctionalLinearRegressor):
@@ -38,14 +36,15 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
 
     The model is y = a + Σ ∫ β(t) x(t) dt + z'γ + ε, with one β for each functional
     variable x, and scalar covariates z. The fit minimises the sum of squared errors
-    plus ``alpha`` ∫ (Lβ)².
+    plus ``alpha`` ∫ (Lβ)². For counts, that sum is the logarithm of y's mean, and the
+    deviance takes the place of the squared errors.
 
     Parameters
     ----------
     basis : Basis, dict or None, default=None
         The scalar basis of β; one with no domain takes the data's. None means the
         basis of an FDataBasis, or else B-splines sized to the grid. A dict maps the
-        columns of a DataFrame to bases.
+        columns of a DataFrame to bases. Images need a TensorBasis.
     alpha : float, sequence of float or "auto", default="auto"
         The weight of the penalty, or candidates for it. 0 gives plain basis expansion.
     operator : LinearDifferentialOperator, int, dict or None, default=None
@@ -53,6 +52,9 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         operators. None means the second derivative, which leaves straight lines free;
         with fewer than 4 samples for each variable, they get a light penalty too.
         A basis without a second derivative gets the highest that it has.
+    family : {"gaussian", "poisson"}, default="gaussian"
+        "poisson" is for counts. If they vary more than Poisson's law allows, the
+        penalty, the bands and the intervals follow that.
     criterion : {"auto", "reml", "gcv", "loo"}, default="auto"
         What chooses ``alpha``: restricted likelihood, generalised cross-validation or
         the leave-one-out error. "auto" is REML, unless GCV finds a far better fit.
@@ -69,8 +71,6 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
     coef_ : FDataBasis
         β, with a named sample for each functional variable. If their domains differ,
         a dict from each name to its function.
-    coef_se_ : FDataGrid
-        The sampling standard error of β, laid out like ``coef_``.
     intercept_ : float
     covariate_coef_, covariate_se_ : Series
         γ and its standard errors. They are not penalised.
@@ -83,9 +83,12 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         The trace of the hat matrix, which counts the intercept.
     r2_, sse_, noise_variance_ : float
         R², the weighted sum of squared residuals, and the variance of ε.
+    dispersion_, deviance_explained_ : float
+        For counts: their variance over their mean, and R² in terms of the deviance.
     f_statistic_, p_value_ : float
         The F test of the whole model against the mean. If the response chose
-        ``alpha``, the p-value allows for that choice, by a seeded simulation.
+        ``alpha``, the p-value allows for that choice, by a seeded simulation. For
+        counts it is the test of the Gaussian fit, which is their score test.
     loo_error_ : float
         The mean squared leave-one-out error at ``alpha_``.
     fitted_values_, residuals_ : ndarray of shape (n_samples,)
@@ -113,6 +116,7 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         alpha: float | Sequence[float] | str = "auto",
         operator: Any = None,
         *,
+        family: str = "gaussian",
         criterion: str = "auto",
         penalty_order: float | str = "auto",
         scale: bool = True,
@@ -120,9 +124,13 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         self.basis = basis
         self.alpha = alpha
         self.operator = operator
+        self.family = family
         self.criterion = criterion
         self.penalty_order = penalty_order
         self.scale = scale
+
+    def _read_predictors(self, X: Any) -> Input:
+        return read_predictors(X, images=True)
 
     @atomic_fit
     def fit(
@@ -149,30 +157,27 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         -------
         self
         """
-        alphas = read_penalties(self.alpha, "alpha")
         check_choice(self.criterion, "criterion", ("auto", *CRITERIA))
-        orders = self._orders(alphas)
+        if self.family in ("binomial", "multinomial"):
+            raise ValueError("To predict classes, use ScalarOnFunctionClassifier.")
+        check_choice(self.family, "family", ("gaussian", "poisson"))
         samples = self._read_samples(X, y, sample_weight, groups)
-        operators = _read_operators(self.operator, samples.x)
-        penalised = alphas is None or bool(alphas.any())
-        basis = self._smooth_enough(samples.x, operators) if penalised else self.basis
-        scaler, rows = self._standard_rows(samples, basis)
-
-        given = {column: own for column, own in operators.items() if own is not None}
-        penalty = Penalty(
-            self._design, scaler, rows, self._responses.weights, given, bool(self.scale)
-        )
-        if penalised:
-            maps = [penalty.maps(order) for order in orders]
-            cure = "Use operator=0, which penalises all of β, or fewer predictors."
-        else:
-            maps = [(np.eye(rows.shape[1]), np.empty((rows.shape[1], 0)))]
-            cure = "Use alpha='auto', or a smaller basis."
+        self._counts = _read_counts(samples) if self.family == "poisson" else None
+        smoothing = Smoothing.read(self.get_params(deep=False), samples.x)
+        scaler, rows = self._standard_rows(samples, smoothing.basis)
+        maps = smoothing.maps(self._design, scaler, rows, self._responses.weights)
         self._learn_effective_size(partial(RidgePath, rows, *maps[-1]))
-        paths = [RidgePath(rows, *own, self._responses.weights) for own in maps]
-        require_spare_samples(paths[0], cure)
-        responses = [ResponsePath(path, self._responses.values[:, 0]) for path in paths]
+        paths = smoothing.paths(rows, maps, self._responses.weights)
+        self._fit_squares(smoothing, paths, scaler, rows)
+        if self._counts is not None:
+            self._fit_counts(smoothing, paths, self._counts)
+        return self
 
+    def _fit_squares(
+        self, smoothing: Smoothing, paths: list[RidgePath], scaler: Scaler, rows: Floats
+    ) -> None:
+        alphas, orders = smoothing.alphas, smoothing.orders
+        responses = [ResponsePath(path, self._responses.values[:, 0]) for path in paths]
         criterion = "reml" if self.criterion == "auto" else self.criterion
         tried = [
             r.candidates(criterion) if alphas is None else alphas for r in responses
@@ -188,49 +193,74 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         self.alpha_, self.penalty_order_ = float(own[best]), orders[place]
         self.criterion_, loo = criterion, float(table["loo"][best])
         self._record_selection([table], [criterion], [best])
-        self._record_functional(scaler, rows, response.fit(self.alpha_), loo)
+        if alphas is None and criterion == "reml":
+            fit = response.fit_in_doubt(self.alpha_, plausible_penalties(table))
+        else:
+            fit = response.fit(self.alpha_)
+        self._record_functional(scaler, rows, fit, loo)
         families = [Family(r.path.vectors, r.shrinkage(own)) for r, own in pairs]
         self._record_test(Selection(self.criterion, families, paths[0]))
-        return self
 
-    def _orders(self, alphas: Floats | None) -> list[float]:
-        """Return the orders of the penalty to try, the preferred one first."""
-        if is_word(self.penalty_order, "auto"):
-            is_open = alphas is None and self.operator is None
-            return list(ORDERS) if is_open and self.criterion == "auto" else [2.0]
-        check_scalar(self.penalty_order, "penalty_order", Real, min_val=0, max_val=4)
-        if self.operator is not None and self.penalty_order != 2:
+    @single_blas_thread()
+    def _fit_counts(
+        self, smoothing: Smoothing, paths: list[RidgePath], counts: Counts
+    ) -> None:
+        """Replace all of the Gaussian fit but its test."""
+        y, weights, rows = self._responses.values, self._responses.weights, self._rows
+        links = [LinkPath(path, rows, y, counts) for path in paths]
+        fit = LinkFit.choose(links, rows, smoothing.alphas, self.criterion)
+        self.alpha_, self.penalty_order_ = fit.alpha, smoothing.orders[fit.place]
+        self.criterion_, self._fits = fit.criterion, fit.effects
+        self._record_selection([fit.table], [fit.criterion], [fit.best])
+        used, means = weights.distinct, counts.means(fit.effects[0].predict(rows))
+        squares = (y[used] - fit.held_out)[:, 0] ** 2
+        loo = np.average(squares, weights=weights.pooled[used])
+        self._record_fit(means[:, None], [fit.df], [loo])
+        self.dispersion_, self.deviance_explained_ = (
+            fit.dispersion,
+            fit.deviance_explained,
+        )
+        self.noise_variance_ = fit.dispersion * float(weights.mean(means))
+        self._record_scalar_terms()
+        self._record_coefficients()
+
+    def _from_linear(self, means: Floats, errors: Any) -> tuple[Floats, Any]:
+        if self._counts is None:
+            return means, errors
+        means = self._counts.means(means)
+        return means, means * errors
+
+    def _interval(
+        self, means: Floats, errors: Floats, rows: Floats, level: float
+    ) -> tuple[Floats, Floats]:
+        if self._counts is None:
+            return super()._interval(means, errors, rows, level)
+        return self._counts.interval(means, errors, self.dispersion_, level)
+
+    def _hat_matrix(self, response: int) -> Floats:
+        if self._counts is not None:
             raise ValueError(
-                "penalty_order is for the default operator. Give only one."
+                "Fitted counts are not linear in y, so they have no hat matrix. Fit "
+                "with family='gaussian' to see one."
             )
-        return [float(self.penalty_order)]
-
-    def _smooth_enough(self, x: Input, operators: Operators) -> Bases:
-        """Return `basis`, with default splines of an order that the operator suits."""
-        if self.basis is not None:
-            return self.basis
-        order = max(2 if own is None else len(own) - 1 for own in operators.values())
-        bases = [starting_basis([curves], PREDICTOR) for curves in x.curves.values()]
-        if all(highest_derivative(basis) >= order for basis in bases):
-            return None
-        n_basis = max(min(basis.n_basis for basis in bases), order + 2)
-        return BSplineBasis(n_basis=n_basis, order=order + 2)
+        return super()._hat_matrix(response)
 
     def _summary_model(self) -> dict[str, str]:
-        chosen = len(self.selection_results_) > 1
-        how = f", chosen by {self.criterion_.upper()}" if chosen else ""
-        lines = {"alpha": f"{self.alpha_:.4g}{how}"}
-        if self.operator is None:
-            lines["Order of the penalty"] = f"{self.penalty_order_:g}"
-        return super()._summary_model() | lines
+        family = {} if self._counts is None else {"Family": "Poisson, with a log link"}
+        return super()._summary_model() | family | describe_penalty(self)
+
+    def _summary_rows(self) -> dict[str, Any]:
+        rows = super()._summary_rows()
+        if self._counts is not None:
+            rows["Deviance explained"] = self.deviance_explained_
+            rows["Dispersion"] = self.dispersion_
+        return rows
 
 
-def _read_operators(operator: Any, x: Input) -> Operators:
-    """Return the operator of each column of curves, or None for the default."""
-    check_names_columns(operator, "operator", x)
-    given = (
-        operator if isinstance(operator, Mapping) else dict.fromkeys(x.curves, operator)
-    )
-    return {
-        c: None if given.get(c) is None else read_operator(given[c]) for c in x.curves
-    }
+def _read_counts(samples: Samples) -> Counts:
+    values, locator = samples.y.located_numbers()
+    cure = "Counts cannot be: correct it, or use family='gaussian'."
+    locator.refuse(values[:, 0] < 0, "is negative", cure)
+    if not (used := values[samples.weights.values > 0]).any():
+        raise ValueError("Every count in y is zero. Give samples with some events.")
+    return Counts(used)

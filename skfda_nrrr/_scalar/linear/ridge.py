@@ -4,7 +4,7 @@ A roughness penalty and a ridge on principal coordinates are both of this form.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +18,7 @@ from .left_out import left_out_residuals
 CRITERIA = ("reml", "gcv", "loo")
 # A rougher prior replaces the smooth one if it is 20 times as likely.
 ROUGHER_MARGIN = 3.0
-_OVERRULING_DEVIANCE = 12.0
+OVERRULING_DEVIANCE = 12.0
 
 # Standard columns vary by less than this in a direction that the data do not have.
 NEGLIGIBLE = 1e-7
@@ -49,6 +49,9 @@ class LinearFit:
     held_out: Floats  # Each sample's residual when it is left out.
     noise: float  # That of an error of average weight.
     serial: float = 0.0  # The errors' correlation at lag 1, if the predictors have one.
+    doubt: Floats | None = (
+        None  # A root of the covariance from the penalty's own error.
+    )
 
     def predict(self, rows: Floats) -> Floats:
         return self.level + rows @ self.coef
@@ -56,7 +59,12 @@ class LinearFit:
     def covariance_root(self, bayesian: bool) -> Floats:
         """Return R such that the coefficients' covariance is R R'."""
         errors = self.posterior_errors if bayesian else self.sampling_errors
-        return self.directions * (self.unit_noise * errors)
+        root = self.directions * (self.unit_noise * errors)
+        return (
+            np.hstack([root, self.doubt])
+            if bayesian and self.doubt is not None
+            else root
+        )
 
     def standard_errors(self, rows: Floats, bayesian: bool = True) -> Floats:
         """Return the standard errors of the predicted means."""
@@ -256,6 +264,14 @@ class ResponsePath:
             noise=unit_noise * (path.size / path.total_weight) ** 0.5,
         )
 
+    def fit_in_doubt(self, alpha: float, plausible: Floats) -> LinearFit:
+        """Return a fit whose posterior is averaged over some plausible penalties."""
+        fit, others = self.fit(alpha), [self.fit(other) for other in plausible]
+        variances = np.mean([other.posterior_errors**2 for other in others], axis=0)
+        distances = np.column_stack([other.coef - fit.coef for other in others])
+        doubt = distances / np.sqrt(len(others))
+        return replace(fit, posterior_errors=np.sqrt(variances), doubt=doubt)
+
 
 def likeliest(responses: Sequence[ResponsePath], alphas: Sequence[Floats]) -> int:
     """Return the place of the likeliest prior, of which the first is preferred."""
@@ -273,7 +289,7 @@ def gcv_overrules(ratio: Any, df: Any, size: int) -> Any:
     faint directions of the curves, as on spectra, it prefers an empty model.
     """
     chance = np.sqrt(2 / np.maximum(size - df, 1e-9))  # The error of a log variance.
-    return np.log(ratio) > np.maximum(_OVERRULING_DEVIANCE / size, chance)
+    return np.log(ratio) > np.maximum(OVERRULING_DEVIANCE / size, chance)
 
 
 def require_spare_samples(path: RidgePath, cure: str) -> None:

@@ -2,20 +2,113 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import block_diag
+from skfda.representation.basis import BSplineBasis
+from sklearn.utils import check_scalar
 
+from ..._core.parameters import is_word, read_penalties
 from ..._core.scaling import Scaler, relative_sizes
 from ..._core.typing import Floats
 from ..._core.weights import Weights
-from ..._data.design import Design
-from ..._data.roughness import Operator, diagonalise, highest_derivative, read_operator
+from ..._data.bases import PREDICTOR, starting_basis
+from ..._data.design import Bases, Design, check_names_columns
+from ..._data.inputs import Input
+from ..._data.roughness import (
+    SECOND_DERIVATIVE,
+    Operator,
+    highest_derivative,
+    read_operator,
+)
 from ..._data.space import CurveSpace
+from .ridge import RidgePath, require_spare_samples
 
 ORDERS = (2.0, 1.0, 0.0)  # The preferred one first.
 # Unpenalised terms for more than this share of the samples would fit mostly noise.
 _MOST_FREE_SHARE = 0.5
+
+Maps = tuple[Floats, Floats]  # The free and the penalised directions.
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothing:
+    """The parameters of a penalised model, checked against its predictors."""
+
+    alphas: Floats | None  # None is automatic.
+    orders: list[float]  # Those to try, the preferred one first.
+    operators: dict[Hashable, Operator]  # Those that the user gave, by column.
+    basis: Bases
+    scale: bool
+
+    @classmethod
+    def read(cls, given: Mapping[str, Any], x: Input) -> Self:
+        alphas, operator = read_penalties(given["alpha"], "alpha"), given["operator"]
+        check_names_columns(operator, "operator", x)
+        if not isinstance(operator, Mapping):
+            operator = dict.fromkeys(x.curves, operator)
+        operators = {
+            c: read_operator(op) for c, op in operator.items() if op is not None
+        }
+        basis = given["basis"]
+        if basis is None and (alphas is None or alphas.any()):
+            basis = _smooth_enough(x, operators)
+        return cls(
+            alphas, _orders(given, alphas), operators, basis, bool(given["scale"])
+        )
+
+    @property
+    def is_penalised(self) -> bool:
+        return self.alphas is None or bool(self.alphas.any())
+
+    def maps(
+        self, design: Design, scaler: Scaler, rows: Floats, weights: Weights
+    ) -> list[Maps]:
+        if not self.is_penalised:
+            return [(np.eye(rows.shape[1]), np.empty((rows.shape[1], 0)))]
+        penalty = Penalty(design, scaler, rows, weights, self.operators, self.scale)
+        return [penalty.maps(order) for order in self.orders]
+
+    def paths(
+        self, rows: Floats, maps: list[Maps], weights: Weights
+    ) -> list[RidgePath]:
+        paths = [RidgePath(rows, *own, weights) for own in maps]
+        cure = "Use operator=0, which penalises all of β, or fewer predictors."
+        plain = "Use alpha='auto', or a smaller basis."
+        require_spare_samples(paths[0], cure if self.is_penalised else plain)
+        return paths
+
+
+def describe_penalty(model: Any) -> dict[str, str]:
+    chosen = len(model.selection_results_) > 1
+    how = f", chosen by {model.criterion_.upper()}" if chosen else ""
+    lines = {"alpha": f"{model.alpha_:.4g}{how}"}
+    if model.operator is None:
+        lines["Order of the penalty"] = f"{model.penalty_order_:g}"
+    return lines
+
+
+def _orders(given: Mapping[str, Any], alphas: Floats | None) -> list[float]:
+    order, is_default = given["penalty_order"], given["operator"] is None
+    if is_word(order, "auto"):
+        is_open = alphas is None and is_default and given["criterion"] == "auto"
+        return list(ORDERS) if is_open else [2.0]
+    check_scalar(order, "penalty_order", Real, min_val=0, max_val=4)
+    if not is_default and order != 2:
+        raise ValueError("penalty_order is for the default operator. Give only one.")
+    return [float(order)]
+
+
+def _smooth_enough(x: Input, operators: Mapping[Hashable, Operator]) -> Bases:
+    """Return splines of an order that the operators suit, if the default's is not."""
+    order = max(len(operators.get(c, SECOND_DERIVATIVE)) - 1 for c in x.curves)
+    bases = [starting_basis([curves], PREDICTOR) for curves in x.curves.values()]
+    if all(highest_derivative(basis) >= order for basis in bases):
+        return None
+    n_basis = max(min(basis.n_basis for basis in bases), order + 2)
+    return BSplineBasis(n_basis=n_basis, order=order + 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +122,7 @@ class Penalty:
     operators: Mapping[Hashable, Operator]
     scale: bool
 
-    def maps(self, order: float) -> tuple[Floats, Floats]:
+    def maps(self, order: float) -> Maps:
         """Return the free and the penalised directions among the standard columns."""
         splits, owns = [], []
         for block in self.design.domains:
@@ -58,15 +151,16 @@ class Penalty:
 
 def _split(space: CurveSpace, operator: Operator | None) -> tuple[Floats, Floats]:
     """Return coordinates F and P such that the penalty of F a + P b is |b|²."""
-    highest = highest_derivative(space.basis)
+    basis = min(space.factors, key=highest_derivative)
+    highest = highest_derivative(basis)
     operator = read_operator(int(min(2, highest))) if operator is None else operator
     if (order := len(operator) - 1) > highest:
         raise ValueError(
             f"The operator takes derivative {order}, which this "
-            f"{type(space.basis).__name__} does not have. Use "
+            f"{type(basis).__name__} does not have. Use "
             f"BSplineBasis(order={order + 2}), or a lower derivative as the operator."
         )
-    sizes, directions = diagonalise(space.basis, space.to_basis, operator)
+    sizes, directions = space.diagonalise(operator)
     return directions[:, sizes == 0], directions[:, sizes > 0] / sizes[sizes > 0]
 
 

@@ -1,0 +1,258 @@
+"""Penalised logistic regression of classes on curves."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import log_softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ..._core.estimators import atomic_fit
+from ..._core.names import listing
+from ..._core.parameters import check_choice
+from ..._core.summary import Section, Summary
+from ..._core.threads import single_blas_thread
+from ..._core.typing import Floats
+from ..._data.design import Bases
+from ..._data.inputs import Input, read_predictors
+from ..._data.labels import read_labels
+from ..._data.near_copies import with_near_copies
+from ..._data.samples import Samples, missing_line, paired_weights
+from ..._inference.dependence import describe_units
+from ..responses import Responses
+from .coefficients import CoefficientFunctions, scalar_terms
+from .correlation import with_effective_size
+from .likelihoods import Classes
+from .link import LinkFit
+from .newton import LinkPath
+from .ridge import RidgePath
+from .smoothing import Smoothing, describe_penalty
+
+
+class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEstimator):
+    """Logistic regression of two or more classes on curves, with smooth coefficients.
+
+    With two classes, the log odds of the second are a + Σ ∫ β(t) x(t) dt + z'γ, and the
+    fit minimises the deviance plus ``alpha`` ∫ (Lβ)². With more, each class has such a
+    score, the scores sum to zero, and the penalty is twice the sum of theirs.
+
+    If the terms that have no penalty separate the classes, they get a weak one, so
+    coefficients are always finite.
+
+    Parameters
+    ----------
+    basis, alpha, operator, penalty_order, scale
+        As in :class:`ScalarOnFunctionRegression`.
+    criterion : {"auto", "reml", "loo"}, default="auto"
+        What chooses ``alpha``: the restricted likelihood, or an approximation of the
+        leave-one-out deviance. "auto" is REML, unless the other finds a far better fit.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    coef_ : FDataBasis
+        β, with a named sample for each functional variable, or a dict of them if their
+        domains differ. With more than two classes, it has a coordinate for each.
+    intercept_ : float or Series
+    covariate_coef_, covariate_se_ : Series or DataFrame
+        γ and its standard errors. With more than two classes, a column for each.
+    alpha_, criterion_, penalty_order_, df_, selection_results_, predictor_names_
+        As in :class:`ScalarOnFunctionRegression`.
+    deviance_explained_ : float
+        The share of the deviance of the classes' frequencies that the fit removes.
+    loo_error_ : float
+        The approximate leave-one-out log loss.
+
+    Examples
+    --------
+    >>> from skfda import FDataGrid
+    >>> rng = np.random.default_rng(0)
+    >>> walks = rng.normal(size=(200, 50)).cumsum(axis=1)
+    >>> y = np.where(walks[:, 25:].mean(axis=1) > rng.normal(size=200), "up", "down")
+    >>> model = ScalarOnFunctionClassifier().fit(FDataGrid(walks), y)
+    >>> model.predict(FDataGrid([np.linspace(0, 5, 50)])).tolist()
+    ['up']
+    """
+
+    def __init__(
+        self,
+        basis: Bases = None,
+        alpha: float | Sequence[float] | str = "auto",
+        operator: Any = None,
+        *,
+        criterion: str = "auto",
+        penalty_order: float | str = "auto",
+        scale: bool = True,
+    ) -> None:
+        self.basis = basis
+        self.alpha = alpha
+        self.operator = operator
+        self.criterion = criterion
+        self.penalty_order = penalty_order
+        self.scale = scale
+
+    @staticmethod
+    def _read(X: Any, y: Any) -> tuple[Input, Input]:
+        return read_predictors(X, images=True), read_labels(y, "y")[0]
+
+    @atomic_fit
+    @single_blas_thread()
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : FData or DataFrame
+            Curves, or a table with columns of curves, numbers and categories.
+        y : array-like of shape (n_samples,)
+            Labels of any one type.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Multiplies each deviance. A weight of 2 is the same as a repeat.
+        groups : array-like of shape (n_samples,), default=None
+            Labels of subjects or batches. A group is left out as a whole, and counts
+            for as many samples as the likeness of its errors allows.
+
+        Returns
+        -------
+        self
+        """
+        check_choice(self.criterion, "criterion", ("auto", "reml", "loo"))
+        indicators, classes = read_labels(y, "y")
+        x = read_predictors(X, images=True)
+        samples = Samples.of(x, indicators, sample_weight, groups)
+        smoothing = Smoothing.read(self.get_params(deep=False), x)
+        is_seen = samples.weights.values @ indicators.numbers > 0
+        self.classes_, values = classes[is_seen], indicators.numbers[:, is_seen]
+        if len(self.classes_) < 2:
+            raise ValueError(
+                f"y has only one class, {self.classes_[0]!r}. Give samples of two or "
+                "more."
+            )
+        weights = Responses.of(samples).weights
+        self._scaler, rows = self._standard_rows(samples, smoothing.basis)
+        if groups is None:
+            sides = (
+                (rows, self._design.variables),
+                (values, np.zeros(is_seen.sum(), int)),
+            )
+            weights = with_near_copies(weights, *sides)
+
+        maps = smoothing.maps(self._design, self._scaler, rows, weights)
+        if weights.labels is not None:
+            weights = with_effective_size(RidgePath(rows, *maps[-1], weights), values)
+        self._likelihood = Classes(len(self.classes_))
+        paths = [
+            LinkPath(path, rows, values, self._likelihood)
+            for path in smoothing.paths(rows, maps, weights)
+        ]
+        fit = LinkFit.choose(paths, rows, smoothing.alphas, self.criterion)
+        self._record(fit, smoothing.orders[fit.place])
+
+        used = weights.distinct
+        self._held_out = values[used], fit.held_out
+        is_right = values[used].argmax(axis=1) == fit.held_out.argmax(axis=1)
+        self._accuracy = np.average(is_right, weights=weights.pooled[used])
+        self._lines = {"Samples": f"{len(used):,}"}
+        self._lines |= describe_units(weights, samples.groups, fit.errors)
+        if weights.effective:
+            self._lines["Effective sample size"] = f"{weights.effective:,}"
+        self._lines |= missing_line(x) | {"Classes": listing(list(self.classes_))}
+        return self
+
+    def _record(self, fit: LinkFit, order: float) -> None:
+        self._fits, self.df_ = fit.effects, fit.df
+        self.alpha_, self.criterion_, self.penalty_order_ = (
+            fit.alpha,
+            fit.criterion,
+            order,
+        )
+        self.deviance_explained_ = fit.deviance_explained
+        self.loo_error_ = float(fit.table["loo"][fit.best]) / 2
+        self.selection_results_ = fit.table.drop(columns="gcv").assign(
+            score=fit.table[fit.criterion], selected=fit.table.index == fit.best
+        )
+        is_binary = len(self.classes_) == 2
+        self._record_coefficients(None if is_binary else list(map(str, self.classes_)))
+        estimates, errors = (
+            self._terms()[name]
+            if is_binary
+            else self._terms()[name].unstack(0, sort=False)
+            for name in ("estimate", "std. error")
+        )
+        self.intercept_ = estimates.iloc[0]
+        self.covariate_coef_, self.covariate_se_ = estimates.iloc[1:], errors.iloc[1:]
+
+    def _terms(self) -> pd.DataFrame:
+        names = self._design.covariate_names
+        tables = [scalar_terms(fit, self._scaler, names) for fit in self._fits]
+        return tables[0] if len(tables) == 1 else pd.concat(tables, keys=self.classes_)
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return the log odds of the second class or, of more classes, their scores.
+
+        Parameters
+        ----------
+        X : FData or DataFrame
+            Predictors of the kind given to `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+        """
+        check_is_fitted(self)
+        rows = self._scaler(self._design.matrix(read_predictors(X, images=True)))
+        scores = np.column_stack([fit.predict(rows) for fit in self._fits])
+        return scores[:, 0] if len(self._fits) == 1 else scores
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return the logarithms of :meth:`predict_proba`."""
+        scores = self.decision_function(X)
+        return log_softmax(np.outer(scores, [0, 1]) if scores.ndim == 1 else scores, 1)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the (n_samples, n_classes) probabilities, in the order of classes_."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each sample's likeliest class."""
+        likeliest = self.predict_log_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of the samples whose class is predicted."""
+        weights = paired_weights(*self._read(X, y), sample_weight=sample_weight)
+        return float(
+            np.average(np.asarray(y).ravel() == self.predict(X), weights=weights)
+        )
+
+    def summary(self) -> Summary:
+        """Return a report of the fit, which prints as text and shows as HTML."""
+        check_is_fitted(self)
+        measures = {
+            "Degrees of freedom": self.df_,
+            "Deviance explained": self.deviance_explained_,
+            "Leave-one-out log loss": self.loo_error_,
+            "Leave-one-out accuracy": self._accuracy,
+        }
+        model = self._lines | self._design.describe() | self._bases
+        sections: dict[str, Section] = {
+            "Model": model | describe_penalty(self),
+            "Fit": {name: f"{value:.4g}" for name, value in measures.items()},
+            "Scalar terms": self._terms(),
+        }
+        return Summary(type(self).__name__, sections)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan, tags.input_tags.two_d_array = True, False
+        return tags
