@@ -71,19 +71,18 @@ class LinkFit:
         ]
         path = paths[place := int(np.argmin(lowest))]
         table = pd.DataFrame([_row(path, alpha) for alpha in tried[place][::-1]])
+        best = last_best(table["reml" if criterion == "auto" else criterion].to_numpy())
+        trusts_prior = criterion == "reml"
         if criterion == "auto":
-            own, best = (last_best(table[name].to_numpy()) for name in ("reml", "loo"))
-            excess = path.size * (table["loo"][own] - table["loo"][best])
-            limit = OVERRULING_DEVIANCE * _dispersion(path, table["alpha"][own])
-            criterion = "loo" if excess > limit else "reml"
-        best = last_best(table[criterion].to_numpy())
+            likeliest, (best, trusts_prior) = best, _automatic(path, table, best)
+            criterion = "reml" if best == likeliest else "loo"
         alpha = float(table["alpha"][best])
 
         fit, dispersion = path.at(alpha), _dispersion(path, alpha)
         left_out = path.left_out(fit)
         errors = path.pearson(left_out) * (not is_sorted(path.y))
         inflation = serial_inflation(errors, rows, path.path.weights)[0]
-        is_open = alphas is None and criterion == "reml"
+        is_open = alphas is None and trusts_prior
         others = plausible_penalties(table) if is_open else np.array([alpha])
         return cls(
             _effects(path, alpha, others, dispersion, inflation),
@@ -101,6 +100,21 @@ class LinkFit:
     @property
     def alpha(self) -> float:
         return float(self.table["alpha"][self.best])
+
+
+def _automatic(path: LinkPath, table: pd.DataFrame, likeliest: int) -> tuple[int, bool]:
+    """Return the row to choose, and whether the prior still seems right."""
+    losses, alphas = table["loo"].to_numpy(), table["alpha"].to_numpy()
+    lowest = last_best(losses)
+    limit = OVERRULING_DEVIANCE * _dispersion(path, alphas[likeliest])
+    if path.size * (losses[likeliest] - losses[lowest]) > limit:
+        return lowest, False
+    # Groups tell at least what their effective size says, and at most what as many
+    # independent samples would. Between those two choices, leaving groups out decides.
+    gain = len(path.y) / path.size
+    first = last_best(np.array([_reml(path, alpha, gain) for alpha in alphas]))
+    first = min(first, likeliest)
+    return first + last_best(losses[first : likeliest + 1]), True
 
 
 def _candidates(path: LinkPath) -> Floats:
@@ -128,8 +142,10 @@ def _residual_df(path: LinkPath, fit: Optimum) -> float:
     return path.size - fit.df / len(fit.coef)
 
 
-def _reml(path: LinkPath, alpha: float) -> float:
-    """Return Laplace's approximation, at the likeliest dispersion."""
+def _reml(path: LinkPath, alpha: float, gain: float = 1.0) -> float:
+    """Return Laplace's approximation, at the likeliest dispersion, if each sample
+    counted `gain` times.
+    """
     fit, least = path.at(alpha), path.likelihood.least_dispersion
     if not alpha:
         return np.inf
@@ -138,7 +154,7 @@ def _reml(path: LinkPath, alpha: float) -> float:
     volume = -2 * np.log(np.diag(fit.root)).sum()
     volume -= len(fit.coef) * np.log(fit.penalty[path.n_free :]).sum()
     misfit = fit.objective / dispersion + n_contrasts * np.log(dispersion)
-    return float(misfit + volume) / 2
+    return float(gain * misfit + volume) / 2
 
 
 def _row(path: LinkPath, alpha: float) -> dict[str, float]:
