@@ -13,6 +13,7 @@ RNG = np.random.default_rng(0)
 X = RNG.normal(size=(20, 8, 3)).cumsum(axis=1)
 Y = X[..., :2] + RNG.normal(size=(20, 8, 2))
 HOLES = RNG.random(X.shape) < 0.15
+SPARSE = RNG.random(X.shape).argsort(axis=1) > 2
 WIDE = RNG.normal(size=(6, 90, 3))
 
 
@@ -23,6 +24,8 @@ def results():
     yield tensor.fit(WIDE, Y[:6]).predict(WIDE)
     gappy = FDataGrid(np.where(HOLES, np.nan, X), range(8))
     yield nrrr.ScalarOnFunctionRegression().fit(gappy, Y[:, 0, 0]).fitted_values_
+    sparse = FDataGrid(np.where(SPARSE, np.nan, X), range(8))
+    yield nrrr.ScalarOnFunctionRegression().fit(sparse, Y[:, 0, 0]).fitted_values_
     uneven = [values[: 3 + k % 5] for k, values in enumerate(X)]
     yield PairwiseMetric(nrrr.DTWDistance(window=1))(uneven)
     for y in Y[:, 0], np.where(HOLES[:, 0, :2], np.nan, Y[:, 0]):

@@ -1,7 +1,6 @@
 """How kernels are compiled: once, to disk, without the GIL, and not in silence."""
 
 import contextlib
-import ctypes
 import functools
 import hashlib
 import inspect
@@ -12,11 +11,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import llvmlite.binding
 import numba
 import psutil
 from filelock import FileLock
-from numba.extending import get_cython_function_address, is_jitted
+from numba.extending import is_jitted
+
+from . import fortran
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -79,7 +79,8 @@ def _compile(function: Any, args: tuple[Any, ...]) -> Any:
 
 def _inputs(function: Any) -> set[str]:
     """Return the sources and constants that a kernel is compiled from."""
-    found, seen, waiting = {inspect.getsource(sys.modules[__name__])}, set(), [function]
+    found = {inspect.getsource(module) for module in (sys.modules[__name__], fortran)}
+    seen, waiting = set(), [function]
     while waiting:
         function = waiting.pop()
         found.add(Path(inspect.getfile(function)).read_text("utf-8"))
@@ -124,15 +125,3 @@ def _interrupt_held() -> Iterator[None]:
         if pending:
             # Raising the signal again would wake an event loop a second time.
             handler(*pending[0])
-
-
-def lapack_routine(name: str, n_arguments: int) -> Callable[..., None]:
-    """Return a routine of SciPy's LAPACK, which takes each argument's `.ctypes`."""
-    address = get_cython_function_address("scipy.linalg.cython_lapack", name)
-    if numba.config.DISABLE_JIT:
-        return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)(address)
-    # A kernel that holds an address cannot be cached, but one that names a symbol can.
-    symbol = f"skfda_nrrr_{name}"
-    llvmlite.binding.add_symbol(symbol, address)
-    signature = numba.void(*[numba.types.voidptr] * n_arguments)
-    return numba.types.ExternalFunction(symbol, signature)

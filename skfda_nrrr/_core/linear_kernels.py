@@ -1,43 +1,109 @@
-"""Small dense linear algebra for the kernels. Vectors are rows."""
+"""Small dense linear algebra for the kernels. Vectors are rows.
+
+Even copies go through BLAS: Numba would compile a loop again in each of its callers.
+"""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .jit import inner_kernel, lapack_routine
+from .fortran import at, entry, routine
+from .jit import inner_kernel
 from .typing import Floats
 
 Span = tuple[int, int]  # A start and a stop.
 
 # A row is dependent if this share of its squared length is left after Gram-Schmidt.
 _DEPENDENT = 1e-11
+_FEW_ROWS = 2  # For so few, a matrix product spends its time on packing.
 
-# Numba has no triangular solve, and its Cholesky factor makes two copies.
-_potrf, _potrs = lapack_routine("dpotrf", 5), lapack_routine("dpotrs", 8)
-_LOWER = ord("L")
+# To these, our rows are columns.
+_gemm, _syrk = routine("blas", "dgemm", 13), routine("blas", "dsyrk", 10)
+_potrf, _potrs = routine("lapack", "dpotrf", 5), routine("lapack", "dpotrs", 8)
+_gemv, _axpy = routine("blas", "dgemv", 11), routine("blas", "daxpy", 6)
+_copy, _scal = routine("blas", "dcopy", 5), routine("blas", "dscal", 4)
+_dot = routine("blas", "ddot", 5, returns=True)
+_lacpy, _laset = routine("lapack", "dlacpy", 7), routine("lapack", "dlaset", 7)
+_syevr = routine("lapack", "dsyevr", 21)
+_LOWER, _PLAIN, _TRANSPOSED, _VECTORS, _BY_INDEX, _ALL = map(ord, "LNTVIA")
+
+
+@inner_kernel
+def empty(n_rows: int, n_columns: int) -> Floats:
+    return np.empty((n_rows, n_columns))
+
+
+@inner_kernel
+def zeros(n_rows: int, n_columns: int) -> Floats:
+    result = empty(n_rows, n_columns)
+    size = at(n_columns)
+    _laset(at(_ALL), size, at(n_rows), at(0.0), at(0.0), entry(result, 0), size)
+    return result
 
 
 @inner_kernel
 def product(left: Floats, right: Floats) -> Floats:
-    return left @ right
+    result = empty(len(left), right.shape[1])
+    product_into(left, right, result)
+    return result
 
 
 @inner_kernel
 def product_into(left: Floats, right: Floats, result: Floats) -> None:
-    np.dot(left, right, result)
+    """The other two may have any shape that holds their numbers in order."""
+    m, k = left.shape
+    n = right.size // k
+    if m <= _FEW_ROWS:
+        for i in range(m):
+            _gemv(
+                at(_PLAIN), at(n), at(k), at(1.0), entry(right, 0), at(n),
+                entry(left, i * k), at(1), at(0.0), entry(result, i * n), at(1),
+            )  # fmt: skip
+        return
+    _gemm(
+        at(_PLAIN), at(_PLAIN), at(n), at(m), at(k), at(1.0), entry(right, 0), at(n),
+        entry(left, 0), at(k), at(0.0), entry(result, 0), at(n),
+    )  # fmt: skip
 
 
 @inner_kernel
 def product_transposed(left: Floats, right: Floats) -> Floats:
-    return left @ right.T
+    """Return left @ right.T."""
+    (m, k), n = left.shape, len(right)
+    result = empty(m, n)
+    if m <= _FEW_ROWS:
+        for i in range(m):
+            _gemv(
+                at(_TRANSPOSED), at(k), at(n), at(1.0), entry(right, 0), at(k),
+                entry(left, i * k), at(1), at(0.0), entry(result, i * n), at(1),
+            )  # fmt: skip
+        return result
+    _gemm(
+        at(_TRANSPOSED), at(_PLAIN), at(n), at(m), at(k), at(1.0), entry(right, 0),
+        at(k), entry(left, 0), at(k), at(0.0), entry(result, 0), at(n),
+    )  # fmt: skip
+    return result
+
+
+@inner_kernel
+def gram_of(matrix: Floats, of_rows: bool) -> Floats:
+    """Return the products of the rows, or of the columns, with each other."""
+    height, width = matrix.shape
+    n, k = (height, width) if of_rows else (width, height)
+    result = empty(n, n)
+    _syrk(
+        at(_LOWER), at(_TRANSPOSED if of_rows else _PLAIN), at(n), at(k), at(1.0),
+        entry(matrix, 0), at(width), at(0.0), entry(result, 0), at(n),
+    )  # fmt: skip
+    for i in range(1, n):
+        _copy(at(i), entry(result, i), at(n), entry(result, i * n), at(1))
+    return result
 
 
 @inner_kernel
 def transposed(matrix: Floats) -> Floats:
-    result = np.empty((matrix.shape[1], matrix.shape[0]))
-    for first in range(0, matrix.shape[0], 16):
-        for j in range(matrix.shape[1]):
-            for i in range(first, min(first + 16, matrix.shape[0])):
-                result[j, i] = matrix[i, j]
+    height, width = matrix.shape
+    result = empty(width, height)
+    for j in range(width):
+        _copy(at(height), entry(matrix, j), at(width), entry(result, j * height), at(1))
     return result
 
 
@@ -49,61 +115,73 @@ def reshaped(matrix: Floats, n_rows: int) -> Floats:
 @inner_kernel
 def part(matrix: Floats, rows: Span, columns: Span) -> Floats:
     """Return a contiguous copy of a block."""
-    result = np.empty((rows[1] - rows[0], columns[1] - columns[0]))
-    for i in range(result.shape[0]):
-        for j in range(result.shape[1]):
-            result[i, j] = matrix[rows[0] + i, columns[0] + j]
+    height, width, step = rows[1] - rows[0], columns[1] - columns[0], matrix.shape[1]
+    result, first = empty(height, width), entry(matrix, rows[0] * step + columns[0])
+    _lacpy(
+        at(_ALL), at(width), at(height), first, at(step), entry(result, 0), at(width),
+    )  # fmt: skip
     return result
 
 
 @inner_kernel
-def place(matrix: Floats, row: int, column: int, block: Floats) -> None:
-    for i in range(block.shape[0]):
-        for j in range(block.shape[1]):
-            matrix[row + i, column + j] = block[i, j]
+def place(matrix: Floats, corner: Span, block: Floats) -> None:
+    (height, width), step = block.shape, matrix.shape[1]
+    first = entry(matrix, corner[0] * step + corner[1])
+    _lacpy(at(_ALL), at(width), at(height), entry(block, 0), at(width), first, at(step))
 
 
 @inner_kernel
 def inner(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for i in range(left.shape[0]):
-        total += _row_inner(left, i, right, i)
-    return total
+    return _dot(at(left.size), entry(left, 0), at(1), entry(right, 0), at(1))
 
 
 @inner_kernel
 def combined(left: Floats, factor: float, right: Floats) -> Floats:
     """Return left + factor * right."""
-    result = np.empty(left.shape)
-    for i in range(left.shape[0]):
-        for j in range(left.shape[1]):
-            result[i, j] = left[i, j] + factor * right[i, j]
+    result = copied(left)
+    _axpy(at(left.size), at(factor), entry(right, 0), at(1), entry(result, 0), at(1))
     return result
 
 
 @inner_kernel
 def copied(matrix: Floats) -> Floats:
-    return combined(matrix, 0.0, matrix)
+    result = empty(len(matrix), matrix.shape[1])
+    _copy(at(matrix.size), entry(matrix, 0), at(1), entry(result, 0), at(1))
+    return result
+
+
+@inner_kernel
+def scale_row(matrix: Floats, row: int, factor: float) -> None:
+    width = matrix.shape[1]
+    _scal(at(width), at(factor), entry(matrix, row * width), at(1))
+
+
+@inner_kernel
+def shift_diagonal(matrix: Floats, shifts: Floats) -> None:
+    size = len(matrix)
+    _axpy(at(size), at(1.0), entry(shifts, 0), at(1), entry(matrix, 0), at(size + 1))
+
+
+@inner_kernel
+def trace(matrix: Floats) -> float:
+    return _dot(at(len(matrix)), entry(matrix, 0), at(len(matrix) + 1), at(1.0), at(0))
 
 
 @inner_kernel
 def scaled_columns(matrix: Floats, factors: Floats) -> Floats:
-    """Multiply the columns by `factors`, which repeat along each row."""
-    blocks = reshaped(matrix, matrix.size // len(factors))
-    result = np.empty(blocks.shape)
-    for i in range(len(blocks)):
+    result = empty(len(matrix), len(factors))
+    for i in range(len(matrix)):
         for j in range(len(factors)):
-            result[i, j] = blocks[i, j] * factors[j]
-    return reshaped(result, len(matrix))
+            result[i, j] = matrix[i, j] * factors[j]
+    return result
 
 
 @inner_kernel
-def cholesky(matrix: Floats, shifts: Floats) -> Floats:
-    """Add `shifts`, repeated, to the diagonal, and factor the matrix in place."""
-    for i in range(len(matrix)):
-        matrix[i, i] += shifts[i % len(shifts)]
-    size, status = _integer(len(matrix)), _integer(0)
-    _potrf(_triangle().ctypes, size.ctypes, matrix.ctypes, size.ctypes, status.ctypes)
+def cholesky(matrix: Floats, shift: float) -> Floats:
+    """Add `shift` to the diagonal, and factor the matrix in place."""
+    size, status = len(matrix), np.empty(1, np.int32)
+    _axpy(at(size), at(1.0), at(shift), at(0), entry(matrix, 0), at(size + 1))
+    _potrf(at(_LOWER), at(size), entry(matrix, 0), at(size), entry(status, 0))
     if status[0]:
         raise ValueError(
             "The predictors are too ill-conditioned. Use scale=True, or a larger alpha."
@@ -114,17 +192,11 @@ def cholesky(matrix: Floats, shifts: Floats) -> Floats:
 @inner_kernel
 def solve(factor: Floats, rows: Floats) -> Floats:
     """Return rows S⁻¹, given the Cholesky factor of S."""
-    result, size = copied(rows), _integer(len(factor))
+    result, size = copied(rows), len(factor)
     _potrs(
-        _triangle().ctypes,
-        size.ctypes,
-        _integer(len(rows)).ctypes,
-        factor.ctypes,
-        size.ctypes,
-        result.ctypes,
-        size.ctypes,
-        _integer(0).ctypes,
-    )
+        at(_LOWER), at(size), at(len(rows)), entry(factor, 0), at(size),
+        entry(result, 0), at(size), at(0),
+    )  # fmt: skip
     return result
 
 
@@ -151,7 +223,7 @@ def factorise(matrix: Floats, shift: float) -> bool:
 
 @inner_kernel
 def inverse_transposed(lower: Floats) -> Floats:
-    upper = np.zeros_like(lower)
+    upper = zeros(len(lower), len(lower))
     for j in range(len(lower)):
         upper[j, j] = 1 / lower[j, j]
         for i in range(j + 1, len(lower)):
@@ -163,69 +235,62 @@ def inverse_transposed(lower: Floats) -> Floats:
 
 
 @inner_kernel
-def _integer(value: int) -> NDArray[np.int32]:
-    cell = np.empty(1, np.int32)
-    cell[0] = value
-    return cell
-
-
-@inner_kernel
-def _triangle() -> NDArray[np.uint8]:
-    cell = np.empty(1, np.uint8)
-    cell[0] = _LOWER
-    return cell
-
-
-@inner_kernel
 def orthonormalise(rows: Floats, images: Floats) -> None:
     """Make rows orthonormal in a metric S, given their `images` rows S, in place.
 
     A row that depends on the earlier ones becomes zero.
     """
+    width, overlaps = at(rows.shape[1]), empty(len(rows), len(rows))
+    one, step = at(1.0), at(1)
     for c in range(len(rows)):
-        before = _row_inner(rows, c, images, c)
-        for _ in range(2):
-            start = _row_inner(rows, c, images, c)
-            for earlier in range(c):
-                overlap = _row_inner(rows, c, images, earlier)
-                for k in range(rows.shape[1]):
-                    rows[c, k] -= overlap * rows[earlier, k]
-                for k in range(rows.shape[1]):
-                    images[c, k] -= overlap * images[earlier, k]
-            after = _row_inner(rows, c, images, c)
+        row, image = entry(rows, c * rows.shape[1]), entry(images, c * rows.shape[1])
+        before = after = _dot(width, row, step, image, step)
+        for _ in range(2 if c else 0):
+            start, earlier = after, at(c)
+            _gemv(
+                at(_TRANSPOSED), width, earlier, at(-1.0), entry(images, 0), width, row,
+                step, at(0.0), entry(overlaps, 0), step,
+            )  # fmt: skip
+            _gemv(
+                at(_PLAIN), width, earlier, one, entry(rows, 0), width,
+                entry(overlaps, 0), step, one, row, step,
+            )  # fmt: skip
+            _gemv(
+                at(_PLAIN), width, earlier, one, entry(images, 0), width,
+                entry(overlaps, 0), step, one, image, step,
+            )  # fmt: skip
+            after = _dot(width, row, step, image, step)
             if after > 0.01 * start:  # Little cancelled, so one pass is exact.
                 break
-        factor = 1 / np.sqrt(after) if after > _DEPENDENT * abs(before) else 0.0
-        for k in range(rows.shape[1]):
-            rows[c, k] *= factor
-            images[c, k] *= factor
+        factor = at(1 / np.sqrt(after) if after > _DEPENDENT * abs(before) else 0.0)
+        _scal(width, factor, row, step)
+        _scal(width, factor, image, step)
 
 
 @inner_kernel
 def leading_eigenvectors(matrix: Floats, count: int) -> Floats:
-    vectors, size = np.linalg.eigh(matrix)[1], len(matrix)
-    leading = np.empty((count, size))
-    for c in range(count):
-        for k in range(size):
-            leading[c, k] = vectors[k, size - 1 - c]
-    return leading
+    """Return them in rows, the largest last. The matrix is overwritten."""
+    size = len(matrix)
+    vectors, work = empty(count, size), empty(40, size)
+    # Unlike `entry`, `.ctypes` keeps an array alive that nothing reads afterwards.
+    _syevr(
+        at(_VECTORS), at(_BY_INDEX), at(_LOWER), at(size), entry(matrix, 0), at(size),
+        at(0.0), at(0.0), at(size - count + 1), at(size), at(0.0), at(0),
+        work.ctypes, entry(vectors, 0), at(size), entry(work, size),
+        entry(work, 2 * size), at(32 * size), entry(work, 34 * size), at(10 * size),
+        at(0),
+    )  # fmt: skip
+    return vectors
 
 
 @inner_kernel
 def unfolded(factor: Floats, n_variables: int) -> Floats:
     """Rearrange (rank, variables × dim) to (variables, rank × dim)."""
     rank, dim = len(factor), factor.shape[1] // n_variables
-    result = np.empty((n_variables, rank * dim))
+    result = empty(n_variables, rank * dim)
     for c in range(rank):
-        for variable in range(n_variables):
-            for j in range(dim):
-                result[variable, c * dim + j] = factor[c, variable * dim + j]
+        source, target = entry(factor, c * factor.shape[1]), entry(result, c * dim)
+        _lacpy(
+            at(_ALL), at(dim), at(n_variables), source, at(dim), target, at(rank * dim),
+        )  # fmt: skip
     return result
-
-
-@inner_kernel
-def _row_inner(left: Floats, i: int, right: Floats, j: int) -> float:
-    total = 0.0
-    for k in range(left.shape[1]):
-        total += left[i, k] * right[j, k]
-    return total

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -55,6 +56,11 @@ class Curves(ABC):
     def span(self) -> Domain:
         """The part of the domain that was observed."""
         return self.domain
+
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """What others have computed from these curves, and will need again."""
+        return {}
 
     @property
     def labels(self) -> pd.Index | None:

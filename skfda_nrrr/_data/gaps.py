@@ -9,10 +9,11 @@ from typing import Self
 
 import numpy as np
 from scipy.linalg import matmul_toeplitz
+from scipy.linalg.lapack import dtrtri
 
 from .._core.typing import Floats, Ints
 from . import gap_kernels
-from .curves import SampledCurves
+from .curves import GridCurves, SampledCurves
 from .quadrature import breakpoints, length
 from .space import CurveSpace
 
@@ -25,6 +26,7 @@ _EM_STEPS = 40
 # EM stops below this fall of the deviance for each value. Curves that have more values
 # than coordinates depend little on the model, so it may be rougher for them.
 _EM_GAIN = {"sparse": 5e-3, "dense": 1e-1}
+_MOST_GRID = 400  # Points, for conditioning through their own covariance.
 _EM_CURVES = 2000  # More would cost time and change little.
 # Least squares is used where it amplifies the variance in no direction beyond 1 / this.
 _LEAST_EIGENVALUE = 0.5
@@ -37,10 +39,17 @@ class Observations:
     starts: Ints
     index: Ints
     values: Floats
+    table: Floats | None = None  # The same on their grid, if they fill most of it.
 
     @classmethod
     def of(cls, curves: SampledCurves, variable: int, samples: Ints) -> Self:
         """Collect the observations of some samples, given in increasing order."""
+        if isinstance(curves, GridCurves):
+            table = curves.values[samples, :, variable]
+            seen = ~np.isnan(table)
+            starts, index = np.append(0, seen.sum(axis=1).cumsum()), seen.nonzero()[1]
+            is_dense = table.shape[1] <= _MOST_GRID and 2 * len(index) > table.size
+            return cls(starts, index.copy(), table[seen], table if is_dense else None)
         sample, index, values = curves.flat()
         wanted = np.zeros(curves.n_samples, dtype=bool)
         wanted[samples] = True
@@ -64,9 +73,10 @@ def determined_coordinates(
 ) -> Floats:
     """Return least-squares coordinates, or NaN for curves that they would not suit."""
     widths = seen.widths(points, length(space.domain))
-    return gap_kernels.least_squares(
-        design, seen.starts, seen.index, seen.values, widths, _LEAST_EIGENVALUE
-    )
+    coordinates = np.full((len(seen.starts) - 1, space.dim), np.nan)
+    given = design, seen.starts, seen.index, seen.values, widths
+    gap_kernels.least_squares(*given, _LEAST_EIGENVALUE, coordinates)
+    return coordinates
 
 
 def smooth_covariance(space: CurveSpace) -> Floats:
@@ -121,12 +131,11 @@ class GapModel:
 
         level = np.average(seen.values, weights=value_weights)
         variance = np.average((seen.values - level) ** 2, weights=value_weights)
-        nodes, node_weights = space.quadrature()
         is_dense = n_values > space.dim * total
         # EM could not lift a narrow peak's variance from the smooth prior's next to 0.
         start = prior + is_dense * _ROUGH_START * np.eye(space.dim) / space.dim
         model = cls._shrunk(
-            level * (node_weights @ space.evaluate(nodes)),
+            level * space.integrals,
             total * variance * length(space.domain) * start,
             total,
             variance / 100,
@@ -195,6 +204,10 @@ class GapModel:
         draws: Floats | None = None,
     ) -> tuple[Floats, Floats, float, float]:
         """Return `posteriors` of the coordinates that `root` maps to a curve's."""
+        n_gaps = len(design) - len(seen.values) / len(weights)
+        if seen.table is not None and draws is None and n_gaps < len(self.mean):
+            values = (seen.table - design @ self.mean) / self.noise
+            return grid_posteriors(design @ (self.root / self.noise), values, weights)
         return gap_kernels.posteriors(
             design @ (self.root / self.noise),
             seen.starts,
@@ -203,3 +216,25 @@ class GapModel:
             weights,
             np.empty((0, 0, 0)) if draws is None else draws,
         )
+
+
+def grid_posteriors(
+    design: Floats, values: Floats, weights: Floats
+) -> tuple[Floats, Floats, float, float]:
+    """Return `posteriors` for rows with NaN, as corrections to those of whole rows."""
+    axes = _inverse_root(design.T @ design)
+    whitener, whole = _inverse_root(design @ design.T), axes @ axes.T
+    precision, gain = whitener @ whitener.T, design @ whole
+    scatter, volume = gap_kernels.fill_grid(precision, values, weights)
+    means = values @ gain
+    errors = values - means @ design.T
+    residual = weights @ np.einsum("ij,ij->i", errors, errors)
+    volume -= 2 * weights.sum() * np.log(np.diag(axes)).sum()
+    deviance = residual + weights @ np.einsum("ij,ij->i", means, means) + volume
+    return means, weights.sum() * whole + gain.T @ scatter @ gain, residual, deviance
+
+
+def _inverse_root(products: Floats) -> Floats:
+    """Return a triangular R such that R R' is the inverse of I + products."""
+    products.flat[:: len(products) + 1] += 1
+    return dtrtri(np.linalg.cholesky(products).T, overwrite_c=True)[0]

@@ -90,7 +90,10 @@ class Projection:
 
     def _learn_gaps(self, curves: Curves, weights: Floats) -> tuple[GapModel, ...]:
         space, prior = self.space, smooth_covariance(self.space)
-        coordinates = self._whole_coordinates(curves)
+        is_whole = not self.borrows(curves)
+        coordinates = (
+            self._determined(curves)[0] if is_whole else self._whole_coordinates(curves)
+        )
         design = np.empty((0, space.dim))
         if isinstance(curves, SampledCurves):
             design = space.evaluate(curves.points)
@@ -157,6 +160,15 @@ class Projection:
         """Return the coordinates that curves' own values determine. For the others,
         list a variable, its samples, their observations and the design at their points.
         """
+        # They are the same in every fold.
+        if (key := ("determined", self.space)) not in curves.memo:
+            curves.memo[key] = self._determine(curves)
+        coordinates, open_curves = curves.memo[key]
+        return coordinates.copy() if open_curves else coordinates, open_curves
+
+    def _determine(
+        self, curves: Curves
+    ) -> tuple[Floats, list[tuple[int, Ints, Observations, Floats]]]:
         if isinstance(curves, BasisCurves) and self.borrows(curves):
             curves = curves.sampled(4 * self.space.dim)
         coordinates, open_curves = self._whole_coordinates(curves), []

@@ -21,7 +21,7 @@ Domain = tuple[float, float]
 
 # Points closer than this share of the domain differ by rounding alone.
 ROUNDING = 1e-4
-_NODES_PER_PIECE = 8
+_GAUSS = np.polynomial.legendre.leggauss(8)  # The rule on each piece.
 LEAST_POINTS = 101
 
 
@@ -101,7 +101,7 @@ def gauss_rule(bases: Iterable[Basis], domain: Domain) -> tuple[Floats, Floats]:
     """Return nodes and weights that integrate products of the bases' functions."""
     breaks = np.concatenate([domain, *map(breakpoints, bases)])
     breaks = np.unique(np.clip(breaks, *domain))
-    nodes, weights = np.polynomial.legendre.leggauss(_NODES_PER_PIECE)
+    nodes, weights = _GAUSS
     halves = np.diff(breaks)[:, None] / 2
     return (breaks[:-1, None] + halves * (nodes + 1)).ravel(), (
         halves * weights

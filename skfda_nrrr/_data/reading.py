@@ -13,7 +13,7 @@ from .checks import Locator, WrongInputError, not_curves
 from .curves import BasisCurves, Curves, GridCurves
 from .images import BasisImages, Images, area
 from .joining import gather, join_curves, merge_points
-from .quadrature import Domain, describe, length
+from .quadrature import Domain, describe, length, same_basis
 
 # Roughness goes with the fourth power of a domain's length, and enters squares.
 _LONGEST_DOMAIN = 1e20
@@ -164,6 +164,12 @@ def _read_basis(fdata: FDataBasis, common: dict[str, Any]) -> BasisCurves:
     basis, coefficients = fdata.basis, as_floats(fdata.coefficients, common["label"])
     if basis.dim_codomain == 1 and not isinstance(basis, VectorValuedBasis):
         parts = [(basis, coefficients)]
+    elif isinstance(basis, VectorValuedBasis) and len(basis.basis_list) > 1:
+        bases = list(basis.basis_list)
+        for k in range(1, len(bases)):  # One object is quick to recognise again.
+            bases[k] = bases[k - 1] if same_basis(bases[k], bases[k - 1]) else bases[k]
+        stops = np.cumsum([own.n_basis for own in bases])[:-1]
+        parts = list(zip(bases, np.split(coefficients, stops, axis=1), strict=True))
     else:
         parts = [
             basis.coordinate_basis_and_coefs(coefficients, variable)

@@ -1,6 +1,7 @@
 """The span of a basis, in coordinates that make integrals and penalties sums."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -82,6 +83,12 @@ class CurveSpace:
     def grid(self, least: int = LEAST_POINTS) -> Floats:
         """Return even points that resolve the functions."""
         return even_grid(self.domain, self.basis.n_basis, least)
+
+    @cached_property
+    def integrals(self) -> Floats:
+        """Those of the functions, which are the coordinates of the constant 1."""
+        nodes, weights = self.quadrature()
+        return weights @ self.evaluate(nodes)
 
     def quadrature(self) -> tuple[Floats, Floats]:
         """Return nodes and weights that integrate products of the functions."""

@@ -39,6 +39,7 @@ from .resampling import Units
 
 # The relaxed model, whose bias is small, keeps this share of each penalty.
 _RELAXED_PENALTY = 0.15
+_TOL = 1e-6  # A fit that stopped early would stay too near its start.
 _LEVEL = 3e-3  # A higher rank that scores within this share may be the true one.
 
 
@@ -219,7 +220,9 @@ class _Refitter:
         solver = _solver(rows, self.layout, self.starts)
         # A start that has a support would pass its choice on.
         fits = [
-            solver.fit(c, near.point.a, self.max_iter, None if near.support else near)
+            solver.fit(
+                c, near.point.a, self.max_iter, None if near.support else near, _TOL
+            )
             for c, near in self.starts.items()
         ]
         maps = [solver.standardiser.restore(f.x_factor, f.y_factor) for f in fits]

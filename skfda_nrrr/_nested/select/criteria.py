@@ -49,7 +49,7 @@ class Criteria:
             share = min(1.0, self._x_matrix_rank / n_columns)
         sizes = [part.sizes for part in fit.latents.used]
         in_v = sum(max(0, x_rank * (share * p - x_rank)) for p, x_rank, _ in sizes)
-        y_size = y_rank * float(fit.damping @ fit.damping)
+        y_size = y_rank * float(fit.damping @ fit.damping) / layout.n_responses
         in_u = y_rank * (layout.n_responses - y_rank)
         local_rank = min(rank, x_size, y_size)
         n_unpenalised = layout.fit_intercept + len(
@@ -61,7 +61,7 @@ class Criteria:
     @cached_property
     def _x_matrix_rank(self) -> int:
         problem = self.solver.problem
-        gram = problem.x.T @ problem.x if problem.as_rows else problem.x
+        gram = problem.gram if problem.as_rows else problem.x
         return int((np.linalg.eigvalsh(gram) > self.solver.floor).sum())
 
     def _x_hat_trace(self, candidate: Candidate, fit: Fit) -> float:

@@ -15,6 +15,7 @@ _MAX_ROUNDS = 8
 _COARSE_STRIDE = 3
 _LEAST_CLIMB = 4
 _SMALL_RANK = 10
+_CLEAR_LOSS = 0.01
 # Standard errors. Wrongly keeping many predictors costs more than the opposite.
 _LEAST_EVIDENCE = 0.5
 _MOST_DOUBTED = 4  # Predictors. More weak ones together are no accident.
@@ -36,6 +37,7 @@ class Search:
         self.best = grid.first()
         self.leader: Score | None = None  # The best's score, with its fits.
         self._race = False
+        self._losses: dict[tuple[str, float, int], tuple[float, float]] = {}
         self._set_aside: set[Candidate] = set()  # Scored, but not to be chosen.
 
     def run(self, n_samples: int, one_standard_error: bool) -> None:
@@ -128,11 +130,19 @@ class Search:
         for round_ in range(1, _MAX_ROUNDS):
             before = self._key(self.best)
             for name in *first, "rank", *PENALTIES, *global_ranks:
+                self._improve(name, widely=False)
                 # Penalties that suited the full model may not suit the reduced one.
-                self._improve(name, widely=round_ == 1 and name in PENALTIES)
+                if round_ == 1 and name in PENALTIES and self._is_level(name):
+                    self._improve(name, widely=True)
             self._trade_penalties()
             if self._key(self.best) > before - LEVEL:
                 return
+
+    def _is_level(self, name: str) -> bool:
+        """Tell whether a penalty may lie on level ground, with better beyond."""
+        around = (self._neighbour(self.best, name, step) for step in (-1, 1))
+        limit = self._key(self.best) + 10 * LEVEL
+        return any(c in self._scores and self._key(c) < limit for c in around if c)
 
     def _leap(self) -> None:
         """Try smaller global ranks with lighter penalties, as heavy ones hide them."""
@@ -148,7 +158,7 @@ class Search:
         for name in grid.automatic.intersection(PENALTIES):
             leap = self._neighbour(leap, name, -_COARSE_STRIDE) or leap
         rough = leap  # Heavy smoothing and a low local rank also keep each other.
-        if grid.automatic >= {"rank", *PENALTIES}:
+        if grid.automatic >= {"rank", *PENALTIES} and best.x_smoothing:
             rough = leap._replace(x_smoothing=0.0, y_smoothing=0.0)
             rough = self._neighbour(rough, "rank", rough.rank + 2) or rough
         self._try([leap, rough])
@@ -159,7 +169,9 @@ class Search:
         assert leader is not None
         # Among many useless predictors, the best settings may hide the useful ones.
         self._climb(KEPT, self.grid.first())
-        self._improve(KEPT, widely=True)
+        self._climb(KEPT, self.best)
+        if not self.grid.drops_on_evidence:
+            self._improve(KEPT, widely=False)
         if self.best == dense:
             return
         self._go_round(KEPT)
@@ -235,27 +247,45 @@ class Search:
         origin = None
         while origin != self.best:
             origin = self.best
-            self._try(self._neighbour(origin, name, step) for step in (-2, -1, 1))
+            is_full = self.grid.get(origin, name) == self.grid.values[name][-1]
+            steps = (-1,) if is_full and name != "rank" else (-2, -1, 1)
+            self._try_around(name, steps)
 
     def _close_in(self, name: str) -> None:
         """Step either way while that helps, ever more finely, until it is level."""
         step = 1 if name in PENALTIES else self.grid.get(self.best, name) // 4
-        while step:
-            origin = self.best
-            around = [self._neighbour(origin, name, sign * step) for sign in (-1, 1)]
-            self._try(around)
-            changes = [self._key(c) - self._key(origin) for c in around if c]
+        # Nobody reads a large rank exactly, and each try is dear.
+        while step > (0 if name in PENALTIES else self.grid.get(self.best, name) // 10):
+            changes = self._try_around(name, (-step, step))
             if max(map(abs, changes), default=0) < LEVEL:
                 return
             if min(changes) > -LEVEL:
                 step //= 2
 
+    def _try_around(self, name: str, steps: Iterable[int]) -> list[float]:
+        """Move the best along one field, and return the changes of its score.
+
+        A move that lost by far is not tried again while little else has changed.
+        """
+        origin, key, moves = self.best, self._key(self.best), {}
+        for step in steps:
+            move = name, self.grid.get(origin, name), step
+            loss, then = self._losses.get(move, (0.0, key))
+            if loss < _CLEAR_LOSS + 5 * (then - key):
+                moves[move] = self._neighbour(origin, name, step)
+        self._try(moves.values())
+        changes = {move: self._key(c) - key for move, c in moves.items() if c}
+        self._losses |= {move: (change, key) for move, change in changes.items()}
+        return list(changes.values())
+
     def _climb(self, name: str, origin: Candidate) -> None:
         """Raise a rank from 1, by ever larger steps, until two in a row do not help."""
         lowest, n_idle, rank = math.inf, 0, 1
         ranks = self.grid.values[name]
-        self._try(self.grid.moved(origin, name, r) for r in ranks[:_LEAST_CLIMB])
-        while rank <= ranks[-1] and (n_idle < 2 or rank <= _LEAST_CLIMB):
+        least = _LEAST_CLIMB - (name in self.grid.x_ranks)  # Its tries are dear.
+        self._try(self.grid.moved(origin, name, r) for r in ranks[:least])
+        is_wary = name == KEPT and self.grid.drops_on_evidence
+        while rank <= ranks[-1] / (1 + is_wary) and (n_idle < 2 or rank <= least):
             if candidate := self.grid.moved(origin, name, rank):
                 self._try([candidate])
                 key = self._key(candidate)
@@ -279,7 +309,7 @@ class Search:
 
     def _trade_penalties(self) -> None:
         """Swap ridge for smoothing, along a valley that single moves miss."""
-        if self.grid.automatic >= {"alpha", "x_smoothing"}:
+        if self.grid.automatic >= {"alpha", "x_smoothing"} and self.best.x_smoothing:
             traded = []
             for sign in (-1, 1):
                 if moved := self._neighbour(self.best, "alpha", sign):

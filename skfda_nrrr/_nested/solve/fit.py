@@ -69,5 +69,4 @@ class Fit:
 
     @property
     def y_factor(self) -> Floats:
-        a = self.point.a
-        return (a.reshape(-1, len(self.damping)) * self.damping).reshape(a.shape)
+        return self.point.a * self.damping

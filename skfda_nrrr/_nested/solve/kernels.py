@@ -8,7 +8,7 @@ Every factor is stored transposed, and columns run variable after variable. V is
 block-diagonal, with a block for each domain.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from ..._core.linear_kernels import (
     cholesky,
     combined,
     copied,
+    empty,
+    gram_of,
     inner,
     leading_eigenvectors,
     orthonormalise,
@@ -27,10 +29,14 @@ from ..._core.linear_kernels import (
     product_into,
     product_transposed,
     reshaped,
+    scale_row,
     scaled_columns,
+    shift_diagonal,
     solve,
+    trace,
     transposed,
     unfolded,
+    zeros,
 )
 from ..._core.typing import Floats, Ints
 
@@ -49,10 +55,12 @@ class Objective(NamedTuple):
     x: Floats
     y: Floats
     total: float
+    gram: Floats  # As rows, the samples' products over the penalty, if known; or empty.
     bounds: Ints  # Those of `layout.Latents`.
     block: Floats  # For each domain, the mean diagonal block of X'X.
     penalty: Floats  # For each latent column, what is added to the diagonal of X'X.
-    damping: Floats  # (Jy,): multiplies the columns of Y for each response.
+    damping: Floats  # Multiplies each column of Y.
+    n_responses: int
     y_rank: int
 
 
@@ -78,14 +86,21 @@ def descend(
         return point, 1, point.gain <= _negligible(objective, point.explained, tol)
 
     left, right = _preconditioner(objective, point)
-    moves = np.empty((_MEMORY, len(v), v.shape[1]))
-    turns = np.empty((_MEMORY, len(v), v.shape[1]))
-    n_stored, n_quiet, gain = 0, 0, 0.0
+    # Past moves, and the turns of the slope that they made, one below the other.
+    moves, turns = (
+        empty(_MEMORY * len(v), v.shape[1]),
+        empty(_MEMORY * len(v), v.shape[1]),
+    )
+    n_stored: Any = np.intp(0)  # A plain 0 would compile its users a second time.
+    n_quiet, gain = 0, 0.0
     for step in range(1, max_steps + 1):
         move = _quasi_newton(point.slope, left, right, moves, turns, n_stored)
         move = _across(move, point.v)
         negligible = _negligible(objective, point.explained, tol)
         hoped, trial = inner(move, point.slope), point
+        # The first move knows no curvature, and may hope for too little.
+        if hoped <= (negligible if n_quiet else negligible / 10):
+            return point, step, True
         fraction = min(1.0, _LONGEST_MOVE / np.sqrt(inner(move, move)))
         slack = 0.02 * hoped / max(objective.total - point.explained, negligible)
         for _ in range(_MAX_SHORTENINGS):
@@ -101,8 +116,8 @@ def descend(
             move = combined(trial.v, -1.0, point.v)
             turn = combined(point.slope, -1.0, trial.slope)
             if inner(move, turn) > 0:
-                _store(moves, n_stored % _MEMORY, move)
-                _store(turns, n_stored % _MEMORY, turn)
+                place(moves, (n_stored % _MEMORY * len(v), 0), move)
+                place(turns, (n_stored % _MEMORY * len(v), 0), turn)
                 n_stored += 1
             point = trial
         else:
@@ -133,19 +148,23 @@ def _evaluate(
     # With fewer samples than latent columns, solve for the samples' weights instead.
     is_dual = objective.as_rows and len(reduced) > reduced.shape[1]
     if is_dual:
-        whitened = scaled_columns(transposed(reduced), _reciprocal(objective.penalty))
-        gram, cross = product(whitened, reduced), objective.y
-        factor = cholesky(copied(gram), _single(1.0))
+        gram, cross = objective.gram, objective.y
+        if not len(gram):
+            gram = gram_of(_over_roots(reduced, objective.penalty), not is_dual)
+        factor = cholesky(copied(gram), 1.0)
     else:
         if objective.as_rows:
-            gram = product_transposed(reduced, reduced)
-            cross = product(reduced, objective.y)
+            gram, cross = (
+                gram_of(reduced, not is_dual),
+                product(reduced, objective.y),
+            )
         elif is_full:
             gram, cross = copied(reduced), objective.y
         else:
             gram = _mix(bounds, v, transposed(reduced))
             cross = _mix(bounds, v, objective.y)
-        whitened, factor = gram, cholesky(gram, objective.penalty)
+        shift_diagonal(gram, objective.penalty)
+        factor = cholesky(gram, 0.0)
 
     tol = tol if is_full else max(tol, slack)
     explained, gain, b, u = 0.0, 0.0, a, a
@@ -160,7 +179,9 @@ def _evaluate(
         if sweep > 0 and gain <= _negligible(objective, explained, tol):
             break
     if is_dual:
-        b = product(b, whitened)
+        b = scaled_columns(
+            product_transposed(b, reduced), _reciprocal(objective.penalty)
+        )
     slope = v if is_full else _slope(objective, reduced, v, b, a)
     return Point(explained, gain, v, b, u, a, slope)
 
@@ -168,9 +189,9 @@ def _evaluate(
 @inner_kernel
 def _project(products: Floats, objective: Objective) -> tuple[Floats, Floats]:
     """Return the best U, and A, for the products of whitened scores with Y."""
-    n_responses = products.shape[1] // len(objective.damping)
+    n_responses = objective.n_responses
     if objective.y_rank == n_responses:
-        return np.empty((0, n_responses)), products
+        return products[:0], products
     rows = unfolded(products, n_responses)
     u = leading_eigenvectors(product_transposed(rows, rows), objective.y_rank)
     return u, unfolded(product(transposed(u), product(u, rows)), len(products))
@@ -185,12 +206,12 @@ def _slope(
     residual = combined(observed, -1.0, fitted)
     if objective.as_rows:
         residual = product_transposed(residual, objective.x)
-    slope = np.zeros(v.shape)
+    slope = zeros(len(v), v.shape[1])
     for k in range(len(objective.bounds)):
         (first, last), (top, bottom), columns, latent, _ = _spans(objective.bounds, k)
         left = unfolded(part(b, (0, len(b)), latent), bottom - top)
         right = unfolded(part(residual, (0, len(b)), columns), last - first)
-        place(slope, top, first, product_transposed(left, right))
+        place(slope, (top, first), product_transposed(left, right))
     return _across(slope, v)
 
 
@@ -215,20 +236,20 @@ def _spans(bounds: Ints, k: int) -> tuple[Span, Span, Span, Span, Span]:
 @inner_kernel
 def _mix(bounds: Ints, v: Floats, matrix: Floats) -> Floats:
     """Return (V ⊗ I) matrix, without the Kronecker product."""
-    result = np.empty((bounds[-1, 3, 1], matrix.shape[1]))
+    result = empty(bounds[-1, 3, 1], matrix.shape[1])
     for k in range(len(bounds)):
         variables, latents, (first, last), (top, bottom), _ = _spans(bounds, k)
-        own = part(v, latents, variables)
-        given = reshaped(matrix[first:last], own.shape[1])
-        product_into(own, given, reshaped(result[top:bottom], len(own)))
+        product_into(
+            part(v, latents, variables), matrix[first:last], result[top:bottom]
+        )
     return result
 
 
 @inner_kernel
 def _preconditioner(objective: Objective, point: Point) -> tuple[Floats, Floats]:
     """Factor V's normal matrix, approximated as (rx, rx) ⊗ (p, p) on each domain."""
-    lefts = np.zeros((len(point.v), len(point.v)))
-    rights = np.zeros((point.v.shape[1], point.v.shape[1]))
+    lefts = zeros(len(point.v), len(point.v))
+    rights = zeros(point.v.shape[1], point.v.shape[1])
     all_weighted = product(product_transposed(point.a, point.a), point.b)
     for k in range(len(objective.bounds)):
         variables, latents, columns, latent, functions = _spans(objective.bounds, k)
@@ -242,14 +263,14 @@ def _preconditioner(objective: Objective, point: Point) -> tuple[Floats, Floats]
             ridge += objective.penalty[latent[0] + j] * usage[j, j]
         spread = reshaped(product(curves, block), len(point.b))
         left = product_transposed(unfolded(spread, x_rank), unfolded(weighted, x_rank))
-        left = scaled_columns(left, _single(1 / (_trace(left) + 1e-150)))
+        left = combined(zeros(x_rank, x_rank), 1 / (trace(left) + 1e-150), left)
         right = _between(objective, usage, columns)
-        ridge += 1e-9 * _trace(right) + 1e-150
+        ridge += 1e-9 * trace(right) + 1e-150
         for j in range(len(right)):
             right[j, j] += ridge
-        place(lefts, latents[0], latents[0], left)
-        place(rights, variables[0], variables[0], right)
-    return cholesky(lefts, _single(1e-6)), cholesky(rights, _single(0.0))
+        place(lefts, (latents[0], latents[0]), left)
+        place(rights, (variables[0], variables[0]), right)
+    return cholesky(lefts, 1e-6), cholesky(rights, 0.0)
 
 
 @inner_kernel
@@ -260,13 +281,10 @@ def _between(objective: Objective, usage: Floats, columns: Span) -> Floats:
     if objective.as_rows:
         used = product(usage, unfolded(reshaped(x, p), dim))
         return product_transposed(unfolded(used, p), reshaped(x, p))
-    products = np.zeros((p, p))
-    for row in range(len(x)):
-        for other in range(p):
-            total, first = 0.0, columns[0] + other * dim
-            for k in range(dim):
-                total += x[row, first + k] * usage[row % dim, k]
-            products[row // dim, other] += total
+    products = empty(p, p)
+    for i in range(p):
+        rows = unfolded(part(x, (i * dim, (i + 1) * dim), columns), p)
+        product_into(rows, usage, products[i : i + 1])
     return products
 
 
@@ -279,21 +297,27 @@ def _quasi_newton(
     turns: Floats,
     n_stored: int,
 ) -> Floats:
-    """Return the L-BFGS move, from past moves and the turns of the slope they made."""
-    oldest, shares = max(0, n_stored - _MEMORY), np.empty(_MEMORY)
+    """Return the L-BFGS move."""
+    oldest, shares, size = (
+        max(0, n_stored - _MEMORY),
+        np.empty(_MEMORY),
+        len(slope),
+    )
     for step in range(n_stored - 1, oldest - 1, -1):
         k = step % _MEMORY
-        shares[k] = inner(moves[k], slope) / inner(moves[k], turns[k])
-        slope = combined(slope, -shares[k], turns[k])
+        past, turn = moves[k * size :][:size], turns[k * size :][:size]
+        shares[k] = inner(past, slope) / inner(past, turn)
+        slope = combined(slope, -shares[k], turn)
     move = _precondition(slope, left, right)
     if n_stored:
         k = (n_stored - 1) % _MEMORY
-        curvature = inner(turns[k], _precondition(turns[k], left, right))
-        move = combined(move, inner(moves[k], turns[k]) / curvature - 1, move)
+        past, turn = moves[k * size :][:size], turns[k * size :][:size]
+        curvature = inner(turn, _precondition(turn, left, right))
+        move = combined(move, inner(past, turn) / curvature - 1, move)
     for step in range(oldest, n_stored):
         k = step % _MEMORY
-        share = inner(turns[k], move) / inner(moves[k], turns[k])
-        move = combined(move, shares[k] - share, moves[k])
+        past, turn = moves[k * size :][:size], turns[k * size :][:size]
+        move = combined(move, shares[k] - inner(turn, move) / inner(past, turn), past)
     return move
 
 
@@ -303,18 +327,12 @@ def _precondition(slope: Floats, left: Floats, right: Floats) -> Floats:
 
 
 @inner_kernel
-def _store(history: Floats, place: int, matrix: Floats) -> None:
-    for i in range(matrix.shape[0]):
-        for j in range(matrix.shape[1]):
-            history[place, i, j] = matrix[i, j]
-
-
-@inner_kernel
-def _trace(matrix: Floats) -> float:
-    total = 0.0
+def _over_roots(matrix: Floats, divisors: Floats) -> Floats:
+    """Divide each row by the root of its divisor."""
+    result = copied(matrix)
     for i in range(len(matrix)):
-        total += matrix[i, i]
-    return total
+        scale_row(result, i, 1 / np.sqrt(divisors[i]))
+    return result
 
 
 @inner_kernel
@@ -322,11 +340,4 @@ def _reciprocal(values: Floats) -> Floats:
     result = np.empty(len(values))
     for i in range(len(values)):
         result[i] = 1 / values[i]
-    return result
-
-
-@inner_kernel
-def _single(value: float) -> Floats:
-    result = np.empty(1)
-    result[0] = value
     return result

@@ -150,6 +150,11 @@ class Layout:
         """That of each function, domain after domain."""
         return np.concatenate([shape.roughness for shape in self.x])
 
+    @cached_property
+    def y_roughness(self) -> Floats:
+        """That of each column."""
+        return np.tile(self.y.roughness, self.n_responses)
+
     @property
     def n_x(self) -> int:
         return len(self.x_variables)

@@ -60,6 +60,11 @@ class Problem:
                 blocks.append(x[np.arange(p), :, np.arange(p)])
         return blocks
 
+    @cached_property
+    def gram(self) -> Floats:
+        """As rows, the samples' products with each other."""
+        return self.x.T @ self.x
+
     def restricted(self, variables: Ints, columns: Ints) -> Self:
         """Return the problem of some predictors."""
         layout, x = self.layout.restricted(variables), self.x[columns]

@@ -1,15 +1,13 @@
 """Fits of one training set: which predictors they get, and when they stop."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.linalg.lapack import dtrtri
 
-from ..._core.scaling import reciprocal
 from ..._core.threads import RunAll, run_in_turn
 from ..._core.typing import Floats, Ints
 from ..._data.moments import Data
@@ -17,7 +15,8 @@ from . import kernels
 from .fit import Candidate, Fit, Support
 from .layout import Latents, Layout
 from .problem import Problem, Standardiser
-from .starts import Start, eigenvectors, given_start, orthonormal, starts_from
+from .ridge import PlainRidge
+from .starts import Start, given_start, orthonormal, starts_from
 from .support import exchanged, forward_order
 
 # The least ridge, as a share of |X|². It picks the smallest of equally good fits, and
@@ -26,7 +25,7 @@ _FLOOR = {False: 1e-12, True: 1e-11}
 # The kernel returns this often, to refresh its preconditioner and to heed Ctrl-C.
 _STEPS_PER_CALL = 25
 # Enough to rank candidates and starts.
-_LOOSE_TOL = 1e-5
+_LOOSE_TOL = 1e-4
 _LOOSE_MAX_ITER = 100  # Only candidates that fit noise take longer.
 # With more latent predictors, a row of V costs as much as a predictor's own surfaces.
 _MOST_EXCHANGED_RANK = 10
@@ -71,25 +70,29 @@ class Solver:
         return np.maximum(candidate.alpha + roughness, self.floor)
 
     def objective(self, candidate: Candidate, latents: Latents) -> kernels.Objective:
-        problem = self.problem
+        problem, gram = self.problem, np.empty((0, 0))
+        penalty = self.penalty(candidate)[latents.functions]
+        is_wide = problem.as_rows and len(penalty) == len(problem.x) > len(problem.y)
+        if is_wide and not candidate.x_smoothing:
+            gram = problem.gram / penalty[0]
         return kernels.Objective(
             problem.as_rows,
             problem.x,
             problem.y,
             problem.total,
+            gram,
             latents.bounds,
             self.block,
-            self.penalty(candidate)[latents.functions],
-            (1 + candidate.y_smoothing * problem.layout.y.roughness) ** -0.5,
+            penalty,
+            (1 + candidate.y_smoothing * problem.layout.y_roughness) ** -0.5,
+            problem.layout.n_responses,
             candidate.y_rank,
         )
 
-    def directions(self, candidate: Candidate) -> Floats:
-        """Return the rows of A for plain reduced-rank regression, of every rank."""
-        whitened = self._whitened(candidate)[1]
-        if len(whitened) > self.problem.layout.n_y:
-            return eigenvectors(whitened.T @ whitened)
-        return eigenvectors(whitened @ whitened.T) @ whitened
+    def directions(self, candidate: Candidate, exactly: bool = False) -> Floats:
+        """Return the leading rows of A for plain reduced-rank regression."""
+        objective = self.objective(candidate, self.problem.layout.latents())
+        return PlainRidge.of(objective).directions(candidate.rank, exactly)
 
     def fit(
         self,
@@ -97,29 +100,35 @@ class Solver:
         directions: Floats,
         max_iter: int,
         near: Fit | None = None,
+        tol: float = _LOOSE_TOL,
     ) -> Fit:
         """Fit closely enough for selection, from a nearby fit if there is one."""
         layout = self.problem.layout
         if not candidate.rank:
             return self._no_effect()
         if self._drops(candidate):
-            return self._fit_some(candidate, directions, max_iter, near)
+            return self._fit_some(candidate, directions, max_iter, near, tol)
         if layout.is_unreduced(*candidate[:3]):
             return self._unreduced(candidate)
         latents = layout.latents(candidate.x_ranks)
         a = directions[: candidate.rank].copy()
+        if len(a) < min(candidate.rank, *self.problem.x.shape):
+            if near and near.is_ordered and len(near.point.a) >= candidate.rank:
+                a = np.vstack([a, near.point.a[len(a) : candidate.rank]])
+            else:
+                a = self.directions(candidate)[: candidate.rank].copy()
         if near is not None and near.is_ordered:
             warm = near.point.a[: len(a)]
             np.copyto(a[: len(warm)], warm, where=warm.any(axis=1, keepdims=True))
         if near and not near.support and near.latents.x_ranks == candidate.x_ranks:
             v = near.point.v
         else:
-            v = self._starts(candidate, a, 1)[0]
+            v = self._starts(candidate, a, 1, near)[0]
         objective, max_iter = (
             self.objective(candidate, latents),
             min(max_iter, _LOOSE_MAX_ITER),
         )
-        return _run(objective, latents, v, a, _LOOSE_TOL, max_iter)
+        return _run(objective, latents, v, a, tol, max_iter)
 
     def best_fit(
         self,
@@ -132,7 +141,8 @@ class Solver:
         """Try several starts, as the problem is not convex, and finish the best."""
         if not candidate.rank:
             return self._no_effect()
-        directions = self.directions(candidate)
+        is_full = candidate.x_ranks == self.problem.layout.full_ranks
+        directions = self.directions(candidate, exactly=is_full)
         if self._drops(candidate):
             support = self._fit_some(candidate, directions, max_iter, None).support
             assert support is not None
@@ -153,7 +163,7 @@ class Solver:
                 u = orthonormal(u_start[:, : candidate.y_rank])
                 a = (u.T @ u @ a.reshape(len(a), u.shape[1], -1)).reshape(a.shape)
             starts.append((v, a))
-        loose = max(tol, _LOOSE_TOL / 10)
+        loose = max(tol, _LOOSE_TOL / 100)
         fits = run_all([partial(run, *start, loose, max_iter) for start in starts])
         best = max(fits, key=lambda fit: fit.point.explained)
         if best.n_iter == max_iter:
@@ -177,7 +187,12 @@ class Solver:
         )
 
     def _fit_some(
-        self, candidate: Candidate, directions: Floats, max_iter: int, near: Fit | None
+        self,
+        candidate: Candidate,
+        directions: Floats,
+        max_iter: int,
+        near: Fit | None,
+        tol: float = _LOOSE_TOL,
     ) -> Fit:
         """Fit with all but `n_kept` rows of V at zero."""
         layout = self.problem.layout
@@ -188,7 +203,7 @@ class Solver:
             if near is not None:
                 is_same = near.support and np.array_equal(near.support.variables, kept)
                 near = replace(near, support=None if is_same else support)
-            fit = own.fit(own._within(candidate), directions, max_iter, near)
+            fit = own.fit(own._within(candidate), directions, max_iter, near, tol)
             return replace(fit, support=support)
 
         is_eligible = np.array(candidate.x_ranks)[layout.x_domains] > 0
@@ -211,42 +226,39 @@ class Solver:
         v, b, u, a = (np.empty((0, width)) for width in widths)
         latents = layout.latents((0,) * len(layout.x))
         point = kernels.Point(0.0, 0.0, v, b, u, a, v)
-        return Fit(point, latents, np.ones(layout.y.dim), 0, True)
+        return Fit(point, latents, np.ones(layout.n_y), 0, True)
 
     def _unreduced(self, candidate: Candidate) -> Fit:
         """Return the plain ridge, whose factors are in no order of importance."""
-        (b, a, damping), layout = self._whitened(candidate), self.problem.layout
-        v, u = np.eye(layout.n_predictors), np.empty((0, 0))
-        point = kernels.Point(float(np.vdot(a, a)), 0.0, v, b(), u, a, v)
-        return Fit(point, layout.latents(), damping, 1, True, is_ordered=False)
-
-    def _whitened(
-        self, candidate: Candidate
-    ) -> tuple[Callable[[], Floats], Floats, Floats]:
-        """Return the plain ridge as B' A, with orthonormal penalised scores: a function
-        that makes B, A, and the damping.
-        """
         layout = self.problem.layout
         objective = self.objective(candidate, layout.latents())
-        x, penalty, damping = objective.x, objective.penalty, objective.damping
-        y = objective.y * np.tile(damping, layout.n_responses)
-        if objective.as_rows:
-            spread = x.T / penalty
-            sizes, vectors = np.linalg.eigh(spread @ x)
-            sizes = np.maximum(sizes, 0)
-            gains = reciprocal(np.sqrt(sizes * (1 + sizes)))
-            a = (vectors * sizes * gains).T @ y
-            return lambda: (vectors * gains).T @ spread, a, damping
-        root = dtrtri(np.linalg.cholesky(x + np.diag(penalty)).T)[0].T
-        return lambda: root, root @ y, damping
+        ridge, v, u = (
+            PlainRidge.of(objective),
+            np.eye(layout.n_predictors),
+            np.empty((0, 0)),
+        )
+        point = kernels.Point(ridge.explained, 0.0, v, ridge.b, u, ridge.a, v)
+        return Fit(
+            point, layout.latents(), objective.damping, 1, True, is_ordered=False
+        )
 
-    def _starts(self, candidate: Candidate, a: Floats, count: int) -> list[Floats]:
+    def _starts(
+        self, candidate: Candidate, a: Floats, count: int, near: Fit | None = None
+    ) -> list[Floats]:
         layout = self.problem.layout
         v = np.eye(layout.n_predictors)
         if candidate.x_ranks == layout.full_ranks:
             return [v]
         objective = self.objective(candidate, layout.latents())
-        point = kernels.descend(objective, v, a, 1e-3, 1)[0]
+        if (
+            near
+            and near.is_ordered
+            and not near.support
+            and len(near.point.v) == len(v)
+        ):
+            point = near.point
+        else:
+            point = kernels.descend(objective, v, a, 1e-3, 1)[0]
         return starts_from(objective, point, layout.latents(candidate.x_ranks), count)
 
 

@@ -1,7 +1,6 @@
 """Where the search for V starts."""
 
 import numpy as np
-import scipy.linalg
 
 from ..._core.typing import Floats
 from .kernels import Objective, Point
@@ -27,7 +26,7 @@ def starts_from(
         # Weigh the coefficient by how much the predictors vary along it.
         root = np.linalg.cholesky(_between(objective, part) + penalty.min() * np.eye(p))
         leading = eigenvectors(root.T @ weighted @ root)[:rank].T
-        own = [orthonormal(scipy.linalg.solve_triangular(root.T, leading))]
+        own = [orthonormal(np.linalg.solve(root.T, leading).astype(np.float64))]
         if count > 1:
             own += [eigenvectors(m)[:rank] for m in (weighted, flat @ flat.T)]
         starts[:, part.latents, part.variables] = own
