@@ -31,6 +31,7 @@ def results():
     for y in Y[:, 0], np.where(HOLES[:, 0, :2], np.nan, Y[:, 0]):
         drifting = nrrr.TimeVaryingReducedRankRegression(1, origin="mean", tol=1e-2)
         yield drifting.fit(X[:, 0], y).fitted_values()
+    yield drifting.set_params(rank=2).fit(X[:, 0], Y[..., 0]).fitted_values()
 
 
 if __name__ == "__main__":

@@ -46,6 +46,8 @@ def kernel(function: Function) -> Function:
         with lock:
             if not compiled:
                 compiled.append(_compile(function, args))
+        if function.__annotations__.get("return", ...) is None:
+            return compiled[0](*args)
         with _interrupt_held():
             return compiled[0](*args)
 

@@ -40,7 +40,7 @@ from .resampling import Units
 # The relaxed model, whose bias is small, keeps this share of each penalty.
 _RELAXED_PENALTY = 0.15
 _TOL = 1e-6  # A fit that stopped early would stay too near its start.
-_LEVEL = 3e-3  # A higher rank that scores within this share may be the true one.
+_LEVEL = 7e-3  # A higher rank that scores within this share may be the true one.
 
 
 def bootstrap_surfaces(

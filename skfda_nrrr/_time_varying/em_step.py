@@ -68,7 +68,7 @@ def with_best_exog(parameters: Parameters, rows: Timeline) -> Parameters:
     bank = parameters.split()
     filtered = run_filter(bank, rows)
     columns = np.repeat(rows.exog.T[None], len(bank.noise), axis=0)
-    subtract_forecasts(filtered.design, filtered.gains, columns)
+    subtract_forecasts(filtered.design, np.ascontiguousarray(filtered.gains), columns)
     weighted = columns * (rows.observed / filtered.variances)[:, None]
     errors = (filtered.observations - filtered.forecasts)[:, :, None]
     change = np.linalg.solve(weighted @ columns.mT, weighted @ errors)[:, :, 0]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg.lapack import dposv
 
 from .._core.typing import Floats
 from .evidence import Evidence
@@ -72,50 +72,49 @@ class ModelA(Parameters):
     def evidence(
         self, bank: Bank, covariance: Floats, scores: Floats, information: Floats
     ) -> Evidence:
-        flat = scores.reshape(-1, self.rank)
-        return Evidence(covariance, flat.T @ flat, information.sum(axis=0), len(flat))
+        flat = scores.T.reshape(self.rank, -1)
+        return Evidence(
+            covariance, flat @ flat.T, information.sum(axis=0), flat.shape[1]
+        )
 
     def regressed(self, bank: Bank, rows: Timeline, smoothed: Smoothed) -> Self:
         """Update β and Γ together given Ω, then Ω."""
         x, exog = (part * rows.observed[:, None] for part in (rows.x, rows.exog))
         n_observed, (n, q), rank = rows.n_observed, x.shape, self.rank
-        deviations = np.sqrt(bank.noise)
-        states = smoothed.means[:, 1:] / deviations[:, None, None]
-        covariances = smoothed.covariances.reshape(len(states), -1)[:, rank**2 :]
-        uncertainty = ((1 / bank.noise) @ covariances).reshape(n, rank, rank)
-        moments = uncertainty + states.transpose(1, 2, 0) @ states.transpose(1, 0, 2)
+        # The filter is on the last axis, which is how the kernels lay these out.
+        means, covariances = smoothed.means.T[:, 1:], smoothed.covariances.T
+        covariances = covariances.reshape(-1, len(bank.noise))
+        weighted = means / bank.noise
+        uncertainty = (covariances @ (1 / bank.noise)).reshape(rank, rank, -1)[..., 1:]
+        moments = uncertainty + np.vecdot(weighted[:, None], means)
 
-        errors = (bank.observe(rows) - smoothed.signals) / deviations[:, None]
-        errors -= (errors @ exog / n_observed) @ exog.T
-        pull = np.einsum("it,itj->tj", errors, states)
-        pull -= np.einsum("tjk,tk->tj", uncertainty, x @ self.factor)
+        errors = (bank.observe(rows) - smoothed.signals).T
+        errors -= np.dot(exog, exog.T @ errors / n_observed)
+        pull = np.vecdot(weighted, errors)
+        pull -= (uncertainty * (self.factor.T @ x.T)).sum(axis=1)
 
         # Only the upper triangle of the normal equations is filled and read.
-        normal = np.zeros((rank * q, rank * q))
+        normal, lengthwise = np.zeros((rank * q, rank * q)), x.T.copy()
         for j in range(rank):
-            weighted = moments[:, j, j:, None] * x[:, None, :]
-            normal[j * q : (j + 1) * q, j * q :] = x.T @ weighted.reshape(n, -1)
+            own = moments[j, j:, None] * lengthwise
+            normal[j * q : (j + 1) * q, j * q :] = lengthwise @ own.reshape(-1, n).T
         diagonal = normal.diagonal().copy()
         for column in exog.T:
-            cross = states.transpose(0, 2, 1) @ (x * column[:, None])
-            cross = cross.reshape(len(states), -1)
-            normal -= cross.T @ cross / n_observed
-        normal[np.diag_indices(rank * q)] += DAMPING * diagonal.max() + 1e-100
-        try:
-            triangle = cho_factor(normal, check_finite=False)
-        except np.linalg.LinAlgError:
-            # Without noise, rounding can outweigh the states' variance. EM may skip β.
-            factor = self.factor
-        else:
-            change = cho_solve(triangle, (pull.T @ x).ravel(), check_finite=False)
-            factor = self.factor + change.reshape(rank, q).T
+            cross = ((lengthwise * column) @ means).reshape(rank * q, -1)
+            normal -= (cross / (n_observed * bank.noise)) @ cross.T
+        normal.flat[:: rank * q + 1] += DAMPING * diagonal.max() + 1e-100
+        _, change, failed = dposv(normal.T, (pull @ x).ravel(), lower=True)
+        # Without noise, rounding can outweigh the states' variance. EM may skip β.
+        factor = self.factor if failed else self.factor + change.reshape(rank, q).T
 
         design = x @ factor
-        signals = np.einsum("itj,tj->ti", smoothed.means[:, 1:], design)
+        signals = (design[:, None] @ means.swapaxes(0, 1))[:, 0]
         residuals = rows.y - signals @ bank.loadings.T
         exog_coef = residuals.T @ exog / n_observed
-        residuals -= exog @ exog_coef.T
-        variances = covariances @ (design[:, :, None] * design[:, None, :]).ravel()
+        residuals -= np.dot(exog, exog_coef.T)
+        squares = np.zeros((rank, rank, n + 1))
+        squares[..., 1:] = design.T * design.T[:, None]
+        variances = squares.ravel() @ covariances
         noise = self.noise.updated(residuals, bank.loadings, variances, rows)
         return replace(self, factor=factor, exog_coef=exog_coef, noise=noise)
 

@@ -105,7 +105,7 @@ class ModelB(Parameters):
         ).T
         residuals = rows.y - signals @ loadings.T
         exog_coef = residuals.T @ exog / n_observed
-        residuals -= exog @ exog_coef.T
+        residuals -= np.dot(exog, exog_coef.T)
         return replace(
             self,
             factor=loadings @ np.linalg.inv(bank.mixing),

@@ -26,6 +26,8 @@ _CONTENDER_GAP = 6.0
 _TIE = 1e-2
 # An open search ends once this many ranks in a row fail to lower the BIC.
 _PATIENCE = 2
+# It gives a rank up if so many iterations' gain, so many times over, would not do.
+_CHASE = 12
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,10 @@ class Run:
         penalty = _complexity(self.ascent.parameters, self.timeline)[1]
         return penalty - 2 * self.ascent.path[-1]
 
-    def hoped_bic(self) -> float:
-        """Return the BIC if its last two iterations' gain came ten times more."""
-        last = self.ascent.path[-3:]
-        return self.relative_bic() - 2 * 10 * (last[-1] - last[0])
+    def hoped_bic(self, n_last: int = 2, times: int = 10) -> float:
+        """Return the BIC if its last iterations' gain came so many times more."""
+        last = self.ascent.path[-1 - n_last :]
+        return self.relative_bic() - 2 * times * (last[-1] - last[0])
 
     def describe(self) -> dict[str, Any]:
         n_parameters, penalty = _complexity(self.ascent.parameters, self.timeline)
@@ -93,7 +95,10 @@ class RankSearch:
             leader = _race(candidates, max_iter)
             limit = leader.relative_bic() + _CONTENDER_GAP
             candidates = [c for c in candidates if c.relative_bic() < limit]
-            leader.ascent.run(max_iter, roughly=True)
+            if stop_early and contenders:
+                _chase(leader, _best(contenders).relative_bic(), max_iter)
+            else:
+                leader.ascent.run(max_iter, roughly=True)
             rows[rank] = leader.describe()
             if not contenders or rows[rank]["bic"] < rows[chosen]["bic"]:
                 chosen, contenders = rank, candidates
@@ -141,6 +146,14 @@ def _race(candidates: list[Run], max_iter: int) -> Run:
         target = _best(candidates).relative_bic() - _CONTENDER_GAP
         running = [c for c in candidates if c.hoped_bic() < target]
     return _best(candidates)
+
+
+def _chase(run: Run, target: float, max_iter: int) -> None:
+    """Run a candidate roughly, or until it has no hope of reaching a BIC."""
+    for n_iter in range(_ROUNDS[-1], max_iter + _CHASE, _CHASE):
+        run.ascent.run(min(n_iter, max_iter), roughly=True)
+        if run.ascent.converged or run.hoped_bic(_CHASE, _CHASE) > target:
+            return
 
 
 def _best(candidates: list[Run]) -> Run:

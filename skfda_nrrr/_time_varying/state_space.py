@@ -4,19 +4,22 @@ The coefficient at time t is ``loadings @ states[:, t] @ directions.T``.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from scipy.linalg.lapack import dsyevd
 
 from .._core.typing import Bools, Floats
 from .hole_kernels import Unknowns, expected_holes, filter_with_holes
 from .holes import Holes
 from .kernels import filter_forward, smooth_backward
+from .wide_kernels import filter_across, smooth_across
 
 # The least noise variance, for responses of unit variance. It bounds the likelihood of
 # data without noise, and keeps rounding out of the smoothed covariances.
 _NOISE_FLOOR = 1e-6
 _SMALLEST_RATIO = 1e-14
+_MANY_FILTERS = 8  # From so many on, vectorising across them pays.
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class Noise:
             return cls(
                 np.maximum(covariance, _NOISE_FLOOR), np.eye(len(covariance)), True
             )
-        variances, axes = np.linalg.eigh(covariance)
+        variances, axes, _ = dsyevd(covariance)
         return cls(np.maximum(variances, _NOISE_FLOOR), axes, False)
 
     @classmethod
@@ -109,7 +112,10 @@ class Bank:
 
     def observe(self, rows: Timeline) -> Floats:
         """Return the filters' (m, n) observations."""
-        return self.readout.T @ (rows.y - rows.exog @ self.exog_coef.T).T
+        return (self.less_exog(rows) @ self.readout).T
+
+    def less_exog(self, rows: Timeline) -> Floats:
+        return rows.y - np.dot(rows.exog, self.exog_coef.T)
 
     def unseen(self, y: Floats) -> Floats:
         """Return the whitened part of rows of y that no filter observes."""
@@ -165,7 +171,9 @@ class Smoothed:
 
 def matrix_power(matrix: Floats, exponent: float) -> Floats:
     """Return a power of a covariance matrix, with zero eigenvalues lifted slightly."""
-    values, vectors = np.linalg.eigh(matrix)
+    values, vectors, _ = dsyevd(
+        matrix
+    )  # NumPy's wrapper costs more than a tiny matrix.
     values = np.maximum(values, max(values[-1] * _SMALLEST_RATIO, 1e-100))
     return (vectors * values**exponent) @ vectors.T
 
@@ -183,28 +191,48 @@ def run_filter(
 ) -> Filtered:
     """Filter rows from time 0, or from where another pass ended."""
     design = rows.x @ bank.directions
-    observations = bank.observe(rows)
-    (m, n), k = observations.shape, design.shape[1]
-    mean, covariance = start or bank.start
-    state = mean.copy(), covariance.copy()
-    history = (
-        np.empty((m, n + 1, k)),
-        np.empty((m, n + 1 if keep_covariances else 0, k, k)),
-    )
-    innovations = np.empty((m, n)), np.empty((m, n)), np.empty((m, n, k))
-    noise = np.repeat(bank.noise[:, None], n, axis=1)
+    m, (n, k) = len(bank.noise), design.shape
+    is_wide = rows.holes is None and m >= max(_MANY_FILTERS, k)
+    order: Any = "F" if is_wide else "C"
+    observations = np.asarray(bank.observe(rows), order=order)
     # The copies are writable even if the model was loaded as a read-only memory map.
-    given = design, observations, np.array(rows.observed), noise
-    arguments = *given, np.array(bank.drift, order="C"), state, history, innovations
-    deviance = 0.0
-    if rows.holes is None:
-        filter_forward(*arguments)
+    mean, covariance, drift = (
+        np.array(own, order=order) for own in (*(start or bank.start), bank.drift)
+    )
+    shapes = (
+        (m, n),
+        (m, n),
+        (m, n),
+        (m, n, k),
+        (m, n + 1, k),
+        (m, (n + 1) * keep_covariances, k, k),
+    )
+    noise, forecasts, variances, gains, means, covariances = (
+        np.empty(shape, order=order) for shape in shapes
+    )
+    noise[:] = bank.noise[:, None]
+    state, history = (mean, covariance), (means, covariances)
+    innovations, seen, deviance = (
+        (forecasts, variances, gains),
+        np.array(rows.observed),
+        0.0,
+    )
+    rest = noise, drift, state, history, innovations
+    if is_wide:
+        filter_across(design, observations.T, seen, *_transposed(rest))
+    elif rows.holes is None:
+        filter_forward(design, observations, seen, *rest)
     else:
-        deviance = filter_with_holes(*arguments, bank.unknowns(rows, rows.holes))
+        unknowns = bank.unknowns(rows, rows.holes)
+        deviance = filter_with_holes(design, observations, seen, *rest, unknowns)
         deviance += rows.holes.deviance
     return Filtered(
         design, observations, noise, *innovations, *history, state, deviance
     )
+
+
+def _transposed(arrays: tuple[Any, ...]) -> Any:
+    return tuple(_transposed(a) if isinstance(a, tuple) else a.T for a in arrays)
 
 
 def run_smoother(bank: Bank, rows: Timeline, filtered: Filtered) -> Smoothed:
@@ -212,17 +240,13 @@ def run_smoother(bank: Bank, rows: Timeline, filtered: Filtered) -> Smoothed:
     precisions = rows.observed / filtered.variances
     surprises = (filtered.observations - filtered.forecasts) * precisions
     scores = np.empty_like(filtered.means)
-    information = np.zeros(bank.drift.shape), np.zeros(bank.drift.shape)
+    information = np.zeros_like(filtered.end[1]), np.zeros_like(filtered.end[1])
     history = filtered.means, filtered.covariances
-    smooth_backward(
-        filtered.design,
-        surprises,
-        precisions,
-        filtered.gains,
-        history,
-        scores,
-        information,
-    )
+    rest = surprises, precisions, filtered.gains, history, scores, information
+    if scores.flags.c_contiguous:
+        smooth_backward(filtered.design, *rest)
+    else:
+        smooth_across(filtered.design, *_transposed(rest))
     noise = filtered.noise
     return Smoothed(
         (filtered.observations - noise * surprises) * rows.observed,
@@ -263,7 +287,9 @@ def log_likelihood(bank: Bank, rows: Timeline, filtered: Filtered) -> float:
     errors = filtered.observations - filtered.forecasts
     terms = errors**2 / filtered.variances
     terms += np.log(filtered.variances / bank.noise[:, None])
-    unseen = bank.unseen(rows.y - rows.exog @ bank.exog_coef.T)
-    deviance = (terms.sum(axis=0) + np.square(unseen).sum(axis=1)) @ rows.observed
+    deviance = (terms @ rows.observed.astype(np.float64)).sum()
+    if len(bank.noise) < len(bank.readout):
+        unseen = bank.unseen(bank.less_exog(rows)) * rows.observed[:, None]
+        deviance += np.vdot(unseen, unseen)
     constant = rows.n_observed * np.log(2 * np.pi * bank.covariance.variances).sum()
     return float(-0.5 * (deviance + constant + filtered.hole_deviance))

@@ -1,5 +1,7 @@
 """The solver against the R package and against its plain twin."""
 
+import warnings
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -137,11 +139,12 @@ def test_starting_values_are_used():
     X, y = tensors("wide")
     best = Tensor(**ranks(2, 2, 2), alpha=0, **PLAIN).fit(X, y)
     starts = {"x_loadings_init": best.x_loadings_, "y_loadings_init": best.y_loadings_}
+    hasty = Tensor(**ranks(2, 2, 2), alpha=0, max_iter=1, **PLAIN)
     with pytest.warns(ConvergenceWarning):
-        quick = Tensor(**ranks(2, 2, 2), alpha=0, max_iter=1, **starts, **PLAIN).fit(
-            X, y
-        )
-    assert quick.sse_ == pytest.approx(best.sse_, rel=1e-5)
+        assert hasty.fit(X, y).sse_ > 1.001 * best.sse_
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        hasty.set_params(**starts).fit(X, y)
+    assert hasty.sse_ == pytest.approx(best.sse_, rel=1e-5)
     with pytest.raises(ValueError, match="x_loadings_init has shape"):
         Tensor(x_rank=3, **starts).fit(X, y)
 

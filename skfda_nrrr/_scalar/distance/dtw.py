@@ -21,7 +21,7 @@ _DIAGONAL_WEIGHTS = {"symmetric2": 2.0, "symmetric1": 1.0}
 # Pairs are interleaved until an antidiagonal has up to this many cells: enough to hide
 # the loop's set-up, and few enough to stay in the first cache. A power of two of them
 # fills whole vectors.
-_CELLS_PER_LOOP = 512
+_CELLS_PER_LOOP = 2048
 _MOST_LANES = 32
 # A task's bounds keep its index arrays small, and an interrupt quick.
 _MOST_TASK_PAIRS = 2**16
@@ -133,21 +133,20 @@ class DTWDistance(BaseEstimator):
         distances = np.zeros((len(left), len(columns)))
         # Curves of like length go together, as a batch costs as much as its longest.
         order = np.argsort(np.diff(columns.bounds), kind="stable")
-        row_starts = np.cumsum(np.arange(len(left) + 1)) - np.arange(len(left) + 1)
+        tiles = _tiles(len(left), None if right is None else len(right))
+        starts = np.append(0, np.cumsum(tiles[:, 1] * tiles[:, 3]))
 
-        def fill_triangle(measure: Measure, pairs: Ints) -> None:
-            rows = np.searchsorted(row_starts, pairs, side="right") - 1
-            i, j = order[rows], order[pairs - row_starts[rows]]
-            distances[i, j] = distances[j, i] = measure(i, j)
+        def fill(measure: Measure, pairs: Ints) -> None:
+            own = np.searchsorted(starts, pairs, side="right") - 1
+            row, column = np.divmod(pairs - starts[own], tiles[own, 3])
+            i, j = tiles[own, 0] + row, order[tiles[own, 2] + column]
+            if right is None:
+                distances[order[i], j] = distances[j, order[i]] = measure(order[i], j)
+            else:
+                distances[i, j] = measure(i, len(left) + j)
 
-        def fill_rectangle(measure: Measure, pairs: Ints) -> None:
-            i, j = pairs // len(columns), order[pairs % len(columns)]
-            distances[i, j] = measure(i, len(left) + j)
-
-        if right is None:
-            self._run(Sequences.join([left]), int(row_starts[-1]), fill_triangle)
-        else:
-            self._run(Sequences.join([left, right]), distances.size, fill_rectangle)
+        series = Sequences.join([left] if right is None else [left, right])
+        self._run(series, int(starts[-1]), fill)
         return distances
 
     def _run(
@@ -179,6 +178,7 @@ class DTWDistance(BaseEstimator):
         share = n_pairs // (4 * effective_n_jobs(self.n_jobs)) + 1
         size = max(share, _LEAST_TASK_CELLS // cells)
         size = max(1, min(size, _MOST_TASK_PAIRS, _MOST_TASK_CELLS // cells))
+        size -= size % lanes * (size > lanes)
         with threads(self.n_jobs if n_pairs > size else 1) as run_all:
             run_all([partial(task, start) for start in range(0, n_pairs, size)])
 
@@ -197,6 +197,21 @@ class DTWDistance(BaseEstimator):
                 "The matchings of step_pattern='symmetric1' differ in total weight, so "
                 "there is none to normalize by. Use 'symmetric2'."
             )
+
+
+def _tiles(n_rows: int, n_columns: int | None) -> Ints:
+    """Cover a matrix, or with no columns its lower triangle, by narrow rectangles.
+
+    Each has a first row, a height, a first column and a width.
+    """
+    step = _MOST_LANES
+    if n_columns is not None:
+        firsts = range(0, n_columns, step)
+        return np.array([(0, n_rows, j, min(step, n_columns - j)) for j in firsts])
+    below = [
+        (j + step, n_rows - j - step, j, step) for j in range(0, n_rows - step, step)
+    ]
+    return np.array(below + [(i, 1, i - i % step, i % step) for i in range(n_rows)])
 
 
 @pairwise_metric_optimization.register

@@ -25,14 +25,15 @@ def warp_pairs(
     """Return the distance between series `first[k]` and `second[k]`, for each k.
 
     Series s is `values[:, bounds[s]:bounds[s + 1]]`, with a row for each variable.
+    It is quickest where one first series meets the same few second ones as the last.
     """
     distances = np.empty(len(first))
-    x, x_lengths = _interleave(values, bounds, first[:lanes], 1)
+    y, y_lengths = _interleave(values, bounds, second[:lanes], -1)
     for start in range(0, len(first), lanes):
         stop = start + lanes
-        if start and not _same(first[start - lanes : start], first[start:stop]):
-            x, x_lengths = _interleave(values, bounds, first[start:stop], 1)
-        y, y_lengths = _interleave(values, bounds, second[start:stop], -1)
+        if start and not _same(second[start - lanes : start], second[start:stop]):
+            y, y_lengths = _interleave(values, bounds, second[start:stop], -1)
+        x, x_lengths = _interleave(values, bounds, first[start:stop], 1)
         totals = _sweep(x, y, x_lengths, y_lengths, window, diagonal_weight, euclidean)
         for lane in range(len(totals)):
             distances[start + lane] = totals[lane]
@@ -58,8 +59,18 @@ def _interleave(
     for lane in range(lanes):
         lengths[lane] = bounds[series[lane] + 1] - bounds[series[lane]]
         longest = max(longest, lengths[lane])
-    block = np.zeros((len(values), longest * lanes))
     origin = 0 if direction > 0 else longest - 1
+    block = _aligned(len(values) * longest * lanes).reshape((len(values), -1))
+    if _same(series[1:], series[:-1]):
+        for variable in range(len(values)):
+            for time in range(longest):
+                value = values[variable, bounds[series[0]] + time]
+                for lane in range(lanes):
+                    block[variable, _at((origin + direction * time) * lanes, lane)] = (
+                        value
+                    )
+        return block, lengths
+    block.fill(0.0)
     for variable in range(len(values)):
         for lane in range(lanes):
             source = bounds[series[lane]]
@@ -67,6 +78,14 @@ def _interleave(
                 target = _at((origin + direction * time) * lanes, lane)
                 block[variable, target] = values[variable, _at(source, time)]
     return block, lengths
+
+
+@inner_kernel
+def _aligned(size: int) -> Floats:
+    """Return an array that starts a cache line, so that no vector straddles two."""
+    room = np.empty(size + 8)
+    first = 8 - np.intp(room.ctypes.data) // 8 % 8
+    return room[first : first + size]
 
 
 @inner_kernel
@@ -100,12 +119,12 @@ def _sweep(
     # at `new + i * lanes`, over its diagonal neighbour, which no other cell needs.
     slack = (n_rows + n_columns) // 2 + 2
     size = (slack + n_rows + 2) * lanes
-    store = np.empty(2 * size)
+    store = _aligned(2 * size)
     new, last = slack * lanes, size + slack * lanes
     for lane in range(lanes):
         store[new + lane] = 0.0
         store[last - lanes + lane] = store[last + lane] = np.inf
-    costs = np.empty(n_rows * lanes)
+    costs = _aligned(n_rows * lanes)
     for step in range(n_rows + n_columns - 1):
         begin = min(n_rows, max(0, step - n_columns + 1, (step - widest + 1) // 2))
         end = max(begin, min(n_rows, step + 1, (step + widest) // 2 + 1))

@@ -37,7 +37,7 @@ class LinearPredictor(Protocol):
 
     def predict(self, rows: Floats) -> Floats: ...
 
-    def covariance_root(self, bayesian: bool) -> Floats: ...
+    def error_root(self, rows: Floats, bayesian: bool = True) -> Floats: ...
 
     def standard_errors(self, rows: Floats) -> Floats: ...
 
@@ -47,9 +47,9 @@ def scalar_terms(
 ) -> pd.DataFrame:
     """Return the intercept and the coefficients of the last columns, with tests."""
     origin = scaler(np.zeros((1, len(fit.coef))))
-    last = slice(len(fit.coef) - len(names), None)
+    last = slice(len(fit.coef) - len(names), len(fit.coef))
     gains = scaler.gains[last]
-    spreads = np.linalg.norm(fit.covariance_root(bayesian=True)[last], axis=1)
+    spreads = np.linalg.norm(fit.error_root(_selector(last, len(fit.coef))), axis=1)
     estimates = np.append(fit.predict(origin), fit.coef[last] * gains)
     errors = np.append(fit.standard_errors(origin), spreads * gains)
     ratios = estimates / np.where(errors > 0, errors, np.nan)
@@ -76,7 +76,7 @@ class CoefficientFunctions:
         """Fit the design, and return its rows in standard columns, with the map."""
         design = self._design = Design.fit(samples.x, samples.weights.relative, basis)
         require_memory(
-            6 * design.n_columns * (design.n_columns + len(samples)),
+            16 * design.n_columns * len(samples),
             f"A fit of {len(samples):,} samples on {design.n_columns:,} terms",
             "Use a smaller basis, or fewer variables or categories.",
         )
@@ -103,17 +103,19 @@ class CoefficientFunctions:
     def coef_se_(self) -> Any:
         """The sampling standard error of ``coef_``, laid out like it."""
         check_is_fitted(self)
-        roots = self._covariance_roots(bayesian=False)
+        roots = self._variable_roots(bayesian=False)
         return self._on_grid(
-            lambda values, own, k: np.linalg.norm(
-                values @ narrow_root(roots[k][own]), axis=1
-            )
+            lambda values, own, k: np.linalg.norm(values @ roots(own, k), axis=1)
         )
 
-    def _covariance_roots(self, bayesian: bool) -> list[Floats]:
-        """Return roots of the covariance of the coordinates of β, in user's units."""
-        gains = self._scaler.gains[:, None]
-        return [fit.covariance_root(bayesian) * gains for fit in self._fits]
+    def _error_roots(self, bayesian: bool) -> list[Callable[[Floats], Floats]]:
+        """Return each linear predictor's `error_root`."""
+        return [partial(fit.error_root, bayesian=bayesian) for fit in self._fits]
+
+    def _variable_roots(self, bayesian: bool) -> Callable[[slice, int], Floats]:
+        """Return what gives a root of the covariance of one β, in the user's units."""
+        roots, gains = self._error_roots(bayesian), self._scaler.gains
+        return lambda own, k: narrow_root(roots[k](_selector(own, len(gains)) * gains))
 
     def coef_band(
         self, level: float = 0.95, *, simultaneous: bool = False, bayesian: bool = True
@@ -137,10 +139,10 @@ class CoefficientFunctions:
         """
         check_is_fitted(self)
         check_level(level)
-        roots, df = self._covariance_roots(bayesian), self._fits[0].residual_df
+        roots, df = self._variable_roots(bayesian), self._fits[0].residual_df
 
         def limit(values: Floats, own: slice, k: int, sign: int) -> Floats:
-            curves = values @ narrow_root(roots[k][own])
+            curves = values @ roots(own, k)
             quantile = stats.t.ppf((1 + level) / 2, df)
             if simultaneous:
                 quantile = max(quantile, _largest_t(curves, level, df))
@@ -183,6 +185,10 @@ class CoefficientFunctions:
             )
 
         return self._design.per_variable(named)
+
+
+def _selector(columns: slice, n_columns: int) -> Floats:
+    return np.eye(columns.stop - columns.start, n_columns, columns.start)
 
 
 def narrow_root(root: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Regression on the leading functional principal components."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any, Self
@@ -196,12 +197,12 @@ class PrincipalComponentRegression(
         rows = self._scaler(self._features(self._read_predictors(X)))
         return rows[:, : len(self._to_scores)] @ self._to_scores
 
-    def _covariance_roots(self, bayesian: bool) -> list[Floats]:
+    def _error_roots(self, bayesian: bool) -> list[Callable[[Floats], Floats]]:
         """The Bayesian one must allow for the components that were left out. It is that
         of a smooth fit in the whole basis, with that fit's distance from this one.
         """
         if not bayesian:
-            return super()._covariance_roots(bayesian)
+            return super()._error_roots(bayesian)
         weights, rows = self._responses.weights, self._rows
         penalty = Penalty(self._design, self._scaler, rows, weights, {}, True)
         paths = (RidgePath(rows, *penalty.maps(order), weights) for order in ORDERS)
@@ -210,9 +211,9 @@ class PrincipalComponentRegression(
             likeliest(responses, [r.candidates("reml") for r in responses])
         ]
         smooth = response.fit(response.best("reml", response.candidates("reml")))
-        root = self._with_serial_dependence(smooth, rows).covariance_root(bayesian)
-        root = np.column_stack([root, smooth.coef - self._fits[0].coef])
-        return [root * self._scaler.gains[:, None]]
+        smooth = self._with_serial_dependence(smooth, rows)
+        distance = (smooth.coef - self._fits[0].coef)[:, None]
+        return [replace(smooth, doubt=distance).error_root]
 
     def _decompose(self, scaler: Scaler, rows: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the map from standard columns to scores, with variances and shares."""

@@ -14,7 +14,7 @@ from ..tuning import last_best, plausible_penalties
 from .coefficients import narrow_root
 from .correlation import serial_inflation
 from .newton import LinkPath, Optimum
-from .ridge import OVERRULING_DEVIANCE, ROUGHER_MARGIN
+from .ridge import OVERRULING_DEVIANCE, ROUGHER_MARGIN, Unseen
 
 _STEP = 10**0.5
 _ABOVE, _BELOW = 1e3, 1e-2  # How far the search reaches beyond the eigenvalues.
@@ -29,17 +29,23 @@ class LinkEffect:
     coef: Floats
     sampling_root: Floats
     posterior_root: Floats
+    unseen: Unseen
+    prior_error: float
     residual_df: float
 
     def predict(self, rows: Floats) -> Floats:
         return self.level + rows @ self.coef
 
-    def covariance_root(self, bayesian: bool) -> Floats:
-        return (self.posterior_root if bayesian else self.sampling_root)[1:]
+    def error_root(self, rows: Floats, bayesian: bool = True) -> Floats:
+        if not bayesian:
+            return rows @ self.sampling_root[1:]
+        prior = self.prior_error * self.unseen.of(rows)
+        return np.hstack([rows @ self.posterior_root[1:], prior])
 
     def standard_errors(self, rows: Floats) -> Floats:
-        root = self.posterior_root
-        return np.linalg.norm(root[0] + rows @ root[1:], axis=1)
+        root = self.error_root(rows)
+        root[:, : self.posterior_root.shape[1]] += self.posterior_root[0]
+        return np.linalg.norm(root, axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,7 +197,6 @@ def _effects(
     sampling = fit.root @ (axes * np.sqrt(np.maximum(1 - shrinkage, 0)))
     # Directions that the data do not have keep the prior's spread.
     variance = np.mean(reciprocal(plausible)) * ridge.total_weight / path.size
-    unseen = np.pad(ridge.unseen_directions * np.sqrt(variance), [(1, 0), (0, 0)])
 
     def shown(output: Floats, matrix: Floats) -> Floats:
         """Turn rows for the path's coefficients into the level's and columns'."""
@@ -205,13 +210,14 @@ def _effects(
             parts.append(deviation * inflation * shown(output, other.root))
             parts.append(shown(output, other.coef.reshape(-1, 1)) - coef)
         posterior = np.hstack(parts) / np.sqrt(len(plausible))
-        prior = deviation * np.linalg.norm(output) * unseen
         effects.append(
             LinkEffect(
                 coef.item(0),
                 coef[1:, 0],
                 deviation * shown(output, sampling),
-                narrow_root(np.hstack([posterior, prior])),
+                narrow_root(posterior),
+                ridge.unseen,
+                float(deviation * np.linalg.norm(output) * np.sqrt(variance)),
                 max(_residual_df(path, fit), 1),
             )
         )

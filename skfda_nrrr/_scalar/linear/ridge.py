@@ -29,6 +29,26 @@ _MOST_FLOATS = 2**22  # In one array of leave-one-out errors.
 
 
 @dataclass(frozen=True, eq=False)
+class Unseen:
+    """The penalised directions that the data do not have, and so leave to the prior.
+
+    With many variables they are nearly all, so their matrix is never formed.
+    """
+
+    penalised: Any
+    free_directions: Floats
+    overlap: Floats
+    seen: Floats  # Orthonormal rows.
+
+    def of(self, rows: Floats) -> Floats:
+        """Return the rows' products with a root of the prior's covariance there."""
+        if len(self.seen) == self.seen.shape[1]:
+            return rows[:, :0]
+        own = rows @ self.penalised - rows @ self.free_directions @ self.overlap
+        return own - own @ self.seen.T @ self.seen
+
+
+@dataclass(frozen=True, eq=False)
 class LinearFit:
     """One response's fit on standard columns.
 
@@ -41,7 +61,9 @@ class LinearFit:
     directions: Floats  # (columns, estimates)
     sampling_errors: Floats
     posterior_errors: Floats  # These also cover the bias that the penalty causes.
-    hat_errors: Floats  # The same, but 0 for directions that the data do not have.
+    hat_errors: Floats  # The same at the fit's own penalty alone.
+    unseen: Unseen
+    prior_error: float  # That of each unseen direction.
     total_weight: float
     df: float
     residual_df: float
@@ -56,19 +78,18 @@ class LinearFit:
     def predict(self, rows: Floats) -> Floats:
         return self.level + rows @ self.coef
 
-    def covariance_root(self, bayesian: bool) -> Floats:
-        """Return R such that the coefficients' covariance is R R'."""
+    def error_root(self, rows: Floats, bayesian: bool = True) -> Floats:
+        """Return R such that the covariance of rows @ coef is R R'."""
         errors = self.posterior_errors if bayesian else self.sampling_errors
-        root = self.directions * (self.unit_noise * errors)
-        return (
-            np.hstack([root, self.doubt])
-            if bayesian and self.doubt is not None
-            else root
-        )
+        parts = [rows @ self.directions * (self.unit_noise * errors)]
+        if bayesian:
+            parts.append(self.unseen.of(rows) * (self.unit_noise * self.prior_error))
+            parts += [] if self.doubt is None else [rows @ self.doubt]
+        return np.hstack(parts)
 
-    def standard_errors(self, rows: Floats, bayesian: bool = True) -> Floats:
+    def standard_errors(self, rows: Floats) -> Floats:
         """Return the standard errors of the predicted means."""
-        spread = np.linalg.norm(rows @ self.covariance_root(bayesian), axis=1)
+        spread = np.linalg.norm(self.error_root(rows), axis=1)
         return np.hypot(spread, self.unit_noise / np.sqrt(self.total_weight))
 
     def hat_matrix(self, rows: Floats, weights: Floats) -> Floats:
@@ -83,11 +104,12 @@ class LinearFit:
 class RidgePath:
     """Minimises Σ w (y - mean - rows (free a + penalised b))² + alpha |b|².
 
-    `rows` are standard columns; `free` and `penalised` map coefficients onto them.
+    `rows` are standard columns; `free` and `penalised` map coefficients onto them, and
+    may be sparse.
     """
 
     def __init__(
-        self, rows: Floats, free: Floats, penalised: Floats, sample_weights: Weights
+        self, rows: Floats, free: Any, penalised: Any, sample_weights: Weights
     ) -> None:
         self.weights, self.size = sample_weights, sample_weights.size
         self.used = sample_weights.values > 0
@@ -107,14 +129,19 @@ class RidgePath:
         block = weighted @ penalised
         overlap = self.free_vectors.T @ block
         block -= self.free_vectors @ overlap
-        # A wide block's null directions add to the posterior variance, so keep them.
-        left, sizes, right = np.linalg.svd(block, block.shape[1] > len(block))
-        directions = (penalised - self.free_directions @ overlap) @ right.T
-        lengths = np.linalg.norm(penalised @ right[: len(sizes)].T, axis=0)
+        left, sizes, right = np.linalg.svd(block, full_matrices=False)
+        directions = penalised @ right.T
+        lengths = np.linalg.norm(directions, axis=0)
         seen = np.flatnonzero(sizes > least * lengths)[: self.size - self.n_free]
-        self.vectors, self.eigenvalues = left[:, seen], sizes[seen] ** 2
-        self.directions = directions[:, seen]
-        self.unseen_directions = np.delete(directions, seen, axis=1)
+        self.vectors, self.eigenvalues, right = (
+            left[:, seen],
+            sizes[seen] ** 2,
+            right[seen],
+        )
+        self.directions = directions[:, seen] - self.free_directions @ (
+            overlap @ right.T
+        )
+        self.unseen = Unseen(penalised, self.free_directions, overlap, right)
 
     def left_out(self, residuals: Floats, vectors: Floats, kept: Floats) -> Floats:
         """Leave each unit out of fits that keep shares of some further vectors."""
@@ -242,20 +269,17 @@ class ResponsePath:
         gains = np.sqrt(path.eigenvalues) / (path.eigenvalues + alpha)
         spreads = 1 / np.sqrt(path.eigenvalues + alpha)
         free = np.ones(path.n_free - 1)
-        unseen = np.zeros(path.unseen_directions.shape[1])
         unit_noise = float(np.sqrt(self.sse(alphas)[0] / residual_df))
         return LinearFit(
             level=self.level,
             coef=path.free_directions @ self.free_effects
             + path.directions @ (gains * self.effects),
-            directions=np.hstack(
-                [path.free_directions, path.directions, path.unseen_directions]
-            ),
-            sampling_errors=np.concatenate([free, gains, unseen]),
-            posterior_errors=np.concatenate(
-                [free, spreads, unseen + (alpha**-0.5 if alpha else 0)]
-            ),
-            hat_errors=np.concatenate([free, spreads, unseen]),
+            directions=np.hstack([path.free_directions, path.directions]),
+            sampling_errors=np.concatenate([free, gains]),
+            posterior_errors=np.concatenate([free, spreads]),
+            hat_errors=np.concatenate([free, spreads]),
+            unseen=path.unseen,
+            prior_error=alpha**-0.5 if alpha else 0.0,
             total_weight=path.total_weight,
             df=path.n_free + float(path.eigenvalues @ spreads**2),
             residual_df=residual_df,
@@ -270,7 +294,9 @@ class ResponsePath:
         variances = np.mean([other.posterior_errors**2 for other in others], axis=0)
         distances = np.column_stack([other.coef - fit.coef for other in others])
         doubt = distances / np.sqrt(len(others))
-        return replace(fit, posterior_errors=np.sqrt(variances), doubt=doubt)
+        prior = float(np.sqrt(np.mean([other.prior_error**2 for other in others])))
+        errors = np.sqrt(variances)
+        return replace(fit, posterior_errors=errors, prior_error=prior, doubt=doubt)
 
 
 def likeliest(responses: Sequence[ResponsePath], alphas: Sequence[Floats]) -> int:

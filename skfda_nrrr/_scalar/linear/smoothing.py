@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.sparse import block_diag, eye_array
 from skfda.representation.basis import BSplineBasis
 from sklearn.utils import check_scalar
 
@@ -30,7 +30,7 @@ ORDERS = (2.0, 1.0, 0.0)  # The preferred one first.
 # Unpenalised terms for more than this share of the samples would fit mostly noise.
 _MOST_FREE_SHARE = 0.5
 
-Maps = tuple[Floats, Floats]  # The free and the penalised directions.
+Maps = tuple[Any, Any]  # The free and the penalised directions, as sparse matrices.
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,9 @@ class Smoothing:
         self, design: Design, scaler: Scaler, rows: Floats, weights: Weights
     ) -> list[Maps]:
         if not self.is_penalised:
-            return [(np.eye(rows.shape[1]), np.empty((rows.shape[1], 0)))]
+            return [
+                (eye_array(rows.shape[1], format="csr"), np.empty((rows.shape[1], 0)))
+            ]
         penalty = Penalty(design, scaler, rows, weights, self.operators, self.scale)
         return [penalty.maps(order) for order in self.orders]
 
@@ -144,8 +146,8 @@ class Penalty:
             blocks = [b / factor for b, factor in zip(blocks, factors, strict=True)]
         covariates = np.eye(len(self.design.scalars.names))
         return (
-            block_diag(*(free for free, _ in splits), covariates),
-            block_diag(*blocks, covariates[:, :0]),
+            block_diag([*(free for free, _ in splits), covariates], "csr"),
+            block_diag([*blocks, covariates[:, :0]], "csr"),
         )
 
 
