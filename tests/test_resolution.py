@@ -116,3 +116,19 @@ def test_a_rough_fit_can_be_repeated_from_its_attributes():
     assert_allclose(
         again.fit(grid(x), heights[:, 9]).fitted_values_, model.fitted_values_
     )
+
+
+@pytest.mark.parametrize("n_basis", [95, 99, 101])
+def test_a_basis_nearly_as_large_as_the_grid_adds_no_wiggles(n_basis):
+    rng, fine = np.random.default_rng(0), np.linspace(0, 1, 1001)
+    truth = waves(rng, 30, n_points=1001)
+    X = grid(truth[:, ::10] + rng.normal(0, 0.01, (30, 101, 1)))
+    model = Nested(
+        x_basis=BSplineBasis(n_basis=n_basis), rank=1, scale=False, cv=2
+    ).fit(X, X)
+    assert np.abs(model.transform(X).data_matrix - X.data_matrix).max() < 0.04
+    projection = model._designs.x.projections[None]
+    x = model._read(X, X)[0].curves[None]
+    assert not projection.borrows(x)  # Or else each fold would fit a model of gaps.
+    between = projection.space.values(projection.coordinates(x), fine)
+    assert np.abs(between - truth).max() < 0.08

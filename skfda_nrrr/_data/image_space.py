@@ -26,7 +26,8 @@ from .images import (
     plane_rule,
     plane_values,
 )
-from .projection import Projection, check_inside, stable_solver
+from .least_squares import stable_solver
+from .projection import Projection, check_inside
 from .quadrature import Domain, describe, hull, length
 from .roughness import Operator
 from .space import CurveSpace

@@ -16,6 +16,7 @@ from .._core.typing import Floats, Ints
 from .checks import not_curves
 from .curves import BasisCurves, Curves, GridCurves, SampledCurves
 from .gaps import GapModel, Observations, determined_coordinates, smooth_covariance
+from .least_squares import grid_solver, stable_solver
 from .quadrature import (
     ROUNDING,
     Domain,
@@ -28,8 +29,6 @@ from .quadrature import (
 )
 from .space import CurveSpace
 
-# Least squares on the training grid may amplify noise up to 1 / this.
-_LEAST_SINGULAR_VALUE = 0.02
 # Curves that came in a basis show no noise; new values get this share of the variance.
 _ASSUMED_NOISE = 1e-4
 
@@ -333,19 +332,3 @@ def check_inside(extent: Domain, fitted: Domain, label: str) -> None:
             f"{describe(fitted)}. Keep to that domain, or fit on curves with a wider "
             "domain_range."
         )
-
-
-def grid_solver(space: CurveSpace, points: Floats) -> Floats | None:
-    """Return the least-squares map, unless the points barely determine the space."""
-    roots = np.sqrt(cell_weights(points, space.domain))[:, None]
-    left, sizes, right = np.linalg.svd(roots * space.evaluate(points), False)
-    if len(sizes) < space.dim or sizes[-1] < _LEAST_SINGULAR_VALUE:
-        return None
-    return (roots * left / sizes) @ right
-
-
-def stable_solver(space: CurveSpace, points: Floats) -> Floats:
-    """Return the least-squares map, without the directions that the points hide."""
-    roots = np.sqrt(cell_weights(points, space.domain))[:, None]
-    inverse = np.linalg.pinv(roots * space.evaluate(points), _LEAST_SINGULAR_VALUE)
-    return roots * inverse.T

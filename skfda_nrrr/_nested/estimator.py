@@ -1,12 +1,12 @@
 """Nested reduced-rank regression of curves on curves."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from skfda import FDataBasis, FDataGrid
+from skfda import FDataBasis
 from skfda.representation import FData
 from skfda.representation.basis import Basis
 from sklearn.base import TransformerMixin
@@ -14,22 +14,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.memory import require_memory
 from .._core.names import find, latent_names
-from .._core.parameters import check_choice, check_level
+from .._core.parameters import check_choice
 from .._core.typing import Floats
 from .._data.blocks import Block, surfaces
 from .._data.design import Bases
 from .._data.differences import explained_share
 from .._data.inputs import Input, read_fdata, read_predictors
 from .._data.samples import paired_weights
-from .._inference.bands import ErrorDraws
 from .._inference.prediction_band import BandPredictor, PredictionBand
 from .assessment import gap_errors
 from .base import BaseNestedRegression, Penalty, Rank
+from .covariate_curves import CovariateCurves
 from .latent import LatentView
 
 
 class NestedReducedRankRegression(
-    TransformerMixin, BandPredictor, BaseNestedRegression
+    TransformerMixin, CovariateCurves, BandPredictor, BaseNestedRegression
 ):
     """Predict many curves from many curves, through a few latent curves.
 
@@ -216,71 +216,6 @@ class NestedReducedRankRegression(
         """μ(t), for uncentred predictors."""
         y = self._response
         return y.projection.in_basis(y.of(self._model.linear_map.intercept[None]))
-
-    @property
-    def covariate_coef_(self) -> FDataBasis | None:
-        """A named coefficient curve for each scalar covariate or level, or None."""
-        y, names = self._response, self._designs.x.covariate_names
-        coordinates = y.of(self._model.linear_map.covariate_coef)
-        return y.projection.in_basis(coordinates, pd.Index(names)) if names else None
-
-    @property
-    def covariate_se_(self) -> FDataGrid | None:
-        """The standard errors of ``covariate_coef_``, or None."""
-        if self.covariate_coef_ is None:
-            return None
-        return self._covariate_results(lambda own: [own.errors])[0]
-
-    def covariate_band(
-        self, level: float = 0.95, simultaneous: bool = False
-    ) -> tuple[FDataGrid, FDataGrid]:
-        """Return confidence bands for ``covariate_coef_``, from a jackknife on the
-        folds.
-
-        Parameters
-        ----------
-        level : float, default=0.95
-            The coverage.
-        simultaneous : bool, default=False
-            Hold each whole curve at once, instead of each point on its own.
-
-        Returns
-        -------
-        lower, upper : FDataGrid
-            With a sample for each covariate or level.
-        """
-        check_level(level)
-        if self.covariate_coef_ is None:
-            raise ValueError(
-                "X had no scalar columns, so there are no covariate curves."
-            )
-        lower, upper = self._covariate_results(
-            lambda own: own.band(level, simultaneous)
-        )
-        return lower, upper
-
-    def _covariate_results(
-        self, make: Callable[[ErrorDraws], Sequence[Floats]]
-    ) -> list[FDataGrid]:
-        y, smoothing = self._response, self._model.smoothing
-        points, coef = y.projection.points, y.of(self._model.linear_map.covariate_coef)
-        design, draws, df = (
-            y.space.evaluate(points).T,
-            smoothing.draws(),
-            len(smoothing.deviations) - 1,
-        )
-        results = [
-            [
-                make(ErrorDraws(coef[j, k] @ design, draws[:, j, k] @ design, df))
-                for k in range(coef.shape[1])
-            ]
-            for j in range(len(coef))
-        ]
-        labels = pd.Index(self._designs.x.covariate_names)
-        return [
-            y.projection.on_grid(own, points, labels)
-            for own in np.transpose(results, (2, 0, 3, 1))
-        ]
 
     @property
     def _response(self) -> Block:

@@ -101,7 +101,8 @@ class Grid:
     def most_kept(self) -> int:
         """The most predictors of any candidate that drops some."""
         p = self.layout.n_predictors
-        return max((count for count in self.values[KEPT] if count < p), default=0)
+        most = max((count for count in self.values[KEPT] if count < p), default=0)
+        return min(most, p // 2) if self.drops_on_evidence else most
 
     def scaled_to(self, x_size: float) -> Self:
         """Add the automatic penalties, which follow |X|² and the roughness."""

@@ -123,23 +123,26 @@ class Search:
 
     def _go_round(self, *first: str) -> None:
         """Improve some fields first, then the others, until nothing changes."""
-        global_ranks = self.grid.ranks[1:]
+        global_ranks = "y_rank", *self.grid.x_ranks  # V makes every later try dearer.
         for name in *first, "alpha", "rank", *PENALTIES[1:], *global_ranks:
             self._improve(name, widely=True)
+        swept = self.best
         self._leap()
         for round_ in range(1, _MAX_ROUNDS):
             before = self._key(self.best)
             for name in *first, "rank", *PENALTIES, *global_ranks:
                 self._improve(name, widely=False)
                 # Penalties that suited the full model may not suit the reduced one.
-                if round_ == 1 and name in PENALTIES and self._is_level(name):
+                if round_ == 1 and name in PENALTIES and self._may_gain(name, swept):
                     self._improve(name, widely=True)
             self._trade_penalties()
             if self._key(self.best) > before - LEVEL:
                 return
 
-    def _is_level(self, name: str) -> bool:
+    def _may_gain(self, name: str, swept: Candidate) -> bool:
         """Tell whether a penalty may lie on level ground, with better beyond."""
+        if not self.grid.get(self.best, name) and self.best.alpha == swept.alpha:
+            return False  # Lower ranks alone do not call for more smoothing.
         around = (self._neighbour(self.best, name, step) for step in (-1, 1))
         limit = self._key(self.best) + 10 * LEVEL
         return any(c in self._scores and self._key(c) < limit for c in around if c)
@@ -284,8 +287,8 @@ class Search:
         ranks = self.grid.values[name]
         least = _LEAST_CLIMB - (name in self.grid.x_ranks)  # Its tries are dear.
         self._try(self.grid.moved(origin, name, r) for r in ranks[:least])
-        is_wary = name == KEPT and self.grid.drops_on_evidence
-        while rank <= ranks[-1] / (1 + is_wary) and (n_idle < 2 or rank <= least):
+        most = self.grid.most_kept if name == KEPT else ranks[-1]
+        while rank <= most and (n_idle < 2 or rank <= least):
             if candidate := self.grid.moved(origin, name, rank):
                 self._try([candidate])
                 key = self._key(candidate)

@@ -1,0 +1,91 @@
+"""The scalar covariates' coefficient curves, as users get them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+from skfda import FDataBasis, FDataGrid
+
+from .._core.parameters import check_level
+from .._core.typing import Floats
+from .._data.blocks import Block
+from .._data.design import Designs
+from .._inference.bands import ErrorDraws
+from .training import NestedFit
+
+
+class CovariateCurves(ABC):
+    """Gives the nested model of curves its covariates' curves, errors and bands."""
+
+    _designs: Designs
+    _model: NestedFit
+
+    @property
+    @abstractmethod
+    def _response(self) -> Block: ...
+
+    @property
+    def covariate_coef_(self) -> FDataBasis | None:
+        """A named coefficient curve for each scalar covariate or level, or None."""
+        y, names = self._response, self._designs.x.covariate_names
+        coordinates = y.of(self._model.linear_map.covariate_coef)
+        return y.projection.in_basis(coordinates, pd.Index(names)) if names else None
+
+    @property
+    def covariate_se_(self) -> FDataGrid | None:
+        """The standard errors of ``covariate_coef_``, or None."""
+        if self.covariate_coef_ is None:
+            return None
+        return self._covariate_results(lambda own: [own.errors])[0]
+
+    def covariate_band(
+        self, level: float = 0.95, simultaneous: bool = False
+    ) -> tuple[FDataGrid, FDataGrid]:
+        """Return confidence bands for ``covariate_coef_``, from a jackknife on the
+        folds.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The coverage.
+        simultaneous : bool, default=False
+            Hold each whole curve at once, instead of each point on its own.
+
+        Returns
+        -------
+        lower, upper : FDataGrid
+            With a sample for each covariate or level.
+        """
+        check_level(level)
+        if self.covariate_coef_ is None:
+            raise ValueError(
+                "X had no scalar columns, so there are no covariate curves."
+            )
+        lower, upper = self._covariate_results(
+            lambda own: own.band(level, simultaneous)
+        )
+        return lower, upper
+
+    def _covariate_results(
+        self, make: Callable[[ErrorDraws], Sequence[Floats]]
+    ) -> list[FDataGrid]:
+        y, smoothing = self._response, self._model.smoothing
+        points, coef = y.projection.points, y.of(self._model.linear_map.covariate_coef)
+        design, draws, df = (
+            y.space.evaluate(points).T,
+            smoothing.draws(),
+            len(smoothing.deviations) - 1,
+        )
+        results = [
+            [
+                make(ErrorDraws(coef[j, k] @ design, draws[:, j, k] @ design, df))
+                for k in range(coef.shape[1])
+            ]
+            for j in range(len(coef))
+        ]
+        labels = pd.Index(self._designs.x.covariate_names)
+        return [
+            y.projection.on_grid(own, points, labels)
+            for own in np.transpose(results, (2, 0, 3, 1))
+        ]
