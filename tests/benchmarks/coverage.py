@@ -17,7 +17,7 @@ DRAWS = {
     studies.noisiest_fifth: 20,
     studies.sparse_response: 40,
     studies.coefficient_bands: 50,
-    studies.papers_simulation: 15,
+    studies.papers_simulation: 40,
 }
 
 

@@ -10,7 +10,6 @@ from sklearn.model_selection import GridSearchCV, KFold
 from skfda_nrrr import FunctionOnFunctionRegression as General
 from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr import datasets
-from skfda_nrrr.metrics import relative_prediction_error
 
 from ..general import studies
 from . import r_peer
@@ -147,16 +146,7 @@ def large_fit(n_samples, nonlinear=False):
     )
 
 
-def speed():
-    X, y = datasets.fetch_adelaide(return_X_y=True)
-    x_values, y_values = X.data_matrix, y.data_matrix
-    rows = []
-    for name, predict in peers().items():
-        job = lambda own=predict: own(x_values[:400], y_values[:400], x_values[400:])  # noqa: E731
-        seconds, values = best_time(job, 2)
-        error = relative_prediction_error(y[400:], y[400:].copy(data_matrix=values))
-        rows.append((name, seconds, f"test error {error:.3f}"))
-    report("Adelaide, 400 weeks", rows)
+def scale():
     report(
         "Adelaide-sized samples",
         [(f"n = {n}", *in_new_process(large_fit, n)) for n in (5000, 50_000)],
@@ -194,7 +184,7 @@ def calibration(n_draws=200):
 
 def main():
     accuracy()
-    speed()
+    scale()
     if r_peer.has_package("refund"):
         against_pffr()
     calibration()

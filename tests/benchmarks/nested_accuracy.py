@@ -1,10 +1,14 @@
-"""The accuracy of nested reduced-rank regression, and the coverage of its bands."""
+"""The accuracy of nested reduced-rank regression."""
 
+import numpy as np
+from skfda import FDataGrid
+from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 
-from skfda_nrrr import AdditiveExpansion
+from skfda_nrrr import AdditiveExpansion, FunctionOnFunctionRegression
 from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr.datasets import fetch_adelaide
+from skfda_nrrr.metrics import relative_prediction_error
 
 from ..nested import studies
 
@@ -22,7 +26,13 @@ def main():
         show(f"Gaps: {kind}", studies.adelaide_error(Nested(), a, y, observed=b))
     temperature = fetch_adelaide(center=False).data
     show("Uncentred temperatures", studies.adelaide_error(Nested(), temperature, y))
-    pipeline = make_pipeline(AdditiveExpansion(), Nested(n_jobs=2))
+    X_flat, y_flat = (c.data_matrix.reshape(508, -1) for c in (temperature, y))
+    ridge = RidgeCV(np.logspace(0, 6, 25)).fit(X_flat[:400], y_flat[:400])
+    flat = FDataGrid(y_flat[400:]), FDataGrid(ridge.predict(X_flat[400:]))
+    show("RidgeCV on those", relative_prediction_error(*flat))
+    general = FunctionOnFunctionRegression(nonlinear=True)
+    show("The nonlinear general model", studies.adelaide_error(general, temperature, y))
+    pipeline = make_pipeline(AdditiveExpansion(), Nested())
     show("With the expansion", studies.adelaide_error(pipeline, temperature, y))
     table = studies.with_trend_and_season(temperature)
     show("With trend and season too", studies.adelaide_error(pipeline, table, y))

@@ -15,6 +15,7 @@ from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr._nested.solve import kernels
 from skfda_nrrr.datasets import make_nested_regression
 
+from ..simulated import smooth_problem, with_values
 from .timing import best_time, report
 
 ADELAIDE_SIZE = {"n_predictors": 7, "n_responses": 7, "n_points": 48}
@@ -32,6 +33,15 @@ def simulated_fit(n_samples, n_jobs=None, repeats=1, **size):
     )
     r2 = model.score(X[:50], truth.signal[:50])
     return seconds, f"{describe(model)}, R² of the signal {r2:.4f}"
+
+
+def first_gap():
+    X, y, _ = smooth_problem(60)
+    Nested().fit(X, y)
+    values = X.data_matrix.copy()
+    values[np.random.default_rng(0).random(values.shape) < 0.1] = np.nan
+    seconds, model = best_time(lambda: Nested().fit(with_values(X, values), y), 1)
+    return seconds, describe(model)
 
 
 def with_peak_memory(job):
@@ -53,9 +63,14 @@ def start_up():
         mock.patch.dict(os.environ, NUMBA_CACHE_DIR=cache),
     ):
         first, later = (in_new_process(simulated_fit, 60, **small) for _ in range(2))
+        gap = in_new_process(first_gap)
     report(
         "A process's first small fit",
-        [("Kernels on disk", *later), ("Compiling", *first)],
+        [
+            ("Kernels on disk", *later),
+            ("Compiling", *first),
+            ("Then, the first gap", *gap),
+        ],
     )
 
 

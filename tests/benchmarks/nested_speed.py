@@ -1,6 +1,7 @@
 """Nested reduced-rank regression against its peers."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 from scipy.linalg import sqrtm
@@ -9,16 +10,23 @@ from skfda.ml.regression import FPLSRegression
 from skfda.representation.basis import BSplineBasis
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import KFold
+from sklearn.pipeline import make_pipeline
 
+from skfda_nrrr import (
+    AdditiveExpansion,
+    TimeVaryingReducedRankRegression,
+    bootstrap_surfaces,
+)
+from skfda_nrrr import FunctionOnFunctionRegression as General
 from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr import NestedReducedRankTensorRegression as Tensor
-from skfda_nrrr import bootstrap_surfaces
 from skfda_nrrr.datasets import fetch_adelaide, make_nested_regression
 from skfda_nrrr.metrics import relative_prediction_error
 
 from ..nested import naive
 from ..nested.references import PUBLISHED_ADELAIDE, adelaide_splits
-from ..simulated import PUBLISHED
+from ..nested.studies import adelaide_with_gaps
+from ..simulated import PUBLISHED, grid, waves
 from . import r_peer
 from .timing import best_time, report
 
@@ -51,7 +59,7 @@ def published_selection(X, y):
         return name, seconds, f"ranks {ranks}, CV error {score:.0f}"
 
     seconds, model = best_time(
-        lambda: Nested(cv=splits, **PUBLISHED_ADELAIDE).fit(X, y), 5
+        lambda: Nested(cv=splits, **PUBLISHED_ADELAIDE).fit(X, y), 10
     )
     rows = [row("skfda-nrrr", seconds, ranks_of(model))]
     plain = best_time(lambda: naive.select(x_rows, y_rows, 7, 7, splits), 1)
@@ -78,8 +86,10 @@ def simulation_with_bic():
     arrays = x_rows.reshape(100, 8, 20), y_rows.reshape(100, 8, 20)
     seconds, model = best_time(lambda: tensor.fit(*arrays), 5)
     rows = [row("skfda-nrrr, on the matrices that R gets", seconds, ranks_of(model))]
-    seconds, model = best_time(lambda: Nested(**settings).fit(X, y), 5)
-    rows.append(row("skfda-nrrr, on curves and with a band", seconds, ranks_of(model)))
+    seconds, model = best_time(lambda: Nested(**settings).fit(X, y), 10)
+    rows.insert(0, row("skfda-nrrr, from curves", seconds, ranks_of(model)))
+    seconds, _ = best_time(lambda: Nested(**settings).fit(X, y).predict_band(X[:1]), 5)
+    rows.append(row("skfda-nrrr, from curves, with a band", seconds, ranks_of(model)))
     if r_peer.has_package("NRRR"):
         matrices = {"X": x_rows, "Y": y_rows}
         seconds, *ranks = r_peer.run_script("nested.R", matrices, "bic", 20, 20)
@@ -109,22 +119,49 @@ def default_fit(X, y, X_test, y_test):
         error = relative_prediction_error(joined(y_test), predicted)
         return name, seconds, f"test error {error:.3f}"
 
-    seconds, model = best_time(lambda: Nested().fit(X, y), 5)
-    rows = [row("skfda-nrrr", seconds, joined(model.predict(X_test)))]
-    seconds, fpls = best_time(lambda: cross_validated_fpls(joined(X), joined(y)), 1)
-    rows.append(
-        row(
-            "FPLSRegression, 6 sizes in 10 folds", seconds, fpls.predict(joined(X_test))
-        )
-    )
     x_rows, y_rows, new_rows = (joined(c).data_matrix[..., 0] for c in (X, y, X_test))
-    seconds, ridge = best_time(
-        lambda: RidgeCV(np.logspace(0, 6, 25)).fit(x_rows, y_rows)
-    )
-    rows.append(row("RidgeCV", seconds, FDataGrid(ridge.predict(new_rows))))
+    ridge = RidgeCV(np.logspace(0, 6, 25))
+    seconds, _ = best_time(lambda: ridge.fit(x_rows, y_rows), 5)
+    rows = [row("RidgeCV", seconds, FDataGrid(ridge.predict(new_rows)))]
+    gappy = [
+        c[:400]
+        for c in adelaide_with_gaps(*fetch_adelaide(return_X_y=True), "scattered")
+    ]
+    for name, model, data in [
+        ("Nested", Nested(), (X, y)),
+        ("Nested, a tenth missing", Nested(), gappy),
+        (
+            "AdditiveExpansion and nested",
+            make_pipeline(AdditiveExpansion(), Nested()),
+            (X, y),
+        ),
+        ("General", General(), (X, y)),
+        ("General, nonlinear", General(nonlinear=True), (X, y)),
+        ("Time-varying", TimeVaryingReducedRankRegression(), (X, y)),
+    ]:
+        seconds, _ = best_time(partial(model.fit, *data))
+        rows.append(row(name, seconds, joined(model.predict(X_test))))
+    seconds, fpls = best_time(lambda: cross_validated_fpls(joined(X), joined(y)), 1)
+    predicted = fpls.predict(joined(X_test))
+    rows.append(row("FPLSRegression, 6 sizes in 10 folds", seconds, predicted))
+    model = Nested().fit(X, y)
     seconds, _ = best_time(lambda: bootstrap_surfaces(model, X, y), 1)
-    rows.append(("skfda-nrrr, 500 bootstrap resamples", seconds, ""))
+    rows.append(("Nested, 500 bootstrap resamples", seconds, ""))
     report("Adelaide, defaults", rows)
+
+
+def large_bases():
+    rng, rows = np.random.default_rng(0), []
+    x = waves(rng, 300, 3, 30, 101) + rng.normal(0, 0.05, (300, 101, 3))
+    signal = (x[:, ::-1] @ [1, -1, 1])[..., None] * [1, 2]
+    X, y = grid(x), grid(signal + waves(rng, 300, 2, 30, 101) / 2)
+    for size in 90, 60, 99:
+        basis = BSplineBasis(n_basis=size)
+        model = Nested(x_basis=basis, y_basis=basis)
+        seconds, _ = best_time(partial(model.fit, X[:200], y[:200]), 2)
+        error = 1 - model.score(X[200:], grid(signal[200:]))
+        rows.append((f"{size} B-splines", seconds, f"error {error:.4f}"))
+    report("Bases nearly as large as a grid of 101 points", rows)
 
 
 def main():
@@ -132,3 +169,4 @@ def main():
     published_selection(X[:400], y[:400])
     simulation_with_bic()
     default_fit(X[:400], y[:400], X[400:], y[400:])
+    large_bases()

@@ -106,6 +106,15 @@ def test_split_filters_match_the_dense_one(model, p, q, seed):
     assert_matches_dense_filter(model, init, X, y, exog, 1e-8)
 
 
+@pytest.mark.parametrize(("p", "rank"), [(8, 1), (11, 3), (40, 2)])
+def test_many_filters_at_once_match_the_dense_one(p, rank):
+    random = np.random.default_rng(p)
+    init = random_model(random, "A", p, 3, rank)
+    X, y, exog = (random.normal(1, 3, size=(120, width)) for width in (3, p, 2))
+    y[[0, 7, 8, 24, 29]] = np.nan
+    assert_matches_dense_filter("A", init, X, y, exog, 1e-8)
+
+
 @pytest.mark.parametrize(("model", "rank"), [("A", 2), ("B", 1)])
 def test_holes_are_exact_where_the_filters_stay_independent(model, rank):
     random = np.random.default_rng(0)
