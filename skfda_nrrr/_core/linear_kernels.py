@@ -13,7 +13,7 @@ Span = tuple[int, int]  # A start and a stop.
 
 # A row is dependent if this share of its squared length is left after Gram-Schmidt.
 _DEPENDENT = 1e-11
-_FEW_ROWS = 2  # For so few, a matrix product spends its time on packing.
+_FEW_ROWS = 4  # For so few, a matrix product spends its time on packing.
 
 # To these, our rows are columns.
 _gemm, _syrk = routine("blas", "dgemm", 13), routine("blas", "dsyrk", 10)
