@@ -206,7 +206,7 @@ def _census(samples: Samples) -> _Census:
     used, n_values = np.flatnonzero(samples.weights.values), 0
     landmarks: dict[Hashable, tuple[float, int]] = {}
     for data in samples.x, samples.y:
-        n_values += data.scalars.size + sum(c.n_values for c in data.curves.values())
+        n_values += data.n_values
         for name in [*data.categorical, *data.flags]:
             firsts = data.scalars[name].iloc[used].drop_duplicates()
             landmarks |= {(data.label, name, v): (0.0, k) for k, v in firsts.items()}

@@ -1,5 +1,6 @@
 """`fit_chunks` on a million samples, and on a Dask cluster of two processes."""
 
+import functools
 import time
 
 import dask
@@ -16,19 +17,29 @@ from .timing import best_time, report
 SIZE = 2000
 
 
+@functools.cache
 def source():
     return make_nested_regression(SIZE, random_state=0, **ADELAIDE_SIZE)
 
 
-def mixture(X, signal, seed, n_draws=1):
+def mixture(seed, n_draws=1):
     """The model is linear, so mixtures of samples are new samples. Drawing the noise
     many times stands for a slow file format.
     """
-    rng, x, y = np.random.default_rng(seed), X.data_matrix, signal.data_matrix
+    X, _, truth = source()
+    rng, x, y = np.random.default_rng(seed), X.data_matrix, truth.signal.data_matrix
     other, (a, b) = rng.permutation(SIZE), rng.normal(size=2)
-    noise = sum(rng.standard_normal(y.shape, dtype=np.float32) for _ in range(n_draws))
+    # In place, as Dask's workers hand freed memory back at once and pay for new pages.
+    noise, draw = np.zeros((2, *y.shape), dtype=np.float32)
+    for _ in range(n_draws):
+        noise += rng.standard_normal(out=draw, dtype=np.float32)
     y = a * y + b * y[other] + y.std() * noise / np.sqrt(n_draws)
     return FDataGrid(a * x + b * x[other], X.grid_points), FDataGrid(y, X.grid_points)
+
+
+def warm_up():
+    """Load the package, and the source of the chunks, on a worker."""
+    source()
 
 
 def quality(model, X, truth):
@@ -41,7 +52,7 @@ def in_turn(n_chunks, n_draws=1, count_reading=False):
     def chunks():
         for seed in range(n_chunks):
             start = time.perf_counter()
-            chunk = mixture(X, truth.signal, seed, n_draws)
+            chunk = mixture(seed, n_draws)
             reading.append(time.perf_counter() - start)
             yield chunk
 
@@ -57,13 +68,9 @@ def on_cluster(n_chunks, n_draws=1):
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,
     ):
-        client.run(source)  # Loads the package on the workers.
+        client.run(warm_up)
         Nested(cv=2).fit(X[:50], truth.signal[:50])
-        shared = dask.delayed(source, nout=3)()
-        chunks = [
-            dask.delayed(mixture)(shared[0], shared[2].signal, seed, n_draws)
-            for seed in range(n_chunks)
-        ]
+        chunks = [dask.delayed(mixture)(seed, n_draws) for seed in range(n_chunks)]
         seconds, model = best_time(lambda: Nested().fit_chunks(chunks), 1)
     return seconds, quality(model, X, truth)
 
