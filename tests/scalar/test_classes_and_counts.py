@@ -122,6 +122,16 @@ def test_separable_classes_give_finite_coefficients(alpha):
     assert log_loss(score[60:] > 0, model.predict_proba(table[60:])) < 0.2
 
 
+def test_few_samples_of_many_variables_make_no_false_certainty():
+    losses = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X, y = grid(waves(rng, 240, 4)), rng.random(240) < 0.5
+        model = Classifier().fit(X[:40], y[:40])
+        losses.append(log_loss(y[40:], model.predict_proba(X[40:])))
+    assert np.mean(losses) < 1.15 * np.log(2)
+
+
 def test_a_level_without_events_gives_a_finite_rate():
     rng, X, score = draw(2)
     table = pd.DataFrame({"x": X, "shut": np.arange(200) % 9 == 0})

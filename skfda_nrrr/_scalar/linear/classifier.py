@@ -147,7 +147,8 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEsti
             )
             weights = with_near_copies(weights, *sides)
 
-        maps = smoothing.maps(self._design, self._scaler, rows, weights)
+        rarest = min(weights.take(np.flatnonzero(own)).n_units for own in values.T)
+        maps = smoothing.maps(self._design, self._scaler, rows, weights, rarest)
         if weights.labels is not None:
             weights = with_effective_size(RidgePath(rows, *maps[-1], weights), values)
         self._likelihood = Classes(len(self.classes_))

@@ -162,15 +162,18 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
             raise ValueError("To predict classes, use ScalarOnFunctionClassifier.")
         check_choice(self.family, "family", ("gaussian", "poisson"))
         samples = self._read_samples(X, y, sample_weight, groups)
-        self._counts = _read_counts(samples) if self.family == "poisson" else None
+        self._likelihood = _read_counts(samples) if self.family == "poisson" else None
         smoothing = Smoothing.read(self.get_params(deep=False), samples.x)
         scaler, rows = self._standard_rows(samples, smoothing.basis)
-        maps = smoothing.maps(self._design, scaler, rows, self._responses.weights)
+        weights, n_events = self._responses.weights, np.inf
+        if self._likelihood is not None and self._likelihood.least_dispersion == 1:
+            n_events = self._responses.values[weights.distinct].sum()
+        maps = smoothing.maps(self._design, scaler, rows, weights, n_events)
         self._learn_effective_size(partial(RidgePath, rows, *maps[-1]))
         paths = smoothing.paths(rows, maps, self._responses.weights)
         self._fit_squares(smoothing, paths, scaler, rows)
-        if self._counts is not None:
-            self._fit_counts(smoothing, paths, self._counts)
+        if self._likelihood is not None:
+            self._fit_counts(smoothing, paths, self._likelihood)
         return self
 
     def _fit_squares(
@@ -225,20 +228,20 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         self._record_coefficients()
 
     def _from_linear(self, means: Floats, errors: Any) -> tuple[Floats, Any]:
-        if self._counts is None:
+        if self._likelihood is None:
             return means, errors
-        means = self._counts.means(means)
+        means = self._likelihood.means(means)
         return means, means * errors
 
     def _interval(
         self, means: Floats, errors: Floats, rows: Floats, level: float
     ) -> tuple[Floats, Floats]:
-        if self._counts is None:
+        if self._likelihood is None:
             return super()._interval(means, errors, rows, level)
-        return self._counts.interval(means, errors, self.dispersion_, level)
+        return self._likelihood.interval(means, errors, self.dispersion_, level)
 
     def _hat_matrix(self, response: int) -> Floats:
-        if self._counts is not None:
+        if self._likelihood is not None:
             raise ValueError(
                 "Fitted counts are not linear in y, so they have no hat matrix. Fit "
                 "with family='gaussian' to see one."
@@ -246,12 +249,14 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         return super()._hat_matrix(response)
 
     def _summary_model(self) -> dict[str, str]:
-        family = {} if self._counts is None else {"Family": "Poisson, with a log link"}
+        family = (
+            {} if self._likelihood is None else {"Family": "Poisson, with a log link"}
+        )
         return super()._summary_model() | family | describe_penalty(self)
 
     def _summary_rows(self) -> dict[str, Any]:
         rows = super()._summary_rows()
-        if self._counts is not None:
+        if self._likelihood is not None:
             rows["Deviance explained"] = self.deviance_explained_
             rows["Dispersion"] = self.dispersion_
         return rows

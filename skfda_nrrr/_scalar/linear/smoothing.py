@@ -29,6 +29,7 @@ from .ridge import RidgePath, require_spare_samples
 ORDERS = (2.0, 1.0, 0.0)  # The preferred one first.
 # Unpenalised terms for more than this share of the samples would fit mostly noise.
 _MOST_FREE_SHARE = 0.5
+_EVENTS_PER_TERM = 10  # What such a term needs of counts, or of the rarest class.
 
 Maps = tuple[Any, Any]  # The free and the penalised directions, as sparse matrices.
 
@@ -64,13 +65,24 @@ class Smoothing:
         return self.alphas is None or bool(self.alphas.any())
 
     def maps(
-        self, design: Design, scaler: Scaler, rows: Floats, weights: Weights
+        self,
+        design: Design,
+        scaler: Scaler,
+        rows: Floats,
+        weights: Weights,
+        n_events: float = np.inf,
     ) -> list[Maps]:
         if not self.is_penalised:
             return [
                 (eye_array(rows.shape[1], format="csr"), np.empty((rows.shape[1], 0)))
             ]
-        penalty = Penalty(design, scaler, rows, weights, self.operators, self.scale)
+        # One variable's two terms stay free, and so do all at the user's own alpha.
+        most_free = (
+            max(2, n_events / _EVENTS_PER_TERM) if self.alphas is None else np.inf
+        )
+        penalty = Penalty(
+            design, scaler, rows, weights, self.operators, self.scale, most_free
+        )
         return [penalty.maps(order) for order in self.orders]
 
     def paths(
@@ -123,6 +135,7 @@ class Penalty:
     weights: Weights
     operators: Mapping[Hashable, Operator]
     scale: bool
+    most_free: float = np.inf
 
     def maps(self, order: float) -> Maps:
         """Return the free and the penalised directions among the standard columns."""
@@ -134,7 +147,8 @@ class Penalty:
                 splits += [(free, rest)] * len(own.names)
                 owns += [one.columns for one in own.by_variable()]
         n_free = sum(free.shape[1] for free, _ in splits)
-        if not self.operators and n_free > _MOST_FREE_SHARE * self.weights.n_units:
+        most_free = min(self.most_free, _MOST_FREE_SHARE * self.weights.n_units)
+        if not self.operators and n_free > most_free:
             splits = [_penalise_all(*split) for split in splits]
         blocks, spreads = [], []
         for columns, (_, penalised) in zip(owns, splits, strict=True):
