@@ -3,7 +3,6 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -103,11 +102,10 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
     @single_blas_thread()
     def _fit(self, samples: Samples, chunks: Chunks | None = None) -> Self:
         """Fit the samples or, if they only stand for chunks, those."""
-        can_wait = samples.x.n_values + samples.y.n_values <= _MOST_WAITING_VALUES
-        if can_wait := can_wait and chunks is None:  # Users may change their arrays.
-            samples = replace(
-                samples.take(np.arange(len(samples))), weights=samples.weights
-            )
+        n_values = samples.x.n_values + samples.y.n_values
+        can_wait = chunks is None and n_values <= _MOST_WAITING_VALUES
+        if can_wait:  # Users may change their arrays in the meantime.
+            samples = samples.take(np.arange(len(samples)))
         given = self.get_params(deep=False)
         bases = given.get("x_basis"), given.get("y_basis")
         designs = Designs.fit(samples, *bases, bool(self.fit_intercept))

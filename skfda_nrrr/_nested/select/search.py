@@ -1,44 +1,28 @@
 """The search for ranks and penalties: one at a time, coarse to fine."""
 
-import bisect
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Set
 
 import pandas as pd
 
 from ..solve.fit import NO_EFFECT, Candidate
-from .grid import KEPT, PENALTIES, Grid
-from .scoring import LEVEL, Score, Scorer
+from .grid import KEPT, PENALTIES
+from .scoring import LEVEL, Score
+from .walk import COARSE_STRIDE, Walk
 
 _MOST_COMBINATIONS = 200  # Users' own lists are crossed in full up to this size.
 _MAX_ROUNDS = 8
-_COARSE_STRIDE = 3
-_LEAST_CLIMB = 4
-_SMALL_RANK = 10
-_CLEAR_LOSS = 0.01
 # Standard errors. Wrongly keeping many predictors costs more than the opposite.
 _LEAST_EVIDENCE = 0.5
 _MOST_DOUBTED = 4  # Predictors. More weak ones together are no accident.
-# Of candidates that score the same but for rounding, the smallest ranks win, and
-# then the first.
-_TIE = 1e-6
 # On pure noise, the best candidate seldom gains more than this over the sample size.
 _CHANCE_GAIN = 2.0
 
 
-class Search:
-    """Keeps every score, and the fits of the best candidate as warm starts."""
+class Search(Walk):
+    """The order of the moves, and the rules that guard against lucky scores."""
 
-    def __init__(
-        self, grid: Grid, scorer: Scorer, on_progress: Callable[[int], object]
-    ) -> None:
-        self.grid, self._scorer, self._on_progress = grid, scorer, on_progress
-        self._scores: dict[Candidate, Score] = {}
-        self.best = grid.first()
-        self.leader: Score | None = None  # The best's score, with its fits.
-        self._race = False
-        self._losses: dict[tuple[str, float, int], tuple[float, float]] = {}
-        self._set_aside: set[Candidate] = set()  # Scored, but not to be chosen.
+    _set_aside: Set[Candidate] = frozenset()  # Scored, but not to be chosen.
 
     def run(self, n_samples: int, one_standard_error: bool) -> None:
         # Only a search of our own may cut corners, and that rule needs every score.
@@ -83,7 +67,7 @@ class Search:
         self.best = cut._replace(
             rank=rank, x_ranks=x_ranks, y_rank=y_rank, n_kept=n_kept
         )
-        self.leader = None
+        self.leader, self._losses = None, {}
         self._try([self.best])
         self._improve("alpha", widely=False)
         ridge, self._scores = self._scores[self.best], others | self._scores
@@ -102,11 +86,6 @@ class Search:
         if chosen != self.best:
             self.best, self.leader = cut, cut_score
             self._choose(chosen)
-
-    def _choose(self, candidate: Candidate) -> None:
-        if candidate != self.best:
-            self.leader = self._scorer([candidate], self.leader)[0]
-            self.best = candidate
 
     def _explore(self) -> None:
         grid = self.grid
@@ -159,7 +138,7 @@ class Search:
         if leap[1:3] == grid.first()[1:3] or "alpha" not in grid.automatic:
             return
         for name in grid.automatic.intersection(PENALTIES):
-            leap = self._neighbour(leap, name, -_COARSE_STRIDE) or leap
+            leap = self._neighbour(leap, name, -COARSE_STRIDE) or leap
         rough = leap  # Heavy smoothing and a low local rank also keep each other.
         if grid.automatic >= {"rank", *PENALTIES} and best.x_smoothing:
             rough = leap._replace(x_smoothing=0.0, y_smoothing=0.0)
@@ -233,83 +212,6 @@ class Search:
             selected=[candidate == self.best for candidate in self._scores],
         )
 
-    def _improve(self, name: str, widely: bool) -> None:
-        grid, values = self.grid, self.grid.values[name]
-        if name not in grid.automatic:
-            self._try([grid.moved(self.best, name, value) for value in values])
-            return
-        if widely:
-            (self._sweep if name in PENALTIES else self._climb)(name, self.best)
-        if name not in PENALTIES and grid.get(self.best, name) <= _SMALL_RANK:
-            self._settle(name)
-        else:
-            self._close_in(name)
-
-    def _settle(self, name: str) -> None:
-        """Find a small rank exactly: users read it, and each try is cheap."""
-        origin = None
-        while origin != self.best:
-            origin = self.best
-            is_full = self.grid.get(origin, name) == self.grid.values[name][-1]
-            steps = (-1,) if is_full and name != "rank" else (-2, -1, 1)
-            self._try_around(name, steps)
-
-    def _close_in(self, name: str) -> None:
-        """Step either way while that helps, ever more finely, until it is level."""
-        step = 1 if name in PENALTIES else self.grid.get(self.best, name) // 4
-        # Nobody reads a large rank exactly, and each try is dear.
-        while step > (0 if name in PENALTIES else self.grid.get(self.best, name) // 10):
-            changes = self._try_around(name, (-step, step))
-            if max(map(abs, changes), default=0) < LEVEL:
-                return
-            if min(changes) > -LEVEL:
-                step //= 2
-
-    def _try_around(self, name: str, steps: Iterable[int]) -> list[float]:
-        """Move the best along one field, and return the changes of its score.
-
-        A move that lost by far is not tried again while little else has changed.
-        """
-        origin, key, moves = self.best, self._key(self.best), {}
-        for step in steps:
-            move = name, self.grid.get(origin, name), step
-            loss, then = self._losses.get(move, (0.0, key))
-            if loss < _CLEAR_LOSS + 5 * (then - key):
-                moves[move] = self._neighbour(origin, name, step)
-        self._try(moves.values())
-        changes = {move: self._key(c) - key for move, c in moves.items() if c}
-        self._losses |= {move: (change, key) for move, change in changes.items()}
-        return list(changes.values())
-
-    def _climb(self, name: str, origin: Candidate) -> None:
-        """Raise a rank from 1, by ever larger steps, until two in a row do not help."""
-        lowest, n_idle, rank = math.inf, 0, 1
-        ranks = self.grid.values[name]
-        least = _LEAST_CLIMB - (name in self.grid.x_ranks)  # Its tries are dear.
-        self._try(self.grid.moved(origin, name, r) for r in ranks[:least])
-        most = self.grid.most_kept if name == KEPT else ranks[-1]
-        while rank <= most and (n_idle < 2 or rank <= least):
-            if candidate := self.grid.moved(origin, name, rank):
-                self._try([candidate])
-                key = self._key(candidate)
-                n_idle = 0 if key < lowest - LEVEL else n_idle + 1
-                lowest = min(lowest, key)
-            rank += max(1, rank // 2)
-
-    def _sweep(self, name: str, origin: Candidate) -> None:
-        """Stride along a penalty both ways, across level ground, until it is worse."""
-        fronts = dict.fromkeys((-_COARSE_STRIDE, _COARSE_STRIDE), origin)
-        while fronts:
-            ahead = {step: self._neighbour(c, name, step) for step, c in fronts.items()}
-            self._try(ahead.values())
-            fronts = {
-                step: candidate
-                for step, candidate in ahead.items()
-                if candidate is not None
-                and candidate != fronts[step]
-                and self._key(candidate) < self._key(self.best) + 10 * LEVEL
-            }
-
     def _trade_penalties(self) -> None:
         """Swap ridge for smoothing, along a valley that single moves miss."""
         if self.grid.automatic >= {"alpha", "x_smoothing"} and self.best.x_smoothing:
@@ -318,33 +220,6 @@ class Search:
                 if moved := self._neighbour(self.best, "alpha", sign):
                     traded.append(self._neighbour(moved, "x_smoothing", -sign))
             self._try(traded)
-
-    def _neighbour(self, origin: Candidate, name: str, step: int) -> Candidate | None:
-        values = self.grid.values[name]
-        place = bisect.bisect_left(values, self.grid.get(origin, name)) + step
-        return self.grid.moved(
-            origin, name, values[min(max(place, 0), len(values) - 1)]
-        )
-
-    def _try(self, candidates: Iterable[Candidate | None]) -> int:
-        """Score the candidates that are new, and return how many there were."""
-        new = [c for c in dict.fromkeys(candidates) if c and c not in self._scores]
-        if not new:
-            return 0
-        for candidate, score in zip(
-            new, self._scorer(new, self.leader, self._race), strict=True
-        ):
-            self._scores[candidate] = score._replace(fits=())
-            if score.fits and (
-                self.leader is None
-                or self._key(candidate) < self._key(self.best) - _TIE / 2
-            ):
-                self.best, self.leader = candidate, score
-        self._on_progress(len(new))
-        return len(new)
-
-    def _key(self, candidate: Candidate) -> float:
-        return min(self._scores[candidate].merit, 1e4) + _TIE * candidate.size
 
     def _size(self, candidate: Candidate) -> int:
         layout, (rank, x_ranks, y_rank) = self.grid.layout, candidate[:3]
