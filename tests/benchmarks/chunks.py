@@ -85,8 +85,11 @@ def million():
 
 def slow_reading():
     rows = [
-        ("Two Dask processes", *in_new_process(on_cluster, 24, 100)),
-        ("One process", *in_new_process(in_turn, 24, 100, True)),
+        (name, *min(in_new_process(*job) for _ in range(3)))
+        for name, job in [
+            ("Two Dask processes", (on_cluster, 24, 100)),
+            ("One process", (in_turn, 24, 100, True)),
+        ]
     ]
     report("48,000 samples that are slow to read", rows)
 
