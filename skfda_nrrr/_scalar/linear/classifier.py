@@ -221,7 +221,7 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEsti
         return log_softmax(np.outer(scores, [0, 1]) if scores.ndim == 1 else scores, 1)
 
     def predict_proba(self, X: Any) -> Floats:
-        """Return the (n_samples, n_classes) probabilities, in the order of classes_."""
+        """Return probabilities, with a column for each of ``classes_``."""
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: Any) -> np.ndarray:
