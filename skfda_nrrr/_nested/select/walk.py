@@ -28,7 +28,7 @@ class Walk:
         self.best = grid.first()
         self.leader: Score | None = None  # The best's score, with its fits.
         self._race = False
-        self._losses: dict[tuple[str, float, int], tuple[float, float]] = {}
+        self._losses: dict[tuple[str, float, int], tuple[float, Candidate]] = {}
 
     def _try(self, candidates: Iterable[Candidate | None]) -> int:
         """Score the candidates that are new, and return how many there were."""
@@ -90,17 +90,22 @@ class Walk:
     def _try_around(self, name: str, steps: Iterable[int]) -> list[float]:
         """Move the best along one field, and return the changes of its score.
 
-        A move that lost by far is not tried again while little else has changed.
+        A move that lost by far is not tried again until the score changes much, or a
+        rank rises and gives it more to work with.
         """
         origin, key, moves = self.best, self._key(self.best), {}
+        get = self.grid.get
         for step in steps:
-            move = name, self.grid.get(origin, name), step
-            loss, then = self._losses.get(move, (0.0, key))
-            if loss < _CLEAR_LOSS + 5 * abs(then - key):
+            move = name, get(origin, name), step
+            loss, then = self._losses.get(move, (0.0, origin))
+            has_risen = any(
+                get(origin, own) > get(then, own) for own in self.grid.ranks
+            )
+            if has_risen or loss < _CLEAR_LOSS + 5 * abs(self._key(then) - key):
                 moves[move] = self._neighbour(origin, name, step)
         self._try(moves.values())
         changes = {move: self._key(c) - key for move, c in moves.items() if c}
-        self._losses |= {move: (change, key) for move, change in changes.items()}
+        self._losses |= {move: (change, origin) for move, change in changes.items()}
         return list(changes.values())
 
     def _climb(self, name: str, origin: Candidate) -> None:
