@@ -32,9 +32,8 @@ class Comparison:
 
     observed: SampledCurves
     errors: Floats
-    point_weights: (
-        Floats | None
-    )  # Of a rule that is exact for curves in a basis, or of pixels.
+    # Of a rule that is exact for curves in a basis, or of pixels.
+    point_weights: Floats | None
 
     @classmethod
     def of(cls, true: Curves, predicted: Curves) -> Self:

@@ -22,7 +22,7 @@ def values_at(projection: Projection, curves: Curves, points: Floats) -> Floats:
     if _is_whole_at(curves, points):
         return curves.sampled().values
     space, coordinates = projection.space, projection.coordinates(curves)
-    values = space.evaluate(points) @ coordinates.mT
+    values = space.values(coordinates, points)
     if isinstance(curves, SampledCurves):
         residuals = curves.less(space.evaluate(curves.points), coordinates)
         if not projection.borrows(curves):
@@ -42,7 +42,7 @@ def past_values_at(projection: Projection, curves: Curves, points: Floats) -> Fl
     assert isinstance(curves, SampledCurves)
     space, mean = projection.space, np.array([m.mean for m in projection.gap_models])
     means = np.broadcast_to(mean, (curves.n_samples, *mean.shape))
-    values = space.evaluate(points) @ means.mT
+    values = space.values(means, points)
     deviations = curves.less(space.evaluate(curves.points), means)
     reach = points + ROUNDING**2 * length(space.domain)
     for sample, variable, seen, own in _observed(curves, deviations):

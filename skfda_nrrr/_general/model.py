@@ -192,7 +192,7 @@ class Model:
         """
         features = self.features
         smooth = self._coordinates(predictors, features.tied.n_scalars)
-        values = features.response.space.evaluate(points) @ smooth.mT
+        values = features.response.space.values(smooth, points)
         integrals: dict[tuple[int, bytes], Floats] = {}
         for term in features.tied.terms[features.tied.n_scalars :]:
             own = features.values(term, predictors) - self._value_means(term, points)

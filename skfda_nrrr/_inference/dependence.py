@@ -140,3 +140,14 @@ def describe_units(
     if weights.labels is not None:
         return {"Near-copies": f"the samples form {weights.n_units:,} units"}
     return SerialDependence.of(residuals).describe()
+
+
+def describe_samples(
+    weights: Weights, groups: np.ndarray | None, residuals: Floats
+) -> dict[str, str]:
+    """Return the same with the number of distinct samples, and what they count for."""
+    lines = {"Samples": f"{len(weights.distinct):,}"}
+    lines |= describe_units(weights, groups, residuals)
+    if weights.effective:
+        lines["Effective sample size"] = f"{weights.effective:,}"
+    return lines

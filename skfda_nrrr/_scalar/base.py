@@ -20,7 +20,7 @@ from .._core.weights import Weights
 from .._data.inputs import Input, read_numbers, read_predictors
 from .._data.near_copies import Side, with_near_copies
 from .._data.samples import Samples, missing_line, paired_weights
-from .._inference.dependence import describe_units
+from .._inference.dependence import describe_samples
 from .responses import Responses
 
 
@@ -136,12 +136,8 @@ class ScalarRegressor(RegressorMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         rows = self._summary_rows()
         weights = self._responses.weights
-        counts = {"Samples": f"{len(weights.distinct):,}"}
-        counts |= describe_units(
-            weights, self._groups, self.residuals_[weights.distinct]
-        )
-        if weights.effective:
-            counts["Effective sample size"] = f"{weights.effective:,}"
+        residuals = self.residuals_[weights.distinct]
+        counts = describe_samples(weights, self._groups, residuals)
         sections: dict[str, Section] = {
             "Model": counts | self._missing | self._summary_model()
         }

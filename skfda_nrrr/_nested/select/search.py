@@ -130,14 +130,14 @@ class Search(Walk):
         """Try smaller global ranks with lighter penalties, as heavy ones hide them."""
         grid, leap, best = self.grid, self.best, self.best
         alike = [c for c in self._scores if c.rank and c.n_kept == best.n_kept]
-        for name in grid.automatic.intersection(grid.ranks[1:]):
+        for name in filter(grid.automatic.__contains__, grid.ranks[1:]):
             half = grid.get(best, name) / 2
             if smaller := [c for c in alike if grid.get(c, name) <= half]:
                 rank = grid.get(min(smaller, key=self._key), name)
                 leap = grid.moved(leap, name, rank) or leap
         if leap[1:3] == grid.first()[1:3] or "alpha" not in grid.automatic:
             return
-        for name in grid.automatic.intersection(PENALTIES):
+        for name in filter(grid.automatic.__contains__, PENALTIES):
             leap = self._neighbour(leap, name, -COARSE_STRIDE) or leap
         rough = leap  # Heavy smoothing and a low local rank also keep each other.
         if grid.automatic >= {"rank", *PENALTIES} and best.x_smoothing:

@@ -21,7 +21,7 @@ from ..._data.inputs import Input, read_predictors
 from ..._data.labels import read_labels
 from ..._data.near_copies import with_near_copies
 from ..._data.samples import Samples, missing_line, paired_weights
-from ..._inference.dependence import describe_units
+from ..._inference.dependence import describe_samples
 from ..responses import Responses
 from .coefficients import CoefficientFunctions, scalar_terms
 from .correlation import with_effective_size
@@ -151,9 +151,9 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEsti
         maps = smoothing.maps(self._design, self._scaler, rows, weights, rarest)
         if weights.labels is not None:
             weights = with_effective_size(RidgePath(rows, *maps[-1], weights), values)
-        self._likelihood = Classes(len(self.classes_))
+        likelihood = Classes(len(self.classes_))
         paths = [
-            LinkPath(path, rows, values, self._likelihood)
+            LinkPath(path, rows, values, likelihood)
             for path in smoothing.paths(rows, maps, weights)
         ]
         fit = LinkFit.choose(paths, rows, smoothing.alphas, self.criterion)
@@ -163,10 +163,7 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEsti
         self._held_out = values[used], fit.held_out
         is_right = values[used].argmax(axis=1) == fit.held_out.argmax(axis=1)
         self._accuracy = np.average(is_right, weights=weights.pooled[used])
-        self._lines = {"Samples": f"{len(used):,}"}
-        self._lines |= describe_units(weights, samples.groups, fit.errors)
-        if weights.effective:
-            self._lines["Effective sample size"] = f"{weights.effective:,}"
+        self._lines = describe_samples(weights, samples.groups, fit.errors)
         self._lines |= missing_line(x) | {"Classes": listing(list(self.classes_))}
         return self
 
@@ -184,12 +181,8 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEsti
         )
         is_binary = len(self.classes_) == 2
         self._record_coefficients(None if is_binary else list(map(str, self.classes_)))
-        estimates, errors = (
-            self._terms()[name]
-            if is_binary
-            else self._terms()[name].unstack(0, sort=False)
-            for name in ("estimate", "std. error")
-        )
+        terms = self._terms() if is_binary else self._terms().unstack(0, sort=False)
+        estimates, errors = terms["estimate"], terms["std. error"]
         self.intercept_ = estimates.iloc[0]
         self.covariate_coef_, self.covariate_se_ = estimates.iloc[1:], errors.iloc[1:]
 

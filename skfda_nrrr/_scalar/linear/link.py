@@ -14,7 +14,7 @@ from ..tuning import last_best, plausible_penalties
 from .coefficients import narrow_root
 from .correlation import serial_inflation
 from .newton import LinkPath, Optimum
-from .ridge import OVERRULING_DEVIANCE, ROUGHER_MARGIN, Unseen
+from .ridge import OVERRULING_DEVIANCE, Unseen, preferred
 
 _STEP = 10**0.5
 _ABOVE, _BELOW = 1e3, 1e-2  # How far the search reaches beyond the eigenvalues.
@@ -72,10 +72,10 @@ class LinkFit:
         """Choose among paths, of which the first is preferred, and along one."""
         tried = [_candidates(p) if alphas is None else alphas[::-1] for p in paths]
         lowest = [
-            min(_reml(path, alpha) for alpha in own) + ROUGHER_MARGIN * (k > 0)
-            for k, (path, own) in enumerate(zip(paths, tried, strict=True))
+            min(_reml(path, alpha) for alpha in own)
+            for path, own in zip(paths, tried, strict=True)
         ]
-        path = paths[place := int(np.argmin(lowest))]
+        path = paths[place := preferred(lowest)]
         table = pd.DataFrame([_row(path, alpha) for alpha in tried[place][::-1]])
         best = last_best(table["reml" if criterion == "auto" else criterion].to_numpy())
         trusts_prior = criterion == "reml"

@@ -71,9 +71,8 @@ class LinearFit:
     held_out: Floats  # Each sample's residual when it is left out.
     noise: float  # That of an error of average weight.
     serial: float = 0.0  # The errors' correlation at lag 1, if the predictors have one.
-    doubt: Floats | None = (
-        None  # A root of the covariance from the penalty's own error.
-    )
+    # A root of the covariance from the penalty's own error.
+    doubt: Floats | None = None
 
     def predict(self, rows: Floats) -> Floats:
         return self.level + rows @ self.coef
@@ -304,6 +303,11 @@ def likeliest(responses: Sequence[ResponsePath], alphas: Sequence[Floats]) -> in
     lowest = [
         r.score("reml", own).min() for r, own in zip(responses, alphas, strict=True)
     ]
+    return preferred(lowest)
+
+
+def preferred(lowest: Sequence[float]) -> int:
+    """Return the place of the lowest REML, where the others must beat the first."""
     return int(np.argmin(lowest + ROUGHER_MARGIN * np.sign(range(len(lowest)))))
 
 
