@@ -2,6 +2,7 @@
 
 import ast
 from collections import Counter
+from importlib.util import resolve_name
 from pathlib import Path
 
 import skfda_nrrr
@@ -10,6 +11,17 @@ ROOT = Path(skfda_nrrr.__file__).parent
 TREES = {
     p.relative_to(ROOT): ast.parse(p.read_text("utf-8")) for p in ROOT.rglob("*.py")
 }
+# A part imports only itself and those of earlier lines.
+LAYERS = [
+    ["_core"],
+    ["_data"],
+    ["_stats", "metrics", "tables"],
+    ["_linear", "datasets"],
+    ["_general", "_nested", "_scalar", "_time_varying"],
+    ["_inspection"],
+    ["plotting"],
+    ["__init__"],
+]
 
 
 def test_no_two_classes_share_a_name():
@@ -22,12 +34,20 @@ def test_no_two_classes_share_a_name():
     assert [name for name, count in names.items() if count > 1] == []
 
 
-def test_the_lower_layers_know_no_model():
-    allowed = {"_core": set(), "_data": {"_core"}}
+def imported_parts(path, tree):
+    package = ".".join([ROOT.name, *path.parent.parts])
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            names = [f"{module}.{alias.name}" for alias in node.names]
+        else:
+            names = [a.name for a in node.names] if isinstance(node, ast.Import) else []
+        yield from (n.split(".")[1] for n in names if n.startswith(f"{ROOT.name}."))
+
+
+def test_imports_run_one_way():
+    heights = {part: k for k, parts in enumerate(LAYERS) for part in parts}
     for path, tree in TREES.items():
-        above = {
-            node.module.split(".")[0]
-            for node in ast.walk(tree)
-            if isinstance(node, ast.ImportFrom) and node.level == 2
-        }
-        assert above <= allowed.get(path.parts[0], above), path
+        part = Path(path.parts[0]).stem
+        others = set(imported_parts(path, tree)) - {part}
+        assert [o for o in others if heights[o] >= heights[part]] == [], path

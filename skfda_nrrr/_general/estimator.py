@@ -24,8 +24,8 @@ from .._data.differences import Comparison, explained_share
 from .._data.folds import Split, make_splits
 from .._data.inputs import Input, read_fdata, read_input
 from .._data.samples import Samples, missing_line, paired_weights
-from .._inference.errors import error_lines
-from .._inference.prediction_band import (
+from .._stats.errors import error_lines
+from .._stats.prediction_band import (
     MOST_SAMPLES,
     BandPredictor,
     PredictionBand,

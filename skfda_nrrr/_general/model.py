@@ -14,7 +14,7 @@ from .._core.threads import RunAll, run_in_turn
 from .._core.typing import Floats, Ints
 from .._data.filling import interpolate
 from .._data.folds import Split
-from .._inference.dependence import SerialDependence, dependence_of
+from .._stats.dependence import SerialDependence, dependence_of
 from .features import Features, Predictors
 from .lagged import LaggedSpace
 from .posterior import Effects, Posterior

@@ -11,7 +11,7 @@ import scipy.linalg
 from scipy.sparse import csr_array
 
 from .._core.typing import Floats, Ints
-from .._inference.dependence import SerialDependence, group_variances
+from .._stats.dependence import SerialDependence, group_variances
 
 _BATCH_VALUES = 2**22
 # A group's variance over a sample's own. Beyond this, differences between scans of one

@@ -9,7 +9,7 @@ import pandas as pd
 from .._core.threads import RunAll
 from .._core.typing import Floats
 from .._data.folds import Split
-from .._inference.dependence import dependence_of
+from .._stats.dependence import dependence_of
 from . import likelihood
 from .posterior import Effects, Priors
 from .system import (

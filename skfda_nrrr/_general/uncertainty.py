@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from .._core.typing import Floats, Ints
-from .._inference.bands import ErrorDraws
-from .._inference.dependence import dependence_of, pooled_units
+from .._stats.bands import ErrorDraws
+from .._stats.dependence import dependence_of, pooled_units
 from .model import Model
 from .posterior import Posterior
 from .table import Sampling

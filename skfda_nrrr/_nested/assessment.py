@@ -12,9 +12,9 @@ from .._data.design import Designs
 from .._data.inputs import Input
 from .._data.moments import Rows
 from .._data.samples import Samples, missing_line
-from .._inference.dependence import describe_units
-from .._inference.errors import error_lines
-from .._inference.prediction_band import MOST_SAMPLES, PredictionBand, learn_band
+from .._stats.dependence import describe_units
+from .._stats.errors import error_lines
+from .._stats.prediction_band import MOST_SAMPLES, PredictionBand, learn_band
 from .solve.problem import LinearMap
 from .training import NestedFit
 

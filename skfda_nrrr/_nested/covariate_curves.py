@@ -11,7 +11,7 @@ from .._core.parameters import check_level
 from .._core.typing import Floats
 from .._data.blocks import Block
 from .._data.design import Designs
-from .._inference.bands import ErrorDraws
+from .._stats.bands import ErrorDraws
 from .training import NestedFit
 
 

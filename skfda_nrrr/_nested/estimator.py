@@ -21,7 +21,7 @@ from .._data.design import Bases
 from .._data.differences import explained_share
 from .._data.inputs import Input, read_fdata, read_predictors
 from .._data.samples import paired_weights
-from .._inference.prediction_band import BandPredictor, PredictionBand
+from .._stats.prediction_band import BandPredictor, PredictionBand
 from .assessment import gap_errors
 from .base import BaseNestedRegression, Penalty, Rank
 from .covariate_curves import CovariateCurves

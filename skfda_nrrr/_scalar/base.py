@@ -20,7 +20,7 @@ from .._core.weights import Weights
 from .._data.inputs import Input, read_numbers, read_predictors
 from .._data.near_copies import Side, with_near_copies
 from .._data.samples import Samples, missing_line, paired_weights
-from .._inference.dependence import describe_samples
+from .._stats.dependence import describe_samples
 from .responses import Responses
 
 

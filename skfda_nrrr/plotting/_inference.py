@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .._core.names import find
-from .._inference.bootstrap_results import SurfaceBootstrap
+from .._inspection.bootstrap_results import SurfaceBootstrap
 from ._canvas import band_label, figure_and_axes, literal, panels
 from ._effects import draw_surfaces
 

@@ -17,7 +17,7 @@ from ..._core.summary import Section
 from ..._core.typing import Floats, Ints
 from ..._core.weights import Weights
 from ..._data.inputs import Input
-from ..._inference.noise_scale import NoiseScale
+from ..._stats.noise_scale import NoiseScale
 from ..base import ScalarRegressor
 from .coefficients import scalar_terms
 from .correlation import serial_inflation, with_effective_size

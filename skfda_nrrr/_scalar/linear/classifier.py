@@ -21,7 +21,7 @@ from ..._data.inputs import Input, read_predictors
 from ..._data.labels import read_labels
 from ..._data.near_copies import with_near_copies
 from ..._data.samples import Samples, missing_line, paired_weights
-from ..._inference.dependence import describe_samples
+from ..._stats.dependence import describe_samples
 from ..responses import Responses
 from .coefficients import CoefficientFunctions, scalar_terms
 from .correlation import with_effective_size

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from ..._core.typing import Floats, Ints
 from ..._core.weights import Weights
-from ..._inference.dependence import SerialDependence, group_variances
+from ..._stats.dependence import SerialDependence, group_variances
 from .ridge import ResponsePath, RidgePath
 
 

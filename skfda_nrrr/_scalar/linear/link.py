@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..._core.scaling import reciprocal
 from ..._core.typing import Floats
-from ..._inference.dependence import is_sorted
+from ..._stats.dependence import is_sorted
 from ..tuning import last_best, plausible_penalties
 from .coefficients import narrow_root
 from .correlation import serial_inflation

@@ -21,7 +21,7 @@ from .._data.blocks import variable_names
 from .._data.curves import BasisCurves, Curves
 from .._data.inputs import Input
 from .._data.joining import as_fdata
-from .dependence import dependence_of
+from .._stats.dependence import dependence_of
 from .held_out import MODELS, HeldOut, standard_error
 
 

@@ -14,7 +14,7 @@ from .._core.typing import Floats
 from .._data.changes import Change
 from .._data.design import Designs
 from .._nested.solve.problem import LinearMap
-from .bands import ErrorDraws
+from .._stats.bands import ErrorDraws
 
 
 class Resamples(NamedTuple):

@@ -25,7 +25,7 @@ from .._nested.tensor import NestedReducedRankTensorRegression
 from .._scalar.linear.classifier import ScalarOnFunctionClassifier
 from .._scalar.linear.components import PrincipalComponentRegression
 from .._scalar.linear.penalised import ScalarOnFunctionRegression
-from .dependence import SerialDependence, is_sorted
+from .._stats.dependence import SerialDependence, is_sorted
 from .resampling import Units
 
 # The ridge weights that are tried, as shares of X'X's largest eigenvalue.

@@ -9,7 +9,7 @@ from sklearn.utils import check_scalar
 
 from .._core.typing import Floats, Ints
 from .._data.samples import Samples
-from .dependence import SerialDependence
+from .._stats.dependence import SerialDependence
 
 
 class Units:

@@ -1,1 +1,0 @@
-"""Bands, resampling and tests, for the models of any family."""

@@ -1,0 +1,1 @@
+"""Tools that refit or resample a model. No model imports them."""

@@ -1,0 +1,1 @@
+"""Linear models of curves: their terms, their two solvers, and their errors."""

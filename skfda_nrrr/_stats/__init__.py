@@ -1,0 +1,1 @@
+"""Independent units, covariances, bands and tests. It knows no model."""
