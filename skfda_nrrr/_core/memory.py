@@ -8,6 +8,7 @@ import psutil
 
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _TRIFLE = 2**20  # So few values are not worth asking the system about.
+_BATCH_VALUES = 2**22
 
 
 def require_memory(n_floats: float, job: str, cure: str) -> None:
@@ -46,3 +47,9 @@ def _group_files() -> Iterator[Path]:
                 yield _GROUPS / group / "memory.max"
             elif "memory" in controllers.split(","):
                 yield _GROUPS / "memory" / group / "memory.limit_in_bytes"
+
+
+def in_batches(n_items: int, values_per_item: int) -> Iterator[slice]:
+    """Cut a job into batches whose arrays take a few tens of megabytes."""
+    step = max(1, _BATCH_VALUES // max(values_per_item, 1))
+    return (slice(k, min(k + step, n_items)) for k in range(0, n_items, step))

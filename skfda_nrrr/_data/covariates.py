@@ -40,15 +40,13 @@ class Covariates:
         return cls(data.outline, tuple(names), levels, indicated)
 
     @property
-    def places(self) -> list[Ints]:
-        """For each column that gives any, its places in the matrix."""
-        sizes = [
-            len(self.indicated.get(name, [0])) for name in self.outline.scalar_names
-        ]
-        parts = np.split(
-            np.arange(len(self.names)), np.cumsum(sizes)[:-1].astype(np.intp)
-        )
-        return [part for part in parts if part.size]
+    def places(self) -> list[tuple[Hashable, Ints]]:
+        """Each column that gives any, with its places in the matrix."""
+        places, stop = [], 0
+        for name in self.outline.scalar_names:
+            start, stop = stop, stop + len(self.indicated.get(name, [0]))
+            places += [(name, np.arange(start, stop))] * (stop > start)
+        return places
 
     def encode(self, data: Input, weights: Floats | None = None) -> Floats:
         """Return the matrix. A training sample of zero weight may have any level."""

@@ -314,11 +314,13 @@ class Designs(NamedTuple):
         x_basis: Bases = None,
         y_basis: Bases = None,
         intercept: bool = True,
+        fills_y: bool = True,
     ) -> Self:
+        """`fills_y` is for models that need coordinates of sparse responses."""
         weights = samples.weights.relative
         x = Design.fit(samples.x, weights, x_basis, "x_basis", intercept)
         y = Design.fit(samples.y, weights, y_basis, "y_basis")
-        projection = y.projections.get(None)
+        projection = y.projections.get(None) if fills_y else None
         is_sparse = projection is not None and hides_much(
             projection, samples.y.curves[None]
         )
@@ -347,10 +349,11 @@ class Designs(NamedTuple):
     def borrows(self, samples: Samples) -> bool:
         return self.x.borrows(samples.x) or self.y.borrows(samples.y)
 
-    def with_units(self, samples: Samples, rows: Rows) -> Samples:
+    def with_units(self, samples: Samples, rows: Rows | None = None) -> Samples:
         """Return the samples with their near-copies known, unless groups say more."""
         if samples.groups is not None:
             return samples
+        rows = self.rows(samples) if rows is None else rows
         sides = (rows.x, self.x.variables), (rows.y, self.y.variables)
         return replace(samples, weights=with_near_copies(samples.weights, *sides))
 

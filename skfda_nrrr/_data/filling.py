@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
+from scipy.interpolate import BSpline, make_interp_spline
 
 from .._core.typing import Floats
 from .curves import BasisCurves, Curves, GridCurves, SampledCurves
@@ -66,6 +66,11 @@ def interpolate(known: Any, values: Floats, points: Any, axis: int = 0) -> Float
         return values
     line = make_interp_spline(known, values, min(1, len(known) - 1), axis=axis)
     return line(np.clip(points, known[0], known[-1]))
+
+
+def spline_through(points: Floats, values: Floats, axis: int = 0) -> BSpline:
+    """Return the cubic spline through values, or one of as high a degree as they fix."""
+    return make_interp_spline(points, values, min(3, len(points) - 1), axis=axis)
 
 
 def _is_whole_at(curves: Curves, points: Floats) -> bool:

@@ -113,7 +113,8 @@ class Input:
     def missing_share(self) -> float:
         """Return the mean share of a curve, or else of the numbers, that is missing."""
         shares = [own.missing_shares() for own in self.curves.values()]
-        return float(np.mean(np.hstack(shares) if shares else np.isnan(self.numbers)))
+        missing = np.hstack(shares) if shares else np.isnan(self.numbers)
+        return float(missing.sum() / max(missing.size, 1))
 
     def check_not_tiny(self) -> None:
         """Refuse training data whose squares underflow."""

@@ -258,10 +258,14 @@ class Projection:
     def in_basis(
         self, coordinates: Floats, labels: pd.Index | None = None, **names: Any
     ) -> FDataBasis:
-        names = self._keywords(labels) | names
+        return self.space.to_fdata(coordinates, **self.basis_keywords(labels) | names)
+
+    def basis_keywords(self, labels: pd.Index | None) -> dict[str, Any]:
+        """Return the arguments of an FDataBasis that is like the training curves."""
+        names = self._keywords(labels)
         if not same_domain(self.like.domain, self.space.domain):
             names["extrapolation"] = None  # It would set in at the wrong place.
-        return self.space.to_fdata(coordinates, **names)
+        return names
 
     def on_grid(
         self, values: Floats, points: Floats, labels: pd.Index | None, **names: Any

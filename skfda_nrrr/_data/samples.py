@@ -123,8 +123,13 @@ def read_groups(groups: Any, n_samples: int) -> np.ndarray | None:
     return labels.to_numpy()
 
 
-def missing_line(*inputs: Input, treatment: str = "filled in") -> dict[str, str]:
-    """Return the line of a summary that says how much of the curves was filled."""
-    shares = {one.label: one.missing_share() for one in inputs}
-    parts = [f"{100 * share:.3g}% of {name}" for name, share in shares.items() if share]
-    return {"Missing": f"{' and '.join(parts)}, {treatment}" if parts else "none"}
+def missing_line(
+    *inputs: Input, treatments: Sequence[str] = ("filled in", "filled in")
+) -> dict[str, str]:
+    """Return the line of a summary that says what became of each input's gaps."""
+    parts = [
+        f"{100 * share:.3g}% of {one.label}, {treatment}"
+        for one, treatment in zip(inputs, treatments, strict=False)
+        if (share := one.missing_share())
+    ]
+    return {"Missing": "; ".join(parts) or "none"}

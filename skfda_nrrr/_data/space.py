@@ -101,9 +101,12 @@ class CurveSpace:
 
     def to_fdata(self, coordinates: Floats, **names: object) -> FDataBasis:
         """Return the curves that have (samples, variables, dim) coordinates."""
-        n_samples, n_variables, _ = coordinates.shape
-        basis = self.basis
-        if n_variables > 1:
-            basis = VectorValuedBasis([basis] * n_variables)
-        coefficients = (coordinates @ self.to_basis.T).reshape(n_samples, -1)
-        return FDataBasis(basis, coefficients, **names)
+        return in_basis(self.basis, coordinates @ self.to_basis.T, **names)
+
+
+def in_basis(basis: Basis, coefficients: Floats, **names: object) -> FDataBasis:
+    """Return the curves that have (samples, variables, functions) coefficients."""
+    n_samples, n_variables, _ = coefficients.shape
+    if n_variables > 1:
+        basis = VectorValuedBasis([basis] * n_variables)
+    return FDataBasis(basis, coefficients.reshape(n_samples, -1), **names)

@@ -23,7 +23,8 @@ from .._data.design import Bases, Designs
 from .._data.differences import Comparison, explained_share
 from .._data.folds import Split, make_splits
 from .._data.inputs import Input, read_fdata, read_input
-from .._data.samples import Samples, missing_line, paired_weights
+from .._data.samples import Samples, paired_weights
+from .._linear.predictors import PredictorReader
 from .._stats.errors import error_lines
 from .._stats.prediction_band import (
     MOST_SAMPLES,
@@ -32,11 +33,9 @@ from .._stats.prediction_band import (
     learn_band,
 )
 from .effects import check_max_lag, read_effects
-from .features import Features, Predictors
-from .model import Model, Training
-from .report import term_table
+from .model import Model, ModelSettings
+from .report import describe_data, selection_table, term_table
 from .results import GeneralResults
-from .table import Sampling
 
 _LEAST_SAMPLES = 4
 
@@ -155,46 +154,38 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         self
         """
         samples = Samples.of(*self._read(X, y), sample_weight, groups)
-        designs = Designs.fit(
-            samples, self.x_basis, self.y_basis, bool(self.fit_intercept)
-        )
-        rows = designs.rows(samples)
-        samples = designs.with_units(samples, rows)
-        coordinates = designs.y.domains[0].of(rows.y)[samples.weights.distinct]
+        bases = self.x_basis, self.y_basis
+        designs = Designs.fit(samples, *bases, bool(self.fit_intercept), fills_y=False)
+        samples = designs.with_units(samples)
         samples, splits = _distinct(
             samples, make_splits(self.cv, samples.weights, samples.groups)
         )
-        del rows
         kinds = read_effects(self.effects, designs)
         check_max_lag(self.max_lag, kinds)
-        weights = samples.weights.relative
-        features = Features(
-            designs, kinds, self.max_lag, bool(self.nonlinear), bool(self.fit_intercept)
-        )
-        predictors = features.fit(samples.x, weights)
-        labels = samples.weights.labels if groups is None else samples.groups
-        sampling = Sampling.of(weights, labels, bool(self.fit_intercept))
-        training, n_steps = (
-            Training.of(features, predictors, coordinates, sampling),
-            3 * (1 + features.nonlinear),
+        reader = PredictorReader(designs, kinds, bool(self.nonlinear))
+        in_basis = self.y_basis is not None or reader.response.projection.grid is None
+        settings = ModelSettings(
+            reader, bool(self.fit_intercept), self.max_lag, in_basis
         )
         with (
             threads(self.n_jobs) as run_all,
-            progress_bar(self.verbose, "Fitting", "steps", n_steps) as bar,
+            progress_bar(
+                self.verbose, "Fitting", "steps", 1 + 2 * reader.nonlinear
+            ) as bar,
         ):
-            model = Model.fit(training, splits, run_all, bar.update)
+            model = Model.fit(settings, samples, splits, run_all, bar.update)
 
         self._model, self._designs = model, designs
         self._kept = _calibration_samples(splits, len(samples))
         self._few = samples.take(self._kept)
         self._lines = (
-            missing_line(samples.x, samples.y),
+            describe_data(samples, designs, model),
             designs.describe_bases(samples),
         )
         self.x_names_, self.y_names_ = designs.x.curve_names, designs.y.curve_names
-        shared = model.training.sampling.shared
-        self.nonlinear_share_, self.group_share_ = model.share, shared / (1 + shared)
-        self.selection_results_ = model.selection
+        self.nonlinear_share_, self.group_share_ = model.share, model.group_share
+        self.nonlinear_p_value_ = model.nonlinear_p_value
+        self.selection_results_ = selection_table(model)
         return self
 
     def predict(self, X: Any, grid_points: ArrayLike | None = None) -> FData:
@@ -216,46 +207,28 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         return self._predict(read_input(X, "X"), grid_points)
 
     def _predict(self, x: Input, grid_points: ArrayLike | None) -> FData:
-        features = self._fitted.features
-        projection = features.response.projection
-        if self._stays_in_basis:
-            return projection.to_fdata(
-                self._model.coordinates(features.read(x)), x.labels, grid_points
-            )
-        points = (
-            projection.points
-            if grid_points is None
-            else projection.read_points(grid_points)
+        model = self._fitted
+        reader, projection = (
+            model.features.reader,
+            model.features.reader.response.projection,
         )
+        is_historical = any("historical" in kinds for kinds in reader.kinds)
+        if projection.grid is None and not is_historical:
+            values = model.predict(reader.read(x, projection.points))
+            coordinates = values.mT @ model.training.coordinates.solver
+            return projection.to_fdata(coordinates, x.labels, grid_points)
+        points = projection.points
+        points = points if grid_points is None else projection.read_points(grid_points)
         return projection.on_grid(
-            self._values(self._model, features.read(x, points), points),
-            points,
-            x.labels,
+            model.predict(reader.read(x, points)), points, x.labels
         )
-
-    @property
-    def _stays_in_basis(self) -> bool:
-        features = self._model.features
-        is_historical = any("historical" in kinds for kinds in features.kinds)
-        return features.response.projection.grid is None and not is_historical
-
-    def _values(self, model: Model, predictors: Predictors, points: Floats) -> Floats:
-        if self._stays_in_basis:
-            return (
-                model.features.response.space.evaluate(points)
-                @ model.coordinates(predictors).mT
-            )
-        return model.values(predictors, points)
 
     def _gap_errors(self, x: Input, perturbations: Floats, points: Floats) -> Floats:
-        model, features = self._model, self._model.features
-        given = features.read(x, None if self._stays_in_basis else points)
-        centre = self._values(model, given, points)
-        moved = (
-            features.perturbed(given, own, None if self._stays_in_basis else points)
-            for own in perturbations
-        )
-        squares = ((self._values(model, own, points) - centre) ** 2 for own in moved)
+        model, reader = self._model, self._model.features.reader
+        given = reader.read(x, points)
+        centre = model.predict(given)
+        moved = (model.predict(reader.moved(given, own)) for own in perturbations)
+        squares = ((own - centre) ** 2 for own in moved)
         return sum(squares, np.zeros_like(centre)) / len(perturbations)
 
     def score(self, X: Any, y: FData, sample_weight: ArrayLike | None = None) -> float:
@@ -272,7 +245,7 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
             See :func:`skfda_nrrr.metrics.r2_score`.
         """
         projection, (x, observed) = (
-            self._fitted.features.response.projection,
+            self._fitted.features.reader.response.projection,
             self._read(X, y),
         )
         weights, curves = (
@@ -288,15 +261,17 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
     def _assessment(self) -> tuple[dict[str, str], PredictionBand | None]:
         """The errors on the observed responses, and the band that they give."""
         model, few, kept = self._model, self._few, self._kept
-        projection, weights = model.features.response.projection, few.weights.values
-        predictors, points = model.training.predictors.take(kept), projection.points
-        fitted = self._values(model, predictors, points)
+        reader, weights = model.features.reader, few.weights.values
+        projection, points = (
+            reader.response.projection,
+            reader.response.projection.points,
+        )
+        predictors = reader.read(few.x, points)
+        fitted = model.predict(predictors)
         held_out = np.full_like(fitted, np.nan)
         for train, test in model.splits:
             if (own := np.flatnonzero(np.isin(kept, test))).size:
-                held_out[own] = self._values(
-                    model.refitted(train), predictors.take(own), points
-                )
+                held_out[own] = model.refitted(train).predict(predictors.take(own))
         cases = {}
         for label, values in ("Training error", fitted), ("Held-out error", held_out):
             used = np.flatnonzero(~np.isnan(values[:, 0, 0]))
@@ -343,24 +318,12 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
     @single_blas_thread()
     def summary(self) -> Summary:
         """Return a report that prints as text, and shows as HTML in a notebook."""
-        model, (x, y), (missing, bases) = self._fitted, self._designs, self._lines
-        sampling = model.training.sampling
-        data = (
-            {"Samples": f"{len(sampling.weights):,}"}
-            | x.describe()
-            | y.describe()
-            | missing
-        )
-        if sampling.groups is None:
-            data |= model.dependence.describe()
-        else:
-            data["Near-copies" if self._few.groups is None else "Groups"] = (
-                f"{len(sampling.totals):,}, with {self.group_share_:.0%} of the "
-                "noise's variance"
-            )
+        model, (data, bases) = self._fitted, self._lines
         fit = dict(self._assessment[0])
-        if model.features.nonlinear:
-            fit["Nonlinear share"] = f"{model.share:.0%}"
+        if model.features.reader.nonlinear:
+            fit["Nonlinear share"] = (
+                f"{model.share:.0%}; p = {model.nonlinear_p_value:.2g} for linearity"
+            )
         sections = {"Data": data, "Bases": bases, "Terms": self.terms(), "Fit": fit}
         return Summary(type(self).__name__, sections)
 

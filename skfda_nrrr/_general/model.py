@@ -1,264 +1,167 @@
-"""A fitted model with its training samples, in coordinates."""
+"""A fitted general model: the linear fit, and a nonlinear one if the data ask for it."""
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from functools import cached_property, reduce
+from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
-from .._core.memory import require_memory
-from .._core.scaling import Scaler, reciprocal
-from .._core.threads import RunAll, run_in_turn
+from .._core.threads import RunAll
 from .._core.typing import Floats, Ints
-from .._data.filling import interpolate
 from .._data.folds import Split
-from .._stats.dependence import SerialDependence, dependence_of
-from .features import Features, Predictors
-from .lagged import LaggedSpace
-from .posterior import Effects, Posterior
-from .table import Sampling, Table, in_batches
-from .terms import Term
-from .training import Estimate, Trainer, nonlinear_share
+from .._data.inputs import Input
+from .._data.samples import Samples
+from .._linear.features import Features
+from .._linear.fit import Coefficients, CurveFit
+from .._linear.inference import Inference
+from .._linear.predictors import PredictorReader, Predictors
+from .._linear.sections import RandomEffects
+from .._linear.terms import HistoricalTerm, Term
+from .._linear.training import Training, WorkingModel
+from .._stats.units import Units
+
+_LINEARITY_LEVEL = 0.05
+_AVERAGED_SAMPLES = 2000  # A nonlinear effect is a mean over at most so many.
 
 
-@dataclass(frozen=True, eq=False)
-class Training:
-    """Distinct training samples."""
+class ModelSettings(NamedTuple):
+    reader: PredictorReader
+    fit_intercept: bool
+    max_lag: float | None
+    in_basis: bool
 
-    features: Features
-    predictors: Predictors
-    y: Floats  # (samples, responses, dim), over `scale`.
-    scale: Floats
-    sampling: Sampling
-
-    @classmethod
-    def of(
-        cls, features: Features, predictors: Predictors, y: Floats, sampling: Sampling
-    ) -> Self:
-        n, n_responses, dim = y.shape
-        variables = np.repeat(np.arange(n_responses), dim)
-        scale = Scaler.fit(y.reshape(n, -1), variables, sampling.weights).sizes[::dim]
-        scale = np.where(scale > 0, scale, np.abs(y).max(axis=(0, 2)))
-        width = features.free.size + features.tied.n_columns + y[0].size
-        require_memory(
-            2 * n * width
-            + min(n, width) * dim * 3 * features.tied.n_pointwise
-            + 6 * features.tied.size**2,
-            f"A fit of {features.free.size + features.tied.size:,} parameters for each "
-            "response",
-            "Use fewer predictors, levels or effects, or smaller bases.",
-        )
-        return cls(
-            features, predictors, y * reciprocal(scale)[:, None], scale, sampling
-        )
-
-    def take(self, samples: Ints) -> Self:
-        predictors, sampling = (
-            self.predictors.take(samples),
-            self.sampling.take(samples),
-        )
-        return replace(
-            self, predictors=predictors, y=self.y[samples], sampling=sampling
-        )
-
-    def table(self, is_linear: bool = False) -> tuple[Table, Floats]:
-        """Return the whitened table of all terms or the linear ones, and its means."""
-        features, (free, tied) = self.features, self.features.terms(is_linear)
-        n, width = len(self.y), free.size + tied.n_columns + self.y[0].size
-        table = Table(np.empty((n, width)), free.size, tied.n_columns, self.y.shape[2])
-        for part in in_batches(n, width):
-            own = self.predictors.take(part)
-            table.free[part] = features.free_features(own, free)
-            table.tied[part] = features.tied_values(own, tied)
-        table.rows[:, width - self.y[0].size :] = self.y.reshape(n, -1)
-        return table, self.sampling.whiten(table.rows)
-
-    def with_group_variance(self) -> Self:
-        """Learn how much of the noise the samples of a group share."""
-        if self.sampling.groups is None:
-            return self
-        training = replace(
-            self, sampling=self.sampling.learnt_from(self.y.reshape(len(self.y), -1))
-        )
-        table = training.table(is_linear=True)[0]
-        free, tied = self.features.terms(True)
-        residuals = Trainer(table, free, tied, training.sampling).residuals()
-        residuals = training.sampling.colour(residuals.reshape(len(residuals), -1))
-        return replace(self, sampling=self.sampling.learnt_from(residuals))
+    def training(self, samples: Samples, refinement: int) -> Training:
+        given = self.reader, samples, self.fit_intercept, self.max_lag, refinement
+        return replace(Training.of(*given), in_basis=self.in_basis)
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A linear estimate and, if asked for, a nonlinear one that has `share`."""
-
-    training: Training
-    estimates: Sequence[Estimate]
-    share: float
-    effects: Effects
-    means: Floats  # Of the table's columns.
-    dependence: SerialDependence  # Of the held-out residuals.
+    training: Training  # With every term, also those that were only tested.
+    fits: Sequence[CurveFit]  # The linear one, and perhaps the nonlinear one.
+    share: float  # Of the latter.
+    coefficients: Coefficients
+    units: Units
     splits: Sequence[Split]
+    averaged: tuple[Input, Floats]  # Samples that stand for all, with their shares.
+    nonlinear_p_values: dict[Term, float]
+    nonlinear_p_value: float = np.nan
 
     @classmethod
     def fit(
         cls,
-        training: Training,
+        settings: ModelSettings,
+        samples: Samples,
         splits: Sequence[Split],
         run_all: RunAll,
         on_step: Callable[[], object],
     ) -> Self:
-        training, estimates = training.with_group_variance(), []
-        features, sampling = training.features, training.sampling
-        for is_linear in [True, False][: 1 + features.nonlinear]:
-            table, means = training.table(is_linear)
-            trainer = Trainer(table, *features.terms(is_linear), sampling)
-            estimates.append(trainer.finish(splits, run_all, on_step))
-            del table, trainer
-        first, last, share = estimates[0], estimates[-1], 0.0
-        held_out = last.held_out[~np.isnan(last.held_out[:, 0, 0])]
-        dependence = dependence_of(held_out, sampling.groups)
-        if features.nonlinear:
-            share = nonlinear_share(
-                first.held_out, last.held_out, splits, dependence.correlation > 0
+        training, fit = _fit_linear(settings, samples, splits, run_all)
+        units = Units.of(training.labels, fit.residual_rows)
+        few = np.arange(0, len(samples), -(-len(samples) // _AVERAGED_SAMPLES))
+        averaged = (
+            samples.x.take(few),
+            training.weights[few] / training.weights[few].sum(),
+        )
+        model = cls(training, [fit], 0.0, fit.coefficients, units, splits, averaged, {})
+        on_step()
+        if terms := [term for term in training.features.terms if term.is_nonlinear]:
+            model = model._with_tests_of(terms)
+            on_step()
+        if model.nonlinear_p_value < _LINEARITY_LEVEL:
+            bent = CurveFit.of(
+                WorkingModel.of(training, fit.working.random), splits, run_all
             )
-        estimates = [replace(own, held_out=np.empty(0)) for own in estimates]
-        effects = first.effects.towards(last.effects, share)
-        return cls(training, estimates, share, effects, means, dependence, splits)
-
-    @cached_property
-    def reference(self) -> "Model":
-        """The fit that bands and tests rest on: with serial dependence taken out.
-
-        Predictions do not use it, as it is no longer the best predictor where X holds
-        the response's own past.
-        """
-        model, serial = self, self.dependence
-        for _ in range(2):
-            if not serial.correlation:
-                break
-            sampling = replace(self.training.sampling, serial=serial)
-            training = replace(self.training, sampling=sampling)
-            model = Model.fit(training, self.splits, run_in_turn, lambda: None)
-            # The first fit absorbs some of the dependence, so measure it again.
-            table = self.training.table()[0]
-            again = SerialDependence.of(
-                table.y - model.effects.fitted(table, self.features.tied)
-            )
-            if 1 - again.correlation > 0.8 * (1 - serial.correlation):
-                break
-            serial = again
+            if share := _nonlinear_share(fit, bent):
+                coefficients = fit.coefficients.towards(bent.coefficients, share)
+                model = replace(
+                    model, fits=[fit, bent], share=share, coefficients=coefficients
+                )
+            on_step()
         return model
 
-    def refitted(self, samples: Ints) -> Self:
-        """Return the fit to some of the samples, under the same priors."""
-        training, effects = self.training.take(samples), []
-        for k, estimate in enumerate(self.estimates):
-            table, means = training.table(is_linear=k == 0)
-            effects.append(Posterior(table.compressed(), estimate.priors).effects)
+    def _with_tests_of(self, terms: Sequence[Term]) -> Self:
+        """Half of the level goes to all terms together, and half to the best one."""
+        tests = self.linear_inference.integrated_tests(self.training, terms)
+        p_values = {term: own.p_value for term, own in zip(terms, tests, strict=True)}
+        best = len(terms) * np.fmin.reduce(list(p_values.values()))
+        p_value = np.minimum(2 * np.fmin(reduce(operator.add, tests).p_value, best), 1)
         return replace(
-            self, effects=effects[0].towards(effects[-1], self.share), means=means
+            self, nonlinear_p_values=p_values, nonlinear_p_value=float(p_value)
         )
-
-    def linear_part(self) -> Self:
-        """Return the model with its nonlinear terms at their training means."""
-        return replace(self, effects=self.effects.leading(*self.features.terms(True)))
 
     @property
     def features(self) -> Features:
-        return self.training.features
+        return self.fits[-1].training.features
 
     @property
-    def selection(self) -> pd.DataFrame:
-        chosen = (self.share > 0) * (len(self.estimates) - 1)
-        tables = [
-            own.selection.assign(
-                nonlinear=k > 0, selected=own.selection["selected"] & (k == chosen)
-            )
-            for k, own in enumerate(self.estimates)
-        ]
-        return pd.concat(tables, ignore_index=True)[
-            ["nonlinear", "shrinkage", "score", "selected"]
-        ]
+    def group_share(self) -> float:
+        random = self.fits[-1].working.random
+        return 0.0 if random is None else float(1 - 1 / (1 + random.ratios.sum()))
 
-    def coordinates(self, predictors: Predictors) -> Floats:
-        """Return the (samples, responses, dim) prediction, in the responses' space."""
-        return self._coordinates(predictors, self.features.tied.n_columns)
+    @property
+    def linear_inference(self) -> Inference:
+        return self._inference(self.fits[0])
 
-    def values(self, predictors: Predictors, points: Floats) -> Floats:
-        """Return the (samples, points, responses) prediction. Concurrent effects must
-        have been read at these points.
-        """
-        features = self.features
-        smooth = self._coordinates(predictors, features.tied.n_scalars)
-        values = features.response.space.values(smooth, points)
-        integrals: dict[tuple[int, bytes], Floats] = {}
-        for term in features.tied.terms[features.tied.n_scalars :]:
-            own = features.values(term, predictors) - self._value_means(term, points)
-            effect = self.effects.tied[:, features.tied.places[term]]
-            values += (
-                self.acting(term, own, effect, points, integrals) * self.training.scale
-            )
+    @property
+    def inference(self) -> Inference:
+        return self._inference(self.fits[-1])
+
+    def _inference(self, fit: CurveFit) -> Inference:
+        penalties = [own.choice.point_penalties for own in fit.pointwise]
+        return Inference(fit.working, self.units, penalties)
+
+    @cached_property
+    def base(self) -> Predictors:
+        """The samples that effects are averaged over, read on the effects' grid."""
+        return self.features.reader.read(self.averaged[0], self.coefficients.grid)
+
+    def predict(self, predictors: Predictors) -> Floats:
+        """Return (samples, points, responses) values."""
+        shape = len(predictors), len(predictors.points), len(self.training.scale)
+        values = np.empty(shape)
+        for part, regressors in self.features.in_batches(predictors):
+            values[part] = self.coefficients.predict(regressors, predictors.points)
         return values
 
-    def acting(
-        self,
-        term: Term,
-        values: Floats,
-        parameters: Floats,
-        points: Floats,
-        integrals: dict[tuple[int, bytes], Floats],
-    ) -> Floats:
-        """Return the (samples, points, rows) effect of a concurrent or historical term,
-        for rows of its parameters. `integrals` keeps weights that terms share.
-        """
-        space, shape = (
-            self.features.spaces[term],
-            (len(parameters), values.shape[1], -1),
-        )
-        if not isinstance(space, LaggedSpace):
-            curves = parameters.reshape(shape) @ space.evaluate(points).T
-            return np.einsum("nht,kht->ntk", values, curves)
-        assert term.variable is not None
-        s = self.features.points((term.variable, term.kind))
-        if (key := (id(space), s.tobytes())) not in integrals:
-            integrals[key] = space.integrals(s, points)
-        by_lag = space.times.evaluate(points) @ parameters.reshape(
-            *shape, space.lags.dim
-        )
-        past = np.tensordot(values, integrals[key], (2, 1))
-        return np.einsum("nhtl,khtl->ntk", past, by_lag, optimize=True)
+    def refitted(self, samples: Ints) -> Self:
+        """Return the fit to some of the samples, under the same penalties."""
+        parts = [fit.refitted(samples) for fit in self.fits]
+        return replace(self, coefficients=parts[0].towards(parts[-1], self.share))
 
-    def _value_means(self, term: Term, points: Floats) -> Floats:
-        assert term.variable is not None
-        own = self.features.points((term.variable, term.kind))
-        means = self.means[self.features.free.size :][term.columns].reshape(
-            -1, len(own)
-        )
-        return (
-            interpolate(own, means, points, axis=1)
-            if term.kind == "concurrent"
-            else means
-        )
 
-    def _coordinates(self, predictors: Predictors, n_tied: int) -> Floats:
-        """Count the free terms, and the first tied values."""
-        features, dim = self.features, self.training.y.shape[2]
-        tied = features.tied.matrix(self.effects.tied, dim)[:, :n_tied]
-        matrix = np.concatenate([self.effects.free, tied], axis=1)
-        terms = features.tied.leading(n_tied)
-        result = np.empty((len(predictors.rows), len(matrix), dim))
-        for part in in_batches(len(result), matrix.shape[1]):
-            own = predictors.take(part)
-            rows = np.hstack(
-                [
-                    features.free_features(own, features.free),
-                    features.tied_values(own, terms),
-                ]
-            )
-            result[part] = np.tensordot(
-                rows - self.means[: rows.shape[1]], matrix, (1, 1)
-            )
-        result += self.means[-result[0].size :].reshape(-1, dim)
-        return result * self.training.scale[:, None]
+def _fit_linear(
+    settings: ModelSettings, samples: Samples, splits: Sequence[Split], run_all: RunAll
+) -> tuple[Training, CurveFit]:
+    """Historical terms get twice as many splines for as long as the risk falls."""
+    best, refinement = None, 1
+    while True:
+        training = settings.training(samples, refinement)
+        if best is not None and _n_lags(training) == _n_lags(best[0]):
+            return best
+        random = None
+        if samples.groups is not None and not training.clusters.are_rows:
+            random = RandomEffects.intercepts(training.clusters)
+        fit = CurveFit.of(WorkingModel.of(training.linear, random), splits, run_all)
+        if best is not None and not fit.risk < best[1].risk - fit.price:
+            return best
+        best, refinement = (training, fit), 2 * refinement
+        if not _n_lags(training):
+            return best
+
+
+def _n_lags(training: Training) -> int:
+    terms = training.features.linear.terms
+    return sum(term.size for term in terms if isinstance(term, HistoricalTerm))
+
+
+def _nonlinear_share(linear: CurveFit, nonlinear: CurveFit) -> float:
+    """Return the mixture of least held-out error: stacking (Breiman, 1996)."""
+    change = linear.residuals - nonlinear.residuals
+    gain = (
+        np.nansum(linear.residuals * change)
+        - (nonlinear.optimism - linear.optimism) / 2
+    )
+    return float(np.clip(gain / (np.nansum(change**2) or 1.0), 0, 1))

@@ -1,63 +1,121 @@
-"""The table of a general model's terms."""
+"""The tables and lines that describe a general model."""
 
 import numpy as np
 import pandas as pd
 
 from .._core.scaling import reciprocal
+from .._data.design import Designs
+from .._data.samples import Samples, missing_line
+from .._linear.features import Regressors
+from .._linear.fit import CurveFit
+from .._linear.terms import Term
+from .._stats.dependence import SerialDependence
+from .contrasts import Contrasts
 from .model import Model
-from .posterior import Posterior
-from .significance import TermTests
+
+_STEPS = np.arange(-4, 5)  # Along the ridges, which are half a decade apart.
+
+
+def describe_data(samples: Samples, designs: Designs, model: Model) -> dict[str, str]:
+    lines = (
+        {"Samples": f"{len(samples):,}"} | designs.x.describe() | designs.y.describe()
+    )
+    lines |= missing_line(samples.x, samples.y, treatments=["filled in", "skipped"])
+    if samples.groups is not None:
+        share = f"{model.group_share:.0%} of the noise's variance"
+        return lines | {"Groups": f"{model.units.count:,}, with {share}"}
+    if model.training.labels is not None:
+        return lines | {"Near-copies": f"the samples form {model.units.count:,} units"}
+    return lines | SerialDependence.of(model.fits[0].residual_rows).describe()
+
+
+def selection_table(model: Model) -> pd.DataFrame:
+    """Return the held-out error as each response's best ridge is scaled."""
+    tables = []
+    for fit in model.fits:
+        steps, scores = np.zeros(1), [np.mean(np.sum(fit.residual_rows**2, axis=1))]
+        if fit.surfaces is not None:
+            errors, steps = fit.surfaces.errors, _STEPS
+            places = np.clip(
+                errors.argmin(axis=1)[:, None] + steps, 0, errors.shape[1] - 1
+            )
+            scores = np.take_along_axis(errors, places, axis=1).sum(axis=0)
+        columns = {
+            "nonlinear": fit is not model.fits[0],
+            "shrinkage": 10 ** (steps / 2),
+        }
+        selected = (steps == 0) & (fit is model.fits[-1])
+        tables.append(pd.DataFrame(columns | {"score": scores, "selected": selected}))
+    return pd.concat(tables, ignore_index=True)
 
 
 def term_table(model: Model) -> pd.DataFrame:
     """Return each term's share of the fit, degrees of freedom and p-value."""
-    training, (free, tied) = model.training, model.features.terms(False)
-    terms, p_values = [*free.terms, *tied.terms], {}
-    free_df, tied_df = np.zeros(free.size), np.zeros(tied.size)
-    for k, estimate in enumerate(model.estimates):
-        priors, table = estimate.priors, training.table(k == 0)[0].compressed()
-        share = model.share if k else 1 - model.share
-        own = Posterior(table, priors).degrees_of_freedom()
-        free_df[: priors.free.size] += share * own[0]
-        tied_df[: priors.tied.size] += share * own[1]
-        # Nonlinear terms can mimic linear ones, so each sort is tested in its own fit.
-        tests = TermTests(
-            model.reference.training, model.reference.estimates[k].priors, k == 0
-        )
-        for term in *priors.free.terms, *priors.tied.terms:
-            if term not in p_values:
-                p_values[term] = tests.p_value(term)
-
-    matrix = tied.matrix(model.effects.tied, table.dim)
-    sizes = np.array(
-        [
-            np.sum((table.free[:, t.columns] @ model.effects.free[:, t.columns]) ** 2)
-            for t in free.terms
-        ]
-        + [
-            np.sum((table.tied[:, t.columns] @ matrix[:, t.columns]) ** 2)
-            for t in tied.terms
-        ]
+    terms = [term for term in model.training.features.terms if term.variables]
+    terms.sort(key=lambda t: (t.kind == "interaction", t.variables[0], t.is_nonlinear))
+    sizes, p_values = (
+        np.array([_variance(model, term) for term in terms]),
+        _p_values(model),
     )
-    df = [free_df[place].sum() for place in free.places.values()]
-    df += [tied_df[place].sum() for place in tied.places.values()]
-    result = pd.DataFrame(
-        {
-            "predictor": [str(term.name) for term in terms],
-            "kind": [
-                "nonlinear " * (t.is_nonlinear and t.variable is not None) + t.kind
-                for t in terms
-            ],
-            "share": sizes * reciprocal(sizes.sum()),
-            "df": df,
-            "p_value": [p_values[term] for term in terms],
-        }
-    )
-    order = np.argsort(
-        [
-            np.inf if t.variable is None else t.variable + t.is_nonlinear / 2
-            for t in terms
+    shares = 1 - model.share, model.share
+    table = {
+        "predictor": [str(term.name) for term in terms],
+        "kind": ["nonlinear " * (t.hinges is not None) + t.kind for t in terms],
+        "share": sizes * reciprocal(sizes.sum()),
+        "df": [
+            sum(
+                share * _df(fit, term)
+                for share, fit in zip(shares, model.fits, strict=False)
+            )
+            for term in terms
         ],
-        kind="stable",
+        "p_value": [p_values[term] for term in terms],
+    }
+    return pd.DataFrame(table).set_index(["predictor", "kind"])
+
+
+def _variance(model: Model, term: Term) -> float:
+    """Return that of the term's part of the fit, with each response in its own scale."""
+    if term not in model.features.places:
+        return 0.0
+    shares, regressors = model.averaged[1], model.features(model.base, [term])
+    values = (
+        model.coefficients.predict(regressors, model.base.points) / model.training.scale
     )
-    return result.iloc[order].set_index(["predictor", "kind"])
+    values = values.reshape(len(shares), -1)
+    return float(np.sum(shares @ (values - shares @ values) ** 2))
+
+
+def _df(fit: CurveFit, term: Term) -> float:
+    features = fit.training.features
+    if term not in features.places:
+        return 0.0
+    if term.block != "surfaces":
+        return sum(own.choice.df[features.columns(term)].sum() for own in fit.pointwise)
+    return fit.surfaces.df[features.places[term]].sum() if fit.surfaces else 0.0
+
+
+def _p_values(model: Model) -> dict[Term, float]:
+    """Curves are tested as their simultaneous bands are, with Bonferroni's correction
+    for the responses. Surfaces are tested over all points and responses together.
+    """
+    linear = [term for term in model.features.linear.terms if term.variables]
+    curves = [term for term in linear if term.kind in ("scalar", "concurrent")]
+    others = [term for term in linear if term not in curves]
+    tests = model.linear_inference.integrated_tests(model.training, others)
+    p_values = {term: test.p_value for term, test in zip(others, tests, strict=True)}
+    contrasts, inference = Contrasts(model), model.inference
+    sets = [
+        Regressors.join([contrasts.of_effect(k, term.kind) for k in term.variables])
+        for term in curves
+    ]
+    by_response = [
+        [test.p_value for test in inference.tests(response, sets)]
+        for response in range(len(model.training.scale))
+    ]
+    combined = np.minimum(np.fmin.reduce(by_response) * len(by_response), 1)
+    return (
+        p_values
+        | dict(zip(curves, combined.tolist(), strict=True))
+        | model.nonlinear_p_values
+    )

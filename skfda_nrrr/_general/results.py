@@ -1,7 +1,7 @@
 """The effects of a fitted general model, as scikit-fda objects, and their bands."""
 
 from collections.abc import Hashable
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,19 +16,20 @@ from .._core.threads import single_blas_thread
 from .._core.typing import Floats
 from .._data.blocks import Block, surface_names
 from .._data.changes import Change
-from .coefficients import Coefficients
+from .._data.design import Designs
+from .._linear.predictors import PredictorReader
+from .coefficients import EffectCurves
+from .contrasts import Contrasts
 from .model import Model
-from .terms import Term
-from .uncertainty import EffectErrors
 
-_BAND_POINTS = 128
-_AVERAGED_SAMPLES = 300  # A nonlinear response to a change is the mean over so many.
+_MOST_BAND_POINTS, _LEAST_BAND_POINTS = 128, 20  # Along s.
 
 
 class GeneralResults(BaseEstimator):
     """The fitted attributes, the effects and their bands."""
 
     _model: Model
+    _designs: Designs
 
     @property
     def _fitted(self) -> Model:
@@ -36,38 +37,32 @@ class GeneralResults(BaseEstimator):
         return self._model
 
     @property
-    def _coefficients(self) -> Coefficients:
-        return Coefficients(self._fitted)
+    def _reader(self) -> PredictorReader:
+        return self._fitted.features.reader
 
     @property
     def coef_(self) -> Any:
         """The surfaces on (s, t), historical ones included, or None without curves."""
-        design = self._fitted.features.designs.x
-        return (
-            design.per_column(self._coefficients.surfaces, curves_only=True)
-            if design.domains
-            else None
-        )
+        design, make = self._reader.designs.x, EffectCurves(self._model).surfaces
+        return design.per_column(make, curves_only=True) if design.domains else None
 
     @property
     def concurrent_coef_(self) -> Any:
         """The curves β(t) that multiply x(t), laid out as ``coef_`` is, or None."""
-        features = self._fitted.features
-        if not any("concurrent" in kinds for kinds in features.kinds):
+        if not any("concurrent" in kinds for kinds in self._reader.kinds):
             return None
-        return features.designs.x.per_column(
-            self._coefficients.concurrent, curves_only=True
-        )
+        make = partial(EffectCurves(self._model).curves, kind="concurrent")
+        return self._reader.designs.x.per_column(make, curves_only=True)
 
     @property
     def covariate_coef_(self) -> FDataBasis | None:
         """A named coefficient curve for each scalar or level, or None."""
-        return self._coefficients.covariates()
+        return EffectCurves(self._fitted).covariates()
 
     @property
     def intercept_(self) -> FData:
         """μ(t), for uncentred predictors."""
-        return self._coefficients.intercept()
+        return EffectCurves(self._fitted).intercept()
 
     def surface(self, response: int | str, predictor: int | str) -> FDataBasis:
         """Return all that a predictor curve's values at s do to a response at t.
@@ -82,14 +77,18 @@ class GeneralResults(BaseEstimator):
         surface : FDataBasis
             One sample of ``coef_``. A concurrent effect is not part of it.
         """
-        features = self._fitted.features
-        block = features.designs.x.variable(predictor, "predictor", curves_only=True)
-        return self._coefficients.surfaces(block)[self._response_index(response)]
+        block = self._reader.designs.x.variable(
+            predictor, "predictor", curves_only=True
+        )
+        return EffectCurves(self._model).surfaces(block)[self._response_index(response)]
 
     def effect(
         self, predictor: int | str, response: int | str = 0, kind: str | None = None
     ) -> FDataBasis:
         """Return one term's effect on one response, in the data's units.
+
+        In a nonlinear fit it is the average marginal effect: the mean over the training
+        samples of the prediction's slope, or of its step from the reference level.
 
         Parameters
         ----------
@@ -104,8 +103,14 @@ class GeneralResults(BaseEstimator):
         effect : FDataBasis
             A curve for a scalar or a concurrent term, else a surface on (s, t).
         """
-        term = self._term(predictor, kind)
-        return self._coefficients.of_term(term)[self._response_index(response)]
+        (variable, kind), k = (
+            self._effect(predictor, kind),
+            self._response_index(response),
+        )
+        block, effects = self._reader.variables[variable], EffectCurves(self._model)
+        if kind in ("surface", "historical"):
+            return effects.surfaces(block, [kind])[k]
+        return effects.curves(block, kind)[k]
 
     def effect_band(
         self,
@@ -117,8 +122,10 @@ class GeneralResults(BaseEstimator):
     ) -> tuple[FDataGrid, FDataGrid]:
         """Return a confidence band for an effect.
 
-        It allows for the bias of the penalties, for noise that is correlated along t or
-        unequal, and for groups or serial dependence.
+        It lies about the least-squares estimate at each point, which :meth:`effect`
+        smooths. It allows for noise that is unequal or correlated along t, for groups
+        or serial dependence, and for the bias of penalised terms. Where the data do not
+        determine the effect, it is infinite.
 
         Parameters
         ----------
@@ -134,23 +141,23 @@ class GeneralResults(BaseEstimator):
         lower, upper : FDataGrid
         """
         check_level(level)
-        term, k = self._term(predictor, kind), self._response_index(response)
-        features, coefficients = self._model.features, self._coefficients
-        assert term.variable is not None
-        blocks = [features.variables[term.variable], features.response]
-        blocks = blocks if term.kind in ("surface", "historical") else blocks[1:]
-        points = [
-            _band_points(block, _BAND_POINTS * 8 // 8 ** (len(blocks) - 1))
-            for block in blocks
-        ]
+        (variable, kind), k = (
+            self._effect(predictor, kind),
+            self._response_index(response),
+        )
+        block, contrasts = self._reader.variables[variable], Contrasts(self._model)
+        points, names = [self._model.coefficients.grid], self._names(block, k)
         with single_blas_thread():
-            errors = self._errors.of(k, coefficients.evaluator(term, k, points))
-        like = coefficients.of_term(term)[k]
-        names = {
-            "sample_names": like.sample_names,
-            "argument_names": like.argument_names,
-        }
-        lower, upper = errors.band(level, simultaneous)
+            if is_surface := kind in ("surface", "historical"):
+                points.insert(0, _band_points(block))
+                own = contrasts.along_s(variable, kind, points[0])
+            else:
+                own, names["argument_names"] = (
+                    contrasts.of_effect(variable, kind),
+                    names["argument_names"][-1:],
+                )
+            (estimate,) = self._model.inference.estimates(k, own, is_surface)
+        lower, upper = estimate.band(level, simultaneous)
         return FDataGrid(lower[None], points, **names), FDataGrid(
             upper[None], points, **names
         )
@@ -179,30 +186,20 @@ class GeneralResults(BaseEstimator):
             With a sample for each of `change`, and the responses as coordinates.
         """
         check_level(level)
-        model, features = self._fitted, self._fitted.features
-        read, projection = (
-            Change.read(change, features.designs.x),
-            features.response.projection,
-        )
-        count = _AVERAGED_SAMPLES if features.nonlinear else 1
-        base = model.training.predictors.take(
-            slice(None, None, -(-len(model.training.y) // count))
-        )
-        results = np.empty(
-            (3, read.n_samples, len(projection.points), len(model.training.scale))
-        )
+        model, projection = self._fitted, self._reader.response.projection
         with single_blas_thread():
-            for sample, k in np.ndindex(read.n_samples, results.shape[3]):
-                changed = features.changed(base, read, sample)
-                errors = self._errors.of(
-                    k, self._coefficients.difference(base, changed, k)
-                )
-                results[:, sample, :, k] = (
-                    errors.estimate,
-                    *errors.band(level, simultaneous),
-                )
+            contrasts = Contrasts(model).of_change(Change.read(change, self._designs.x))
+            inference, values = model.inference, EffectCurves(model).on_grid(contrasts)
+            bands = [
+                [
+                    own.band(level, simultaneous)
+                    for own in inference.estimates(k, contrasts)
+                ]
+                for k in range(values.shape[2])
+            ]
         estimate, lower, upper = (
-            projection.on_grid(own, projection.points, None) for own in results
+            projection.on_grid(own, model.coefficients.grid, None)
+            for own in (values, *np.transpose(bands, (2, 1, 3, 0)))
         )
         return estimate, lower, upper
 
@@ -226,70 +223,85 @@ class GeneralResults(BaseEstimator):
         effect : FDataGrid
             One surface on (value, t).
         """
-        model, k = self._fitted, self._response_index(response)
-        features, variable = model.features, self._variable(predictor)
-        block, points = (
-            features.variables[variable],
-            features.response.projection.points,
+        k, variable = self._response_index(response), self._variable(predictor)
+        values, contrasts = Contrasts(self._model).of_levels(variable, n_values)
+        means = EffectCurves(self._model).on_grid(contrasts)[..., k]
+        return self._against_values(means, values, variable, k)
+
+    def partial_effect_band(
+        self,
+        predictor: int | str,
+        response: int | str = 0,
+        n_values: int = 25,
+        level: float = 0.95,
+        simultaneous: bool = False,
+    ) -> tuple[FDataGrid, FDataGrid]:
+        """Return a confidence band for :meth:`partial_effect`.
+
+        Parameters
+        ----------
+        predictor, response, n_values
+            As in :meth:`partial_effect`.
+        level, simultaneous
+            As in :meth:`effect_band`.
+
+        Returns
+        -------
+        lower, upper : FDataGrid
+        """
+        check_level(level)
+        k, variable = self._response_index(response), self._variable(predictor)
+        with single_blas_thread():
+            values, contrasts = Contrasts(self._model).of_levels(variable, n_values)
+            (estimate,) = self._model.inference.estimates(k, contrasts, True)
+        lower, upper = (
+            self._against_values(own, values, variable, k)
+            for own in estimate.band(level, simultaneous)
         )
-        unit = Change(features.designs.x, {variable: np.ones(1)}, 1).rows()[0]
-        levels = model.training.predictors.rows @ unit / (unit @ unit)
-        few = slice(None, None, -(-len(levels) // 100))
-        base = model.training.predictors.take(few)
-        low, high = np.quantile(levels, [0.01, 0.99])
-        values = np.linspace(low, high, n_values)
-        means = []
-        for value in values:
-            change = Change(
-                features.designs.x, {variable: value - levels[few]}, len(base.rows)
-            )
-            predicted = model.values(
-                features.changed(base, change, slice(None)), points
-            )
-            means.append(predicted[..., k].mean(axis=0))
-        names = surface_names(block, features.response.part(k))
+        return lower, upper
+
+    def _against_values(
+        self, means: Floats, values: Floats, variable: int, response: int
+    ) -> FDataGrid:
+        block = self._reader.variables[variable]
+        names = self._names(block, response)
         names["argument_names"] = str(block.names[0]), names["argument_names"][-1]
-        return FDataGrid(np.array(means)[None], (values, points), **names)
+        return FDataGrid(means[None], (values, self._model.coefficients.grid), **names)
 
-    def _typical_change(self, variable: int) -> float:
-        """Return a predictor's standard deviation, or 1 for a level or a flag."""
-        features, rows = self._model.features, self._model.training.predictors.rows
-        block, gain = features.variables[variable], features.gain(variable)
-        is_flag = not block.projections and np.isin(rows[:, block.start], [0, 1]).all()
-        return 1 / gain if gain and not is_flag else 1.0
-
-    @cached_property
-    def _errors(self) -> EffectErrors:
-        return EffectErrors(self._model)
+    def _names(self, block: Block, response: int) -> dict[str, Any]:
+        return surface_names(block, self._reader.response.part(response))
 
     def _response_index(self, response: Hashable) -> int:
-        return find(response, self._fitted.features.response.names, "response")
+        return find(response, self._reader.response.names, "response")
 
     def _variable(self, predictor: Hashable) -> int:
-        design = self._fitted.features.designs.x
+        design = self._reader.designs.x
         places = design.places(predictor, "predictor")
         if len(places) != 1:
             names = [design.names[place] for place in places]
             raise ValueError(f"{predictor!r} stands for {names}. Name one of those.")
         return places[0]
 
-    def _term(self, predictor: Hashable, kind: str | None) -> Term:
-        variable, (free, tied) = (
-            self._variable(predictor),
-            self._model.features.terms(True),
-        )
-        own = {t.kind: t for t in (*free.terms, *tied.terms) if t.variable == variable}
-        if kind not in own and (kind is not None or len(own) > 1):
+    def _kinds(self, variable: int) -> tuple[str, ...]:
+        kinds = self._reader.kinds
+        return kinds[variable] if variable < len(kinds) else ("scalar",)
+
+    def _effect(self, predictor: Hashable, kind: str | None) -> tuple[int, str]:
+        variable = self._variable(predictor)
+        kinds = self._kinds(variable)
+        if kind not in kinds and (kind is not None or len(kinds) > 1):
             raise ValueError(
-                f"{next(iter(own.values())).name!r} has the effects {list(own)}. Give "
-                "one of them as kind."
+                f"{self._designs.x.names[variable]!r} has the effects {list(kinds)}. "
+                "Give one of them as kind."
             )
-        return own[kind or next(iter(own))]
+        return variable, kind or kinds[0]
 
 
-def _band_points(block: Block, most: int) -> Floats:
+def _band_points(block: Block) -> Floats:
     """Return the data's own points, unless they are too many or too few."""
     points = block.projection.points
-    if 20 <= len(points) <= most:
+    if _LEAST_BAND_POINTS <= len(points) <= _MOST_BAND_POINTS:
         return points
-    return np.linspace(*block.space.domain, min(most, len(block.space.grid())))
+    return np.linspace(
+        *block.space.domain, min(_MOST_BAND_POINTS, len(block.space.grid()))
+    )

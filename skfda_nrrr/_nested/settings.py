@@ -56,7 +56,9 @@ class Settings:
             int(given["max_iter"]),
             given["n_jobs"],
             given["verbose"],
-            designs.x.covariates.places if designs.x.domains else [],
+            [own for _, own in designs.x.covariates.places]
+            if designs.x.domains
+            else [],
         )
 
     @property

@@ -1,12 +1,131 @@
-"""Confidence bands from draws of an estimate's error."""
+"""Bands and p-values for a curve or a surface of t or F statistics.
+
+The chance that such a field exceeds a threshold anywhere is at most its expected number
+of upcrossings, plus the chance that it starts above: the Kac-Rice bound. For a surface,
+the expected Euler characteristic takes its place (Worsley, 1994). The field's roughness
+is measured by the angles between the unit scores of neighbouring points (Taylor and
+Worsley, 2007).
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
+from scipy.optimize import brentq
 
 from .._core.scaling import reciprocal
 from .._core.typing import Floats
+
+
+def angles_along(root: Floats, axis: int) -> Floats:
+    """Return the angles between neighbouring rows of a (..., any) covariance root."""
+    directions = root * reciprocal(np.linalg.norm(root, axis=-1, keepdims=True))
+    chords = np.linalg.norm(np.diff(directions, axis=axis), axis=-1)
+    return 2 * np.arcsin(np.minimum(chords / 2, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class RandomField:
+    """F statistics on a grid of one or two axes. With 1 in the numerator, t squared."""
+
+    angles: tuple[Floats, ...]  # Along each axis.
+    df: float
+    numerator_df: float = 1.0
+
+    @property
+    def size(self) -> int:
+        return max(self.angles[0].size + int(np.prod(self.angles[0].shape[1:])), 1)
+
+    def exceedance(self, tail: float) -> float:
+        """Return the chance that some point has a p-value of its own below `tail`."""
+        if not 0 < tail < 1:
+            return tail
+        k, df = self.numerator_df, self.df
+        # The threshold u, as df / (df + k u).
+        share = max(special.betaincinv(df / 2, k / 2, tail), 1e-300)
+        log_scale = special.gammaln((df + k - 1) / 2) - special.gammaln(k / 2)
+        crossings = np.exp(
+            log_scale
+            - special.gammaln(df / 2)
+            + special.xlog1py((k - 1) / 2, -share)
+            + (df - 1) / 2 * np.log(share)
+        ) / np.sqrt(np.pi)
+        # No step crosses upwards more often than its end is above: so a rough field
+        # gets Bonferroni's bound.
+        chances = [
+            tail * self.size / (angles.shape[axis] + 1)
+            + np.minimum(crossings * angles, tail).sum()
+            for axis, angles in enumerate(self.angles)
+        ]
+        if len(self.angles) == 2:
+            first, second = self.angles
+            sides = (first[:, 1:] + first[:, :-1]) / 2, (second[1:] + second[:-1]) / 2
+            border = max(first.sum() + second.sum() - np.sum(sides), 0)
+            ratio = np.exp(special.gammaln((df + 1) / 2) - special.gammaln(df / 2))
+            peaks = crossings * ratio * np.sqrt((1 / share - 1) / np.pi)
+            chances.append(tail + crossings * border + peaks * np.vdot(*sides))
+        return float(min(*chances, 1))
+
+    def tail(self, level: float) -> float:
+        """Return the pointwise p-value that no point reaches with this probability."""
+        chance = 1 - level
+
+        def excess(log_tail: float) -> float:
+            return self.exceedance(np.exp(log_tail)) - chance
+
+        if excess(np.log(chance)) <= 0:
+            return chance
+        return float(np.exp(brentq(excess, np.log(chance / self.size) - 1, 0)))
+
+
+@dataclass(frozen=True, eq=False)
+class Statistic:
+    """A test at each point of a grid, with the field of all of them."""
+
+    tails: Floats  # Each point's own p-value; NaN where there is no test.
+    field: RandomField
+
+    @property
+    def p_value(self) -> float:
+        """That of the hypothesis that holds at every point."""
+        return self.field.exceedance(float(np.fmin.reduce(self.tails, axis=None)))
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Values on a grid, whose errors over `errors` are t variables."""
+
+    values: Floats
+    errors: Floats  # Infinite where the data do not determine the value.
+    df: Floats
+    angles: tuple[Floats, ...]
+
+    @classmethod
+    def of(cls, values: Floats, root: Floats, df: Floats | float) -> Self:
+        """Take the covariance from its (..., any) root."""
+        angles = tuple(angles_along(root, axis) for axis in range(values.ndim))
+        errors = np.linalg.norm(root, axis=-1)
+        return cls(values, errors, np.broadcast_to(df, values.shape), angles)
+
+    @cached_property
+    def field(self) -> RandomField:
+        return RandomField(self.angles, float(np.median(self.df)))
+
+    @property
+    def statistic(self) -> Statistic:
+        """The test of zero, which rejects where the simultaneous band excludes it."""
+        ratios = np.abs(self.values) * reciprocal(self.errors)
+        tails = 2 * special.stdtr(self.df, -ratios)
+        return Statistic(np.where(np.isinf(self.errors), np.nan, tails), self.field)
+
+    def band(self, level: float, simultaneous: bool) -> tuple[Floats, Floats]:
+        tail = self.field.tail(level) if simultaneous else 1 - level
+        distinct, places = np.unique(self.df, return_inverse=True)
+        factors = -special.stdtrit(distinct, tail / 2)[places]
+        margins = factors * self.errors
+        return self.values - margins, self.values + margins
 
 
 @dataclass(frozen=True, eq=False)

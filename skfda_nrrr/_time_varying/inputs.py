@@ -85,7 +85,7 @@ class RowReader:
             y_design,
             None if extra is None else Design.fit(extra, weights, intercept=intercept),
             columns,
-            missing_line(x, y, treatment="skipped or filled in")
+            missing_line(x, y, treatments=["skipped or filled in"] * 2)
             | x_design.describe_bases(x, weights)
             | y_design.describe_bases(y, weights),
         )

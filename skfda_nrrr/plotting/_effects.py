@@ -11,6 +11,7 @@ from .._core.estimators import last_step
 from .._core.names import find
 from .._core.parameters import listed
 from .._core.typing import Floats
+from .._general.contrasts import Contrasts
 from ._canvas import Ticks, band_label, diverging, literal, panels, relabel
 from ._kinds import GENERAL
 
@@ -59,46 +60,50 @@ def plot_effects(
     figure : Figure
     """
     model = last_step(model, GENERAL)
-    features, design = model._model.features, model._designs.x
+    design, contrasts = model._designs.x, Contrasts(model._model)
     keys = range(len(design.names)) if predictors is None else listed(predictors)
     shown = [place for key in keys for place in design.places(key, "predictor")]
-    linear = [term for own in features.terms(True) for term in own.terms]
-    terms = [term for place in shown for term in linear if term.variable == place]
-    bent = [place for place in shown if place in features.hinges]
-    if len(terms) + len(bent) > _MOST_PANELS:
+    effects = [(place, kind) for place in shown for kind in model._kinds(place)]
+    with_hinges = {t.variables[0] for t in model._model.features.terms if t.hinges}
+    bent = [place for place in shown if place in with_hinges]
+    if len(effects) + len(bent) > _MOST_PANELS:
         raise ValueError(
             f"There are over {_MOST_PANELS} effects. Name some predictors."
         )
-    figure, axes = panels(ax, len(terms) + len(bent), (3.3, 2.7))
+    figure, axes = panels(ax, len(effects) + len(bent), (3.3, 2.7))
 
     curves, surfaces = [], []
-    for panel, term in zip(axes, terms, strict=False):
-        band = model.effect_band(
-            term.variable, response, term.kind, level, simultaneous
-        )
-        size = model._typical_change(term.variable) if standardize else 1.0
+    for panel, (place, kind) in zip(axes, effects, strict=False):
+        band = model.effect_band(place, response, kind, level, simultaneous)
+        size = contrasts.typical_change(place) if standardize else 1.0
         points, names = band[0].grid_points, list(map(literal, band[0].argument_names))
         if standardize and len(points) == 2:
             size *= np.ptp(points[0])
         lower, upper = (size * limit.data_matrix[0, ..., 0] for limit in band)
-        kind = f", {term.kind}" * (term.kind != "scalar")
-        panel.set(title=literal(term.name) + kind, xlabel=names[0])
+        effect = (
+            size * model.effect(place, response, kind)(points, grid=True)[0, ..., 0]
+        )
+        title = literal(design.names[place]) + f", {kind}" * (kind != "scalar")
+        panel.set(title=title, xlabel=names[0])
         if len(points) == 2:
-            surfaces.append((panel, points, lower, upper))
+            surfaces.append((panel, points, effect, lower, upper))
             panel.set(xlabel=f"{names[0]} (predictor)", ylabel=f"{names[1]} (response)")
             relabel(panel.yaxis, t_ticks)
             continue
         panel.fill_between(points[0], lower, upper, alpha=0.25, linewidth=0)
-        panel.plot(points[0], (lower + upper) / 2)
+        panel.plot(points[0], effect)
         panel.axhline(0, color="0.4", linewidth=0.8)
         panel.margins(x=0)
         relabel(panel.xaxis, t_ticks)
         curves.append(panel)
     _share_range(curves)
     draw_surfaces(figure, surfaces)
-    for panel, place in zip(axes[len(terms) :], bent, strict=True):
-        _draw_partial(panel, model.partial_effect(place, response))
-    _share_range(axes[len(terms) :])
+    for panel, place in zip(axes[len(effects) :], bent, strict=True):
+        band = model.partial_effect_band(
+            place, response, level=level, simultaneous=simultaneous
+        )
+        _draw_partial(panel, model.partial_effect(place, response), band)
+    _share_range(axes[len(effects) :])
     if ax is None:
         name = literal(model.y_names_[find(response, model.y_names_, "response")])
         per = " of one standard deviation, or of a level," * standardize
@@ -115,11 +120,11 @@ def _share_range(axes: Sequence[Axes]) -> None:
 
 
 def draw_surfaces(
-    figure: Figure, surfaces: list[tuple[Axes, Any, Floats, Floats]]
+    figure: Figure, surfaces: list[tuple[Axes, Any, Floats, Floats, Floats]]
 ) -> None:
-    centres = [(lower + upper) / 2 for *_, lower, upper in surfaces]
-    for (panel, points, lower, upper), centre in zip(surfaces, centres, strict=True):
-        colours = diverging(np.array([np.abs(own).max() for own in centres]))
+    """Draw estimates, outlined where their bands exclude zero."""
+    for panel, points, centre, lower, upper in surfaces:
+        colours = diverging(np.array([np.abs(own[2]).max() for own in surfaces]))
         image = panel.pcolormesh(
             *points, centre.T, shading="gouraud", rasterized=True, **colours
         )
@@ -128,12 +133,15 @@ def draw_surfaces(
         figure.colorbar(image, ax=panel)
 
 
-def _draw_partial(panel: Axes, effect: Any) -> None:
+def _draw_partial(panel: Axes, effect: Any, band: Sequence[Any]) -> None:
     (values, points), means = effect.grid_points, effect.data_matrix[0, ..., 0]
     name, argument = map(literal, effect.argument_names)
     for k in (np.array([0.2, 0.5, 0.8]) * len(points)).astype(int):
-        panel.plot(
-            values, means[:, k], linewidth=1, label=f"{argument} {points[k]:.3g}"
+        label = f"{argument} {points[k]:.3g}"
+        (line,) = panel.plot(values, means[:, k], linewidth=1, label=label)
+        limits = (own.data_matrix[0, :, k, 0] for own in band)
+        panel.fill_between(
+            values, *limits, color=line.get_color(), alpha=0.2, linewidth=0
         )
     panel.plot(values, means.mean(axis=1), color="k", label="mean")
     panel.set(title=f"Response against {name}", xlabel=name)

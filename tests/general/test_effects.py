@@ -11,7 +11,6 @@ from skfda.representation.basis import BSplineBasis
 
 from skfda_nrrr import FunctionOnFunctionRegression as General
 from skfda_nrrr import plotting
-from skfda_nrrr._general.posterior import Posterior
 
 from ..simulated import grid, thinned, waves
 from . import studies

@@ -9,7 +9,7 @@ from sklearn.metrics import euclidean_distances
 from .._core.typing import Floats
 from .._core.weights import weighted_quantile
 
-_KNOTS = (0.15, 0.5, 0.85)
+_KNOTS = (0.1, 0.5, 0.9)  # Quantiles, as Harrell (2015) advises for three knots.
 _SOFTNESS = 0.15  # Of a hinge's corner, in standard deviations.
 _KNOT_SAMPLES = 2000
 _LANDMARKS = 400

@@ -1,0 +1,223 @@
+"""Effects as contrasts: the mean change of the features when predictors change.
+
+So an effect is what the model predicts, whether it is linear or not. In a nonlinear
+model it is the average marginal effect over the training samples.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._core.scaling import reciprocal
+from .._core.typing import Floats
+from .._data.changes import Change
+from .._linear.features import Features, Regressors
+from .._linear.lagged import lag_values
+from .._linear.predictors import Predictors
+from .._linear.terms import HistoricalTerm, ScalarTerm, Term
+from .model import Model
+
+_STEP = 1e-3  # Of a central difference, in standard deviations.
+_MOST_ROWS = 20_000  # The samples times the changes that one effect looks at.
+
+
+@dataclass(frozen=True, eq=False)
+class Contrasts:
+    model: Model
+
+    @property
+    def features(self) -> Features:
+        return self.model.features
+
+    def linear_term(self, variable: int, kind: str) -> Term | None:
+        terms = self.features.linear.terms
+        return next(
+            (t for t in terms if variable in t.variables and t.kind == kind), None
+        )
+
+    def of_effect(self, variable: int, kind: str) -> Regressors:
+        """Return one contrast for a curve; for a surface, one for each coordinate of the
+        predictor; and for a historical effect, one for each function of the lag.
+        """
+        return getattr(self, f"_of_{kind}")(variable)
+
+    def along_s(self, variable: int, kind: str, s: Floats) -> Regressors:
+        """Return the contrasts of a surface or a historical effect at some points."""
+        own, term = self.of_effect(variable, kind), self.linear_term(variable, kind)
+        if not isinstance(term, HistoricalTerm):
+            return own.mixed(
+                self.features.reader.variables[variable].space.evaluate(s).T
+            )
+        grid = self.model.coefficients.grid
+        curves = own.curves @ lag_values(term.lags, s, grid[:, None]).mT
+        return self.features.zeros(len(grid), len(s))._replace(curves=curves)
+
+    def of_change(self, change: Change) -> Regressors:
+        base, shares = self._base(change.n_samples)
+        before = self.mean(base, shares)
+        changed = (
+            self.features.reader.changed(base, change, k)
+            for k in range(change.n_samples)
+        )
+        return Regressors.join([self.mean(own, shares).less(before) for own in changed])
+
+    def of_levels(self, variable: int, n_values: int) -> tuple[Floats, Regressors]:
+        """Return some values of a predictor's mean over its domain, from its 1% quantile
+        to its 99% one, and the mean features when every sample is shifted to each.
+        """
+        reader = self.features.reader
+        unit = Change(reader.designs.x, {variable: np.ones(1)}, 1).rows()[0]
+        levels = self.model.base.rows @ unit / (unit @ unit)
+        values, (base, shares) = (
+            np.linspace(*np.quantile(levels, [0.01, 0.99]), n_values),
+            self._base(n_values),
+        )
+        shifts = values[:, None] - base.rows @ unit / (unit @ unit)
+        changes = (
+            Change(reader.designs.x, {variable: own}, len(base)) for own in shifts
+        )
+        changed = (reader.changed(base, own, slice(None)) for own in changes)
+        return values, Regressors.join([self.mean(own, shares) for own in changed])
+
+    def of_intercept(self) -> Regressors:
+        """Return the mean prediction, less the effects of the mean predictors."""
+        base, shares = self._base(1)
+        means = replace(
+            base,
+            rows=shares @ base.rows * ~self._is_scalar,
+            values={reading: shares @ own for reading, own in base.values.items()},
+        )
+        result = self.mean(base, shares).less(
+            self._slope(base, shares, means, self._step)
+        )
+        for column in np.flatnonzero(self._is_scalar):
+            effect = self._of_scalar(self.features.reader.designs.x.variables[column])
+            result = result.less(effect.mixed(shares @ base.rows[:, [[column]]]))
+        return result
+
+    def mean(
+        self, predictors: Predictors, shares: Floats, terms: list[Term] | None = None
+    ) -> Regressors:
+        return self.features(predictors, terms).mixed(shares[:, None])
+
+    def typical_change(self, variable: int) -> float:
+        """Return a predictor's standard deviation, or 1 for a level or a flag."""
+        block, (_, shares) = (
+            self.features.reader.variables[variable],
+            self.model.averaged,
+        )
+        rows = self.model.base.rows[:, block.columns]
+        variance = np.sum(shares @ (rows - shares @ rows) ** 2) / block.extent
+        return (
+            1.0 if self._is_flag(variable) or not variance else float(np.sqrt(variance))
+        )
+
+    def _is_flag(self, variable: int) -> bool:
+        block = self.features.reader.variables[variable]
+        values = self.model.base.rows[:, block.start]
+        return not block.projections and bool(np.isin(values, [0, 1]).all())
+
+    @property
+    def _is_scalar(self) -> np.ndarray:
+        design = self.features.reader.designs.x
+        return np.arange(design.n_columns) >= design.scalars.start
+
+    @property
+    def _step(self) -> float:
+        return _STEP if self.model.share else 1.0
+
+    def _base(self, n_changes: int) -> tuple[Predictors, Floats]:
+        """Return the samples to average over. A linear model needs only their mean."""
+        base, shares = self.model.base, self.model.averaged[1]
+        if self.model.share:
+            few = slice(None, None, -(-len(base) * n_changes // _MOST_ROWS))
+            return base.take(few), shares[few] / shares[few].sum()
+        values = {reading: shares[None] @ own for reading, own in base.values.items()}
+        return replace(base, rows=shares[None] @ base.rows, values=values), np.ones(1)
+
+    def _terms_of(self, variable: int) -> list[Term]:
+        return [term for term in self.features.terms if variable in term.variables]
+
+    def _slope(
+        self,
+        base: Predictors,
+        shares: Floats,
+        direction: Predictors,
+        step: float,
+        terms: list[Term] | None = None,
+    ) -> Regressors:
+        def at(size: float) -> Regressors:
+            moved = {
+                key: base.values[key] + size * own
+                for key, own in direction.values.items()
+            }
+            rows = base.rows + size * direction.rows
+            return self.mean(
+                replace(base, rows=rows, values=base.values | moved), shares, terms
+            )
+
+        return at(step).less(at(-step)).mixed(np.full((1, 1), 0.5 / step))
+
+    def _of_scalar(self, variable: int) -> Regressors:
+        (base, shares), terms = self._base(1), self._terms_of(variable)
+        unit = 1.0 * (self.features.reader.designs.x.variables == variable)
+        if not self._is_flag(variable):
+            step = self._step * self.typical_change(variable)
+            return self._slope(
+                base, shares, replace(base, rows=unit, values={}), step, terms
+            )
+        factor, rows = self.linear_term(variable, "scalar"), base.rows.copy()
+        assert isinstance(factor, ScalarTerm)
+        rows[:, factor.columns] = 0
+        with_level, without = (
+            self.mean(replace(base, rows=own), shares, terms)
+            for own in (rows + unit, rows)
+        )
+        return with_level.less(without)
+
+    def _of_concurrent(self, variable: int) -> Regressors:
+        base, shares = self._base(1)
+        unit = replace(
+            base, rows=np.zeros(1), values={(variable, "concurrent"): np.ones(1)}
+        )
+        step = self._step * self.typical_change(variable)
+        return self._slope(base, shares, unit, step, self._terms_of(variable))
+
+    def _of_surface(self, variable: int) -> Regressors:
+        block, reading = self.features.reader.variables[variable], (variable, "surface")
+        (base, shares), parts = self._base(block.dim), []
+        functions = block.space.evaluate(block.projection.points).T
+        step = self._step * self.typical_change(variable) * np.sqrt(block.extent)
+        terms = [term for term in self._terms_of(variable) if term.block == "surfaces"]
+        units = np.eye(block.dim, base.rows.shape[1], block.start)
+        for unit, function in zip(units, functions, strict=True):
+            values = {reading: function} if reading in base.values else {}
+            parts.append(
+                self._slope(
+                    base, shares, replace(base, rows=unit, values=values), step, terms
+                )
+            )
+        return Regressors.join(parts)
+
+    def _of_historical(self, variable: int) -> Regressors:
+        """A hinge counts with its mean slope over the samples and the domain."""
+        linear, *bent = [
+            t for t in self._terms_of(variable) if isinstance(t, HistoricalTerm)
+        ]
+        result = self.features.zeros(len(self.model.coefficients.grid), linear.lags.dim)
+        result.curves[:, self.features.places[linear]] = linear.gain * np.eye(
+            linear.lags.dim
+        )
+        for term in bent:
+            assert term.hinges is not None
+            (base, shares), step = self._base(1), _STEP * term.hinges.spread
+            values = base.values[variable, term.kind]
+            rises = term.hinges(values + step) - term.hinges(values - step)
+            slopes = (
+                shares @ rises.mean(axis=2) * term.gain * reciprocal(np.array(2 * step))
+            )
+            overlap = term.lags.to_basis.T @ linear.lags.coordinates_of(term.lags.basis)
+            result.curves[:, self.features.places[term]] = np.kron(
+                slopes[:, None], overlap
+            )
+        return result

@@ -1,0 +1,253 @@
+"""A model's terms together, and their features side by side."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from .._core.memory import in_batches
+from .._core.scaling import Scaler
+from .._core.typing import Floats, Ints
+from .._data.inputs import Input
+from .._data.quadrature import length
+from .bends import Hinges, Similarity
+from .observed import Observed, Scattered
+from .predictors import PredictorReader, Predictors
+from .terms import (
+    BentScalarTerm,
+    ConcurrentTerm,
+    HistoricalTerm,
+    Intercept,
+    KernelTerm,
+    RidgeTerm,
+    ScalarTerm,
+    SurfaceTerm,
+    Term,
+)
+
+_SAMPLES_AT_ONCE = 64  # For curves that are each read at their own points.
+
+
+class Regressors(NamedTuple):
+    """The features of some samples. A difference or a mean of them is a contrast."""
+
+    scalars: Floats  # (features, samples)
+    curves: Floats  # (points, features, samples)
+    surfaces: Floats  # (features, samples)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate(own, axis=-1) for own in zip(*parts, strict=True)))
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return self.scalars.shape[1]
+
+    def take(self, samples: Ints | slice) -> Self:
+        return type(self)(*(own[..., samples] for own in self))
+
+    def mixed(self, matrix: Floats) -> Self:
+        """Return the combinations of the samples in a (samples, combinations) matrix."""
+        return type(self)(*(own @ matrix for own in self))
+
+    def less(self, other: Self) -> Self:
+        return type(self)(*(a - b for a, b in zip(self, other, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """In each block of features, the linear terms come first."""
+
+    reader: PredictorReader
+    terms: Sequence[Term]
+
+    @cached_property
+    def places(self) -> dict[Term, slice]:
+        """Each term's features in its block."""
+        stops, places = dict.fromkeys(Regressors._fields, 0), {}
+        for term in self.terms:
+            start, stops[term.block] = stops[term.block], stops[term.block] + term.size
+            places[term] = slice(start, stops[term.block])
+        return places
+
+    def in_block(self, block: str) -> list[Term]:
+        return [term for term in self.terms if term.block == block]
+
+    def width(self, block: str) -> int:
+        return sum(term.size for term in self.in_block(block))
+
+    def columns(self, term: Term) -> Ints:
+        """Return a pointwise term's places among the scalars and the curves."""
+        place = self.places[term]
+        first = self.width("scalars") * (term.block == "curves")
+        return first + np.arange(place.start, place.stop)
+
+    @property
+    def has_intercept(self) -> bool:
+        return isinstance(self.terms[0], Intercept)
+
+    @property
+    def prior_parts(self) -> Floats:
+        """`RidgeTerm.parts` of all the surfaces' features."""
+        return block_diag(*(t.parts for t in self.terms if isinstance(t, RidgeTerm)))
+
+    @property
+    def linear(self) -> Self:
+        return replace(self, terms=[t for t in self.terms if not t.is_nonlinear])
+
+    def leading(self, regressors: Regressors) -> Regressors:
+        """Return these terms' part of the features of a model with further ones."""
+        blocks = regressors._asdict().items()
+        return Regressors(*(own[..., : self.width(name), :] for name, own in blocks))
+
+    def zeros(self, n_points: int, n_samples: int) -> Regressors:
+        return Regressors(
+            np.zeros((self.width("scalars"), n_samples)),
+            np.zeros((n_points, self.width("curves"), n_samples)),
+            np.zeros((self.width("surfaces"), n_samples)),
+        )
+
+    def __call__(
+        self, predictors: Predictors, terms: Sequence[Term] | None = None
+    ) -> Regressors:
+        """Return the features of all terms, or of some and zeros for the others."""
+        regressors = self.zeros(len(predictors.points), len(predictors))
+        for term in self.terms if terms is None else terms:
+            block = getattr(regressors, term.block)
+            block[..., self.places[term], :] = term.features(predictors)
+        return regressors
+
+    def in_batches(self, predictors: Predictors) -> Iterator[tuple[slice, Regressors]]:
+        width = len(predictors.points) * (1 + self.width("curves"))
+        for part in in_batches(len(predictors), width + self.width("surfaces")):
+            yield part, self(predictors.take(part))
+
+    def at_observations(
+        self, x: Input, predictors: Predictors, observed: Observed
+    ) -> Regressors:
+        """Return training samples' features, with curves as (sections, features, rows).
+
+        `predictors` were read on the response's grid, if it has one.
+        """
+        if not isinstance(observed, Scattered):
+            return self(predictors)
+        terms = self.in_block("curves")
+        curves = np.empty((1, self.width("curves"), len(observed.samples)))
+        for first in range(0, len(x), _SAMPLES_AT_ONCE) if terms else ():
+            samples = np.arange(first, min(first + _SAMPLES_AT_ONCE, len(x)))
+            rows = slice(*np.searchsorted(observed.samples, [first, samples[-1] + 1]))
+            used, places = np.unique(observed.index[rows], return_inverse=True)
+            own = self(self.reader.read(x.take(samples), observed.points[used]), terms)
+            curves[0, :, rows] = own.curves[places, :, observed.samples[rows] - first].T
+        others = [term for term in self.terms if term not in terms]
+        nowhere = replace(predictors, points=np.empty(0))
+        return self(nowhere, others)._replace(curves=curves)
+
+
+@dataclass(frozen=True, eq=False)
+class TermBuilder:
+    """Learns each term's centre, scale and knots from the training samples."""
+
+    reader: PredictorReader
+    predictors: Predictors
+    weights: Floats
+    fit_intercept: bool
+    in_splines: bool
+    max_lag: float | None = None
+
+    def features(self, refinement: int = 1) -> Features:
+        """`refinement` multiplies the historical terms' sizes."""
+        terms = [*self._scalars(), *self._curves({}, refinement)]
+        if self.reader.nonlinear:
+            hinges = self._hinges()
+            terms += [*self._curves(hinges, refinement)] if hinges else []
+            terms += [*self._bent_scalars(hinges), *self._kernel()]
+        return Features(self.reader, terms)
+
+    def _scalars(self) -> Iterator[Term]:
+        design = self.reader.designs.x
+        if self.fit_intercept:
+            yield Intercept(name="intercept", variables=())
+        for name, places in design.covariates.places:
+            variables = (len(self.reader.kinds) + places).tolist()
+            yield ScalarTerm.fit(
+                design.scalars.start + places,
+                self.predictors.rows,
+                self.weights,
+                self.fit_intercept,
+                name=design.names[variables[0]] if len(places) == 1 else name,
+                variables=tuple(variables),
+            )
+
+    def _curves(self, hinges: dict[int, Hinges], refinement: int) -> Iterator[Term]:
+        """Yield the linear terms or, given hinges, the terms of those."""
+        reader, learnt = self.reader, (self.weights, self.fit_intercept)
+        reach = min(self.max_lag or np.inf, length(reader.response.space.domain))
+        for kind in "surface", "concurrent", "historical":
+            for k, kinds in enumerate(reader.kinds):
+                if kind not in kinds or (hinges and k not in hinges):
+                    continue
+                block, given = (
+                    reader.variables[k],
+                    (self.predictors, hinges.get(k), *learnt),
+                )
+                if kind == "concurrent":
+                    yield ConcurrentTerm.fit(k, block.names[0], *given, self.in_splines)
+                elif kind == "historical":
+                    yield HistoricalTerm.fit(k, block, *given, reach, refinement)
+                else:
+                    yield SurfaceTerm.fit(
+                        self.predictors,
+                        *learnt,
+                        name=block.names[0],
+                        variables=(k,),
+                        hinges=hinges.get(k),
+                        curves=block,
+                    )
+
+    def _hinges(self) -> dict[int, Hinges]:
+        found = {}
+        for k, block in enumerate(self.reader.variables):
+            own = [v for (j, _), v in self.predictors.values.items() if j == k]
+            values = own[0] if own else self.predictors.rows[:, block.columns]
+            if hinges := Hinges.fit(values, self.weights):
+                found[k] = hinges
+        return found
+
+    def _bent_scalars(self, hinges: dict[int, Hinges]) -> Iterator[Term]:
+        for k, own in hinges.items():
+            if not (block := self.reader.variables[k]).projections:
+                yield BentScalarTerm.fit(
+                    self.predictors,
+                    self.weights,
+                    self.fit_intercept,
+                    name=block.names[0],
+                    variables=(k,),
+                    hinges=own,
+                    column=block.start,
+                )
+
+    def _kernel(self) -> Iterator[Term]:
+        """It takes the scalars, and the curves that may act at every t."""
+        kinds, design = self.reader.kinds, self.reader.designs.x
+        variables = [
+            k
+            for k in range(len(design.names))
+            if k >= len(kinds) or "surface" in kinds[k]
+        ]
+        if (columns := np.flatnonzero(np.isin(design.variables, variables))).size:
+            rows = self.predictors.rows[:, columns]
+            scaler = Scaler.fit(rows, design.variables[columns], self.weights)
+            yield KernelTerm.fit(
+                self.predictors,
+                self.weights,
+                self.fit_intercept,
+                name="all",
+                variables=tuple(variables),
+                columns=columns,
+                scaler=scaler,
+                similarity=Similarity.fit(scaler(rows), self.weights),
+            )

@@ -1,0 +1,199 @@
+"""A linear model of curves: first the pointwise terms, and then the surfaces."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+from scipy import stats
+
+from .._core.threads import RunAll
+from .._core.typing import Floats, Ints
+from .._data.filling import spline_through
+from .._data.folds import Split
+from .._data.space import CurveSpace
+from .features import Regressors
+from .pointwise import NormalEquations, PointwiseFit
+from .sections import PointDesign, Whitening
+from .surfaces import SurfaceFit, SurfaceProblem
+from .training import Partialled, Training, WorkingModel
+
+# The level of the test that gives up weighting by groups, which is worth much elsewhere.
+_SPECIFICATION_LEVEL = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """Each feature's effect, in the responses' units."""
+
+    grid: Floats
+    pointwise: Floats  # (responses, grid, scalars and curves)
+    space: CurveSpace
+    surfaces: Floats  # (responses, dim, features)
+
+    def towards(self, other: Self, share: float) -> Self:
+        """Return a mixture with coefficients that may have further features."""
+        pointwise, surfaces = share * other.pointwise, share * other.surfaces
+        pointwise[..., : self.pointwise.shape[2]] += (1 - share) * self.pointwise
+        surfaces[..., : self.surfaces.shape[2]] += (1 - share) * self.surfaces
+        return replace(self, pointwise=pointwise, surfaces=surfaces)
+
+    def predict(self, regressors: Regressors, points: Floats) -> Floats:
+        """Return (samples, points, responses) values."""
+        pointwise, n_scalars = self.pointwise, len(regressors.scalars)
+        if not np.array_equal(points, self.grid):
+            spline = spline_through(self.grid, pointwise, axis=1)
+            pointwise = spline(np.clip(points, self.grid[0], self.grid[-1]))
+        values = pointwise[..., :n_scalars] @ regressors.scalars
+        if regressors.curves.size:
+            values += (
+                pointwise[..., n_scalars:].swapaxes(0, 1) @ regressors.curves
+            ).swapaxes(0, 1)
+        if regressors.surfaces.size:
+            values += self.space.evaluate(points) @ (
+                self.surfaces @ regressors.surfaces
+            )
+        return values.T
+
+
+@dataclass(frozen=True, eq=False)
+class CurveFit:
+    working: WorkingModel
+    pointwise: Sequence[PointwiseFit]
+    surfaces: SurfaceFit | None
+    coefficients: Coefficients
+    # (responses, dim, samples), weighted. The surfaces have not seen their own sample.
+    residuals: Floats
+
+    @classmethod
+    def of(
+        cls, working: WorkingModel, splits: Sequence[Split], run_all: RunAll
+    ) -> Self:
+        training, partialled = working.training, working.partialled()
+        design = working.design(partialled, working.ridges.min())
+        given = working.smoothed(), working.n_unpenalised, training.clusters
+        pointwise = run_all(
+            [
+                partial(PointwiseFit.of, design, k, ridge, *given)
+                for k, ridge in enumerate(working.ridges)
+            ]
+        )
+        coefs = [own.coef for own in pointwise]
+        problem = _surface_problem(working, partialled, design, coefs)
+        if not partialled.spectrum.eigenvalues.size:
+            residuals = problem.whitening.without_groups(problem.working())
+            coefficients = _coefficients(training, partialled, coefs, None)
+            return cls(working, pointwise, None, coefficients, residuals)
+        parts = training.features.prior_parts
+        surfaces = SurfaceFit.of(problem, parts, splits, run_all)
+        if problem.whitening.clusters is not None:
+            plain = replace(problem, whitening=Whitening(problem.whitening.roots))
+            if _is_better(
+                SurfaceFit.of(plain, parts, splits, run_all), surfaces, training
+            ):
+                return cls.of(WorkingModel.of(training, None), splits, run_all)
+        coefficients = _coefficients(training, partialled, coefs, surfaces.coef)
+        return cls(working, pointwise, surfaces, coefficients, surfaces.held_out)
+
+    @property
+    def training(self) -> Training:
+        return self.working.training
+
+    @property
+    def optimism(self) -> float:
+        """What the pointwise terms gain on `residuals`' squares by having seen them."""
+        return self._to_integrals * sum(own.choice.optimism for own in self.pointwise)
+
+    @property
+    def risk(self) -> float:
+        """The estimated squared error on new samples, as a sum over these."""
+        return self._to_integrals * sum(own.risk for own in self.pointwise)
+
+    @property
+    def price(self) -> float:
+        """What one more coefficient for each response adds to the risk."""
+        return self._to_integrals * sum(own.choice.price for own in self.pointwise)
+
+    @property
+    def residual_rows(self) -> Floats:
+        return np.nan_to_num(self.residuals.reshape(-1, self.residuals.shape[2]).T)
+
+    @property
+    def _to_integrals(self) -> float:
+        training, (start, stop) = self.training, self.coefficients.space.domain
+        n_values = training.rows_per_curve * len(self.pointwise[0].coef)
+        return (stop - start) * len(training.weights) / n_values
+
+    def refitted(self, samples: Ints) -> Coefficients:
+        """Return the fit to some of the samples, under the same penalties."""
+        weights = np.zeros_like(self.training.weights)
+        weights[samples] = self.training.weights[samples]
+        working = replace(
+            self.working, training=replace(self.training, weights=weights)
+        )
+        partialled = working.partialled()
+        design = working.design(partialled, working.ridges.min())
+        coefs = [
+            NormalEquations.of(design, k, working.ridges[k]).solve(own.choice.weights)
+            for k, own in enumerate(self.pointwise)
+        ]
+        surfaces = None
+        if self.surfaces is not None:
+            problem = _surface_problem(working, partialled, design, coefs)
+            surfaces = self.surfaces.prior.solve(problem)
+        return _coefficients(working.training, partialled, coefs, surfaces)
+
+
+def _surface_problem(
+    working: WorkingModel,
+    partialled: Partialled,
+    design: PointDesign,
+    coefs: Sequence[Floats],
+) -> SurfaceProblem:
+    coordinates, whitening = working.training.coordinates, working.whitening
+    if not coordinates.is_complete:  # A group's own curve would not cancel in the gaps.
+        whitening = Whitening(whitening.roots)
+    residuals = design.observed.values - [design.fitted(own) for own in coefs]
+    return SurfaceProblem(
+        partialled.features, working.scalars, residuals, coordinates, whitening
+    )
+
+
+def _is_better(plain: SurfaceFit, weighted: SurfaceFit, training: Training) -> bool:
+    """Tell whether surfaces predict new groups better without weighting by groups.
+
+    Weighting trusts the differences within a group. If a predictor's are errors of
+    measurement, as between scans of one specimen, that flattens its effect.
+    """
+    gains = np.nansum(weighted.held_out**2 - plain.held_out**2, axis=(0, 1))
+    gains = np.bincount(training.clusters.labels, gains)
+    limit = stats.t.isf(_SPECIFICATION_LEVEL, len(gains) - 1) * stats.sem(gains)
+    return bool(gains.mean() > limit)
+
+
+def _coefficients(
+    training: Training,
+    partialled: Partialled,
+    coefs: Sequence[Floats],
+    surfaces: Floats | None,
+) -> Coefficients:
+    observed, space = training.observed, training.features.reader.response.space
+    pointwise = np.array([observed.on_grid(own) for own in coefs])
+    if surfaces is None:
+        surfaces = np.zeros((len(coefs), space.dim, len(partialled.features)))
+    else:
+        through_surfaces = (
+            space.evaluate(observed.grid) @ surfaces @ partialled.on_scalars
+        )
+        pointwise[..., : through_surfaces.shape[2]] -= through_surfaces
+    if training.in_basis:
+        scalars = pointwise[..., : len(training.regressors.scalars)]
+        scalars[:] = space.evaluate(observed.grid) @ (
+            training.coordinates.solver.T @ scalars
+        )
+    scale = training.scale[:, None, None]
+    pointwise *= scale
+    if training.features.has_intercept:
+        pointwise[..., 0] += training.level[:, None]
+    return Coefficients(observed.grid, pointwise, space, surfaces * scale)

@@ -1,0 +1,241 @@
+"""Responses at the points where they were observed. Nothing is filled in.
+
+On a grid, each point is a regression of its own: a section. Sparse or irregular curves
+make a single section, in which every coefficient is a spline.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.interpolate import BSpline
+from scipy.sparse import csr_array, eye_array
+from scipy.sparse.linalg import spsolve
+
+from .._core.spectrum import ROUNDED_EIGENVALUE
+from .._core.typing import Floats, Ints
+from .._core.weights import weighted_quantile
+from .._data.curves import BasisCurves, Curves, GridCurves, SampledCurves
+from .._data.projection import Projection
+from .._data.quadrature import LEAST_POINTS
+
+_CUBIC = 4  # Functions in a spline without knots.
+_SEARCH_REACH = 8  # The search for a spline's size stops this factor beyond the best.
+
+
+@dataclass(frozen=True, eq=False)
+class Observed(ABC):
+    """Coefficients of the sections are stored as (positions along t, columns)."""
+
+    values: Floats  # (responses, sections, rows), with NaN for gaps.
+    samples: Ints  # Each row's.
+    grid: Floats  # Where coefficient curves and their errors are given.
+
+    @staticmethod
+    def of(curves: Curves, projection: Projection) -> "Observed":
+        """Take curves point by point if most were seen at a usual point."""
+        if isinstance(curves, BasisCurves):
+            curves = curves.on_grid(projection.points)
+        assert isinstance(curves, SampledCurves)
+        n_samples, points = curves.n_samples, curves.points
+        if isinstance(curves, GridCurves) and not np.isnan(curves.values).any():
+            return OnGrid(curves.values.T, np.arange(n_samples), points)
+        samples, index, values = curves.flat()
+        kept = np.flatnonzero(~np.isnan(values).all(axis=1))
+        scattered = Scattered(
+            values[kept].T[:, None], samples[kept], points, points, index[kept], points
+        )
+        counts = np.bincount(scattered.index, minlength=len(points))
+        is_dense = 2 * np.median(counts) >= n_samples
+        return scattered.tabulated(n_samples) if is_dense else scattered
+
+    @property
+    def n_sections(self) -> int:
+        return self.values.shape[1]
+
+    @property
+    @abstractmethod
+    def n_splines(self) -> int:
+        """How many coefficients a column has in one section."""
+
+    @abstractmethod
+    def by_row(self, values: Floats) -> Floats:
+        """Repeat (..., samples) values for each sample's rows."""
+
+    @abstractmethod
+    def expand(self, columns: Floats) -> Floats:
+        """Return the sections' design for (sections, columns, rows) values."""
+
+    @abstractmethod
+    def splines_on_grid(self, part: slice) -> Floats:
+        """Return the (points or 1, splines) values that give a section's curves."""
+
+    @abstractmethod
+    def on_grid(self, coef: Floats) -> Floats:
+        """Return the (grid, columns) values of coefficients."""
+
+    @abstractmethod
+    def at_rows(self, coef: Floats) -> Floats:
+        """Return their (sections, columns, rows or 1) values."""
+
+    @abstractmethod
+    def curves_at_rows(self, coordinates: Floats, design: Floats) -> Floats:
+        """Return the (sections, rows) values of each sample's curve, given (dim,
+        samples) coordinates in functions whose values at `points` are `design`.
+        """
+
+    @abstractmethod
+    def sample_sums(self, values: Floats, design: Floats, n_samples: int) -> Floats:
+        """Apply the transpose of `curves_at_rows`."""
+
+    @property
+    @abstractmethod
+    def points(self) -> Floats:
+        """The distinct points of the observations."""
+
+    @abstractmethod
+    def point_sums(self, values: Floats) -> Floats:
+        """Sum (sections, rows) values at each of `points`."""
+
+
+@dataclass(frozen=True, eq=False)
+class OnGrid(Observed):
+    @property
+    def n_splines(self) -> int:
+        return 1
+
+    @property
+    def points(self) -> Floats:
+        return self.grid
+
+    def by_row(self, values: Floats) -> Floats:
+        return values
+
+    def expand(self, columns: Floats) -> Floats:
+        return columns
+
+    def splines_on_grid(self, part: slice) -> Floats:
+        return np.ones((1, 1))
+
+    def on_grid(self, coef: Floats) -> Floats:
+        return coef
+
+    def at_rows(self, coef: Floats) -> Floats:
+        return coef[..., None]
+
+    def curves_at_rows(self, coordinates: Floats, design: Floats) -> Floats:
+        return design @ coordinates
+
+    def sample_sums(self, values: Floats, design: Floats, n_samples: int) -> Floats:
+        return design.T @ values
+
+    def point_sums(self, values: Floats) -> Floats:
+        return values.sum(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Scattered(Observed):
+    """The varying-coefficient model in B-splines (Huang, Wu and Zhou, 2002)."""
+
+    distinct: Floats
+    index: Ints  # Each row's place in `distinct`.
+    knots: Floats  # With each end as often as the splines' order.
+
+    def with_splines(self, columns: Floats, weights: Floats) -> Observed:
+        """Take twice as many splines as GCV does for (columns, rows) features, which
+        leaves a sixteenth of the bias. A penalty then undoes the added noise.
+        """
+        most = max(1, len(self.index) // (2 * max(len(columns), 1)))
+        sizes = np.full(len(self.values), _CUBIC)
+        lowest, size = np.full(len(self.values), np.inf), _CUBIC
+        while size <= min(most / 2, len(self.distinct), _SEARCH_REACH * sizes.max()):
+            scores = self._with_size(size)._gcv(columns, weights)
+            sizes[scores < lowest], lowest = size, np.minimum(scores, lowest)
+            size = round(size * np.sqrt(2))
+        size = min(2 * int(sizes.max()), most)
+        if size >= len(self.distinct):
+            return self.tabulated(len(weights))
+        return self._with_size(size)
+
+    def tabulated(self, n_samples: int) -> OnGrid:
+        table = np.full((len(self.values), len(self.distinct), n_samples), np.nan)
+        table[:, self.index, self.samples] = self.values[:, 0]
+        return OnGrid(table, np.arange(n_samples), self.distinct)
+
+    def _with_size(self, size: int) -> Self:
+        order, points = min(size, _CUBIC), self.distinct[self.index]
+        shares = np.linspace(0, 1, size - order + 2)
+        breaks = np.unique(weighted_quantile(points, np.ones(len(points)), shares))
+        # A grid that holds the knots lets splines through it be these splines.
+        steps = max(order, -(-LEAST_POINTS // (len(breaks) - 1)))
+        places = np.linspace(0, len(breaks) - 1, steps * (len(breaks) - 1) + 1)
+        grid = np.interp(places, np.arange(len(breaks)), breaks)
+        return replace(self, grid=grid, knots=np.pad(breaks, order - 1, mode="edge"))
+
+    def _gcv(self, columns: Floats, weights: Floats) -> Floats:
+        splines, width = self._splines(self.distinct[self.index]), len(columns)
+        n_rows, scores = len(self.index), []
+        for y in self.values[:, 0]:
+            roots = np.sqrt(self.by_row(weights)) * ~np.isnan(y)
+            entries = splines.data.reshape(n_rows, -1, 1) * (roots * columns).T[:, None]
+            places = splines.indices[:, None] * width + np.arange(width)
+            design = csr_array(
+                (entries.ravel(), places.ravel(), splines.indptr * width),
+                (n_rows, self.n_splines * width),
+            )
+            normal, y = design.T @ design, roots * np.nan_to_num(y)
+            normal += ROUNDED_EIGENVALUE * n_rows * eye_array(design.shape[1])
+            residuals = y - design @ spsolve(normal.tocsc(), design.T @ y)
+            spare = max(np.count_nonzero(roots) - design.shape[1], 1)
+            scores.append(
+                (residuals @ residuals + ROUNDED_EIGENVALUE * y @ y) / spare**2
+            )
+        return np.array(scores)
+
+    def _splines(self, points: Floats) -> csr_array:
+        return BSpline.design_matrix(points, self.knots, self._order - 1)
+
+    @property
+    def _order(self) -> int:
+        return int(np.count_nonzero(self.knots == self.knots[0]))
+
+    @cached_property
+    def _row_splines(self) -> Floats:
+        return self._splines(self.distinct[self.index]).toarray().T.copy()
+
+    @property
+    def n_splines(self) -> int:
+        return len(self.knots) - self._order
+
+    @property
+    def points(self) -> Floats:
+        return self.distinct
+
+    def by_row(self, values: Floats) -> Floats:
+        return values[..., self.samples]
+
+    def expand(self, columns: Floats) -> Floats:
+        products = self._row_splines[:, None] * columns[:, None]
+        return products.reshape(len(columns), -1, len(self.index))
+
+    def splines_on_grid(self, part: slice) -> Floats:
+        return self._splines(self.grid[part]).toarray()
+
+    def on_grid(self, coef: Floats) -> Floats:
+        return self._splines(self.grid) @ coef
+
+    def at_rows(self, coef: Floats) -> Floats:
+        return (coef.T @ self._row_splines)[None]
+
+    def curves_at_rows(self, coordinates: Floats, design: Floats) -> Floats:
+        rows = design[self.index], coordinates.T[self.samples]
+        return np.einsum("nd,nd->n", *rows)[None]
+
+    def sample_sums(self, values: Floats, design: Floats, n_samples: int) -> Floats:
+        entries = values[0], (self.samples, self.index)
+        return (csr_array(entries, (n_samples, len(design))) @ design).T
+
+    def point_sums(self, values: Floats) -> Floats:
+        return np.bincount(self.index, values[0], len(self.distinct)).astype(np.float64)

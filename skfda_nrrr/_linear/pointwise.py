@@ -1,0 +1,179 @@
+"""The solver on the observed points. For one response it minimises
+
+    Σ_t |y(t) - θ(t) X(t) - b(t) F|² + ridge |b(t)|²  +  Σ_j θ_j' P_j θ_j
+
+over whitened rows, with working independence along t (Liang and Zeger, 1986). The
+surfaces' features F are profiled out. P_j penalises the size and the first and second
+differences of a column's coefficients (Eilers and Marx, 1996), so the normal equations
+are banded.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.fft import dct
+from scipy.linalg import solveh_banded
+
+from .._core.scaling import reciprocal
+from .._core.spectrum import ROUNDED_EIGENVALUE, stacked_product
+from .._core.typing import Floats
+from .._stats.sandwich import PartialRidge, Sandwich
+from .._stats.units import Units
+from .sections import PointDesign
+from .smoothing import Choice, PenaltySearch, Smoothed
+
+_MOST_UNITS = 4096  # So many sums of units give the noise's covariance to 2%.
+_SETTLED = 0.9  # Residuals are renewed while their size falls below this share.
+
+
+@dataclass(frozen=True, eq=False)
+class NormalEquations:
+    information: Floats  # (sections or 1, size, size)
+    right: Floats  # (positions along t, columns)
+    total: float  # The criterion at θ = 0.
+
+    @classmethod
+    def of(cls, design: PointDesign, response: int, ridge: float) -> Self:
+        informations, rights, total = [], [], 0.0
+        for own in design.sections(response):
+            partial, y = PartialRidge(own.columns, own.nuisance, ridge), own.y[:, None]
+            informations.append(partial.information)
+            rights.append(stacked_product(y, partial.partialled.mT))
+            total += float(np.vdot(y, partial.partial(y)))
+        is_shared = design.is_complete and not design.curves.size
+        information = informations[0] if is_shared else np.concatenate(informations)
+        return cls(
+            information, np.concatenate(rights).reshape(design.coef_shape), total
+        )
+
+    def times(self, coef: Floats) -> Floats:
+        rows = coef.reshape(-1, 1, self.information.shape[1])
+        return stacked_product(rows, self.information).reshape(coef.shape)
+
+    def misfit(self, coef: Floats) -> float:
+        return self.total + float(np.vdot(coef, self.times(coef) - 2 * self.right))
+
+    def by_frequency(self) -> Floats:
+        """Return the information as if cosines along t did not interact."""
+        n_positions, n_columns = self.right.shape
+        if self.information.shape[1] == n_columns:
+            return self.information.mean(axis=0, keepdims=True)
+        blocks = self.information.reshape(n_positions, n_columns, n_positions, -1)
+        return np.einsum("kikj->kij", _cosines(_cosines(blocks), 2))
+
+    def solve(self, weights: Floats) -> Floats:
+        """Return the coefficients under a `Choice`'s weights."""
+        (n_positions, n_columns), size = self.right.shape, self.information.shape[1]
+        bands = np.zeros((max(size, 2 * n_columns + 1), self.right.size))
+        below, right = np.tril_indices(size)
+        blocks = bands.reshape(len(bands), -1, size)
+        blocks[below - right, :, right] = self.information[:, below, right].T
+        floor = ROUNDED_EIGENVALUE * (bands[0].mean() or 1.0)
+        for order, own in enumerate(weights):
+            steps = np.diff(np.eye(order + 1), order)[:, 0]
+            for first, second in zip(*np.triu_indices(order + 1), strict=True):
+                band = bands[(second - first) * n_columns].reshape(n_positions, -1)
+                stop = first + max(n_positions - order, 0)
+                band[first:stop] += steps[first] * steps[second] * own
+        # The floor gives columns that repeat each other equal shares.
+        bands[0] += floor + 16 * np.finfo(float).eps * bands[0]
+        coef = solveh_banded(bands[: bands.shape[1]], self.right.ravel(), lower=True)
+        return np.reshape(coef, self.right.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class PointwiseFit:
+    coef: Floats
+    choice: Choice
+    risk: float
+
+    @classmethod
+    def of(
+        cls,
+        design: PointDesign,
+        response: int,
+        ridge: float,
+        terms: Sequence[Smoothed],
+        n_unpenalised: int,
+        units: Units,
+    ) -> Self:
+        """Choose the penalties, and fit.
+
+        The noise is measured about least squares on the first columns at each point.
+        About a smoothed fit, an effect that was smoothed away would pass for noise.
+        """
+        equations = NormalEquations.of(design, response, ridge)
+        coef, before = np.zeros(design.coef_shape), np.inf
+        while True:
+            noise = _noise(design, response, ridge, coef, n_unpenalised, units)
+            fit, size = (
+                cls._given(equations, noise, terms, coef),
+                np.einsum("kii", noise).sum(),
+            )
+            if n_unpenalised == design.n_columns or not size < _SETTLED * before:
+                return fit
+            coef, before = fit.coef, size
+
+    @classmethod
+    def _given(
+        cls,
+        equations: NormalEquations,
+        noise: Floats,
+        terms: Sequence[Smoothed],
+        coef: Floats,
+    ) -> Self:
+        """Where the information varies along t, the search sees the equations to first
+        order about the last fit. It goes on while the risk falls by a coefficient's
+        worth.
+        """
+        information, best = equations.by_frequency(), None
+        roughness = 2 - 2 * np.cos(np.pi * np.arange(len(coef)) / len(coef))
+        while True:
+            right = _cosines(equations.right - equations.times(coef))
+            right += (information @ _cosines(coef)[..., None])[..., 0]
+            choice = PenaltySearch(information, right, noise, roughness).run(terms)
+            coef = equations.solve(choice.weights)
+            fit = cls(coef, choice, equations.misfit(coef) + choice.optimism)
+            if best is not None and not fit.risk < best.risk - choice.price:
+                return min(fit, best, key=lambda own: own.risk)
+            if equations.information.shape[:2] == (1, coef.shape[1]):
+                return fit
+            best = fit
+
+
+def _cosines(values: Floats, axis: int = 0) -> Floats:
+    return np.asarray(dct(values, axis=axis, norm="ortho"))
+
+
+def _noise(
+    design: PointDesign,
+    response: int,
+    ridge: float,
+    coef: Floats,
+    n_unpenalised: int,
+    units: Units,
+) -> Floats:
+    """Return the covariance of the equations' right side, at each frequency."""
+    observed, scores = design.observed, []
+    is_unpenalised = np.arange(design.n_columns) < n_unpenalised
+    kept = np.tile(is_unpenalised, observed.n_splines)
+    others = (coef * ~is_unpenalised).reshape(observed.n_sections, 1, -1)
+    rows = Units(np.arange(len(observed.samples)))
+    sums = Units(observed.by_row(units.pooled(_MOST_UNITS).labels))
+    for own in design.sections(response):
+        pilot = partial = PartialRidge(own.columns, own.nuisance, ridge)
+        y = own.y
+        if not kept.all():
+            pilot = PartialRidge(own.columns[:, kept], own.nuisance, ridge)
+            y = y - stacked_product(others[own.part], own.columns)[:, 0]
+        fit = Sandwich(pilot, np.zeros(kept.sum()), y, own.n_rows, rows)
+        # What the ridge leaves of the surfaces' effects is noise too.
+        squares = np.einsum("spn,spn->sp", partial.partialled, partial.partialled)
+        gains = np.abs(np.einsum("spp->sp", partial.information)) * reciprocal(squares)
+        own_scores = sums.sums(partial.partialled, fit.corrected_residuals)
+        scores.append(own_scores * np.sqrt(gains)[..., None])
+    by_frequency = _cosines(np.concatenate(scores).reshape(*coef.shape, -1))
+    correction = 1 if units.are_rows else units.count / (units.count - 1)
+    return correction * by_frequency @ by_frequency.mT

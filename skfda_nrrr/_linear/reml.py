@@ -1,0 +1,87 @@
+"""The working covariance of the samples, by restricted maximum likelihood.
+
+At each point the columns have fixed effects, and the noise a variance of its own. The
+points share the variance ratios of the random effects, and the ridge of the surfaces,
+whose effects count as random too. The points' deviances are added up.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from .._core.spectrum import ROUNDED_EIGENVALUE, restricted_deviance, stacked_product
+from .._core.typing import Floats
+from .sections import PointDesign, Sections
+
+# Where every point needs a decomposition of its own, so many stand for all.
+_FEW_POINTS = 16
+_LOG_RATIOS = (-4, 8)  # Beyond these powers of ten, a ratio changes no weight.
+_LOG_TOLERANCE = 0.05
+
+
+def likeliest_ridges(design: PointDesign, ridges: Floats) -> Floats:
+    """Return the best of some ridges for each response."""
+    design = design if design.is_complete else design.thinned(_FEW_POINTS)
+    return ridges[_deviances(design, ridges).argmin(axis=1)]
+
+
+def likeliest_ratios(design: PointDesign, ridges: Floats) -> Floats:
+    """Return the random terms' variance ratios, found in turn until none gains."""
+    random, n_responses = design.random, len(design.observed.values)
+    assert random is not None
+    few, ratios = design.thinned(-(-_FEW_POINTS // n_responses)), random.ratios.copy()
+
+    def deviance(log_ratio: float, term: int) -> float:
+        ratios[term] = 10**log_ratio
+        tried = replace(few, random=replace(random, ratios=ratios))
+        return float(_deviances(tried, ridges).min(axis=1).sum())
+
+    before = np.inf
+    while True:
+        for term in range(len(ratios)):
+            best = minimize_scalar(
+                deviance,
+                bounds=_LOG_RATIOS,
+                args=(term,),
+                options={"xatol": _LOG_TOLERANCE},
+            )
+            ratios[term] = 10**best.x
+        if len(ratios) == 1 or not best.fun < before - 1:
+            return ratios
+        before = best.fun
+
+
+def _deviances(design: PointDesign, ridges: Floats) -> Floats:
+    """Return the (responses, ridges) deviances."""
+    return np.array(
+        [
+            np.sum([_of_sections(own, ridges) for own in design.sections(k)], axis=0)
+            for k in range(len(design.observed.values))
+        ]
+    )
+
+
+def _of_sections(sections: Sections, ridges: Floats) -> Floats:
+    y, nuisance = sections.y[:, None], sections.nuisance
+    shape = len(y), *sections.columns.shape[1:]
+    both = np.concatenate([np.broadcast_to(sections.columns, shape), y], axis=1)
+    overlap = stacked_product(both, nuisance.vectors.mT)
+    sizes = np.einsum("spn,spn->sp", both, both)
+    sizes[:, :-1] = sizes[:, :-1].sum(axis=1, keepdims=True)
+    both -= stacked_product(overlap, nuisance.vectors)
+    products, diagonal = both @ both.mT, np.arange(both.shape[1])
+    products[:, diagonal, diagonal] += ROUNDED_EIGENVALUE * sizes + 1e-300
+    spare, deviances = sections.n_rows - shape[1], []
+    for ridge in ridges:
+        shrinkage = nuisance.shrinkage(ridge)
+        factor = np.linalg.cholesky(
+            products + overlap * shrinkage[:, None] @ overlap.mT
+        )
+        pivots = factor[:, diagonal, diagonal] ** 2
+        logs = np.log(pivots[:, :-1]).sum(axis=1) - np.log(shrinkage).sum(axis=1)
+        own = restricted_deviance(
+            pivots[:, -1], logs + sections.log_determinants, spare
+        )
+        deviances.append(own[(spare > 0) & (sizes[:, -1] > 0)].sum())
+    return np.array(deviances)

@@ -1,0 +1,179 @@
+"""The regression at the observed points, with rows whitened for weights and groups."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._core.memory import in_batches, require_memory
+from .._core.spectrum import Spectrum
+from .._core.typing import Floats, Ints
+from .._stats.units import Units
+from .observed import Observed, OnGrid
+
+
+@dataclass(frozen=True, eq=False)
+class RandomEffects:
+    """The working covariance of a cluster's samples: W⁻¹ + Σ ratio u'u.
+
+    It is the same at every t. It only weights the samples, so a wrong ratio costs
+    efficiency, and biases neither the estimates nor their errors.
+    """
+
+    clusters: Units
+    design: Floats  # u: (effects of a cluster, samples)
+    terms: Ints  # The term of each of those effects.
+    ratios: Floats  # Each term's variance over that of the noise.
+
+    @classmethod
+    def intercepts(cls, groups: Units) -> Self:
+        ones = np.ones((1, len(groups.labels)))
+        return cls(groups, ones, np.zeros(1, dtype=np.intp), np.ones(1))
+
+    @property
+    def root(self) -> Floats:
+        return self.design * np.sqrt(self.ratios[self.terms])[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening:
+    """Makes (sections, any, rows) values independent under the working covariance."""
+
+    roots: Floats  # Of the weights: (sections or 1, 1, rows).
+    clusters: Units | None = None
+    random: Floats | None = None  # The random effects' weighted root.
+
+    @classmethod
+    def of_samples(cls, weights: Floats, random: RandomEffects | None) -> Self:
+        roots = np.sqrt(weights)[None, None]
+        if random is None:
+            return cls(roots)
+        return cls(roots, random.clusters, roots * random.root)
+
+    def __call__(self, values: Floats) -> Floats:
+        return self.with_determinants(values)[0]
+
+    def with_determinants(self, values: Floats) -> tuple[Floats, Floats]:
+        """Also return the log determinants of the covariance, without the weights."""
+        if self.clusters is None or self.random is None:
+            return values * self.roots, np.zeros(1)
+        return self.clusters.power(self.random, 1, -0.5, values * self.roots)
+
+    def without_groups(self, values: Floats) -> Floats:
+        """Return whitened values as the weights alone would have made them."""
+        if self.clusters is None or self.random is None:
+            return values
+        return self.clusters.power(self.random, 1, 0.5, values)[0]
+
+
+class Sections(NamedTuple):
+    """A stack of whitened regressions."""
+
+    part: slice
+    columns: Floats
+    nuisance: Spectrum
+    y: Floats
+    n_rows: Floats
+    log_determinants: Floats
+    whitening: Whitening
+
+
+@dataclass(frozen=True, eq=False)
+class PointDesign:
+    """Columns whose coefficients vary along t, beside features that get a ridge."""
+
+    observed: Observed
+    weights: Floats  # Of the samples.
+    scalars: Floats  # (columns, samples)
+    curves: Floats  # (sections, columns, rows)
+    nuisance: Floats  # (features, samples)
+    random: RandomEffects | None
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.scalars) + self.curves.shape[1]
+
+    @property
+    def coef_shape(self) -> tuple[int, int]:
+        return self.observed.n_sections * self.observed.n_splines, self.n_columns
+
+    @cached_property
+    def is_complete(self) -> bool:
+        return not np.isnan(self.observed.values).any()
+
+    def leading(self, n_columns: int) -> Self:
+        """Return the design of the first columns."""
+        if n_columns == self.n_columns:
+            return self
+        n_curves = max(n_columns - len(self.scalars), 0)
+        return replace(
+            self, scalars=self.scalars[:n_columns], curves=self.curves[:, :n_curves]
+        )
+
+    def thinned(self, most: int) -> Self:
+        """Return the design at so many evenly spread points, if it is on a grid."""
+        observed = self.observed
+        if observed.n_sections <= most:
+            return self
+        kept = (2 * np.arange(most) + 1) * observed.n_sections // (2 * most)
+        few = OnGrid(observed.values[:, kept], observed.samples, observed.grid[kept])
+        return replace(self, observed=few, curves=self.curves[kept])
+
+    def fitted(self, coef: Floats) -> Floats:
+        """Return the (sections, rows) values that the columns' coefficients give."""
+        values, n_scalars = self.observed.at_rows(coef), len(self.scalars)
+        scalars = self.observed.by_row(self.scalars)
+        if values.shape[2] == 1:
+            through_curves = (values[:, n_scalars:].mT @ self.curves)[:, 0]
+            return values[:, :n_scalars, 0] @ scalars + through_curves
+        return np.sum(values * np.vstack([scalars, self.curves[0]]), axis=1)
+
+    def sections(self, response: int, extra_width: int = 0) -> Iterator[Sections]:
+        """Yield one response's regressions, in stacks that leave room for so many
+        further values in each row.
+        """
+        values = self.observed.values[response]
+        width = self.n_columns + len(self.nuisance) * (not self.is_complete)
+        size = width * self.observed.n_splines + extra_width
+        require_memory(
+            4 * size * max(size, values.shape[1]),
+            f"A fit of {size:,} coefficients to {values.shape[1]:,} observations",
+            "Use fewer predictors, levels or effects, or put the curves on a grid.",
+        )
+        for part in in_batches(len(values), size * max(size, values.shape[1])):
+            y = values[part, None]
+            if self.is_complete:
+                whitening, columns, nuisance = self._complete
+                columns = columns[part] if len(columns) > 1 else columns
+            else:
+                whitening, columns, nuisance = self._whitened(part, ~np.isnan(y))
+                y = np.nan_to_num(y)
+            y, logs = whitening.with_determinants(y)
+            n_rows = np.count_nonzero(whitening.roots, axis=(1, 2)) + np.zeros(len(y))
+            yield Sections(part, columns, nuisance, y[:, 0], n_rows, logs, whitening)
+
+    @cached_property
+    def _complete(self) -> tuple[Whitening, Floats, Spectrum]:
+        return self._whitened(slice(None), np.ones((1, 1, 1)))
+
+    def _whitened(
+        self, part: slice, seen: Floats
+    ) -> tuple[Whitening, Floats, Spectrum]:
+        observed, random = self.observed, self.random
+        whitening = Whitening(np.sqrt(observed.by_row(self.weights)) * seen)
+        if random is not None:
+            root = observed.expand(observed.by_row(random.root)[None])
+            clusters = Units(observed.by_row(random.clusters.labels))
+            whitening = Whitening(whitening.roots, clusters, whitening.roots * root)
+        columns, curves = observed.by_row(self.scalars)[None], self.curves[part]
+        if curves.size:
+            columns = np.broadcast_to(columns, (len(curves), *columns.shape[1:]))
+            columns = np.concatenate([columns, curves], axis=1)
+        nuisance = observed.expand(observed.by_row(self.nuisance)[None])
+        return (
+            whitening,
+            whitening(observed.expand(columns)),
+            Spectrum.of(whitening(nuisance)),
+        )

@@ -1,0 +1,168 @@
+"""How much to smooth each coefficient curve: by an unbiased estimate of the risk.
+
+For normal equations M θ = r, a penalty P and the covariance J of r, the fit is
+θ = (M + P)⁻¹ r. Its squared error of prediction is, up to a constant, estimated without
+bias by θ'Mθ - 2 θ'r + 2 tr((M + P)⁻¹ J), which is Mallows's Cp with the sandwich in
+place of σ² M (Takeuchi, 1976; Pan, 2001). J comes from the independent units. So noise
+that is smooth along t, which no smoothing can remove, gets none, and white noise much.
+
+The equations are taken frequency by frequency. A column's penalty at a frequency of
+roughness μ is w₀ + w₁ μ + w₂ μ²: on its size, its slope and its curvature.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.spectrum import ROUNDED_EIGENVALUE
+from .._core.typing import Floats, Ints
+
+# The roughest frequency's penalty over its information. The least still bridges a point
+# without data, and the greatest leaves the equations six digits.
+_STRENGTHS = 10 ** np.arange(-6, 10.1, 0.5)
+
+
+class Smoothed(NamedTuple):
+    """Columns that share a penalty."""
+
+    columns: Ints
+    profiles: Floats  # (options, columns): the columns' relative penalties.
+    # Terms in a pool may shrink to zero, and start from a common penalty. The others
+    # keep their level, and start from none.
+    pool: Hashable = None
+
+
+class Choice(NamedTuple):
+    weights: Floats  # w: (3, columns)
+    df: Floats  # Of each column.
+    optimism: float  # 2 tr((M + P)⁻¹ J)
+    point_penalties: Floats  # The ridge of each column at one point that P amounts to.
+
+    @property
+    def price(self) -> float:
+        """What a coefficient adds to the risk, on average."""
+        return self.optimism / max(float(self.df.sum()), 1)
+
+
+@dataclass(eq=False)
+class PenaltySearch:
+    """Chooses each term's penalty, given the others', among all candidates."""
+
+    information: Floats  # M: (frequencies or 1, columns, columns)
+    right: Floats  # r: (frequencies, columns)
+    noise: Floats  # J: (frequencies, columns, columns)
+    roughness: Floats  # μ, rising.
+
+    def run(self, terms: Sequence[Smoothed]) -> Choice:
+        sizes = self.information.diagonal(axis1=1, axis2=2).mean(axis=0)
+        self._floor = ROUNDED_EIGENVALUE * (sizes.sum() or 1.0)
+        self._sizes = np.maximum(sizes, self._floor)
+        self._powers = self.roughness[:, None] ** np.arange(3)
+        self._weights = np.zeros((3, len(sizes)))
+        pools: dict[Hashable, list[Smoothed]] = {}
+        for term in terms:
+            profile = self._scaled(term)[0]
+            if term.pool is None:
+                start = _STRENGTHS[0] * self._shapes(False)[-1]
+            else:
+                start = np.array([1 / self.right.size, 0, 0])
+                pools.setdefault(term.pool, []).append(term)
+            self._weights[:, term.columns] = np.outer(start, profile)
+        self._invert()
+        for members in pools.values():
+            columns = np.concatenate([term.columns for term in members])
+            profiles = np.hstack([self._scaled(term) for term in members[:1]])
+            if len(members) > 1:
+                profiles = np.hstack([self._scaled(term)[:1] for term in members])
+            self._improve(columns, profiles, True, False)
+        for term in terms:
+            if term.pool is None or len(pools[term.pool]) > 1:
+                shrinks = term.pool is not None
+                self._improve(term.columns, self._scaled(term), shrinks, True)
+        self._invert()
+        penalties = self._powers @ self._weights + self._floor
+        return Choice(
+            self._weights,
+            np.einsum(
+                "kij,kij->i", *np.broadcast_arrays(self._inverse, self.information)
+            ),
+            2 * float(np.vdot(self._inverse, self.noise)),
+            1 / np.mean(1 / penalties, axis=0),
+        )
+
+    def smoother(self) -> Floats:
+        """Return the (frequencies, columns, columns) map from M⁻¹ r to the fit."""
+        return self._inverse @ self.information
+
+    def _scaled(self, term: Smoothed) -> Floats:
+        """Scale profiles so that a penalty of 1 is as strong as the data."""
+        return term.profiles * np.mean(
+            self._sizes[term.columns] / term.profiles, axis=1, keepdims=True
+        )
+
+    def _shapes(self, shrinks: bool) -> Floats:
+        """Return rows of w. Those that shrink are Matérn priors, whose range is a third
+        of the domain, or ten times that for a curve that is nearly constant.
+        """
+        rough = self.roughness[self.roughness > 0]
+        near, far = rough[0] / np.array([1, 100]) if rough.size else (1.0, 1.0)
+        shapes = np.array(
+            [[near, 1, 0], [near**2, 2 * near, 1], [far**2, 2 * far, 1]]
+            if shrinks
+            else [[0, 1, 0], [0, 0, 1]]
+        )
+        return shapes / np.maximum(shapes @ self._powers[-1], near**2)[:, None]
+
+    def _invert(self) -> None:
+        penalties = self._powers @ self._weights + self._floor
+        identity = np.eye(penalties.shape[1])
+        self._inverse = np.linalg.inv(self.information + penalties[:, None] * identity)
+
+    def _improve(
+        self, columns: Ints, profiles: Floats, shrinks: bool, has_price: bool
+    ) -> None:
+        """Give some columns their best penalty. With a price, it must gain as much as
+        one more coefficient would cost, for it is one more parameter.
+        """
+        inverse, information = self._inverse, self.information
+        block = inverse[:, columns[:, None], columns]
+        precision = np.linalg.inv(block)
+        # How all coefficients move with these: θ = rest + response b.
+        response = inverse[:, :, columns] @ precision
+        coef = inverse @ self.right[..., None]
+        rest = coef - response @ coef[:, columns]
+        images = information @ response
+        partial, curvature = images[:, columns], response.mT @ images
+        noise = response.mT @ self.noise @ response
+        right = self.right[:, None] @ response
+        slope = rest.mT @ images - right
+
+        def risk(b: Floats, curvature: Floats, slope: Floats) -> Floats:
+            return np.einsum("kcq,kcq->c", b @ curvature + 2 * slope, b)
+
+        lowest = risk(coef[:, columns].mT, curvature, slope)[0] + 2 * np.vdot(
+            block, noise
+        )
+        candidates = (_STRENGTHS[:, None, None] * self._shapes(shrinks)).reshape(-1, 3)
+        penalties, best = (self._powers @ candidates.T)[..., None], None
+        for k, profile in enumerate(profiles):
+            roots = profile**-0.5
+            floored = partial + self._floor * np.eye(len(columns))
+            sizes, axes = np.linalg.eigh(floored * roots * roots[:, None])
+            sizes, axes = np.maximum(sizes, ROUNDED_EIGENVALUE), roots[:, None] * axes
+            variances = np.sum(axes * (noise @ axes), axis=1)
+            if has_price and not k:
+                lowest -= 2 * np.max(variances / sizes)
+            gains = 1 / (sizes[:, None] + penalties)
+            risks = risk(
+                gains * (right @ axes), axes.mT @ curvature @ axes, slope @ axes
+            )
+            risks += 2 * np.einsum("kcq,kq->c", gains, variances)
+            if risks.min() < lowest:
+                lowest, place = risks.min(), risks.argmin()
+                best = axes * gains[:, place, None] @ axes.mT
+                self._weights[:, columns] = np.outer(candidates[place], profile)
+        if best is not None:
+            self._inverse = inverse + response @ (best - block) @ response.mT

@@ -1,0 +1,235 @@
+"""The surfaces, by the spectral solver. For one response it minimises
+
+    |R - C F|² + Σ_c ridge_c Σ_j |C_cj|² / weight_j,
+
+where R holds the curves less their pointwise terms, c runs through R's principal
+components and j through the terms. One decomposition of F serves every component.
+"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
+from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning
+
+from .._core.scaling import reciprocal
+from .._core.spectrum import Spectrum, restricted_deviance
+from .._core.threads import RunAll
+from .._core.typing import Floats, Ints
+from .._data.folds import Split
+from .coordinates import ResponseCoordinates
+from .sections import Whitening
+from .validation import RidgeValidation
+
+_TOLERANCE = 1e-8  # Of conjugate gradients.
+_SETTLED = (
+    0.9  # Working responses are renewed while their error falls below this share.
+)
+
+
+@dataclass(frozen=True, eq=False)
+class SurfaceProblem:
+    features: Floats  # F: (features, samples)
+    unpenalised: Floats  # The scalars, whose fit was taken from F and from R.
+    residuals: Floats  # R: (responses, sections, rows)
+    coordinates: ResponseCoordinates
+    whitening: Whitening  # Of the samples.
+
+    def whitened(self, values: Floats) -> Floats:
+        rows = values.reshape(1, -1, values.shape[-1])
+        return self.whitening(rows).reshape(values.shape)
+
+    def working(self, pilot: Floats | None = None) -> Floats:
+        return self.whitened(self.coordinates.working(self.residuals, pilot))
+
+
+@dataclass(frozen=True, eq=False)
+class SurfacePrior:
+    """Each component's fit is an average over the ridges."""
+
+    feature_weights: Floats
+    axes: Floats  # (responses, components, dim)
+    ridges: Floats
+    ridge_weights: Floats  # (responses, components, ridges)
+
+    def spectrum(self, problem: SurfaceProblem) -> Spectrum:
+        roots = np.sqrt(self.feature_weights)[:, None]
+        return Spectrum.of(roots * problem.whitened(problem.features))
+
+    def kept(self, spectrum: Spectrum) -> Floats:
+        """Return the (responses, components, directions) shares that are fitted."""
+        return self.ridge_weights @ (
+            1 / (1 + self.ridges[:, None] / spectrum.eigenvalues)
+        )
+
+    def solve(
+        self, problem: SurfaceProblem, spectrum: Spectrum | None = None
+    ) -> Floats:
+        """Return the (responses, dim, features) coefficients."""
+        spectrum = spectrum or self.spectrum(problem)
+        kept = self.kept(spectrum)
+        if problem.coordinates.is_complete:
+            effects = kept * (self.axes @ (problem.working() @ spectrum.vectors.T))
+        else:
+            effects = np.array(
+                [
+                    self._with_gaps(problem, spectrum, k, own)
+                    for k, own in enumerate(kept)
+                ]
+            )
+        on_axes = self.axes.mT @ effects / np.sqrt(spectrum.eigenvalues)
+        return on_axes @ spectrum.axes * np.sqrt(self.feature_weights)
+
+    def _with_gaps(
+        self, problem: SurfaceProblem, spectrum: Spectrum, response: int, kept: Floats
+    ) -> Floats:
+        """Minimise over the observed values alone, by conjugate gradients. The solution
+        for whole curves is the preconditioner.
+        """
+        coordinates, axes = problem.coordinates, self.axes[response]
+        weighted = spectrum.vectors * problem.whitening.roots[0]
+        plain, penalty = (
+            spectrum.vectors * reciprocal(problem.whitening.roots[0]),
+            1 / kept - 1,
+        )
+        information = np.sum(axes @ coordinates.information(response) * axes, axis=1)
+        # In these units the equations have a diagonal near 1.
+        roots = (information[:, None] + penalty + _TOLERANCE) ** -0.5
+
+        def scores(values: Floats) -> Floats:
+            return axes @ coordinates.products(response, values) @ weighted.T
+
+        def times(scaled: Floats) -> Floats:
+            effects = roots * scaled.reshape(kept.shape)
+            fitted = coordinates.values(axes.T @ effects @ plain)
+            return (roots * (scores(fitted) + penalty * effects)).ravel()
+
+        right = (roots * scores(problem.residuals[response])).ravel()
+        operator = LinearOperator((kept.size, kept.size), times, dtype=np.float64)
+        scaled, n_failed = cg(operator, right, rtol=_TOLERANCE)
+        if n_failed:
+            warnings.warn(
+                "The surfaces did not converge, as the responses' points barely "
+                "determine them. Give a smaller y_basis.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return roots * np.reshape(scaled, kept.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class SurfaceFit:
+    prior: SurfacePrior
+    coef: Floats  # (responses, dim, features)
+    df: Floats  # Of each feature, over all responses.
+    held_out: (
+        Floats  # (responses, dim, samples) weighted residuals; NaN if never tested.
+    )
+    errors: Floats  # (responses, ridges): held-out, with one ridge for all components.
+
+    @classmethod
+    def of(
+        cls,
+        problem: SurfaceProblem,
+        parts: Floats,
+        splits: Sequence[Split],
+        run_all: RunAll,
+    ) -> Self:
+        """`parts` has the (parts, features) shares of the prior variances."""
+        y, features = problem.working(), problem.whitened(problem.features)
+        n_spare = np.count_nonzero(problem.whitening.roots) - len(problem.unpenalised)
+        weights = _feature_weights(Spectrum.of(features), y, parts, n_spare)
+        spectrum = Spectrum.of(np.sqrt(weights)[:, None] * features)
+        validation = RidgeValidation(
+            problem.whitened(problem.unpenalised), spectrum.scores, splits, run_all
+        )
+        ridges, before = spectrum.ridges, np.inf
+        while True:
+            axes = np.linalg.eigh(y @ y.mT).eigenvectors.mT[:, ::-1]
+            components = (axes @ y).reshape(-1, y.shape[2])
+            errors = validation.errors(components, ridges).T.reshape(*y.shape[:2], -1)
+            shares = _ridge_weights(errors, validation.n_tested)
+            predicted = validation.predictions(
+                components, ridges, shares.reshape(-1, len(ridges))
+            )
+            predicted = axes.mT @ predicted.reshape(y.shape)
+            error = np.nansum((y - predicted) ** 2)
+            if error < before:
+                prior, held_out = (
+                    SurfacePrior(weights, axes, ridges, shares),
+                    y - predicted,
+                )
+                totals = errors.sum(axis=1) / validation.n_tested
+            if problem.coordinates.is_complete or not error < _SETTLED * before:
+                break
+            # A pilot that has not seen a sample leaves its noise as it is.
+            pilot = np.nan_to_num(predicted) * reciprocal(problem.whitening.roots)
+            y, before = problem.working(pilot), error
+        held_out = problem.whitening.without_groups(held_out)
+        df = prior.kept(spectrum).sum(axis=(0, 1)) @ spectrum.axes**2
+        return cls(prior, prior.solve(problem, spectrum), df, held_out, totals)
+
+
+def _feature_weights(
+    spectrum: Spectrum, y: Floats, parts: Floats, n_spare: int
+) -> Floats:
+    """Return the terms' prior variances, by MacKay's (1992) fixed-point steps on the
+    restricted likelihood. A step is taken only if it gains AIC's price of a parameter.
+    """
+    features = spectrum.axes.T * np.sqrt(spectrum.eigenvalues)
+    projected = y @ spectrum.vectors.T
+    totals = np.sum(y**2, axis=(1, 2))
+    # Each response counts for as many independent components as its noise has.
+    counts = totals**2 * reciprocal(np.sum((y @ y.mT) ** 2, axis=(1, 2)))
+    best = weights = np.ones(len(parts))
+    lowest = np.inf
+    while len(weights) > 1:
+        variances = weights @ parts
+        own = Spectrum.of(np.sqrt(variances)[:, None] * features)
+        effects, shrinkage = (
+            projected @ own.vectors.T,
+            own.shrinkage(own.ridges[:, None]),
+        )
+        squares = np.sum(effects**2, axis=1)
+        beyond = np.maximum(totals - squares.sum(axis=1), 0)[:, None]
+        rss = beyond + squares @ shrinkage.T
+        deviances = restricted_deviance(rss, -np.log(shrinkage).sum(axis=1), n_spare)
+        if not (deviance := counts @ deviances.min(axis=1)) < lowest - 2:
+            break
+        best, lowest, places = weights, deviance, deviances.argmin(axis=1)
+        ridges = own.ridges[places]
+        coef = (effects * own.gains(ridges[:, None])[:, None]) @ own.axes
+        noise = rss[np.arange(len(y)), places] / n_spare
+        sizes = (counts * ridges * reciprocal(noise)) @ np.sum(coef**2, axis=1)
+        df = counts @ (1 - shrinkage[places]) @ own.axes**2
+        shares = weights[:, None] * parts * reciprocal(variances)
+        # One imagined degree of freedom at the present weight damps the step.
+        weights = weights * (shares @ sizes + 1) / (shares @ df + 1)
+    return best @ parts
+
+
+def _ridge_weights(errors: Floats, n_tested: int) -> Floats:
+    """Weigh the ridges, given (responses, components, ridges) held-out errors.
+
+    Half of the weight follows all of a response's components together, which is steady.
+    Half follows bands of 1, 1, 2, 4, ... of them, which smooths along t.
+    """
+    bands = np.ceil(np.log2(np.arange(1, errors.shape[1] + 1))).astype(np.intp)
+    return (
+        _exponential_weights(errors, n_tested, bands)
+        + _exponential_weights(errors, n_tested, 0 * bands)
+    ) / 2
+
+
+def _exponential_weights(errors: Floats, n_tested: int, bands: Ints) -> Floats:
+    """Return exp(-error / 4σ²), normalised in each band (Leung and Barron, 2006)."""
+    members = 1.0 * (np.unique(bands)[:, None] == bands)
+    variances = errors.min(axis=2, keepdims=True) / n_tested
+    noise = members @ variances**2 * reciprocal(members @ variances)
+    return np.asarray(softmax(-members @ errors * reciprocal(4 * noise), axis=2))[
+        :, bands
+    ]

@@ -1,0 +1,342 @@
+"""The terms of a model. Each owns its features, the shape of its penalty, and its size.
+
+Features are centred and scaled on the training samples, and have a column for each.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.polynomial import legendre
+from skfda.representation.basis import BSplineBasis
+
+from .._core.scaling import Scaler, reciprocal
+from .._core.spectrum import principal_axes
+from .._core.typing import Floats, Ints
+from .._core.weights import weighted_mean
+from .._data.bases import PREDICTOR
+from .._data.blocks import Block
+from .._data.filling import interpolate
+from .._data.quadrature import length
+from .._data.space import CurveSpace
+from .bends import Hinges, Similarity
+from .lagged import lag_integrals
+from .predictors import Predictors
+
+# A surface's prior variance along s is an even mixture of these powers of the
+# frequency: from rougher than white noise, for effects in a predictor's faint detail,
+# to that of a cubic spline. A historical effect chooses one power along the lag.
+_SURFACE_POWERS, _LAG_POWERS = np.array([1, 0, -2, -4]), np.array([-2, -4, 0])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Term(ABC):
+    name: Hashable
+    variables: tuple[int, ...]
+    hinges: Hinges | None = None  # It acts through these functions of the value.
+
+    kind: ClassVar[str]
+    block: ClassVar[str]  # The field of `Regressors` that holds its features.
+
+    @property
+    def is_nonlinear(self) -> bool:
+        return self.hinges is not None
+
+    @property
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @abstractmethod
+    def features(self, predictors: Predictors) -> Floats: ...
+
+    @property
+    def profiles(self) -> Floats:
+        """The (options, features) relative penalties."""
+        return np.ones((1, self.size))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Intercept(Term):
+    kind, block = "intercept", "scalars"
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    def features(self, predictors: Predictors) -> Floats:
+        return np.ones((1, len(predictors)))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ScalarTerm(Term):
+    """A number, or all levels of a factor. Its features are uncorrelated, so that one
+    penalty for all of them does not depend on the reference level.
+    """
+
+    columns: Ints
+    scaler: Scaler
+    axes: Floats
+
+    kind, block = "scalar", "scalars"
+
+    @classmethod
+    def fit(
+        cls, columns: Ints, rows: Floats, weights: Floats, centre: bool, **names: object
+    ) -> Self:
+        scale = Scaler.fit if centre else Scaler.fit_about_zero
+        scaler = scale(rows[:, columns], np.arange(len(columns)), weights)
+        standard = scaler(rows[:, columns])
+        sizes, axes = principal_axes(standard.T * weights @ standard / weights.sum())
+        axes = np.pad(axes / np.sqrt(sizes)[:, None], [(0, not len(sizes)), (0, 0)])
+        return cls(columns=columns, scaler=scaler, axes=axes, **names)  # type: ignore[arg-type]
+
+    @property
+    def size(self) -> int:
+        return len(self.axes)
+
+    def features(self, predictors: Predictors) -> Floats:
+        return self.axes @ self.scaler(predictors.rows[:, self.columns]).T
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CurveTerm(Term):
+    """Its features vary along t, and are (points, features, samples)."""
+
+    points: Floats
+    means: Floats  # (hinges or 1, points)
+    gain: float
+
+    block = "curves"
+
+    @staticmethod
+    def _standardise(
+        values: Floats, hinges: Hinges | None, weights: Floats, centre: bool
+    ) -> tuple[Floats, float]:
+        bent = values[:, None] if hinges is None else hinges(values)
+        scale = Scaler.fit if centre else Scaler.fit_about_zero
+        flat = bent.reshape(len(bent), -1)
+        scaler = scale(flat, np.zeros(flat.shape[1], dtype=np.intp), weights)
+        gain = scaler.gains[0] * np.sqrt(flat.shape[1])
+        return scaler.means.reshape(bent.shape[1:]), float(gain)
+
+    def _values(self, predictors: Predictors, points: Floats) -> Floats:
+        values = predictors.values[self.variables[0], self.kind]
+        bent = values[:, None] if self.hinges is None else self.hinges(values)
+        return (bent - interpolate(self.points, self.means, points, axis=1)) * self.gain
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ConcurrentTerm(CurveTerm):
+    """β(t) x(t), with a coefficient at each of the response's points."""
+
+    kind = "concurrent"
+
+    @classmethod
+    def fit(
+        cls,
+        variable: int,
+        name: Hashable,
+        predictors: Predictors,
+        hinges: Hinges | None,
+        weights: Floats,
+        centre: bool,
+        in_splines: bool,
+    ) -> Self:
+        values, points = predictors.values[variable, cls.kind], predictors.points
+        means, gain = cls._standardise(values, hinges, weights, centre)
+        if in_splines:  # The intercept must be able to follow what is taken out.
+            t, degree = (
+                2 * (points - points[0]) / np.ptp(points) - 1,
+                min(3, len(points) - 1),
+            )
+            means = legendre.legval(t, legendre.legfit(t, means.T, degree))
+        return cls(
+            name=name,
+            variables=(variable,),
+            hinges=hinges,
+            points=points,
+            means=means,
+            gain=gain,
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.means)
+
+    def features(self, predictors: Predictors) -> Floats:
+        return self._values(predictors, predictors.points).T
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HistoricalTerm(CurveTerm):
+    """∫ C(s, t) x(s) ds over s ≤ t, in splines of the lag t - s."""
+
+    lags: CurveSpace
+
+    kind = "historical"
+
+    @classmethod
+    def fit(
+        cls,
+        variable: int,
+        block: Block,
+        predictors: Predictors,
+        hinges: Hinges | None,
+        weights: Floats,
+        centre: bool,
+        reach: float,
+        refinement: int,
+    ) -> Self:
+        """It gets as many splines as a predictor of that length would, times
+        `refinement`, and at most one for each point.
+        """
+        values, points = predictors.values[variable, cls.kind], block.projection.points
+        means, gain = cls._standardise(values, hinges, weights, centre)
+        n_points = 1 + int((len(points) - 1) * min(reach / np.ptp(points), 1))
+        size = round(PREDICTOR.per_root * np.sqrt(n_points) * refinement)
+        size = min(-(-size // len(means)), n_points)
+        return cls(
+            name=block.names[0],
+            variables=(variable,),
+            hinges=hinges,
+            points=points,
+            means=means,
+            gain=gain / np.sqrt(reach),
+            lags=CurveSpace.of(BSplineBasis((0, reach), size, order=min(4, size))),
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.means) * self.lags.dim
+
+    @property
+    def profiles(self) -> Floats:
+        return np.tile(frequencies(self.lags) ** -_LAG_POWERS[:, None], len(self.means))
+
+    def features(self, predictors: Predictors) -> Floats:
+        key = self.points.tobytes(), self.lags.domain, self.lags.dim
+        if key not in predictors.memo:
+            predictors.memo[key] = lag_integrals(
+                self.lags, self.points, predictors.points
+            )
+        values = self._values(predictors, self.points)
+        integrals = np.tensordot(predictors.memo[key], values, (1, 2))
+        return integrals.transpose(0, 3, 1, 2).reshape(len(integrals), self.size, -1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RidgeTerm(Term):
+    """Each feature may have any curve as its effect. The features are scaled by the
+    root of their prior variance, and together have a variance of 1.
+    """
+
+    means: Floats
+    gains: Floats
+    parts: Floats  # (parts, features): each spectrum's share of the prior variances.
+
+    block = "surfaces"
+
+    @property
+    def size(self) -> int:
+        return len(self.gains)
+
+    def features(self, predictors: Predictors) -> Floats:
+        return ((self.unscaled(predictors) - self.means) * self.gains).T
+
+    @abstractmethod
+    def unscaled(self, predictors: Predictors) -> Floats:
+        """Return the (samples, features) values."""
+
+    @abstractmethod
+    def spectra(self) -> Floats:
+        """Return the (parts, features) variances that the prior mixes evenly."""
+
+    @classmethod
+    def fit(
+        cls, predictors: Predictors, weights: Floats, centre: bool, **fields: object
+    ) -> Self:
+        def make(means: Floats, gains: Floats, parts: Floats) -> Self:
+            return cls(means=means, gains=gains, parts=parts, **fields)  # type: ignore[arg-type]
+
+        blank = make(*np.empty((3, 0)))
+        values, spectra = blank.unscaled(predictors), blank.spectra()
+        scale = Scaler.fit if centre else Scaler.fit_about_zero
+        scaler = scale(values, np.zeros(values.shape[1], dtype=np.intp), weights)
+        sizes = spectra @ weighted_mean(scaler(values) ** 2, weights)
+        parts = reciprocal(sizes)[:, None] * spectra / len(sizes)
+        variances = parts.sum(axis=0)
+        return make(
+            scaler.means,
+            scaler.gains * np.sqrt(variances),
+            parts * reciprocal(variances),
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SurfaceTerm(RidgeTerm):
+    """∫ C(s, t) x(s) ds, with C in the predictor's space along s."""
+
+    curves: Block
+
+    kind = "surface"
+
+    def unscaled(self, predictors: Predictors) -> Floats:
+        if self.hinges is None:
+            return predictors.rows[:, self.curves.columns]
+        projection = self.curves.projection
+        if (key := (self.kind, projection)) not in predictors.memo:
+            predictors.memo[key] = projection.least_squares(projection.points)[1]
+        bent = self.hinges(predictors.values[self.variables[0], self.kind])
+        return (bent @ predictors.memo[key]).reshape(len(bent), -1)
+
+    def spectra(self) -> Floats:
+        spectra = frequencies(self.curves.space) ** _SURFACE_POWERS[:, None]
+        return (
+            spectra if self.hinges is None else np.tile(spectra[1:], len(self.hinges))
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BentScalarTerm(RidgeTerm):
+    column: int
+
+    kind = "scalar"
+
+    def unscaled(self, predictors: Predictors) -> Floats:
+        assert self.hinges is not None
+        return self.hinges(predictors.rows[:, [self.column]])[..., 0]
+
+    def spectra(self) -> Floats:
+        return np.ones((1, len(self.hinges or ())))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class KernelTerm(RidgeTerm):
+    """A smooth function of several predictors together."""
+
+    columns: Ints
+    scaler: Scaler
+    similarity: Similarity
+
+    kind = "interaction"
+
+    @property
+    def is_nonlinear(self) -> bool:
+        return True
+
+    def unscaled(self, predictors: Predictors) -> Floats:
+        return self.similarity(self.scaler(predictors.rows[:, self.columns]))
+
+    def spectra(self) -> Floats:
+        return self.similarity.profiles
+
+
+def frequencies(space: CurveSpace) -> Floats:
+    """Return about the number of half waves in each function of a space: 1 for the
+    constant, and at least 1.5, as for a line, for the others.
+    """
+    waves = length(space.domain) * space.roughness**0.25 / np.pi
+    # Where a basis has no second derivative, its functions come in no order.
+    return np.maximum(waves, 1 + 0.5 * (np.arange(space.dim) > 0) * waves.any())

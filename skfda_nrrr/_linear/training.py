@@ -1,0 +1,239 @@
+"""The training samples as arrays, and the working covariance that they suggest."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._core.memory import require_memory
+from .._core.spectrum import Spectrum
+from .._core.typing import Floats
+from .._data.samples import Samples
+from .._stats.units import Units
+from . import reml
+from .coordinates import ResponseCoordinates
+from .features import Features, Regressors, TermBuilder
+from .observed import Observed, OnGrid, Scattered
+from .predictors import PredictorReader
+from .sections import PointDesign, RandomEffects, Whitening
+from .smoothing import Smoothed
+from .terms import ConcurrentTerm
+
+# Directions that a ridge fits by less than this share are left to the noise.
+_LEAST_FITTED = 0.01
+_MOST_SPLINE_COLUMNS = 2000  # Of the surfaces, in the one section of sparse curves.
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Distinct samples. The responses are less `level`, over `scale`."""
+
+    features: Features
+    regressors: Regressors
+    observed: Observed
+    level: Floats
+    scale: Floats
+    weights: Floats
+    labels: np.ndarray | None  # Of groups or near-copies.
+    in_basis: bool = False  # The scalars' effects must lie in the responses' space.
+
+    @classmethod
+    def of(
+        cls,
+        reader: PredictorReader,
+        samples: Samples,
+        fit_intercept: bool,
+        max_lag: float | None = None,
+        refinement: int = 1,
+    ) -> Self:
+        weights, projection = samples.weights.relative, reader.response.projection
+        observed = Observed.of(samples.y.curves[None], projection)
+        observed, level, scale = _standardised(observed, weights, fit_intercept)
+        is_sparse = isinstance(observed, Scattered)
+        predictors = reader.read(
+            samples.x, projection.points if is_sparse else observed.grid
+        )
+        features = TermBuilder(
+            reader, predictors, weights, fit_intercept, is_sparse, max_lag
+        ).features(refinement)
+        width = features.width("curves") + features.width("scalars")
+        require_memory(
+            4
+            * (
+                width * observed.values[0].size
+                + len(weights) * features.width("surfaces")
+            )
+            + 8 * width**2 * len(predictors.points),
+            f"A fit of {width + features.width('surfaces'):,} coefficient curves",
+            "Use fewer predictors, levels or effects, or smaller bases.",
+        )
+        regressors = features.at_observations(samples.x, predictors, observed)
+        if isinstance(observed, Scattered):
+            curves = regressors.curves[0, : _n_concurrent(features.linear)]
+            columns = np.vstack([observed.by_row(regressors.scalars), curves])
+            observed = observed.with_splines(columns, weights)
+            if isinstance(observed, OnGrid):
+                regressors = features(reader.read(samples.x, observed.grid))
+        labels = samples.weights.labels if samples.groups is None else samples.groups
+        return cls(features, regressors, observed, level, scale, weights, labels)
+
+    @property
+    def linear(self) -> Self:
+        features = self.features.linear
+        return replace(
+            self, features=features, regressors=features.leading(self.regressors)
+        )
+
+    @property
+    def coordinates(self) -> ResponseCoordinates:
+        projection = self.features.reader.response.projection
+        return ResponseCoordinates(self.observed, projection, self.weights)
+
+    @property
+    def clusters(self) -> Units:
+        return Units.labelled(
+            np.arange(len(self.weights)) if self.labels is None else self.labels
+        )
+
+    @property
+    def rows_per_curve(self) -> float:
+        """The observations for each coefficient of a column."""
+        values = self.observed.values
+        return (
+            np.count_nonzero(~np.isnan(values))
+            / values[..., 0].size
+            / self.observed.n_splines
+        )
+
+
+class Partialled(NamedTuple):
+    """The surfaces' features, less their least-squares fit on the scalars."""
+
+    features: Floats
+    on_scalars: Floats  # (features, scalars)
+    spectrum: Spectrum  # Once whitened.
+
+
+@dataclass(frozen=True, eq=False)
+class WorkingModel:
+    """How the samples are weighted, and what is fitted without a penalty at each point."""
+
+    training: Training
+    random: RandomEffects | None
+    ridges: Floats  # Of each response's surfaces, while the pointwise terms are fitted.
+    n_unpenalised: int  # The first so many columns.
+
+    @classmethod
+    def of(cls, training: Training, random: RandomEffects | None) -> Self:
+        """Scalars are unpenalised if they leave a residual, and concurrent terms if
+        they take at most half of what is left.
+        """
+        features, n_rows = training.features, training.rows_per_curve
+        n_scalars = features.width("scalars")
+        first = n_scalars if n_scalars + 1 <= n_rows else int(features.has_intercept)
+        counts = [
+            n_scalars + count
+            for count in (_n_concurrent(features.linear), _n_concurrent(features))
+            if count <= (n_rows - n_scalars) / 2
+        ]
+        model = cls(
+            training,
+            random,
+            np.ones(len(training.scale)),
+            [first, *counts][bool(counts)],
+        )
+        partialled, n_fixed = model.partialled(), max([first, *counts])
+
+        def candidates() -> tuple[PointDesign, Floats]:
+            design, spectrum = (
+                model.design(partialled, 0).leading(n_fixed),
+                partialled.spectrum,
+            )
+            return design, spectrum.ridges if spectrum.eigenvalues.size else np.ones(1)
+
+        if random is not None:
+            ratios = reml.likeliest_ratios(*candidates())
+            model = replace(model, random=replace(random, ratios=ratios))
+            partialled = model.partialled()
+        if partialled.spectrum.eigenvalues.size:
+            model = replace(model, ridges=reml.likeliest_ridges(*candidates()))
+        return model
+
+    @property
+    def whitening(self) -> Whitening:
+        return Whitening.of_samples(self.training.weights, self.random)
+
+    @property
+    def scalars(self) -> Floats:
+        """The unpenalised ones."""
+        return self.training.regressors.scalars[: self.n_unpenalised]
+
+    def partialled(self) -> Partialled:
+        surfaces = self.training.regressors.surfaces
+        on_scalars = np.zeros((len(surfaces), len(self.training.regressors.scalars)))
+        if len(surfaces):
+            scalars, white = (
+                self.whitening(own[None])[0] for own in (self.scalars, surfaces)
+            )
+            own = np.linalg.lstsq(scalars.T, white.T)[0].T
+            on_scalars[:, : len(scalars)] = own
+            surfaces, white = surfaces - own @ self.scalars, white - own @ scalars
+            return Partialled(surfaces, on_scalars, Spectrum.of(white))
+        return Partialled(surfaces, on_scalars, Spectrum.of(surfaces))
+
+    def nuisance_axes(self, spectrum: Spectrum, ridge: float) -> Floats:
+        count = np.count_nonzero(spectrum.eigenvalues > _LEAST_FITTED * ridge)
+        if (n_splines := self.training.observed.n_splines) > 1:
+            most = min(
+                self.training.rows_per_curve / 2, _MOST_SPLINE_COLUMNS / n_splines
+            )
+            count = min(count, int(most))
+        return spectrum.axes[:count]
+
+    def design(self, partialled: Partialled, ridge: float) -> PointDesign:
+        """Return the design for ridges of at least this size."""
+        training = self.training
+        return PointDesign(
+            training.observed,
+            training.weights,
+            training.regressors.scalars,
+            training.regressors.curves,
+            self.nuisance_axes(partialled.spectrum, ridge) @ partialled.features,
+            self.random,
+        )
+
+    def smoothed(self) -> list[Smoothed]:
+        """Return the pointwise terms. Scalars shrink only if they are so many that
+        least squares would more than double the error of a prediction.
+        """
+        features, terms = self.training.features, []
+        are_many = features.width("scalars") > self.training.rows_per_curve / 2
+        for term in *features.in_block("scalars"), *features.in_block("curves"):
+            shrinks = term.block == "curves" or (are_many and term.variables)
+            pool = (term.kind, term.is_nonlinear) if shrinks else None
+            terms.append(Smoothed(features.columns(term), term.profiles, pool))
+        return terms
+
+
+def _n_concurrent(features: Features) -> int:
+    """Count the concurrent features that come before any historical one."""
+    count = 0
+    for term in features.in_block("curves"):
+        if not isinstance(term, ConcurrentTerm):
+            break
+        count += term.size
+    return count
+
+
+def _standardised(
+    observed: Observed, weights: Floats, centre: bool
+) -> tuple[Observed, Floats, Floats]:
+    seen, rows = ~np.isnan(observed.values), observed.by_row(weights)
+    values, counts = np.where(seen, observed.values, 0), np.sum(seen @ rows, axis=1)
+    level = np.sum(values @ rows, axis=1) / counts * centre
+    values = np.ascontiguousarray(values - level[:, None, None]) * seen
+    scale = np.sqrt(np.sum(values**2 @ rows, axis=1) / counts)
+    scale = np.where(scale > 0, scale, 1)
+    values /= scale[:, None, None]
+    values[~seen] = np.nan
+    return replace(observed, values=values), level, scale

@@ -1,0 +1,109 @@
+"""One test of several estimates, at each point or over all points.
+
+The statistic is of the ANOVA type: the estimates' sum of squares over that of their
+unit scores, once both are whitened by the working model. It is referred to an F law
+whose degrees of freedom allow for unequal variances (Box, 1954; Brunner, Dette and
+Munk, 1997). In a balanced design with repeated measures it is the classical F, with a
+correction for sphericity. Unlike Wald's, it works with fewer units than estimates.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from .._core.scaling import reciprocal
+from .._core.typing import Floats
+from .bands import RandomField, Statistic, angles_along
+
+# Roughness and sphericity are measured on so many sums of units, to about 5%.
+POOLED_UNITS = 256
+
+
+def pooled_scores(scores: Floats) -> Floats:
+    n_units = scores.shape[-1]
+    if n_units <= POOLED_UNITS:
+        return scores
+    starts = np.arange(POOLED_UNITS) * n_units // POOLED_UNITS
+    return np.add.reduceat(scores, starts, axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class JointScores:
+    """Whitened estimates at some points, in units of the noise at each."""
+
+    squares: Floats  # (points,): the estimates' sum of squares.
+    variances: Floats  # (points,): its estimated mean under the null hypothesis.
+    scores: Floats  # (points, estimates, pooled units)
+    df: Floats  # (points,): of `variances`, for each estimate.
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Return the points of all parts. Those with fewer estimates get zeros."""
+        most = max(part.scores.shape[1] for part in parts)
+        scores = [
+            np.pad(part.scores, [(0, 0), (0, most - part.scores.shape[1]), (0, 0)])
+            for part in parts
+        ]
+        squares, variances, df = (
+            np.concatenate([getattr(part, name) for part in parts])
+            for name in ("squares", "variances", "df")
+        )
+        return cls(squares, variances, np.concatenate(scores), df)
+
+    def at_each_point(self) -> Statistic:
+        scores = self.scores
+        sizes = np.einsum("tqg,tqg->tg", scores, scores)
+        row_sums = np.einsum("tqg,tq->tg", scores, scores.sum(axis=2))
+        rank = _box_df(sizes, row_sums, np.sum((scores @ scores.mT) ** 2))
+        rank = min(rank, max(scores.shape[1], 1))
+        ratios = self.squares * reciprocal(self.variances)
+        tails = special.fdtrc(rank, rank * self.df, ratios)
+        angles = angles_along(scores.reshape(len(scores), -1), 0)
+        field = RandomField((angles,), rank * float(np.median(self.df)), rank)
+        return Statistic(np.where(self.variances > 0, tails, np.nan), field)
+
+    def integrated(self) -> "Integrated":
+        rows = self.scores.reshape(-1, self.scores.shape[2])
+        sums = self.squares.sum(), self.variances.sum(), self.variances @ self.df
+        return Integrated(np.array(sums), rows.T @ rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Integrated:
+    """Sums over points. They add up over responses and terms."""
+
+    sums: Floats  # Of the squares, of the variances, and of those times their df.
+    products: Floats  # Of the units' scores with each other.
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.sums + other.sums, self.products + other.products)
+
+    @property
+    def p_value(self) -> float:
+        (squares, variance, df), products = self.sums, self.products
+        if not variance:
+            return np.nan
+        rank = _box_df(
+            products.diagonal()[None], products.sum(axis=0)[None], np.sum(products**2)
+        )
+        return float(special.fdtrc(rank, rank * df / variance, squares / variance))
+
+
+def _box_df(diagonals: Floats, row_sums: Floats, sum_of_squares: float) -> float:
+    """Return tr(Σ)² / tr(Σ²), given summaries of a stack of the units' products.
+
+    Both are U-statistics, the second from U-centred products (Székely and Rizzo, 2014).
+    """
+    n_units, same = diagonals.shape[1], np.sum(diagonals**2)
+    if n_units < 4:
+        return 1.0
+    row_sums = row_sums - diagonals
+    square = sum_of_squares - same - 2 * np.sum(row_sums**2) / (n_units - 2)
+    square += np.sum(row_sums.sum(axis=1) ** 2) / ((n_units - 1) * (n_units - 2))
+    squared = np.sum(diagonals.sum(axis=1) ** 2) - same
+    if square <= 0:
+        return 1.0
+    return max(float(squared / square * (n_units - 3) / (n_units - 1)), 1.0)

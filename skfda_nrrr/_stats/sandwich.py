@@ -1,0 +1,244 @@
+"""Standard errors of a linear fit from its independent units.
+
+This is the cluster-robust sandwich with the CR2 correction and Satterthwaite's degrees
+of freedom (Bell and McCaffrey, 2002). An estimate is a weighted sum Σ a y of whitened
+rows. Unit g's score is a_g' (I - H_gg)^(-1/2) e_g, for the hat matrix H and residuals
+e, and the variance is the sum of the squared scores.
+
+Arrays hold a stack of separate regressions, the sections: one for each point of a
+curve, say. An array with one section serves them all.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.scaling import reciprocal
+from .._core.spectrum import Spectrum, principal_axes, stacked_product
+from .._core.typing import Bools, Floats
+from .units import Units
+
+_ROUNDING = 1e-12  # A residual below this share of the responses' size is no noise.
+_ESTIMABLE = 1e-8  # The share of a contrast's square that the design may leave open.
+
+
+@dataclass(frozen=True, eq=False)
+class PartialRidge:
+    """The design of |y - θ X - b F|² + ridge |b|², with b profiled out."""
+
+    columns: Floats  # X: (sections, columns, rows)
+    nuisance: Spectrum  # Of F, as a stack.
+    ridge: float
+
+    @cached_property
+    def shrinkage(self) -> Floats:
+        return self.nuisance.shrinkage(self.ridge)[:, None]
+
+    @cached_property
+    def overlap(self) -> Floats:
+        return self.on_nuisance(self.columns)
+
+    @cached_property
+    def partialled(self) -> Floats:
+        """The columns, less their ridge fit on F."""
+        return self.partial(self.columns, self.overlap)
+
+    @cached_property
+    def information(self) -> Floats:
+        shared = self.overlap * np.sqrt(self.shrinkage * (1 - self.shrinkage))
+        return self.partialled @ self.partialled.mT + shared @ shared.mT
+
+    @property
+    def nuisance_root(self) -> Floats:
+        """R such that R'R is the hat matrix of the ridge on F alone."""
+        return np.sqrt(1 - self.shrinkage).mT * self.nuisance.vectors
+
+    def on_nuisance(self, values: Floats) -> Floats:
+        return stacked_product(values, self.nuisance.vectors.mT)
+
+    def partial(self, values: Floats, overlap: Floats | None = None) -> Floats:
+        """Return (sections, any, rows) values, less their ridge fit on F."""
+        if not self.nuisance.eigenvalues.size:
+            return values
+        overlap = self.on_nuisance(values) if overlap is None else overlap
+        fitted = overlap * (1 - self.shrinkage)
+        return values - stacked_product(fitted, self.nuisance.vectors)
+
+    def inverse_root(self, information: Floats) -> Floats:
+        """Return R such that R'R is the pseudo-inverse of some information."""
+        size = np.einsum("spn,spn->s", self.columns, self.columns)[:, None]
+        eigenvalues, axes = principal_axes(information, size)
+        return axes * reciprocal(np.sqrt(eigenvalues))[..., None]
+
+
+class Influence(NamedTuple):
+    """Some estimates as weighted sums of the rows. Arrays are (sections, estimates, ...)
+    and linear in the estimates.
+    """
+
+    weights: Floats
+    on_nuisance: Floats  # What each estimate gains from a unit of each b.
+    shortfall: Floats  # What it lacks of a unit of each θ, because of their penalty.
+
+    def mixed(self, matrix: Floats) -> "Influence":
+        return Influence(*(matrix @ part for part in self))
+
+
+@dataclass(frozen=True, eq=False)
+class Sandwich:
+    """The fit of a design to (sections, rows) responses, with Σ penalty θ² added."""
+
+    design: PartialRidge
+    penalty: Floats
+    y: Floats
+    n_rows: Floats  # Those with a weight, in each section.
+    units: Units
+
+    @cached_property
+    def root(self) -> Floats:
+        return self.design.inverse_root(self.design.information + np.diag(self.penalty))
+
+    @cached_property
+    def basis(self) -> Floats:
+        return self.root @ self.design.partialled
+
+    @cached_property
+    def coef(self) -> Floats:
+        """θ, as (sections, 1, columns)."""
+        return stacked_product(self._projected, self.root)
+
+    @cached_property
+    def nuisance_coef(self) -> Floats:
+        """b, as (sections, 1, features)."""
+        design, nuisance = self.design, self.design.nuisance
+        rest = design.on_nuisance(self.y[:, None]) - self.coef @ design.overlap
+        gains = nuisance.gains(design.ridge)[:, None]
+        return stacked_product(rest * gains, nuisance.axes)
+
+    @cached_property
+    def residuals(self) -> Floats:
+        fitted = stacked_product(self._projected, self.basis)
+        return (self.design.partial(self.y[:, None]) - fitted)[:, 0]
+
+    @cached_property
+    def residual_df(self) -> Floats:
+        fitted = np.einsum("spn,spn->s", self.basis, self.basis) + self._nuisance_df
+        return np.maximum(self.n_rows - fitted, _ROUNDING)
+
+    @cached_property
+    def noise_variance(self) -> Floats:
+        return np.einsum("sn,sn->s", self.residuals, self.residuals) / self.residual_df
+
+    @property
+    def corrected_residuals(self) -> Floats:
+        """Those whose size the fit has not drawn in."""
+        return self._adjusted[0]
+
+    def influence(self, on_columns: Floats, on_nuisance: Floats) -> Influence:
+        """Return that of the contrasts `on_columns θ + on_nuisance b`."""
+        design, nuisance = self.design, self.design.nuisance
+        gains = nuisance.gains(design.ridge)[:, None]
+        overlap = stacked_product(on_nuisance, nuisance.axes.mT) * gains
+        weights = stacked_product(overlap, nuisance.vectors)
+        return self._through_columns(
+            weights, overlap, on_columns - overlap @ design.overlap.mT
+        )
+
+    def influence_of_omitted(self, features: Floats) -> Influence:
+        """Return that of the products of some further features with the residuals."""
+        design, overlap = self.design, self.design.on_nuisance(features)
+        return self._through_columns(
+            design.partial(features, overlap),
+            overlap * design.shrinkage,
+            -features @ design.partialled.mT,
+        )
+
+    def is_estimable(self, on_columns: Floats) -> Bools:
+        """Tell, for (sections, contrasts), whether the design determines them."""
+        spanned = self.root * reciprocal(np.linalg.norm(self.root, axis=2))[..., None]
+        whole = np.sum(on_columns**2, axis=2)
+        seen = np.sum(stacked_product(on_columns, spanned.mT) ** 2, axis=2)
+        return whole - seen <= _ESTIMABLE * whole
+
+    def estimates(self, weights: Floats) -> Floats:
+        if len(weights) == 1:
+            return self.y @ weights[0].T
+        return (weights @ self.y[..., None])[..., 0]
+
+    def scores(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Return the (sections, estimates, units) scores, and the variances that they
+        cannot show. A level with a single unit leaves no residual, so its part of an
+        estimate gets the pooled variance of the noise.
+        """
+        residuals, _, is_singular = self._adjusted
+        shape = max(len(weights), len(residuals)), residuals.shape[1]
+        scores = self.units.sums(weights, np.broadcast_to(residuals, shape))
+        rounding = _ROUNDING**2 * np.mean(self.y**2, axis=1, keepdims=True)
+        unseen = rounding * np.einsum("sqn,sqn->sq", weights, weights)
+        if is_singular:
+            lost = np.sum((weights - self._seen(weights)) ** 2, axis=2)
+            unseen = unseen + self.noise_variance[:, None] * lost
+        return scores, unseen
+
+    def degrees_of_freedom(self, weights: Floats, jointly: bool = False) -> Floats:
+        """Return those of each estimate's variance, or of their sum."""
+        _, basis, is_singular = self._adjusted
+        whole = np.sum(weights**2, axis=2, keepdims=True)
+        weights = self._seen(weights) if is_singular else weights
+        sets = weights[:, None] if jointly else weights[:, :, None]
+        whole = whole.sum(axis=1) if jointly else whole[..., 0]
+        seen = np.sum(sets**2, axis=(2, 3))
+        df = seen**2 * reciprocal(self.units.variance_of_squares(sets, basis))
+        # The ties between units through F are taken as evenly spread.
+        spare = self.residual_df / (self.residual_df + self._nuisance_df)
+        pooled = self.residual_df[:, None] * sets.shape[2]
+        return np.where(seen > _ESTIMABLE * whole, df * spare[:, None], pooled)
+
+    def _through_columns(
+        self, weights: Floats, overlap: Floats, on_columns: Floats
+    ) -> Influence:
+        design, nuisance = self.design, self.design.nuisance
+        factors = stacked_product(stacked_product(on_columns, self.root.mT), self.root)
+        overlap = overlap + stacked_product(factors, design.overlap * design.shrinkage)
+        overlap = overlap * np.sqrt(nuisance.eigenvalues)[:, None]
+        return Influence(
+            weights + stacked_product(factors, design.partialled),
+            stacked_product(overlap, nuisance.axes),
+            factors * self.penalty,
+        )
+
+    @cached_property
+    def _projected(self) -> Floats:
+        return stacked_product(self.y[:, None], self.basis.mT)
+
+    @cached_property
+    def _nuisance_df(self) -> Floats:
+        return np.sum(1 - self.design.shrinkage, axis=(1, 2))
+
+    @cached_property
+    def _hat_root(self) -> Floats:
+        root = self.design.nuisance_root
+        if self.units.are_rows:  # Only the leverages count.
+            root = np.linalg.norm(root, axis=1, keepdims=True)
+        root = np.broadcast_to(root, (len(self.basis), *root.shape[1:]))
+        return np.concatenate([root, self.basis], axis=1)
+
+    @cached_property
+    def _adjusted(self) -> tuple[Floats, Floats, bool]:
+        """The corrected residuals and basis, and whether any leverage is 1."""
+        root, n_columns = self._hat_root, self.basis.shape[1]
+        residuals = self.residuals.reshape(len(root), -1, self.y.shape[1])
+        both = np.concatenate([self.basis, residuals], axis=1)
+        both, log_determinants = self.units.power(root, -1, -0.5, both)
+        residuals = both[:, n_columns:]
+        if (self.units.block_length or 1) > 1:
+            # A fit follows serially dependent noise more closely than CR2 allows for,
+            # so blocks get the jackknife's residuals (CR3).
+            residuals = self.units.power(root, -1, -0.5, residuals)[0]
+        is_singular = bool(np.isinf(log_determinants).any())
+        return residuals.reshape(self.y.shape), both[:, :n_columns], is_singular
+
+    def _seen(self, weights: Floats) -> Floats:
+        return self.units.power(self._hat_root, -1, 0, weights)[0]

@@ -1,0 +1,109 @@
+"""Loops over independent units. Unit g has the rows order[starts[g]:starts[g + 1]]."""
+
+import numpy as np
+
+from .._core.jit import inner_kernel, kernel
+from .._core.linear_kernels import (
+    empty,
+    gram_of,
+    inner,
+    leading_eigenvectors,
+    product,
+    product_transposed,
+    zeros,
+)
+from .._core.typing import Floats, Ints
+
+SINGULAR = 1e-8  # A leverage this close to 1 is 1.
+
+
+@inner_kernel
+def gathered(matrix: Floats, rows: Ints) -> Floats:
+    result = empty(len(matrix), len(rows))
+    for j in range(len(matrix)):
+        for i in range(len(rows)):
+            result[j, i] = matrix[j, rows[i]]
+    return result
+
+
+@kernel
+def power_in_units(
+    roots: Floats,
+    order: Ints,
+    starts: Ints,
+    sign: float,
+    power: float,
+    values: Floats,
+    log_determinants: Floats,
+) -> None:
+    """Multiply (sections, any, rows) values by (I + sign R'R)^power, where R holds a
+    unit's columns of the section's root. Singular directions go to zero, and make the
+    section's log determinant -inf.
+    """
+    for section in range(len(roots)):
+        for unit in range(len(starts) - 1):
+            rows = order[starts[unit] : starts[unit + 1]]
+            root = gathered(roots[section], rows)
+            is_short = len(root) <= len(rows)
+            gram = gram_of(root, is_short)
+            axes = leading_eigenvectors(gram, len(gram))
+            images = product(axes, root) if is_short else product_transposed(axes, root)
+            directions = images if is_short else axes
+            turned = product_transposed(gathered(values[section], rows), directions)
+            for k in range(len(axes)):
+                square = inner(images[k], images[k])
+                eigenvalue, change = 1 + sign * square, -1.0
+                if eigenvalue > SINGULAR:
+                    change = np.expm1(power * np.log1p(sign * square))
+                    log_determinants[section] += np.log1p(sign * square)
+                else:
+                    log_determinants[section] = -np.inf
+                if is_short and square > 0:
+                    change /= square
+                for j in range(len(turned)):
+                    turned[j, k] *= change
+            changes = product(turned, directions)
+            for j in range(len(changes)):
+                for i in range(len(rows)):
+                    values[section, j, rows[i]] += changes[j, i]
+
+
+@kernel
+def sum_in_units(
+    weights: Floats, residuals: Floats, labels: Ints, sums: Floats
+) -> None:
+    """Add each row's weights times its residual to its unit's (sections, any, units)
+    sums. The weights may be shared by the sections.
+    """
+    for section in range(len(residuals)):
+        shared = section % len(weights)
+        for j in range(weights.shape[1]):
+            for row in range(len(labels)):
+                score = weights[shared, j, row] * residuals[section, row]
+                sums[section, j, labels[row]] += score
+
+
+@kernel
+def variance_of_squares(
+    weights: Floats, basis: Floats, order: Ints, starts: Ints, totals: Floats
+) -> None:
+    """Set half the variance of the summed squares of some unit scores, under noise of
+    variance 1. `weights` is (sections, sets, estimates, rows), and `basis` holds the
+    adjusted orthonormal columns through which the fit ties units to each other.
+    """
+    n_estimates, n_units = weights.shape[2], len(starts) - 1
+    for section in range(len(weights)):
+        columns = basis[section % len(basis)]
+        for k in range(weights.shape[1]):
+            total, ties = 0.0, zeros(n_units * n_estimates, len(columns))
+            for unit in range(n_units):
+                rows = order[starts[unit] : starts[unit + 1]]
+                own = gathered(weights[section, k], rows)
+                tie = product_transposed(own, gathered(columns, rows))
+                squares, tied = gram_of(own, True), gram_of(tie, True)
+                total += inner(squares, squares) - inner(tied, tied)
+                for j in range(n_estimates):
+                    for c in range(len(columns)):
+                        ties[unit * n_estimates + j, c] = tie[j, c]
+            gram = gram_of(ties, len(ties) < len(columns))
+            totals[section, k] = total + inner(gram, gram)
