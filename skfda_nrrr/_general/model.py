@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._core.threads import RunAll
+from .._core.threads import RunAll, run_in_turn
 from .._core.typing import Floats, Ints
 from .._data.folds import Split
 from .._data.inputs import Input
@@ -16,10 +16,13 @@ from .._data.samples import Samples
 from .._linear.features import Features
 from .._linear.fit import Coefficients, CurveFit
 from .._linear.inference import Inference
+from .._linear.penalised_terms import integrated_tests
 from .._linear.predictors import PredictorReader, Predictors
 from .._linear.sections import RandomEffects
 from .._linear.terms import HistoricalTerm, Term
 from .._linear.training import Training, WorkingModel
+from .._stats.dependence import SerialDependence
+from .._stats.joint import Integrated
 from .._stats.units import Units
 
 _LINEARITY_LEVEL = 0.05
@@ -84,7 +87,7 @@ class Model:
 
     def _with_tests_of(self, terms: Sequence[Term]) -> Self:
         """Half of the level goes to all terms together, and half to the best one."""
-        tests = self.linear_inference.integrated_tests(self.training, terms)
+        tests = self.integrated_tests(terms)
         p_values = {term: own.p_value for term, own in zip(terms, tests, strict=True)}
         best = len(terms) * np.fmin.reduce(list(p_values.values()))
         p_value = np.minimum(2 * np.fmin(reduce(operator.add, tests).p_value, best), 1)
@@ -102,16 +105,22 @@ class Model:
         return 0.0 if random is None else float(1 - 1 / (1 + random.ratios.sum()))
 
     @property
-    def linear_inference(self) -> Inference:
-        return self._inference(self.fits[0])
-
-    @property
     def inference(self) -> Inference:
-        return self._inference(self.fits[-1])
+        fit = self.fits[-1]
+        return Inference(fit.working, self.units, fit.point_penalties)
 
-    def _inference(self, fit: CurveFit) -> Inference:
-        penalties = [own.choice.point_penalties for own in fit.pointwise]
-        return Inference(fit.working, self.units, penalties)
+    def integrated_tests(self, terms: Sequence[Term]) -> list[Integrated]:
+        """Most of a series' information is in what its past does not predict, so it
+        is prewhitened and fitted again (Cochrane and Orcutt, 1949).
+        """
+        fit, units, whole = self.fits[0], self.units, self.training
+        if terms and units.block_length and whole.coordinates.is_complete:
+            whole = whole.prewhitened(SerialDependence.of(fit.residual_rows))
+            fit = CurveFit.of(
+                WorkingModel.of(whole.linear, None), self.splits, run_in_turn
+            )
+            units = Units.of(None, fit.residual_rows)
+        return integrated_tests(fit, units, whole, terms)
 
     @cached_property
     def base(self) -> Predictors:

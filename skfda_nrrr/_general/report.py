@@ -102,7 +102,7 @@ def _p_values(model: Model) -> dict[Term, float]:
     linear = [term for term in model.features.linear.terms if term.variables]
     curves = [term for term in linear if term.kind in ("scalar", "concurrent")]
     others = [term for term in linear if term not in curves]
-    tests = model.linear_inference.integrated_tests(model.training, others)
+    tests = model.integrated_tests(others)
     p_values = {term: test.p_value for term, test in zip(others, tests, strict=True)}
     contrasts, inference = Contrasts(model), model.inference
     sets = [

@@ -17,7 +17,10 @@ from .._core.typing import Floats
 from .._data.blocks import Block, surface_names
 from .._data.changes import Change
 from .._data.design import Designs
+from .._linear.penalised_terms import historical_estimate, surface_estimate
 from .._linear.predictors import PredictorReader
+from .._linear.terms import HistoricalTerm, SurfaceTerm
+from .._stats.bands import Estimate
 from .coefficients import EffectCurves
 from .contrasts import Contrasts
 from .model import Model
@@ -145,22 +148,36 @@ class GeneralResults(BaseEstimator):
             self._effect(predictor, kind),
             self._response_index(response),
         )
-        block, contrasts = self._reader.variables[variable], Contrasts(self._model)
-        points, names = [self._model.coefficients.grid], self._names(block, k)
         with single_blas_thread():
-            if is_surface := kind in ("surface", "historical"):
-                points.insert(0, _band_points(block))
-                own = contrasts.along_s(variable, kind, points[0])
-            else:
-                own, names["argument_names"] = (
-                    contrasts.of_effect(variable, kind),
-                    names["argument_names"][-1:],
-                )
-            (estimate,) = self._model.inference.estimates(k, own, is_surface)
+            estimate, points = self._estimate(variable, kind, k)
+        names = self._names(self._reader.variables[variable], k)
+        names["argument_names"] = names["argument_names"][-len(points) :]
         lower, upper = estimate.band(level, simultaneous)
         return FDataGrid(lower[None], points, **names), FDataGrid(
             upper[None], points, **names
         )
+
+    def _estimate(
+        self, variable: int, kind: str, response: int
+    ) -> tuple[Estimate, list[Floats]]:
+        """Return an effect with its errors, and the points along each of its axes."""
+        model, contrasts = self._model, Contrasts(self._model)
+        t, term = model.coefficients.grid, contrasts.linear_term(variable, kind)
+        if not isinstance(term, SurfaceTerm | HistoricalTerm):
+            return model.inference.estimates(
+                response, contrasts.of_effect(variable, kind)
+            )[0], [t]
+        s = _band_points(self._reader.variables[variable])
+        given = response, contrasts.along_s(variable, kind, s)
+        if isinstance(term, SurfaceTerm):
+            return surface_estimate(model.fits[-1], model.units, term, *given), [s, t]
+        times = np.unique(
+            np.linspace(0, len(t) - 1, _MOST_BAND_POINTS).round().astype(np.intp)
+        )
+        return historical_estimate(model.fits[-1], model.units, term, *given, times), [
+            s,
+            t[times],
+        ]
 
     def response_to(
         self, change: Any, level: float = 0.95, *, simultaneous: bool = False

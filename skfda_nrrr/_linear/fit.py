@@ -111,6 +111,10 @@ class CurveFit:
         return self._to_integrals * sum(own.risk for own in self.pointwise)
 
     @property
+    def point_penalties(self) -> list[Floats]:
+        return [own.choice.point_penalties for own in self.pointwise]
+
+    @property
     def price(self) -> float:
         """What one more coefficient for each response adds to the risk."""
         return self._to_integrals * sum(own.choice.price for own in self.pointwise)

@@ -17,6 +17,7 @@ from scipy.sparse.linalg import spsolve
 from .._core.spectrum import ROUNDED_EIGENVALUE
 from .._core.typing import Floats, Ints
 from .._core.weights import weighted_quantile
+from .._data.bases import RESPONSE
 from .._data.curves import BasisCurves, Curves, GridCurves, SampledCurves
 from .._data.projection import Projection
 from .._data.quadrature import LEAST_POINTS
@@ -145,7 +146,8 @@ class Scattered(Observed):
 
     def with_splines(self, columns: Floats, weights: Floats) -> Observed:
         """Take twice as many splines as GCV does for (columns, rows) features, which
-        leaves a sixteenth of the bias. A penalty then undoes the added noise.
+        leaves a sixteenth of the bias. GCV overlooks detail that a band should hold, so
+        take at least the root of the rows for each feature. A penalty undoes the noise.
         """
         most = max(1, len(self.index) // (2 * max(len(columns), 1)))
         sizes = np.full(len(self.values), _CUBIC)
@@ -154,8 +156,9 @@ class Scattered(Observed):
             scores = self._with_size(size)._gcv(columns, weights)
             sizes[scores < lowest], lowest = size, np.minimum(scores, lowest)
             size = round(size * np.sqrt(2))
-        size = min(2 * int(sizes.max()), most)
-        if size >= len(self.distinct):
+        least = min(np.sqrt(2 * most), RESPONSE.most)
+        size = int(min(max(2 * sizes.max(), least), most))
+        if 2 * size >= len(self.distinct):  # Their ends would swing between the points.
             return self.tabulated(len(weights))
         return self._with_size(size)
 

@@ -3,8 +3,8 @@
     Σ_t |y(t) - θ(t) X(t) - b(t) F|² + ridge |b(t)|²  +  Σ_j θ_j' P_j θ_j
 
 over whitened rows, with working independence along t (Liang and Zeger, 1986). The
-surfaces' features F are profiled out. P_j penalises the size and the first and second
-differences of a column's coefficients (Eilers and Marx, 1996), so the normal equations
+surfaces' features F are profiled out. P_j penalises the size and the second differences
+of a column's coefficients (Eilers and Marx, 1996), so the normal equations
 are banded.
 """
 
@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.fft import dct
 from scipy.linalg import solveh_banded
 
 from .._core.scaling import reciprocal
@@ -21,6 +20,7 @@ from .._core.spectrum import ROUNDED_EIGENVALUE, stacked_product
 from .._core.typing import Floats
 from .._stats.sandwich import PartialRidge, Sandwich
 from .._stats.units import Units
+from .differences import by_frequency, penalty_bands, roughness
 from .sections import PointDesign
 from .smoothing import Choice, PenaltySearch, Smoothed
 
@@ -55,32 +55,33 @@ class NormalEquations:
     def misfit(self, coef: Floats) -> float:
         return self.total + float(np.vdot(coef, self.times(coef) - 2 * self.right))
 
-    def by_frequency(self) -> Floats:
-        """Return the information as if cosines along t did not interact."""
+    def at_each_frequency(self) -> Floats:
+        """Return the information as if the frequencies along t did not interact."""
         n_positions, n_columns = self.right.shape
         if self.information.shape[1] == n_columns:
             return self.information.mean(axis=0, keepdims=True)
         blocks = self.information.reshape(n_positions, n_columns, n_positions, -1)
-        return np.einsum("kikj->kij", _cosines(_cosines(blocks), 2))
+        return np.einsum("kikj->kij", by_frequency(by_frequency(blocks).swapaxes(0, 2)))
 
-    def solve(self, weights: Floats) -> Floats:
-        """Return the coefficients under a `Choice`'s weights."""
+    def solve(self, weights: Floats, sides: Floats | None = None) -> Floats:
+        """Return the coefficients under a `Choice`'s weights, or the solutions for a
+        (positions, columns, any) stack of other right sides.
+        """
+        sides = self.right if sides is None else sides
         (n_positions, n_columns), size = self.right.shape, self.information.shape[1]
-        bands = np.zeros((max(size, 2 * n_columns + 1), self.right.size))
+        bands = np.zeros((max(size, 4 * n_columns + 1), self.right.size))
         below, right = np.tril_indices(size)
         blocks = bands.reshape(len(bands), -1, size)
         blocks[below - right, :, right] = self.information[:, below, right].T
         floor = ROUNDED_EIGENVALUE * (bands[0].mean() or 1.0)
-        for order, own in enumerate(weights):
-            steps = np.diff(np.eye(order + 1), order)[:, 0]
-            for first, second in zip(*np.triu_indices(order + 1), strict=True):
-                band = bands[(second - first) * n_columns].reshape(n_positions, -1)
-                stop = first + max(n_positions - order, 0)
-                band[first:stop] += steps[first] * steps[second] * own
+        penalties = np.einsum("wbk,wj->bkj", penalty_bands(n_positions), weights)
+        bands[: 5 * n_columns : n_columns] += penalties.reshape(5, -1)
         # The floor gives columns that repeat each other equal shares.
         bands[0] += floor + 16 * np.finfo(float).eps * bands[0]
-        coef = solveh_banded(bands[: bands.shape[1]], self.right.ravel(), lower=True)
-        return np.reshape(coef, self.right.shape)
+        coef = solveh_banded(
+            bands[: bands.shape[1]], sides.reshape(self.right.size, -1), lower=True
+        )
+        return np.reshape(coef, sides.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +108,9 @@ class PointwiseFit:
         equations = NormalEquations.of(design, response, ridge)
         coef, before = np.zeros(design.coef_shape), np.inf
         while True:
-            noise = _noise(design, response, ridge, coef, n_unpenalised, units)
+            scores = unit_scores(design, response, ridge, coef, n_unpenalised, units)
+            scores = by_frequency(scores)
+            noise = scores @ scores.mT
             fit, size = (
                 cls._given(equations, noise, terms, coef),
                 np.einsum("kii", noise).sum(),
@@ -128,12 +131,13 @@ class PointwiseFit:
         order about the last fit. It goes on while the risk falls by a coefficient's
         worth.
         """
-        information, best = equations.by_frequency(), None
-        roughness = 2 - 2 * np.cos(np.pi * np.arange(len(coef)) / len(coef))
+        information, best = equations.at_each_frequency(), None
         while True:
-            right = _cosines(equations.right - equations.times(coef))
-            right += (information @ _cosines(coef)[..., None])[..., 0]
-            choice = PenaltySearch(information, right, noise, roughness).run(terms)
+            right = by_frequency(equations.right - equations.times(coef))
+            right += (information @ by_frequency(coef)[..., None])[..., 0]
+            choice = PenaltySearch(information, right, noise, roughness(len(coef))).run(
+                terms
+            )
             coef = equations.solve(choice.weights)
             fit = cls(coef, choice, equations.misfit(coef) + choice.optimism)
             if best is not None and not fit.risk < best.risk - choice.price:
@@ -143,11 +147,7 @@ class PointwiseFit:
             best = fit
 
 
-def _cosines(values: Floats, axis: int = 0) -> Floats:
-    return np.asarray(dct(values, axis=axis, norm="ortho"))
-
-
-def _noise(
+def unit_scores(
     design: PointDesign,
     response: int,
     ridge: float,
@@ -155,7 +155,7 @@ def _noise(
     n_unpenalised: int,
     units: Units,
 ) -> Floats:
-    """Return the covariance of the equations' right side, at each frequency."""
+    """Return a (positions, columns, units) root of the right side's covariance."""
     observed, scores = design.observed, []
     is_unpenalised = np.arange(design.n_columns) < n_unpenalised
     kept = np.tile(is_unpenalised, observed.n_splines)
@@ -174,6 +174,5 @@ def _noise(
         gains = np.abs(np.einsum("spp->sp", partial.information)) * reciprocal(squares)
         own_scores = sums.sums(partial.partialled, fit.corrected_residuals)
         scores.append(own_scores * np.sqrt(gains)[..., None])
-    by_frequency = _cosines(np.concatenate(scores).reshape(*coef.shape, -1))
     correction = 1 if units.are_rows else units.count / (units.count - 1)
-    return correction * by_frequency @ by_frequency.mT
+    return np.concatenate(scores).reshape(*coef.shape, -1) * np.sqrt(correction)

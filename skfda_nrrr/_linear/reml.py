@@ -5,6 +5,7 @@ points share the variance ratios of the random effects, and the ridge of the sur
 whose effects count as random too. The points' deviances are added up.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,10 +21,13 @@ _LOG_RATIOS = (-4, 8)  # Beyond these powers of ten, a ratio changes no weight.
 _LOG_TOLERANCE = 0.05
 
 
-def likeliest_ridges(design: PointDesign, ridges: Floats) -> Floats:
-    """Return the best of some ridges for each response."""
+def likeliest_ridges(
+    design: PointDesign, ridges: Floats, responses: Sequence[int] | None = None
+) -> tuple[Floats, Floats]:
+    """Return the best of some ridges for each response, and its deviance."""
     design = design if design.is_complete else design.thinned(_FEW_POINTS)
-    return ridges[_deviances(design, ridges).argmin(axis=1)]
+    deviances = _deviances(design, ridges, responses)
+    return ridges[deviances.argmin(axis=1)], deviances.min(axis=1)
 
 
 def likeliest_ratios(design: PointDesign, ridges: Floats) -> Floats:
@@ -52,12 +56,14 @@ def likeliest_ratios(design: PointDesign, ridges: Floats) -> Floats:
         before = best.fun
 
 
-def _deviances(design: PointDesign, ridges: Floats) -> Floats:
+def _deviances(
+    design: PointDesign, ridges: Floats, responses: Sequence[int] | None = None
+) -> Floats:
     """Return the (responses, ridges) deviances."""
     return np.array(
         [
             np.sum([_of_sections(own, ridges) for own in design.sections(k)], axis=0)
-            for k in range(len(design.observed.values))
+            for k in responses or range(len(design.observed.values))
         ]
     )
 

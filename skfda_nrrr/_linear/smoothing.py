@@ -7,7 +7,8 @@ place of σ² M (Takeuchi, 1976; Pan, 2001). J comes from the independent units.
 that is smooth along t, which no smoothing can remove, gets none, and white noise much.
 
 The equations are taken frequency by frequency. A column's penalty at a frequency of
-roughness μ is w₀ + w₁ μ + w₂ μ²: on its size, its slope and its curvature.
+roughness μ is w₀ + w₁ μ + w₂ μ². Here μ is the squared curvature, so w₁ alone gives the
+cubic smoothing spline, and w₂ a sharper cut.
 """
 
 from collections.abc import Hashable, Sequence
@@ -65,7 +66,7 @@ class PenaltySearch:
         for term in terms:
             profile = self._scaled(term)[0]
             if term.pool is None:
-                start = _STRENGTHS[0] * self._shapes(False)[-1]
+                start = _STRENGTHS[0] * self._shapes(False)[0]
             else:
                 start = np.array([1 / self.right.size, 0, 0])
                 pools.setdefault(term.pool, []).append(term)
@@ -103,17 +104,17 @@ class PenaltySearch:
         )
 
     def _shapes(self, shrinks: bool) -> Floats:
-        """Return rows of w. Those that shrink are Matérn priors, whose range is a third
-        of the domain, or ten times that for a curve that is nearly constant.
+        """Return rows of w. Those that shrink give a line a prior variance like that
+        of the first wave, or far more, for a curve that is nearly straight.
         """
         rough = self.roughness[self.roughness > 0]
-        near, far = rough[0] / np.array([1, 100]) if rough.size else (1.0, 1.0)
+        first, last = rough[[0, -1]] if rough.size else (1.0, 1.0)
         shapes = np.array(
-            [[near, 1, 0], [near**2, 2 * near, 1], [far**2, 2 * far, 1]]
+            [[first / 16, 1, 0], [first / 16**4, 1, 0]]
             if shrinks
             else [[0, 1, 0], [0, 0, 1]]
         )
-        return shapes / np.maximum(shapes @ self._powers[-1], near**2)[:, None]
+        return shapes / (shapes @ last ** np.arange(3))[:, None]
 
     def _invert(self) -> None:
         penalties = self._powers @ self._weights + self._floor

@@ -9,6 +9,7 @@ from .._core.memory import require_memory
 from .._core.spectrum import Spectrum
 from .._core.typing import Floats
 from .._data.samples import Samples
+from .._stats.dependence import SerialDependence
 from .._stats.units import Units
 from . import reml
 from .coordinates import ResponseCoordinates
@@ -17,7 +18,7 @@ from .observed import Observed, OnGrid, Scattered
 from .predictors import PredictorReader
 from .sections import PointDesign, RandomEffects, Whitening
 from .smoothing import Smoothed
-from .terms import ConcurrentTerm
+from .terms import ConcurrentTerm, Term
 
 # Directions that a ridge fits by less than this share are left to the noise.
 _LEAST_FITTED = 0.01
@@ -82,6 +83,25 @@ class Training:
         features = self.features.linear
         return replace(
             self, features=features, regressors=features.leading(self.regressors)
+        )
+
+    def without(self, term: Term) -> Self:
+        """Return the same with a term's features set to zero."""
+        block = getattr(self.regressors, term.block).copy()
+        block[..., self.features.places[term], :] = 0
+        return replace(self, regressors=self.regressors._replace(**{term.block: block}))
+
+    def prewhitened(self, serial: SerialDependence) -> Self:
+        """Take from each sample of whole curves what the one before it predicts."""
+        values, *regressors = (
+            serial.whiten((own * np.sqrt(self.weights)).T).T
+            for own in (self.observed.values, *self.regressors)
+        )
+        return replace(
+            self,
+            regressors=Regressors(*regressors),
+            observed=replace(self.observed, values=values),
+            weights=np.ones_like(self.weights),
         )
 
     @property
@@ -156,7 +176,7 @@ class WorkingModel:
             model = replace(model, random=replace(random, ratios=ratios))
             partialled = model.partialled()
         if partialled.spectrum.eigenvalues.size:
-            model = replace(model, ridges=reml.likeliest_ridges(*candidates()))
+            model = replace(model, ridges=reml.likeliest_ridges(*candidates())[0])
         return model
 
     @property

@@ -15,8 +15,10 @@ import numpy as np
 from scipy import special
 
 from .._core.scaling import reciprocal
+from .._core.spectrum import principal_axes
 from .._core.typing import Floats
 from .bands import RandomField, Statistic, angles_along
+from .sandwich import Sandwich
 
 # Roughness and sphericity are measured on so many sums of units, to about 5%.
 POOLED_UNITS = 256
@@ -38,6 +40,31 @@ class JointScores:
     variances: Floats  # (points,): its estimated mean under the null hypothesis.
     scores: Floats  # (points, estimates, pooled units)
     df: Floats  # (points,): of `variances`, for each estimate.
+
+    @classmethod
+    def of(
+        cls, fit: Sandwich, weights: Floats, implied_bias: Floats, bias: Floats
+    ) -> Self:
+        """Take estimates' weights, and roots of their bias's covariance: as the working
+        model implies it in noise of variance 1, and as it is estimated.
+        """
+        covariance = weights @ weights.mT + implied_bias @ implied_bias.mT
+        gains = reciprocal(np.sqrt(covariance.diagonal(axis1=1, axis2=2)))
+        sizes, axes = principal_axes(covariance * gains[:, None] * gains[..., None])
+        whitener = axes * reciprocal(np.sqrt(sizes))[..., None] * gains[:, None]
+        weights, precisions = whitener @ weights, reciprocal(fit.noise_variance)
+        scores, unseen = fit.scores(weights)
+        variances = np.sum(scores**2, axis=(1, 2)) + unseen.sum(axis=1)
+        variances += np.sum((whitener @ bias) ** 2, axis=(1, 2))
+        df = fit.degrees_of_freedom(weights, jointly=True)[:, 0] / max(
+            sizes.shape[1], 1
+        )
+        return cls(
+            np.sum(fit.estimates(weights) ** 2, axis=1) * precisions,
+            variances * precisions,
+            pooled_scores(scores) * np.sqrt(precisions)[:, None, None],
+            np.broadcast_to(df, variances.shape),
+        )
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -89,21 +116,39 @@ class Integrated:
         rank = _box_df(
             products.diagonal()[None], products.sum(axis=0)[None], np.sum(products**2)
         )
-        return float(special.fdtrc(rank, rank * df / variance, squares / variance))
+        # Unequal variances skew the sum more than Box's law has it, so its third moment
+        # is matched too (Buckley and Eagleson, 1988).
+        others = (products - np.diag(products.diagonal())) / variance
+        skewed = (
+            np.sum(others**2) ** 3 / max(np.vdot(others @ others, others), 1e-100) ** 2
+        )
+        skewed = float(np.clip(skewed, 1, rank))
+        ratio = 1 + (squares / variance - 1) * np.sqrt(rank / skewed)
+        return float(special.fdtrc(skewed, skewed * df / variance, max(ratio, 0)))
 
 
 def _box_df(diagonals: Floats, row_sums: Floats, sum_of_squares: float) -> float:
     """Return tr(Σ)² / tr(Σ²), given summaries of a stack of the units' products.
 
-    Both are U-statistics, the second from U-centred products (Székely and Rizzo, 2014).
+    Both are U-statistics in the units' differences (Chen, Zhang and Zhong, 2010), so
+    they hold for few units, and whatever the scores' mean.
     """
-    n_units, same = diagonals.shape[1], np.sum(diagonals**2)
-    if n_units < 4:
+    n, same = diagonals.shape[1], np.sum(diagonals**2)
+    if n < 4:
         return 1.0
-    row_sums = row_sums - diagonals
-    square = sum_of_squares - same - 2 * np.sum(row_sums**2) / (n_units - 2)
-    square += np.sum(row_sums.sum(axis=1) ** 2) / ((n_units - 1) * (n_units - 2))
-    squared = np.sum(diagonals.sum(axis=1) ** 2) - same
-    if square <= 0:
-        return 1.0
-    return max(float(squared / square * (n_units - 3) / (n_units - 1)), 1.0)
+    others = row_sums - diagonals
+    square = (n - 1) * (n - 2) * (sum_of_squares - same) - 2 * (n - 1) * np.sum(
+        others**2
+    )
+    square += np.sum(others.sum(axis=1) ** 2)
+    # Each unit's half squared distances from all others, and the squares of all those.
+    traces = diagonals.sum(axis=1, keepdims=True)
+    distances = (n * diagonals + traces) / 2 - row_sums
+    squared_distances = (n * same + np.sum(traces**2)) / 2 + sum_of_squares
+    squared_distances -= 2 * np.vdot(diagonals, row_sums)
+    squared = np.sum(distances.sum(axis=1) ** 2) - 4 * np.sum(distances**2)
+    return (
+        max(float((squared + 2 * squared_distances) / square), 1.0)
+        if square > 0
+        else 1.0
+    )

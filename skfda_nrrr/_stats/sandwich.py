@@ -31,10 +31,19 @@ class PartialRidge:
     columns: Floats  # X: (sections, columns, rows)
     nuisance: Spectrum  # Of F, as a stack.
     ridge: float
+    # Fit the ridge to its own residuals once more. The bias of θ is then of the second
+    # order in that of the ridge (Speckman, 1988).
+    twice: bool = False
 
     @cached_property
     def shrinkage(self) -> Floats:
-        return self.nuisance.shrinkage(self.ridge)[:, None]
+        return self.nuisance.shrinkage(self.ridge)[:, None] ** (1 + self.twice)
+
+    @property
+    def gains(self) -> Floats:
+        """The factors from the products with F's vectors to b on its axes."""
+        sizes = np.sqrt(self.nuisance.eigenvalues)[:, None]
+        return (1 - self.shrinkage) * reciprocal(sizes)
 
     @cached_property
     def overlap(self) -> Floats:
@@ -74,16 +83,11 @@ class PartialRidge:
 
 
 class Influence(NamedTuple):
-    """Some estimates as weighted sums of the rows. Arrays are (sections, estimates, ...)
-    and linear in the estimates.
-    """
+    """Some estimates as weighted sums of the rows: (sections, estimates, ...)."""
 
     weights: Floats
     on_nuisance: Floats  # What each estimate gains from a unit of each b.
     shortfall: Floats  # What it lacks of a unit of each θ, because of their penalty.
-
-    def mixed(self, matrix: Floats) -> "Influence":
-        return Influence(*(matrix @ part for part in self))
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,8 +118,7 @@ class Sandwich:
         """b, as (sections, 1, features)."""
         design, nuisance = self.design, self.design.nuisance
         rest = design.on_nuisance(self.y[:, None]) - self.coef @ design.overlap
-        gains = nuisance.gains(design.ridge)[:, None]
-        return stacked_product(rest * gains, nuisance.axes)
+        return stacked_product(rest * design.gains, nuisance.axes)
 
     @cached_property
     def residuals(self) -> Floats:
@@ -139,28 +142,32 @@ class Sandwich:
     def influence(self, on_columns: Floats, on_nuisance: Floats) -> Influence:
         """Return that of the contrasts `on_columns θ + on_nuisance b`."""
         design, nuisance = self.design, self.design.nuisance
-        gains = nuisance.gains(design.ridge)[:, None]
-        overlap = stacked_product(on_nuisance, nuisance.axes.mT) * gains
-        weights = stacked_product(overlap, nuisance.vectors)
-        return self._through_columns(
-            weights, overlap, on_columns - overlap @ design.overlap.mT
-        )
-
-    def influence_of_omitted(self, features: Floats) -> Influence:
-        """Return that of the products of some further features with the residuals."""
-        design, overlap = self.design, self.design.on_nuisance(features)
-        return self._through_columns(
-            design.partial(features, overlap),
-            overlap * design.shrinkage,
-            -features @ design.partialled.mT,
-        )
+        overlap = stacked_product(on_nuisance, nuisance.axes.mT) * design.gains
+        factors = on_columns - overlap @ design.overlap.mT
+        factors = stacked_product(stacked_product(factors, self.root.mT), self.root)
+        weights = stacked_product(factors, design.partialled)
+        weights = weights + stacked_product(overlap, nuisance.vectors)
+        overlap = overlap + stacked_product(factors, design.overlap * design.shrinkage)
+        overlap *= np.sqrt(nuisance.eigenvalues)[:, None]
+        gained = stacked_product(overlap, nuisance.axes)
+        return Influence(weights, gained, factors * self.penalty)
 
     def is_estimable(self, on_columns: Floats) -> Bools:
         """Tell, for (sections, contrasts), whether the design determines them."""
+        open_part = np.sum(self._undetermined(on_columns) ** 2, axis=2)
+        return open_part <= _ESTIMABLE * np.sum(on_columns**2, axis=2)
+
+    def estimable_mixtures(self, on_columns: Floats) -> Floats:
+        """Return (sections, mixtures, contrasts) that span the estimable mixtures."""
+        gains = reciprocal(np.linalg.norm(on_columns, axis=2, keepdims=True))
+        open_part = self._undetermined(gains * on_columns)
+        sizes, axes = np.linalg.eigh(open_part @ open_part.mT)
+        return axes.mT * (sizes <= _ESTIMABLE)[..., None] * gains.mT
+
+    def _undetermined(self, on_columns: Floats) -> Floats:
         spanned = self.root * reciprocal(np.linalg.norm(self.root, axis=2))[..., None]
-        whole = np.sum(on_columns**2, axis=2)
-        seen = np.sum(stacked_product(on_columns, spanned.mT) ** 2, axis=2)
-        return whole - seen <= _ESTIMABLE * whole
+        seen = stacked_product(stacked_product(on_columns, spanned.mT), spanned)
+        return on_columns - seen
 
     def estimates(self, weights: Floats) -> Floats:
         if len(weights) == 1:
@@ -185,6 +192,7 @@ class Sandwich:
     def degrees_of_freedom(self, weights: Floats, jointly: bool = False) -> Floats:
         """Return those of each estimate's variance, or of their sum."""
         _, basis, is_singular = self._adjusted
+        weights = weights * np.sqrt(self._relative_variances)
         whole = np.sum(weights**2, axis=2, keepdims=True)
         weights = self._seen(weights) if is_singular else weights
         sets = weights[:, None] if jointly else weights[:, :, None]
@@ -195,19 +203,6 @@ class Sandwich:
         spare = self.residual_df / (self.residual_df + self._nuisance_df)
         pooled = self.residual_df[:, None] * sets.shape[2]
         return np.where(seen > _ESTIMABLE * whole, df * spare[:, None], pooled)
-
-    def _through_columns(
-        self, weights: Floats, overlap: Floats, on_columns: Floats
-    ) -> Influence:
-        design, nuisance = self.design, self.design.nuisance
-        factors = stacked_product(stacked_product(on_columns, self.root.mT), self.root)
-        overlap = overlap + stacked_product(factors, design.overlap * design.shrinkage)
-        overlap = overlap * np.sqrt(nuisance.eigenvalues)[:, None]
-        return Influence(
-            weights + stacked_product(factors, design.partialled),
-            stacked_product(overlap, nuisance.axes),
-            factors * self.penalty,
-        )
 
     @cached_property
     def _projected(self) -> Floats:
@@ -239,6 +234,27 @@ class Sandwich:
             residuals = self.units.power(root, -1, -0.5, residuals)[0]
         is_singular = bool(np.isinf(log_determinants).any())
         return residuals.reshape(self.y.shape), both[:, :n_columns], is_singular
+
+    @cached_property
+    def _relative_variances(self) -> Floats:
+        """The rows' variances, as far as the columns predict them.
+
+        With them the degrees of freedom are Welch's. The regression on the columns is
+        shrunk by James and Stein's rule, so equal variances cost next to nothing.
+        """
+        precisions, middle = reciprocal(self.noise_variance), len(self.basis) // 2
+        counts = np.count_nonzero(self.corrected_residuals, axis=0)
+        used = np.flatnonzero(counts)
+        squares = (precisions @ self.corrected_residuals**2)[used] / counts[used]
+        variances, columns = np.ones(len(counts)), self.basis[middle][:, used]
+        if len(used) > len(columns) + 1:
+            squares = squares / squares.mean() - 1
+            axes = Spectrum.of(columns - columns.mean(axis=1, keepdims=True)).vectors
+            fitted = axes @ squares @ axes
+            noise = np.sum((squares - fitted) ** 2) / (len(used) - len(axes) - 1)
+            trust = 1 - len(axes) * noise / max(fitted @ fitted, 1e-300)
+            variances[used] = np.maximum(1 + max(trust, 0) * fitted, 1 + squares.min())
+        return variances
 
     def _seen(self, weights: Floats) -> Floats:
         return self.units.power(self._hat_root, -1, 0, weights)[0]

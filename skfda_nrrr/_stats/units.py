@@ -100,9 +100,10 @@ class Units:
 
     def variance_of_squares(self, weights: Floats, basis: Floats) -> Floats:
         """Return the kernel's result for each of the weights' (sections, sets)."""
-        totals = np.empty(weights.shape[:2])
-        given = map(_for_kernel, (weights, basis))
-        unit_kernels.variance_of_squares(*given, *self.members, totals)
+        totals = np.zeros(weights.shape[:2])
+        if weights.size and basis.size:
+            given = map(_for_kernel, (weights, basis))
+            unit_kernels.variance_of_squares(*given, *self.members, totals)
         return totals
 
 
