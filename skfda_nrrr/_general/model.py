@@ -77,7 +77,7 @@ class Model:
             bent = CurveFit.of(
                 WorkingModel.of(training, fit.working.random), splits, run_all
             )
-            if share := _nonlinear_share(fit, bent):
+            if share := _nonlinear_share(fit, bent, units):
                 coefficients = fit.coefficients.towards(bent.coefficients, share)
                 model = replace(
                     model, fits=[fit, bent], share=share, coefficients=coefficients
@@ -166,11 +166,15 @@ def _n_lags(training: Training) -> int:
     return sum(term.size for term in terms if isinstance(term, HistoricalTerm))
 
 
-def _nonlinear_share(linear: CurveFit, nonlinear: CurveFit) -> float:
-    """Return the mixture of least held-out error: stacking (Breiman, 1996)."""
-    change = linear.residuals - nonlinear.residuals
-    gain = (
-        np.nansum(linear.residuals * change)
-        - (nonlinear.optimism - linear.optimism) / 2
+def _nonlinear_share(linear: CurveFit, nonlinear: CurveFit, units: Units) -> float:
+    """Return the mixture of least held-out error (Breiman, 1996), less its standard
+    error: the nonlinear fit has more tuning parameters to flatter it.
+    """
+    change = linear.residual_rows - nonlinear.residual_rows
+    gains, sizes = (
+        np.bincount(units.labels, np.sum(own * change, axis=1))
+        for own in (linear.residual_rows, change)
     )
-    return float(np.clip(gain / (np.nansum(change**2) or 1.0), 0, 1))
+    error = np.linalg.norm(gains - sizes * gains.sum() / (sizes.sum() or 1.0))
+    gain = gains.sum() - (nonlinear.optimism - linear.optimism) / 2 - error
+    return float(np.clip(gain / (sizes.sum() or 1.0), 0, 1))

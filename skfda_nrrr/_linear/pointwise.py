@@ -22,7 +22,7 @@ from .._stats.sandwich import PartialRidge, Sandwich
 from .._stats.units import Units
 from .differences import by_frequency, penalty_bands, roughness
 from .sections import PointDesign
-from .smoothing import Choice, PenaltySearch, Smoothed
+from .smoothing import STRENGTHS, Choice, PenaltySearch, Smoothed
 
 _MOST_UNITS = 4096  # So many sums of units give the noise's covariance to 2%.
 _SETTLED = 0.9  # Residuals are renewed while their size falls below this share.
@@ -62,6 +62,17 @@ class NormalEquations:
             return self.information.mean(axis=0, keepdims=True)
         blocks = self.information.reshape(n_positions, n_columns, n_positions, -1)
         return np.einsum("kikj->kij", by_frequency(by_frequency(blocks).swapaxes(0, 2)))
+
+    def lines(self) -> Floats:
+        """Return a fit that is straight along t, unless one pass is exact anyway."""
+        if self.is_separable:
+            return np.zeros(self.right.shape)
+        sizes = self.at_each_frequency()[0].diagonal()
+        return self.solve(np.outer([1 / self.right.size, STRENGTHS[-1], 0], sizes))
+
+    @property
+    def is_separable(self) -> bool:
+        return self.information.shape[:2] == (1, self.right.shape[1])
 
     def solve(self, weights: Floats, sides: Floats | None = None) -> Floats:
         """Return the coefficients under a `Choice`'s weights, or the solutions for a
@@ -106,18 +117,16 @@ class PointwiseFit:
         About a smoothed fit, an effect that was smoothed away would pass for noise.
         """
         equations = NormalEquations.of(design, response, ridge)
-        coef, before = np.zeros(design.coef_shape), np.inf
+        start, coef, before = equations.lines(), np.zeros(design.coef_shape), np.inf
         while True:
             scores = unit_scores(design, response, ridge, coef, n_unpenalised, units)
             scores = by_frequency(scores)
             noise = scores @ scores.mT
-            fit, size = (
-                cls._given(equations, noise, terms, coef),
-                np.einsum("kii", noise).sum(),
-            )
+            fit = cls._given(equations, noise, terms, start)
+            size = np.einsum("kii->", noise)
             if n_unpenalised == design.n_columns or not size < _SETTLED * before:
                 return fit
-            coef, before = fit.coef, size
+            start, coef, before = fit.coef, fit.coef, size
 
     @classmethod
     def _given(
@@ -142,7 +151,7 @@ class PointwiseFit:
             fit = cls(coef, choice, equations.misfit(coef) + choice.optimism)
             if best is not None and not fit.risk < best.risk - choice.price:
                 return min(fit, best, key=lambda own: own.risk)
-            if equations.information.shape[:2] == (1, coef.shape[1]):
+            if equations.is_separable:
                 return fit
             best = fit
 

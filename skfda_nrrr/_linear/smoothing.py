@@ -22,7 +22,7 @@ from .._core.typing import Floats, Ints
 
 # The roughest frequency's penalty over its information. The least still bridges a point
 # without data, and the greatest leaves the equations six digits.
-_STRENGTHS = 10 ** np.arange(-6, 10.1, 0.5)
+STRENGTHS = 10 ** np.arange(-6, 10.1, 0.5)
 
 
 class Smoothed(NamedTuple):
@@ -66,7 +66,7 @@ class PenaltySearch:
         for term in terms:
             profile = self._scaled(term)[0]
             if term.pool is None:
-                start = _STRENGTHS[0] * self._shapes(False)[0]
+                start = STRENGTHS[0] * self._shapes(False)[0]
             else:
                 start = np.array([1 / self.right.size, 0, 0])
                 pools.setdefault(term.pool, []).append(term)
@@ -146,7 +146,7 @@ class PenaltySearch:
         lowest = risk(coef[:, columns].mT, curvature, slope)[0] + 2 * np.vdot(
             block, noise
         )
-        candidates = (_STRENGTHS[:, None, None] * self._shapes(shrinks)).reshape(-1, 3)
+        candidates = (STRENGTHS[:, None, None] * self._shapes(shrinks)).reshape(-1, 3)
         penalties, best = (self._powers @ candidates.T)[..., None], None
         for k, profile in enumerate(profiles):
             roots = profile**-0.5

@@ -40,6 +40,7 @@ class JointScores:
     variances: Floats  # (points,): its estimated mean under the null hypothesis.
     scores: Floats  # (points, estimates, pooled units)
     df: Floats  # (points,): of `variances`, for each estimate.
+    residual_df: Floats  # (points,): of the noise's variance.
 
     @classmethod
     def of(
@@ -63,7 +64,7 @@ class JointScores:
             np.sum(fit.estimates(weights) ** 2, axis=1) * precisions,
             variances * precisions,
             pooled_scores(scores) * np.sqrt(precisions)[:, None, None],
-            np.broadcast_to(df, variances.shape),
+            *(np.broadcast_to(own, variances.shape) for own in (df, fit.residual_df)),
         )
 
     @classmethod
@@ -74,11 +75,11 @@ class JointScores:
             np.pad(part.scores, [(0, 0), (0, most - part.scores.shape[1]), (0, 0)])
             for part in parts
         ]
-        squares, variances, df = (
+        squares, variances, df, residual_df = (
             np.concatenate([getattr(part, name) for part in parts])
-            for name in ("squares", "variances", "df")
+            for name in ("squares", "variances", "df", "residual_df")
         )
-        return cls(squares, variances, np.concatenate(scores), df)
+        return cls(squares, variances, np.concatenate(scores), df, residual_df)
 
     def at_each_point(self) -> Statistic:
         scores = self.scores
@@ -94,7 +95,9 @@ class JointScores:
 
     def integrated(self) -> "Integrated":
         rows = self.scores.reshape(-1, self.scores.shape[2])
-        sums = self.squares.sum(), self.variances.sum(), self.variances @ self.df
+        # One over an estimated variance is too large by ν / (ν - 2), on average.
+        squares = self.squares @ np.maximum(1 - 2 / self.residual_df, 0)
+        sums = squares, self.variances.sum(), self.variances @ self.df
         return Integrated(np.array(sums), rows.T @ rows)
 
 
