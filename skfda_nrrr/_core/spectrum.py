@@ -38,6 +38,17 @@ class Spectrum:
         vectors, axes = (axes, vectors) if is_wide else (vectors, axes)
         return cls(vectors, eigenvalues, axes)
 
+    @classmethod
+    def exact(cls, features: Floats) -> Self:
+        """Decompose one matrix more slowly, but with its smallest eigenvalues right."""
+        axes, sizes, vectors = np.linalg.svd(features, full_matrices=False)
+        return cls(vectors[sizes > 0], sizes[sizes > 0] ** 2, axes.T[sizes > 0])
+
+    @property
+    def stacked(self) -> Self:
+        """The same as a stack of one."""
+        return type(self)(self.vectors[None], self.eigenvalues[None], self.axes[None])
+
     @property
     def scores(self) -> Floats:
         """The (..., rank, samples) features on their principal axes."""
@@ -51,7 +62,7 @@ class Spectrum:
     def shrinkage(self, ridge: Any) -> Floats:
         """Return the share of each direction's effect that a ridge does not fit."""
         with np.errstate(divide="ignore"):
-            return np.asarray(1 / (1 + self.eigenvalues / ridge))
+            return np.asarray(1 / (1 + self.eigenvalues / np.float64(ridge)))
 
     def gains(self, ridge: Any) -> Floats:
         """Return the factors from y V' to the coefficients on the axes."""

@@ -73,6 +73,19 @@ class Samples:
     def __len__(self) -> int:
         return len(self.x)
 
+    def pooled(self) -> Self:
+        """Return each observation of positive weight once, with its copies' weight."""
+        weights = self.weights
+        if len(weights.distinct) == len(self):
+            return self
+        return replace(self, weights=replace(weights, values=weights.pooled)).take(
+            weights.distinct
+        )
+
+    def labels(self, samples: Ints) -> np.ndarray:
+        """Return some samples' groups, or else their sets of copies and near-copies."""
+        return (self.weights.units if self.groups is None else self.groups)[samples]
+
     def take(self, samples: Ints) -> Self:
         return type(self)(
             self.x.take(samples),

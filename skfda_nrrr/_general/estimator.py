@@ -1,7 +1,6 @@
 """Function-on-function regression with an effect for each predictor."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -184,7 +183,6 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         )
         self.x_names_, self.y_names_ = designs.x.curve_names, designs.y.curve_names
         self.nonlinear_share_, self.group_share_ = model.share, model.group_share
-        self.nonlinear_p_value_ = model.nonlinear_p_value
         self.selection_results_ = selection_table(model)
         return self
 
@@ -297,6 +295,12 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         with single_blas_thread():
             return self._assessment[1]
 
+    @property
+    def linearity_p_value_(self) -> float:
+        """The p-value of the linear model against the nonlinear terms, or NaN."""
+        with single_blas_thread():
+            return self._fitted.linearity_p_value(self._fitted.nonlinear_tests)
+
     @cached_property
     def _term_table(self) -> pd.DataFrame:
         return term_table(self._model)
@@ -322,7 +326,7 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         fit = dict(self._assessment[0])
         if model.features.reader.nonlinear:
             fit["Nonlinear share"] = (
-                f"{model.share:.0%}; p = {model.nonlinear_p_value:.2g} for linearity"
+                f"{model.share:.0%}; p = {self.linearity_p_value_:.2g} for linearity"
             )
         sections = {"Data": data, "Bases": bases, "Terms": self.terms(), "Fit": fit}
         return Summary(type(self).__name__, sections)
@@ -335,11 +339,8 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
 
 def _distinct(samples: Samples, splits: Sequence[Split]) -> tuple[Samples, list[Split]]:
     """Return each observation once, with its pooled weight, and their folds."""
-    weights, kept = samples.weights, samples.weights.distinct
+    kept = samples.weights.distinct
     if len(kept) < len(samples):
-        samples = replace(
-            samples, weights=replace(weights, values=weights.pooled)
-        ).take(kept)
         splits = [
             (np.flatnonzero(np.isin(kept, train)), np.flatnonzero(np.isin(kept, test)))
             for train, test in splits
@@ -351,7 +352,7 @@ def _distinct(samples: Samples, splits: Sequence[Split]) -> tuple[Samples, list[
             f"{len(splits)} folds. Give at least {_LEAST_SAMPLES}, in two groups or "
             "more."
         )
-    return samples, splits
+    return samples.pooled(), splits
 
 
 def _calibration_samples(splits: Sequence[Split], n_samples: int) -> np.ndarray:

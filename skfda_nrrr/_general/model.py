@@ -1,7 +1,7 @@
 """A fitted general model: the linear fit, and a nonlinear one if the data ask for it."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import NamedTuple, Self
@@ -49,8 +49,6 @@ class Model:
     units: Units
     splits: Sequence[Split]
     averaged: tuple[Input, Floats]  # Samples that stand for all, with their shares.
-    nonlinear_p_values: dict[Term, float]
-    nonlinear_p_value: float = np.nan
 
     @classmethod
     def fit(
@@ -68,12 +66,10 @@ class Model:
             samples.x.take(few),
             training.weights[few] / training.weights[few].sum(),
         )
-        model = cls(training, [fit], 0.0, fit.coefficients, units, splits, averaged, {})
+        model = cls(training, [fit], 0.0, fit.coefficients, units, splits, averaged)
         on_step()
-        if terms := [term for term in training.features.terms if term.is_nonlinear]:
-            model = model._with_tests_of(terms)
+        if model._is_nonlinear():
             on_step()
-        if model.nonlinear_p_value < _LINEARITY_LEVEL:
             bent = CurveFit.of(
                 WorkingModel.of(training, fit.working.random), splits, run_all
             )
@@ -85,15 +81,34 @@ class Model:
             on_step()
         return model
 
-    def _with_tests_of(self, terms: Sequence[Term]) -> Self:
-        """Half of the level goes to all terms together, and half to the best one."""
-        tests = self.integrated_tests(terms)
-        p_values = {term: own.p_value for term, own in zip(terms, tests, strict=True)}
-        best = len(terms) * np.fmin.reduce(list(p_values.values()))
-        p_value = np.minimum(2 * np.fmin(reduce(operator.add, tests).p_value, best), 1)
-        return replace(
-            self, nonlinear_p_values=p_values, nonlinear_p_value=float(p_value)
+    @property
+    def nonlinear_terms(self) -> list[Term]:
+        return [term for term in self.training.features.terms if term.is_nonlinear]
+
+    @cached_property
+    def nonlinear_tests(self) -> list[Integrated]:
+        return list(self.integrated_tests(self.nonlinear_terms))
+
+    def linearity_p_value(self, tests: Sequence[Integrated]) -> float:
+        """Half of the level goes to all nonlinear terms together, and half to the best
+        one. Given the tests of only some terms, it is an upper bound.
+        """
+        count, p_values = len(self.nonlinear_terms), [np.nan]
+        p_values += [count * test.p_value for test in tests]
+        p_values += (
+            [reduce(operator.add, tests).p_value] * (len(tests) == count)
+            if tests
+            else []
         )
+        return float(np.minimum(2 * np.fmin.reduce(p_values), 1))
+
+    def _is_nonlinear(self) -> bool:
+        tests = []
+        for test in self.integrated_tests(self.nonlinear_terms[::-1]):
+            tests.append(test)
+            if self.linearity_p_value(tests) < _LINEARITY_LEVEL:
+                return True
+        return False
 
     @property
     def features(self) -> Features:
@@ -109,7 +124,7 @@ class Model:
         fit = self.fits[-1]
         return Inference(fit.working, self.units, fit.point_penalties)
 
-    def integrated_tests(self, terms: Sequence[Term]) -> list[Integrated]:
+    def integrated_tests(self, terms: Sequence[Term]) -> Iterator[Integrated]:
         """Most of a series' information is in what its past does not predict, so it
         is prewhitened and fitted again (Cochrane and Orcutt, 1949).
         """

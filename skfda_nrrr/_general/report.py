@@ -102,8 +102,9 @@ def _p_values(model: Model) -> dict[Term, float]:
     linear = [term for term in model.features.linear.terms if term.variables]
     curves = [term for term in linear if term.kind in ("scalar", "concurrent")]
     others = [term for term in linear if term not in curves]
-    tests = model.integrated_tests(others)
-    p_values = {term: test.p_value for term, test in zip(others, tests, strict=True)}
+    tests = *model.integrated_tests(others), *model.nonlinear_tests
+    pairs = zip([*others, *model.nonlinear_terms], tests, strict=True)
+    p_values = {term: test.p_value for term, test in pairs}
     contrasts, inference = Contrasts(model), model.inference
     sets = [
         Regressors.join([contrasts.of_effect(k, term.kind) for k in term.variables])
@@ -114,8 +115,4 @@ def _p_values(model: Model) -> dict[Term, float]:
         for response in range(len(model.training.scale))
     ]
     combined = np.minimum(np.fmin.reduce(by_response) * len(by_response), 1)
-    return (
-        p_values
-        | dict(zip(curves, combined.tolist(), strict=True))
-        | model.nonlinear_p_values
-    )
+    return p_values | dict(zip(curves, combined.tolist(), strict=True))

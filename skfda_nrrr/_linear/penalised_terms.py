@@ -2,7 +2,7 @@
 effects and bends.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -26,22 +26,20 @@ _DRAWS = 512  # They give the bias's standard deviation to 3%.
 
 def integrated_tests(
     fit: CurveFit, units: Units, whole: Training, terms: Sequence[Term]
-) -> list[Integrated]:
+) -> Iterator[Integrated]:
     """Test that each of some terms has no effect, given the linear fit's other terms.
 
     Its √units leading directions, which do not depend on the responses, take its place
     without a penalty. The terms are among those of `whole`.
     """
-    full, tests = Inference(fit.working, units, fit.point_penalties), []
-    working = fit.working
+    working, full = fit.working, Inference(fit.working, units, fit.point_penalties)
     for term in terms:
         null = full
         if not term.is_nonlinear:
             null = replace(
                 full, working=replace(working, training=working.training.without(term))
             )
-        tests.append(null.test_of_adding(_leading_directions(null, whole, term)))
-    return tests
+        yield null.test_of_adding(_leading_directions(null, whole, term))
 
 
 def _leading_directions(null: Inference, whole: Training, term: Term) -> Floats:

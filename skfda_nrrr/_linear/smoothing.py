@@ -54,7 +54,7 @@ class PenaltySearch:
     information: Floats  # M: (frequencies or 1, columns, columns)
     right: Floats  # r: (frequencies, columns)
     noise: Floats  # J: (frequencies, columns, columns)
-    roughness: Floats  # μ, rising.
+    roughness: Floats  # μ
 
     def run(self, terms: Sequence[Smoothed]) -> Choice:
         sizes = self.information.diagonal(axis1=1, axis2=2).mean(axis=0)
@@ -78,7 +78,9 @@ class PenaltySearch:
             if len(members) > 1:
                 profiles = np.hstack([self._scaled(term)[:1] for term in members])
             self._improve(columns, profiles, True, False)
-        for term in terms:
+        # The strongest go first, so the order of the columns does not matter.
+        strengths = np.sum(self.right**2, axis=0) / self._sizes
+        for term in sorted(terms, key=lambda own: -strengths[own.columns].sum()):
             if term.pool is None or len(pools[term.pool]) > 1:
                 shrinks = term.pool is not None
                 self._improve(term.columns, self._scaled(term), shrinks, True)
@@ -108,7 +110,7 @@ class PenaltySearch:
         of the first wave, or far more, for a curve that is nearly straight.
         """
         rough = self.roughness[self.roughness > 0]
-        first, last = rough[[0, -1]] if rough.size else (1.0, 1.0)
+        first, last = (rough.min(), rough.max()) if rough.size else (1.0, 1.0)
         shapes = np.array(
             [[first / 16, 1, 0], [first / 16**4, 1, 0]]
             if shrinks

@@ -97,7 +97,10 @@ class ScalarTerm(Term):
         return len(self.axes)
 
     def features(self, predictors: Predictors) -> Floats:
-        return self.axes @ self.scaler(predictors.rows[:, self.columns]).T
+        return self.of_rows(predictors.rows)
+
+    def of_rows(self, rows: Floats) -> Floats:
+        return self.axes @ self.scaler(rows[:, self.columns]).T
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

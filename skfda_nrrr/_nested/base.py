@@ -26,6 +26,7 @@ from .._data.inputs import Input
 from .._data.moments import Data, Moments
 from .._data.samples import Samples
 from .assessment import assess
+from .covariates import covariate_estimates, covariate_smoother
 from .report import choice_sections, fit_lines
 from .select.grid import PENALTIES
 from .settings import Settings
@@ -128,7 +129,10 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
             moments = chunks.moments(designs, cells)
             whole = Moments.pool([moments[cell] for cell in sorted(moments)])
             folds = cells.folds(moments)
-        model, fold_fits = train(whole, source.weights.size, folds, settings)
+        share = 1.0 if chunks is None else rows.weight / whole.weight
+        covariates = designs, samples, rows, share, bool(self.fit_intercept)
+        smoother = partial(covariate_smoother, *covariates)
+        model, fold_fits = train(whole, source.weights.size, folds, settings, smoother)
 
         self._record(designs, model)
         fold_of = _fold_of(splits, len(source.weights))
@@ -145,8 +149,14 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
                 chunks is None,
             )
         )
-        if not can_wait:
-            self._assessment()
+        self._covariate_estimates = None
+        if has_band and designs.x.scalars.names:
+            job = partial(covariate_estimates, *covariates, model.unsmoothed)
+            self._covariate_estimates = Deferred(job)
+        for job in filter(
+            None, [] if can_wait else [self._assessment, self._covariate_estimates]
+        ):
+            job()
         return self
 
     def _record(self, designs: Designs, model: NestedFit) -> None:

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from skfda import FDataBasis, FDataGrid
 
+from .._core.deferred import Deferred
 from .._core.parameters import check_level
 from .._core.typing import Floats
 from .._data.blocks import Block
 from .._data.design import Designs
-from .._stats.bands import ErrorDraws
+from .._stats.bands import Estimate
 from .training import NestedFit
 
 
@@ -20,6 +21,7 @@ class CovariateCurves(ABC):
 
     _designs: Designs
     _model: NestedFit
+    _covariate_estimates: Deferred[tuple[Floats, list[Sequence[Estimate]]]] | None
 
     @property
     @abstractmethod
@@ -42,8 +44,10 @@ class CovariateCurves(ABC):
     def covariate_band(
         self, level: float = 0.95, simultaneous: bool = False
     ) -> tuple[FDataGrid, FDataGrid]:
-        """Return confidence bands for ``covariate_coef_``, from a jackknife on the
-        folds.
+        """Return confidence bands for the covariates' effects.
+
+        They are those of :meth:`FunctionOnFunctionRegression.effect_band`, and do not
+        rest on the chosen ranks.
 
         Parameters
         ----------
@@ -68,24 +72,13 @@ class CovariateCurves(ABC):
         return lower, upper
 
     def _covariate_results(
-        self, make: Callable[[ErrorDraws], Sequence[Floats]]
+        self, make: Callable[[Estimate], Sequence[Floats]]
     ) -> list[FDataGrid]:
-        y, smoothing = self._response, self._model.smoothing
-        points, coef = y.projection.points, y.of(self._model.linear_map.covariate_coef)
-        design, draws, df = (
-            y.space.evaluate(points).T,
-            smoothing.draws(),
-            len(smoothing.deviations) - 1,
-        )
-        results = [
-            [
-                make(ErrorDraws(coef[j, k] @ design, draws[:, j, k] @ design, df))
-                for k in range(coef.shape[1])
-            ]
-            for j in range(len(coef))
-        ]
+        assert self._covariate_estimates is not None
+        points, estimates = self._covariate_estimates()
+        results = [[make(own) for own in of_response] for of_response in estimates]
         labels = pd.Index(self._designs.x.covariate_names)
         return [
-            y.projection.on_grid(own, points, labels)
-            for own in np.transpose(results, (2, 0, 3, 1))
+            self._response.projection.on_grid(own, points, labels)
+            for own in np.transpose(results, (2, 1, 3, 0))
         ]

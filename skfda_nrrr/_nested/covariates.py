@@ -1,87 +1,138 @@
-"""The coefficient curves of scalar covariates: their smoothing, and their errors."""
+"""The scalar covariates' coefficient curves: their smoothing, and their errors.
+
+Both are those of the general model.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
-from .._core.typing import Floats, Ints
+from .._core.scaling import Scaler, reciprocal
+from .._core.spectrum import Spectrum
+from .._core.typing import Floats
+from .._data.design import Designs
+from .._data.images import OnPlane
+from .._data.moments import Rows
+from .._data.samples import Samples
+from .._linear.inference import Inference
+from .._linear.predictors import PredictorReader
+from .._linear.smoothing import PenaltySearch, Smoothed
+from .._linear.terms import ScalarTerm
+from .._linear.training import Training, WorkingModel
+from .._stats.bands import Estimate
+from .._stats.units import Units
+from .solve.problem import LinearMap
 
-_WEIGHTS = 10 ** np.arange(-12, 4.1, 0.25)
-_DRAWS = 2000
 
+def covariate_smoother(
+    designs: Designs,
+    samples: Samples,
+    rows: Rows,
+    share: float,
+    fit_intercept: bool,
+    fit: LinearMap,
+) -> Floats:
+    """Return the (y's columns, covariates, covariates) maps to the smoothed effects.
 
-@dataclass(frozen=True, eq=False)
-class CovariateSmoothing:
-    """Arrays are (covariates, responses, dim).
-
-    Errors come from the spread of the folds' fits, as in a jackknife. So they include
-    those of the surfaces, and allow for groups and for neighbours in time.
+    The samples have this share of the weight of all that were fitted.
     """
-
-    kept: Floats  # The share of each coordinate that smoothing leaves.
-    deviations: Floats  # For each fold; their squares sum to the variance.
-    bias: Floats  # The standard deviation of what smoothing takes away.
-
-    @classmethod
-    def fit(
-        cls,
-        coef: Floats,
-        fold_coefs: Sequence[Floats],
-        trained_share: float,
-        roughness: Floats,
-        columns: Sequence[tuple[Ints, Floats]],
-    ) -> Self:
-        """Smooth the curves of some columns of X, each by its likeliest weight.
-
-        A column has the places of its indicators, and a root of their covariance. So
-        the result does not depend on which level is the first.
-        """
-        folds = np.reshape(fold_coefs, (len(fold_coefs), *coef.shape))
-        deviations = folds[:0]
-        if len(folds) > 1:
-            size = trained_share / (1 - trained_share) / len(folds)
-            deviations = (folds - folds.mean(axis=0)) * np.sqrt(size)
-        noise, kept, rough = _variances(deviations), np.ones_like(coef), roughness > 0
-        for places, root in columns if rough.any() else ():
-            squares = np.mean(np.tensordot(root, coef[places], 1) ** 2, axis=0)
-            variances = _variances(
-                np.tensordot(deviations[:, places], root, (1, 1)).transpose(0, 3, 1, 2)
-            ).mean(axis=0)
-            for k, (own, errors) in enumerate(
-                zip(squares[:, rough], variances[:, rough], strict=True)
-            ):
-                if errors.min() > 1e-20 * own.sum():
-                    sizes = (
-                        _WEIGHTS * max(own.sum(), errors[0]) * roughness[rough].min()
-                    )
-                    priors = sizes[:, None] / roughness[rough]
-                    deviances = np.log(priors + errors) + own / (priors + errors)
-                    prior = priors[deviances.sum(axis=1).argmin()]
-                    kept[places[:, None], k, np.flatnonzero(rough)] = prior / (
-                        prior + errors
-                    )
-        # Smoothing may have taken a smooth part that was just too small to tell.
-        bias = np.sqrt(
-            np.maximum(noise, 0)
-            * (1 - kept)
-            * np.maximum(kept, 1 / (1 + np.arange(coef.shape[2])) ** 2)
+    x, y, used = designs.x, designs.y.domains[0], samples.weights.distinct
+    rows, weights = rows.take(used), samples.weights.pooled[used]
+    features, smoothed = np.empty((0, len(used))), []
+    for name, places in x.covariates.places:
+        term = ScalarTerm.fit(
+            x.scalars.start + places,
+            rows.x,
+            weights,
+            fit_intercept,
+            name=name,
+            variables=(),
         )
-        return cls(kept, deviations * kept, bias)
-
-    def draws(self) -> Floats:
-        """Return (draws, covariates, responses, dim) errors."""
-        if not len(self.deviations):
-            raise ValueError("These errors come from the folds. Fit with two or more.")
-        random = np.random.default_rng(0)  # The same fit always gets the same band.
-        noise = np.tensordot(
-            random.standard_normal((_DRAWS, len(self.deviations))), self.deviations, 1
+        both = np.vstack([features, term.of_rows(rows.x) * np.sqrt(weights)])
+        # A column that repeats others would escape their smoothing.
+        if len(Spectrum.of(both).axes) > len(Spectrum.of(features).axes):
+            smoothed.append(
+                Smoothed(np.arange(len(features), len(both)), np.ones((1, term.size)))
+            )
+            features = both
+    scale, covariates = (
+        Scaler.fit if fit_intercept else Scaler.fit_about_zero,
+        rows.x[:, x.scalars.columns],
+    )
+    scaler = scale(covariates, np.arange(covariates.shape[1]), weights)
+    standard = np.linalg.lstsq(
+        features.T, scaler(covariates) * np.sqrt(weights)[:, None]
+    )[0]
+    from_effects, to_effects = (
+        standard * scaler.sizes,
+        scaler.gains[:, None] * np.linalg.pinv(standard, 1e-6),
+    )
+    information, units = (
+        features @ features.T / share,
+        Units.labelled(samples.labels(used)),
+    )
+    residuals = y.of(
+        (rows.y - fit.predict(rows.x)) * np.sqrt(weights)[:, None]
+    ).transpose(1, 2, 0)
+    correction = (
+        units.count / max(units.count - len(features) - fit_intercept, 1) / share
+    )
+    roughness, maps = y.roughness * reciprocal(y.roughness.max()), []
+    for own, effects in zip(
+        residuals, y.of(fit.covariate_coef).swapaxes(0, 1), strict=True
+    ):
+        scores = units.sums(features[None], own)
+        right = (information @ from_effects @ effects).T
+        search = PenaltySearch(
+            information[None], right, correction * scores @ scores.mT, roughness
         )
-        return noise + self.bias * random.standard_normal(noise.shape)
+        search.run(smoothed)
+        maps.append(to_effects @ search.smoother() @ from_effects)
+    return np.concatenate(maps)
 
 
-def _variances(deviations: Floats) -> Floats:
-    """Neighbouring coordinates steady each other, as there are few folds."""
-    return uniform_filter1d(np.sum(deviations**2, axis=0), 5, mode="nearest")
+def covariate_estimates(
+    designs: Designs,
+    samples: Samples,
+    rows: Rows,
+    share: float,
+    fit_intercept: bool,
+    fit: LinearMap,
+) -> tuple[Floats, list[Sequence[Estimate]]]:
+    """Return points, and each response's estimates there, given a ridge on the curves.
+
+    If the samples are only a share of all, the estimates are the fit's, and the errors
+    are scaled down.
+    """
+    used, y = samples.weights.distinct, designs.y.domains[0]
+    if is_image := isinstance(curves := samples.y.curves[None], OnPlane):
+        pixels = {None: curves.on_axes(y.projection.points)}
+        samples = replace(samples, y=replace(samples.y, curves=pixels))
+    reader = PredictorReader(designs, [("surface",)] * len(designs.x.curve_names))
+    training = Training.of(reader, samples.pooled(), fit_intercept)
+    features, points = training.features, training.observed.grid
+    residuals = y.of(rows.y[used] - fit.predict(rows.x[used])) / training.scale[:, None]
+    penalties = [np.ones(features.width("scalars"))] * len(y.names)
+    inference = Inference(
+        WorkingModel.of(training, None), Units.of(training.labels, residuals), penalties
+    )
+    contrasts = features.zeros(len(points), len(designs.x.scalars.names))
+    for term in features.terms:
+        if isinstance(term, ScalarTerm):
+            columns = term.columns - designs.x.scalars.start
+            contrasts.scalars[features.places[term], columns] = (
+                term.axes * term.scaler.gains
+            )
+    estimates = [inference.estimates(k, contrasts) for k in range(len(y.names))]
+    points = y.projection.points if is_image else points
+    if share < 1:
+        values = y.space.values(y.of(fit.covariate_coef), points).transpose(2, 0, 1)
+        estimates = [
+            [
+                replace(own, values=curve, errors=own.errors * np.sqrt(share))
+                for own, curve in zip(*pair, strict=True)
+            ]
+            for pair in zip(estimates, values, strict=True)
+        ]
+    return points, list(estimates)

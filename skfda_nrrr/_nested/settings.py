@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state, check_scalar
 
 from .._core.numbers import as_floats
 from .._core.parameters import check_choice
-from .._core.typing import Floats, Ints
+from .._core.typing import Floats
 from .._data.blocks import Block
 from .._data.design import Designs
 from .select.criteria import CRITERIA
@@ -29,7 +29,6 @@ class Settings:
     max_iter: int
     n_jobs: int | None
     verbose: bool | int | None
-    covariate_columns: Sequence[Ints]  # The covariates that each column of X gives.
 
     @classmethod
     def read(cls, given: Mapping[str, Any], designs: Designs) -> Self:
@@ -56,9 +55,6 @@ class Settings:
             int(given["max_iter"]),
             given["n_jobs"],
             given["verbose"],
-            [own for _, own in designs.x.covariates.places]
-            if designs.x.domains
-            else [],
         )
 
     @property

@@ -11,10 +11,9 @@ from .._core.deferred import Deferred
 from .._core.memory import require_memory
 from .._core.progress import progress_bar
 from .._core.threads import threads, workers
-from .._core.typing import Bools, Floats, Ints
+from .._core.typing import Bools, Floats
 from .._data.folds import FoldData
-from .._data.moments import Data, Rows
-from .covariates import CovariateSmoothing
+from .._data.moments import Data
 from .select.criteria import Criteria
 from .select.grid import Grid
 from .select.scoring import CrossValidation, Fold, InformationCriterion, Scorer
@@ -49,7 +48,7 @@ class NestedFit:
     n_iter: int
     converged: bool
     selection: pd.DataFrame
-    smoothing: CovariateSmoothing
+    unsmoothed: LinearMap  # Before the covariates' curves were smoothed.
 
 
 def use_rows(layout: Layout, n_samples: int) -> bool:
@@ -70,7 +69,11 @@ def check_memory(layout: Layout, n_sets: int, n_rows: int | None) -> None:
 
 
 def train(
-    whole: Data, n_samples: int, fold_data: Sequence[FoldData], settings: Settings
+    whole: Data,
+    n_samples: int,
+    fold_data: Sequence[FoldData],
+    settings: Settings,
+    smoother: Callable[[LinearMap], Floats],
 ) -> tuple[NestedFit, Callable[[], list[LinearMap]]]:
     """Choose a candidate and fit it. Also returns what gives its fit in each fold."""
     if settings.cross_validates and not fold_data:
@@ -108,20 +111,18 @@ def train(
         in_folds()  # It frees the folds.
     else:
         in_folds = Deferred(partial(_fit_folds, fold_data, grid, search.best, settings))
-    coef = solver.standardiser.restore(fit.x_factor, fit.y_factor).covariate_coef
-    maps, weights = in_folds() if len(coef) else ([], [])
-    smoothing = CovariateSmoothing.fit(
-        coef.reshape(len(coef), layout.n_responses, layout.y.dim),
-        [own.covariate_coef for own in maps],
-        np.mean(weights or [0]) / whole.weight,
-        layout.y.roughness,
-        _covariate_columns(whole, settings) if "y_smoothing" in grid.automatic else [],
-    )
-    model = _describe(whole, criteria, search, fit, smoothing)
+    rough, maps = solver.standardiser.restore(fit.x_factor, fit.y_factor), None
+    if (
+        len(rough.covariate_coef)
+        and layout.y.roughness.any()
+        and "y_smoothing" in grid.automatic
+    ):
+        maps = smoother(rough)
+    model = _describe(whole, criteria, search, fit, maps)
     if isinstance(scorer, InformationCriterion):
         final = model.criteria.get(settings.criterion, np.nan)
         model.selection.loc[model.selection["selected"], "score"] = final
-    return model, lambda: [_smoothed(own, smoothing) for own in in_folds()[0]]
+    return model, lambda: [_smoothed(own, maps) for own in in_folds()]
 
 
 def _folds(fold_data: Sequence[FoldData], grid: Grid, settings: Settings) -> list[Fold]:
@@ -131,36 +132,25 @@ def _folds(fold_data: Sequence[FoldData], grid: Grid, settings: Settings) -> lis
 
 def _fit_folds(
     fold_data: Sequence[FoldData], grid: Grid, candidate: Candidate, settings: Settings
-) -> tuple[list[LinearMap], list[float]]:
+) -> list[LinearMap]:
     if not (folds := _folds(fold_data, grid, settings)):
-        return [], []
+        return []
     with threads(settings.n_jobs) as run_all:
         validation = CrossValidation(folds, settings.max_iter, run_all)
         return _restored(folds, validation([candidate], None)[0].fits)
 
 
-def _restored(
-    folds: Sequence[Fold], fits: Sequence[Fit]
-) -> tuple[list[LinearMap], list[float]]:
-    """Return each fold's fit in the data's units, and the weight that it trained on."""
-    maps = [fold.restore(fit) for fold, fit in zip(folds, fits, strict=True)]
-    return maps, [fold.solver.problem.weight for fold in folds]
+def _restored(folds: Sequence[Fold], fits: Sequence[Fit]) -> list[LinearMap]:
+    """Return each fold's fit in the data's units."""
+    return [fold.restore(fit) for fold, fit in zip(folds, fits, strict=True)]
 
 
-def _covariate_columns(whole: Data, settings: Settings) -> list[tuple[Ints, Floats]]:
-    """Return the covariates of each column of X, and a root of their covariance."""
-    n_x, columns = settings.grid.layout.n_x, []
-    if isinstance(whole, Rows):
-        whole, n_x = Rows(whole.x[:, n_x:], whole.y[:, :0], whole.weights).moments(), 0
-    for places in settings.covariate_columns:
-        sizes, axes = np.linalg.eigh(whole.xx[np.ix_(n_x + places, n_x + places)])
-        columns.append((places, (axes * np.sqrt(np.maximum(sizes, 0))).T))
-    return columns
-
-
-def _smoothed(fit: LinearMap, smoothing: CovariateSmoothing) -> LinearMap:
-    kept = smoothing.kept.reshape(fit.covariate_coef.shape)
-    return replace(fit, covariate_coef=kept * fit.covariate_coef)
+def _smoothed(fit: LinearMap, maps: Floats | None) -> LinearMap:
+    if maps is None:
+        return fit
+    return replace(
+        fit, covariate_coef=np.einsum("cij,jc->ic", maps, fit.covariate_coef)
+    )
 
 
 def _describe(
@@ -168,12 +158,12 @@ def _describe(
     criteria: Criteria,
     search: Search,
     fit: Fit,
-    smoothing: CovariateSmoothing,
+    maps: Floats | None,
 ) -> NestedFit:
     solver, candidate = criteria.solver, search.best
     standardiser, layout = solver.standardiser, solver.problem.layout
     rough = standardiser.restore(fit.x_factor, fit.y_factor)
-    linear_map = _smoothed(rough, smoothing)
+    linear_map = _smoothed(rough, maps)
     taken = rough.covariate_coef - linear_map.covariate_coef
     unscaled = replace(
         standardiser,
@@ -209,5 +199,5 @@ def _describe(
         n_iter=fit.n_iter,
         converged=fit.converged,
         selection=search.results(),
-        smoothing=smoothing,
+        unsmoothed=rough,
     )

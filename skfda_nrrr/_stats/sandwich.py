@@ -189,6 +189,14 @@ class Sandwich:
             unseen = unseen + self.noise_variance[:, None] * lost
         return scores, unseen
 
+    def covariance_root(self, weights: Floats) -> Floats:
+        """Return the scores, beside a root of the covariance that they cannot show."""
+        scores = self.scores(weights)[0]
+        if not self._adjusted[2]:
+            return scores
+        deviations = np.sqrt(self.noise_variance)[:, None, None]
+        return np.dstack([scores, deviations * (weights - self._seen(weights))])
+
     def degrees_of_freedom(self, weights: Floats, jointly: bool = False) -> Floats:
         """Return those of each estimate's variance, or of their sum."""
         _, basis, is_singular = self._adjusted

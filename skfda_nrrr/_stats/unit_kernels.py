@@ -10,7 +10,6 @@ from .._core.linear_kernels import (
     leading_eigenvectors,
     product,
     product_transposed,
-    zeros,
 )
 from .._core.typing import Floats, Ints
 
@@ -95,15 +94,26 @@ def variance_of_squares(
     for section in range(len(weights)):
         columns = basis[section % len(basis)]
         for k in range(weights.shape[1]):
-            total, ties = 0.0, zeros(n_units * n_estimates, len(columns))
+            total, n_ties = 0.0, 0
+            ties = empty(n_units * n_estimates, len(columns))
             for unit in range(n_units):
                 rows = order[starts[unit] : starts[unit + 1]]
+                if len(rows) == 1:
+                    square, leverage = 0.0, 0.0
+                    for j in range(n_estimates):
+                        square += weights[section, k, j, rows[0]] ** 2
+                    for c in range(len(columns)):
+                        leverage += columns[c, rows[0]] ** 2
+                        ties[n_ties, c] = np.sqrt(square) * columns[c, rows[0]]
+                    total, n_ties = total + square**2 * (1 - leverage**2), n_ties + 1
+                    continue
                 own = gathered(weights[section, k], rows)
                 tie = product_transposed(own, gathered(columns, rows))
                 squares, tied = gram_of(own, True), gram_of(tie, True)
                 total += inner(squares, squares) - inner(tied, tied)
                 for j in range(n_estimates):
                     for c in range(len(columns)):
-                        ties[unit * n_estimates + j, c] = tie[j, c]
-            gram = gram_of(ties, len(ties) < len(columns))
+                        ties[n_ties + j, c] = tie[j, c]
+                n_ties += n_estimates
+            gram = gram_of(ties[:n_ties], n_ties < len(columns))
             totals[section, k] = total + inner(gram, gram)

@@ -46,7 +46,9 @@ def test_a_fixed_penalty_matches_mgcv(family):
     curves, theirs = FDataBasis(BSplineBasis((0, 1), 7), MGCV["curves"]), MGCV[family]
     X = pd.DataFrame({"x": curves, "z": MGCV["covariate"]})
     model = Classifier() if family == "binomial" else Scalar(family=family)
-    model.set_params(alpha=MGCV["alpha"]).fit(X, theirs["y"], MGCV["weights"])
+    model.set_params(alpha=MGCV["alpha"], covariance="model").fit(
+        X, theirs["y"], MGCV["weights"]
+    )
     coef = [model.intercept_, *model.coef_.coefficients[0], model.covariate_coef_["z"]]
     assert_allclose(coef, theirs["coef"], atol=1e-6)
     assert model.df_ == pytest.approx(theirs["df"], abs=1e-6)

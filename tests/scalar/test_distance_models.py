@@ -53,7 +53,7 @@ def test_ridges_match_mgcv(toy, name):
 def test_coordinates_and_predictions_match_r(toy, name):
     fit, X, new = toy["k10"][name], FDataGrid(toy["X"]), FDataGrid(toy["X_new"])
     model = PrincipalCoordinateRidge(
-        DTWDistance(5), 10, additive_constant=name != "dtw"
+        DTWDistance(5), 10, additive_constant=name != "dtw", covariance="model"
     )
     model.fit(X, toy["y"])
     signs = np.sign(np.sum(model.coordinates_ * fit["coordinates"], axis=0))
@@ -75,7 +75,7 @@ def test_coordinates_and_predictions_match_r(toy, name):
 
 def test_an_optimum_at_infinity_predicts_the_mean_as_mgcv_does(toy):
     fit, model = toy["k10"]["euclidean"], PrincipalCoordinateRidge("precomputed", 10)
-    model.fit(cdist(toy["X"], toy["X"]), toy["y"])
+    model.set_params(covariance="model").fit(cdist(toy["X"], toy["X"]), toy["y"])
     predictions, errors = model.predict(cdist(toy["X_new"], toy["X"]), return_std=True)
     assert_allclose(model.fitted_values_, fit["fitted"], rtol=1e-5)
     assert_allclose(predictions, fit["new_pred_gower"], rtol=1e-5)

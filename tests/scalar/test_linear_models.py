@@ -38,7 +38,9 @@ def textbook():
 
 def test_equals_the_normal_equations(textbook):
     X, y, weights, design, penalty = textbook
-    model = ScalarOnFunctionRegression(alpha=0.01, scale=False).fit(X, y, weights)
+    model = ScalarOnFunctionRegression(alpha=0.01, scale=False, covariance="model").fit(
+        X, y, weights
+    )
     inverse = np.linalg.inv(design.T * weights @ design + 0.01 * penalty)
     solver = inverse @ design.T * weights
     coef, hat = solver @ y, design @ solver
@@ -193,7 +195,9 @@ def test_a_simultaneous_band_of_a_circle_is_scheffes():
     # With a sine and a cosine alone, the largest t is the root of twice an F.
     rng = np.random.default_rng(0)
     X = FDataBasis(FourierBasis((0, 1), 3), rng.normal(size=(30, 3)) * [0, 1, 1])
-    model = ScalarOnFunctionRegression(alpha=0).fit(X, rng.normal(size=30))
+    model = ScalarOnFunctionRegression(alpha=0, covariance="model").fit(
+        X, rng.normal(size=30)
+    )
     upper = model.coef_band(simultaneous=True)[1]
     widths = (upper(POINTS) - model.coef_(POINTS)) / model.coef_se_(POINTS)
     assert_allclose(widths, np.sqrt(2 * stats.f.ppf(0.95, 2, 27)), rtol=0.02)

@@ -79,7 +79,7 @@ def assert_matches(model, fit, grid):
 )
 def test_linear_fits_match_r(weather, weather_fits, name, model, prepare):
     fit, grid = weather_fits[name], weather_fits["grid"]
-    model.fit(prepare(weather[0]), weather[1])
+    model.set_params(covariance="model").fit(prepare(weather[0]), weather[1])
     assert_matches(model, fit, grid)
     assert_allclose(model.intercept_, fit["intercept"], rtol=1e-8)
     assert_allclose(35 * model.loo_error_, fit["loocv"], rtol=1e-8)
@@ -94,7 +94,7 @@ def test_linear_fits_match_r(weather, weather_fits, name, model, prepare):
 def test_components_match_r(weather, weather_fits, name, smoothing):
     fit = weather_fits[name]
     X = in_fourier(weather[0], smoothing)
-    model = PrincipalComponentRegression(4).fit(X, weather[1])
+    model = PrincipalComponentRegression(4, covariance="model").fit(X, weather[1])
     assert_matches(model, fit, weather_fits["grid"])
     assert_allclose(model.explained_variance_, fit["eigenvalues"], rtol=1e-8)
     assert_allclose(model.explained_variance_ratio_, fit["varprop"], rtol=1e-8)

@@ -20,6 +20,7 @@ from ..._core.typing import Floats, Ints
 from ..._core.weights import Weights
 from ..._data.inputs import Input
 from ..linear.base import LinearRegressor
+from ..linear.choice import PenaltyChoice
 from ..linear.ridge import (
     CRITERIA,
     ResponsePath,
@@ -67,6 +68,8 @@ class PrincipalCoordinateRidge(
     additive_constant : bool, default=False
         Add to every positive distance the least constant that makes them Euclidean
         (Cailliez's). Without it, directions with a negative eigenvalue are left out.
+    covariance : {"sandwich", "model"}, default="sandwich"
+        As in :class:`ScalarOnFunctionRegression`.
 
     Attributes
     ----------
@@ -120,12 +123,14 @@ class PrincipalCoordinateRidge(
         *,
         criterion: str = "auto",
         additive_constant: bool = False,
+        covariance: str = "sandwich",
     ) -> None:
         self.metric = metric
         self.n_components = n_components
         self.alpha = alpha
         self.criterion = criterion
         self.additive_constant = additive_constant
+        self.covariance = covariance
 
     @atomic_fit
     def fit(
@@ -176,7 +181,7 @@ class PrincipalCoordinateRidge(
             found = coordinates.shape[1]
             search = _CoordinateFits(coordinates, covariates, self._responses)
             if weights.labels is not None and weights.effective is None:
-                self._learn_effective_size(
+                self._learn_design_effects(
                     partial(search.path, *search.standard(), found)
                 )
             responses, weights = self._responses, self._responses.weights
@@ -208,21 +213,25 @@ class PrincipalCoordinateRidge(
     def _record_best(self, search: "_CoordinateFits", best: list[pd.Series]) -> None:
         responses, (scaler, rows) = search.responses, search.standard()
         counts = [int(row["n_components"]) for row in best]
-        fits = [
-            ResponsePath(search.path(scaler, rows, count), y).fit(float(row["alpha"]))
+        choices = [
+            PenaltyChoice.at(
+                ResponsePath(search.path(scaler, rows, count), y), row["alpha"]
+            )
             for count, row, y in zip(counts, best, responses.values.T, strict=True)
         ]
         names = (
             list(map(str, self._geometry.covariates.names)) if self._geometry else []
         )
-        self._record_linear(scaler, rows, fits, [r["loo"] for r in best], names)
+        self._record_linear(scaler, rows, choices, names)
         self.n_components_ = self._per_response(counts)
         self.alpha_ = self._per_response([row["alpha"] for row in best])
         self.gcv_ = self._per_response([row["gcv"] for row in best])
         self.coordinates_ = search.coordinates.copy()
         self.eigenvalues_ = self._scaling.eigenvalues
         self.additive_constant_ = self._scaling.constant
-        coef = np.array([(fit.coef * scaler.gains)[: max(counts)] for fit in fits])
+        coef = np.array(
+            [(fit.coef * scaler.gains)[: max(counts)] for fit in self._fits]
+        )
         self.coef_ = coef if responses.is_table else coef[0]
 
     def _features(self, x: Input) -> Floats:

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,57 +10,67 @@ from scipy import stats
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.names import with_defaults
-from ..._core.parameters import check_level
+from ..._core.parameters import check_choice, check_level
 from ..._core.scaling import Scaler
 from ..._core.summary import Section
 from ..._core.typing import Floats, Ints
 from ..._core.weights import Weights
 from ..._data.inputs import Input
+from ..._data.samples import Samples
 from ..._stats.noise_scale import NoiseScale
 from ..base import ScalarRegressor
-from .coefficients import scalar_terms
-from .correlation import serial_inflation, with_effective_size
-from .ridge import LinearFit, RidgePath
+from .choice import PenaltyChoice
+from .coefficients import scalar_estimates, scalar_terms
+from .design_effect import with_design_effects
+from .fit import COVARIANCES, LinearFit
+from .ridge import RidgePath
 
 
 class LinearRegressor(ScalarRegressor):
     """A regression that is linear in some features of the curves, and in covariates."""
 
-    _fits: Sequence[Any]  # A `LinearFit` for each response; for counts, a `LinkEffect`.
+    covariance: str
+    _fits: Sequence[LinearFit]  # One for each response.
+
+    def _read_samples(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Samples:
+        check_choice(self.covariance, "covariance", COVARIANCES)
+        return super()._read_samples(X, y, sample_weight, groups)
 
     def _record_linear(
         self,
         scaler: Scaler,
         rows: Floats,
-        fits: list[LinearFit],
-        loo: list[float],
+        choices: Sequence[PenaltyChoice],
         covariate_names: list[str],
     ) -> None:
-        """Keep the fits. The covariates are the last of the standard `rows`."""
-        fits = [self._with_serial_dependence(fit, rows) for fit in fits]
-        self._scaler, self._rows, self._fits = scaler, rows, fits
+        """Keep each response's fit. The covariates are the last of the standard `rows`."""
+        self._scaler, self._rows, self._choices = scaler, rows, choices
+        self._fits = [own.fits(self.covariance)[0] for own in choices]
         self._covariate_names = covariate_names
-        fitted = np.column_stack([fit.predict(rows) for fit in fits])
-        self._record_fit(fitted, [fit.df for fit in fits], loo)
-        self.noise_variance_ = self._per_response([fit.noise**2 for fit in fits])
-        self._record_scalar_terms()
+        linear = np.column_stack([fit.predict(rows) for fit in self._fits])
+        loo = [own.path.held_out_error(own.alpha) for own in choices]
+        self._record_fit(
+            self._from_linear(linear, 0.0)[0], [own.df for own in choices], loo
+        )
+        self.noise_variance_ = self._per_response(
+            [own.path.mean_variance(own.alpha) for own in choices]
+        )
+        estimates = [
+            scalar_estimates(fit, scaler, covariate_names) for fit in self._fits
+        ]
+        self.intercept_ = self._per_response([own.iloc[0] for own in estimates])
+        self.covariate_coef_ = self._by_covariate(estimates)
 
-    def _record_scalar_terms(self) -> None:
-        tables = self._scalar_terms()
-        self.intercept_ = self._per_response([t["estimate"].iloc[0] for t in tables])
-        self.covariate_coef_ = self._by_covariate([t["estimate"] for t in tables])
-        self.covariate_se_ = self._by_covariate([t["std. error"] for t in tables])
+    @property
+    def covariate_se_(self) -> pd.Series | pd.DataFrame:
+        """The standard errors of ``covariate_coef_``."""
+        check_is_fitted(self)
+        return self._by_covariate([own["std. error"] for own in self._scalar_terms()])
 
-    def _learn_effective_size(self, make_path: Callable[[Weights], RidgePath]) -> None:
+    def _learn_design_effects(self, make_path: Callable[[Weights], RidgePath]) -> None:
         weights, values = self._responses.weights, self._responses.values
         if weights.labels is not None:
-            self._set_weights(with_effective_size(make_path(weights), values))
-
-    def _with_serial_dependence(self, fit: LinearFit, rows: Floats) -> LinearFit:
-        weights = self._responses.weights
-        factor, serial = serial_inflation(fit.held_out[weights.distinct], rows, weights)
-        errors = factor * fit.posterior_errors
-        return replace(fit, posterior_errors=errors, serial=serial)
+            self._set_weights(with_design_effects(make_path(weights), values))
 
     def _by_covariate(self, terms: list[pd.Series]) -> pd.Series | pd.DataFrame:
         if not self._responses.is_table:
@@ -134,12 +143,12 @@ class LinearRegressor(ScalarRegressor):
             self._rows[used],
             weights.pooled[used] / weights.pooled[used].mean(),
         )
-        for k, fit in enumerate(self._fits):
-            squares = relative * fit.held_out[used] ** 2
+        for k, (fit, choice) in enumerate(zip(self._fits, self._choices, strict=True)):
+            squares = relative * choice.path.held_out(choice.alpha)[used] ** 2
             model, scale = NoiseScale.fit(
                 known, whole, fit.predict(known)[:, None], squares
             )
-            result[:, k] = fit.noise**2
+            result[:, k] = choice.path.mean_variance(choice.alpha)
             if model is not None:
                 level = np.mean(squares / scale**2) / np.mean(squares)
                 result[:, k] *= level * model(rows, fit.predict(rows)[:, None]) ** 2
@@ -172,14 +181,15 @@ class LinearRegressor(ScalarRegressor):
     def _interval(
         self, means: Floats, errors: Floats, rows: Floats, level: float
     ) -> tuple[Floats, Floats]:
-        quantiles = stats.t.ppf((1 + level) / 2, [f.residual_df for f in self._fits])
+        quantiles = stats.t.ppf(
+            (1 + level) / 2, [fit.sampling.residual_df for fit in self._fits]
+        )
         margins = quantiles * np.sqrt(errors**2 + self._noise_variances(rows))
         return means - margins, means + margins
 
     def _hat_matrix(self, response: int) -> Floats:
-        return self._fits[response].hat_matrix(
-            self._rows, self._responses.weights.values
-        )
+        choice = self._choices[response]
+        return choice.path.hat_matrix(choice.alpha, self._rows)
 
     def _summary_rows(self) -> dict[str, Any]:
         noise = {"Residual standard deviation": np.sqrt(self.noise_variance_)}

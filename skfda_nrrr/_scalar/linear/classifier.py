@@ -23,11 +23,12 @@ from ..._data.near_copies import with_near_copies
 from ..._data.samples import Samples, missing_line, paired_weights
 from ..._stats.dependence import describe_samples
 from ..responses import Responses
-from .coefficients import CoefficientFunctions, scalar_terms
-from .correlation import with_effective_size
+from .choice import PenaltyChoice
+from .coefficients import CoefficientFunctions, scalar_estimates, scalar_terms
+from .design_effect import with_design_effects
+from .fit import COVARIANCES
 from .likelihoods import Classes
-from .link import LinkFit
-from .newton import LinkPath
+from .link import LinkPath
 from .ridge import RidgePath
 from .smoothing import Smoothing, describe_penalty
 
@@ -44,7 +45,7 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEsti
 
     Parameters
     ----------
-    basis, alpha, operator, penalty_order, scale
+    basis, alpha, operator, penalty_order, scale, covariance
         As in :class:`ScalarOnFunctionRegression`.
     criterion : {"auto", "reml", "loo"}, default="auto"
         What chooses ``alpha``: the restricted likelihood, or an approximation of the
@@ -87,6 +88,7 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEsti
         criterion: str = "auto",
         penalty_order: float | str = "auto",
         scale: bool = True,
+        covariance: str = "sandwich",
     ) -> None:
         self.basis = basis
         self.alpha = alpha
@@ -94,6 +96,7 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEsti
         self.criterion = criterion
         self.penalty_order = penalty_order
         self.scale = scale
+        self.covariance = covariance
 
     @staticmethod
     def _read(X: Any, y: Any) -> tuple[Input, Input]:
@@ -127,6 +130,7 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEsti
         self
         """
         check_choice(self.criterion, "criterion", ("auto", "reml", "loo"))
+        check_choice(self.covariance, "covariance", COVARIANCES)
         indicators, classes = read_labels(y, "y")
         x = read_predictors(X, images=True)
         samples = Samples.of(x, indicators, sample_weight, groups)
@@ -150,46 +154,60 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEsti
         rarest = min(weights.take(np.flatnonzero(own)).n_units for own in values.T)
         maps = smoothing.maps(self._design, self._scaler, rows, weights, rarest)
         if weights.labels is not None:
-            weights = with_effective_size(RidgePath(rows, *maps[-1], weights), values)
+            weights = with_design_effects(RidgePath(rows, *maps[-1], weights), values)
         likelihood = Classes(len(self.classes_))
         paths = [
             LinkPath(path, rows, values, likelihood)
             for path in smoothing.paths(rows, maps, weights)
         ]
-        fit = LinkFit.choose(paths, rows, smoothing.alphas, self.criterion)
-        self._record(fit, smoothing.orders[fit.place])
+        choice = PenaltyChoice.among(paths, smoothing.alphas, self.criterion)
+        self._record(choice, smoothing.orders[choice.place])
 
-        used = weights.distinct
-        self._held_out = values[used], fit.held_out
-        is_right = values[used].argmax(axis=1) == fit.held_out.argmax(axis=1)
+        used, held_out = weights.distinct, choice.path.held_out_means(choice.alpha)
+        self._held_out = values[used], held_out
+        is_right = values[used].argmax(axis=1) == held_out.argmax(axis=1)
         self._accuracy = np.average(is_right, weights=weights.pooled[used])
-        self._lines = describe_samples(weights, samples.groups, fit.errors)
+        errors = choice.path.held_out_errors(choice.alpha)
+        self._lines = describe_samples(weights, samples.groups, errors)
         self._lines |= missing_line(x) | {"Classes": listing(list(self.classes_))}
         return self
 
-    def _record(self, fit: LinkFit, order: float) -> None:
-        self._fits, self.df_ = fit.effects, fit.df
-        self.alpha_, self.criterion_, self.penalty_order_ = (
-            fit.alpha,
-            fit.criterion,
-            order,
+    def _record(self, choice: PenaltyChoice, order: float) -> None:
+        self._fits, self.df_, table = (
+            choice.fits(self.covariance),
+            choice.df,
+            choice.table,
         )
-        self.deviance_explained_ = fit.deviance_explained
-        self.loo_error_ = float(fit.table["loo"][fit.best]) / 2
-        self.selection_results_ = fit.table.drop(columns="gcv").assign(
-            score=fit.table[fit.criterion], selected=fit.table.index == fit.best
+        self.alpha_, self.criterion_ = choice.alpha, choice.criterion
+        self.penalty_order_, self.deviance_explained_ = order, choice.deviance_explained
+        self.loo_error_ = float(table["loo"][choice.best]) / 2
+        self.selection_results_ = table.drop(columns="gcv").assign(
+            score=table[choice.criterion], selected=table.index == choice.best
         )
         is_binary = len(self.classes_) == 2
         self._record_coefficients(None if is_binary else list(map(str, self.classes_)))
-        terms = self._terms() if is_binary else self._terms().unstack(0, sort=False)
-        estimates, errors = terms["estimate"], terms["std. error"]
-        self.intercept_ = estimates.iloc[0]
-        self.covariate_coef_, self.covariate_se_ = estimates.iloc[1:], errors.iloc[1:]
-
-    def _terms(self) -> pd.DataFrame:
         names = self._design.covariate_names
-        tables = [scalar_terms(fit, self._scaler, names) for fit in self._fits]
-        return tables[0] if len(tables) == 1 else pd.concat(tables, keys=self.classes_)
+        estimates = self._by_class(
+            [scalar_estimates(fit, self._scaler, names) for fit in self._fits]
+        )
+        self.intercept_, self.covariate_coef_ = estimates.iloc[0], estimates.iloc[1:]
+
+    @property
+    def covariate_se_(self) -> pd.Series | pd.DataFrame:
+        """The standard errors of ``covariate_coef_``."""
+        check_is_fitted(self)
+        return self._by_class([own["std. error"] for own in self._tables()]).iloc[1:]
+
+    def _by_class(self, parts: list[Any], axis: Any = 1) -> Any:
+        return (
+            parts[0]
+            if len(parts) == 1
+            else pd.concat(parts, axis=axis, keys=self.classes_)
+        )
+
+    def _tables(self) -> list[pd.DataFrame]:
+        names = self._design.covariate_names
+        return [scalar_terms(fit, self._scaler, names) for fit in self._fits]
 
     def decision_function(self, X: Any) -> Floats:
         """Return the log odds of the second class or, of more classes, their scores.
@@ -242,7 +260,7 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEsti
         sections: dict[str, Section] = {
             "Model": model | describe_penalty(self),
             "Fit": {name: f"{value:.4g}" for name, value in measures.items()},
-            "Scalar terms": self._terms(),
+            "Scalar terms": self._by_class(self._tables(), 0),
         }
         return Summary(type(self).__name__, sections)
 

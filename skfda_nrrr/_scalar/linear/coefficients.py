@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,49 +19,45 @@ from ..._data.blocks import Block, variable_names
 from ..._data.design import Bases, Design
 from ..._data.images import as_axes
 from ..._data.samples import Samples
+from ..._stats.bands import Estimate
+from .fit import LinearFit, narrow_root
 
 # Standard errors are in no basis. On this grid, cubic interpolation gives 6 digits.
 _POINTS_PER_FUNCTION, _LEAST_POINTS, _MOST_POINTS = 40, 1000, 8000
-_BAND_DRAWS = 10_000
-_BAND_POINTS = 500
 
 
-class LinearPredictor(Protocol):
-    """A fit on standard columns."""
-
-    @property
-    def coef(self) -> Floats: ...
-
-    @property
-    def residual_df(self) -> float: ...
-
-    def predict(self, rows: Floats) -> Floats: ...
-
-    def error_root(self, rows: Floats, bayesian: bool = True) -> Floats: ...
-
-    def standard_errors(self, rows: Floats) -> Floats: ...
+def scalar_estimates(fit: LinearFit, scaler: Scaler, names: Sequence[str]) -> pd.Series:
+    """Return the intercept and the coefficients of the last columns."""
+    coef = (fit.coef * scaler.gains)[len(fit.coef) - len(names) :]
+    intercept = fit.predict(scaler(np.zeros(len(fit.coef))))
+    return pd.Series(np.append(intercept, coef), ["intercept", *names], name="estimate")
 
 
-def scalar_terms(
-    fit: LinearPredictor, scaler: Scaler, names: Sequence[str]
-) -> pd.DataFrame:
-    """Return the intercept and the coefficients of the last columns, with tests."""
-    origin = scaler(np.zeros((1, len(fit.coef))))
+def scalar_terms(fit: LinearFit, scaler: Scaler, names: Sequence[str]) -> pd.DataFrame:
+    """Return those with their errors, intervals and tests."""
     last = slice(len(fit.coef) - len(names), len(fit.coef))
-    gains = scaler.gains[last]
-    spreads = np.linalg.norm(fit.error_root(_selector(last, len(fit.coef))), axis=1)
-    estimates = np.append(fit.predict(origin), fit.coef[last] * gains)
-    errors = np.append(fit.standard_errors(origin), spreads * gains)
-    ratios = estimates / np.where(errors > 0, errors, np.nan)
-    return pd.DataFrame(
-        {
-            "estimate": estimates,
-            "std. error": errors,
-            "t": ratios,
-            "p-value": 2 * stats.t.sf(np.abs(ratios), fit.residual_df),
-        },
-        index=["intercept", *names],
+    sets = [
+        (scaler(np.zeros((1, last.stop))), 1),
+        (_selector(last, last.stop) * scaler.gains, 0),
+    ]
+    errors = np.hstack(
+        [np.linalg.norm(fit.error_root(rows, True, k), axis=1) for rows, k in sets]
     )
+    df = np.hstack([fit.degrees_of_freedom(rows, k) for rows, k in sets])
+    table = scalar_estimates(fit, scaler, names).to_frame()
+    ratios, margins = (
+        table["estimate"] / np.where(errors > 0, errors, np.nan),
+        stats.t.ppf(0.975, df) * errors,
+    )
+    columns = {
+        "std. error": errors,
+        "lower 95%": table["estimate"] - margins,
+        "upper 95%": table["estimate"] + margins,
+        "t": ratios,
+        "df": df,
+        "p-value": 2 * stats.t.sf(np.abs(ratios), df),
+    }
+    return table.assign(**columns)
 
 
 class CoefficientFunctions:
@@ -70,7 +66,7 @@ class CoefficientFunctions:
     """
 
     _scaler: Scaler
-    _fits: Sequence[Any]
+    _fits: Sequence[LinearFit]
 
     def _standard_rows(self, samples: Samples, basis: Bases) -> tuple[Scaler, Floats]:
         """Fit the design, and return its rows in standard columns, with the map."""
@@ -103,19 +99,11 @@ class CoefficientFunctions:
     def coef_se_(self) -> Any:
         """The sampling standard error of ``coef_``, laid out like it."""
         check_is_fitted(self)
-        roots = self._variable_roots(bayesian=False)
-        return self._on_grid(
-            lambda values, own, k: np.linalg.norm(values @ roots(own, k), axis=1)
-        )
+        return self._on_grid(False, lambda estimate: [estimate.errors])[0]
 
-    def _error_roots(self, bayesian: bool) -> list[Callable[[Floats], Floats]]:
-        """Return each linear predictor's `error_root`."""
-        return [partial(fit.error_root, bayesian=bayesian) for fit in self._fits]
-
-    def _variable_roots(self, bayesian: bool) -> Callable[[slice, int], Floats]:
-        """Return what gives a root of the covariance of one β, in the user's units."""
-        roots, gains = self._error_roots(bayesian), self._scaler.gains
-        return lambda own, k: narrow_root(roots[k](_selector(own, len(gains)) * gains))
+    def _fits_for_errors(self, bayesian: bool) -> Sequence[LinearFit]:
+        """Return the fits whose errors are those of each linear predictor."""
+        return self._fits
 
     def coef_band(
         self, level: float = 0.95, *, simultaneous: bool = False, bayesian: bool = True
@@ -129,8 +117,8 @@ class CoefficientFunctions:
         simultaneous : bool, default=False
             Cover the whole function at once, instead of each point on its own.
         bayesian : bool, default=True
-            Allow for the bias of a penalty or of left-out components, and for serial
-            dependence. If false, the band rests on ``coef_se_``, which does not.
+            Allow for the bias of a penalty or of left-out components. If false, the
+            band rests on ``coef_se_`` alone.
 
         Returns
         -------
@@ -139,38 +127,48 @@ class CoefficientFunctions:
         """
         check_is_fitted(self)
         check_level(level)
-        roots, df = self._variable_roots(bayesian), self._fits[0].residual_df
-
-        def limit(values: Floats, own: slice, k: int, sign: int) -> Floats:
-            curves = values @ roots(own, k)
-            quantile = stats.t.ppf((1 + level) / 2, df)
-            if simultaneous:
-                quantile = max(quantile, _largest_t(curves, level, df))
-            centre = values @ (self._fits[k].coef * self._scaler.gains)[own]
-            return centre + sign * quantile * np.linalg.norm(curves, axis=1)
-
-        lower, upper = (self._on_grid(partial(limit, sign=sign)) for sign in (-1, 1))
+        lower, upper = self._on_grid(
+            bayesian, lambda own: own.band(level, simultaneous)
+        )
         return lower, upper
 
-    def _on_grid(self, function: Callable[[Floats, slice, int], Floats]) -> Any:
-        """Return a function of the basis values, a variable's columns and an output."""
+    def _on_grid(
+        self, bayesian: bool, results: Callable[[Estimate], Sequence[Floats]]
+    ) -> list[Any]:
+        """Return some results of each β's estimate, each laid out like ``coef_``."""
+        fits, gains = self._fits_for_errors(bayesian), self._scaler.gains
+        found: dict[int, tuple[Any, Floats]] = {}
 
-        def build(block: Block, **names: Any) -> FDataGrid:
+        def of_block(block: Block) -> tuple[Any, Floats]:
             steps = _POINTS_PER_FUNCTION * block.dim
             points = block.space.grid(np.clip(steps, _LEAST_POINTS, _MOST_POINTS) + 1)
             values, axes = block.space.evaluate(points), as_axes(points)
-            curves = np.array(
-                [
-                    [function(values, own.columns, k) for k in range(len(self._fits))]
-                    for own in block.by_variable()
-                ]
-            )
-            curves = curves.mT.reshape(len(curves), *map(len, axes), -1)
+            shape, curves = tuple(map(len, axes)), []
+            for own in block.by_variable():
+                rows = _selector(own.columns, len(gains)) * gains
+                for fit, errors in zip(self._fits, fits, strict=True):
+                    root = values @ narrow_root(errors.error_root(rows, bayesian))
+                    df = errors.degrees_along(values, rows).reshape(shape)
+                    centre = (values @ (rows @ fit.coef)).reshape(shape)
+                    curves.append(
+                        results(Estimate.of(centre, root.reshape(*shape, -1), df))
+                    )
+            stacked = np.reshape(curves, (len(block.names), len(fits), -1, *shape))
+            return axes, np.moveaxis(stacked, (2, 1), (0, -1))
+
+        def build(place: int, block: Block, **names: Any) -> FDataGrid:
+            if block.start not in found:
+                found[block.start] = of_block(block)
+            axes, curves = found[block.start]
             return FDataGrid(
-                curves, axes, interpolation=SplineInterpolation(3), **names
+                curves[place], axes, interpolation=SplineInterpolation(3), **names
             )
 
-        return self._by_domain(build)
+        first = self._by_domain(partial(build, 0))
+        return [
+            first,
+            *(self._by_domain(partial(build, k)) for k in range(1, len(found[0][1]))),
+        ]
 
     def _by_domain(self, build: Callable[..., Any]) -> Any:
         """Return one FData with a sample for each variable, or a dict of them."""
@@ -189,19 +187,3 @@ class CoefficientFunctions:
 
 def _selector(columns: slice, n_columns: int) -> Floats:
     return np.eye(columns.stop - columns.start, n_columns, columns.start)
-
-
-def narrow_root(root: Floats) -> Floats:
-    """Return a root of the same covariance, with no more columns than rows."""
-    return np.linalg.qr(root.T).R.T
-
-
-def _largest_t(curves: Floats, level: float, df: float) -> float:
-    """Return a quantile of the largest |t| along a curve with this covariance root."""
-    curves = curves[:: max(1, len(curves) // _BAND_POINTS)]
-    errors = np.linalg.norm(curves, axis=1, keepdims=True)
-    curves = curves / np.where(errors > 0, errors, 1)
-    random = np.random.default_rng(0)  # The same fit always gets the same band.
-    draws = random.standard_normal((_BAND_DRAWS, curves.shape[1])) @ curves.T
-    scales = np.sqrt(random.chisquare(df, _BAND_DRAWS) / df)
-    return float(np.quantile(np.abs(draws).max(axis=1) / scales, level))

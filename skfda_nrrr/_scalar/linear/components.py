@@ -1,6 +1,6 @@
 """Regression on the leading functional principal components."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -20,9 +20,10 @@ from ..._core.typing import Floats
 from ..._data.blocks import Block
 from ..._data.design import Bases
 from ..tuning import first_best
+from .choice import PenaltyChoice
+from .fit import LinearFit
 from .functional import FunctionalLinearRegressor
-from .ridge import NEGLIGIBLE, ResponsePath, RidgePath, likeliest, require_spare_samples
-from .significance import Family, Selection
+from .ridge import NEGLIGIBLE, ResponsePath, RidgePath, require_spare_samples
 from .smoothing import ORDERS, Penalty
 
 _CRITERIA = ("bic", "gcv", "loo")
@@ -56,6 +57,8 @@ class PrincipalComponentRegression(
     scale : bool, default=True
         With several variables, divide each by its spread relative to the others, so
         that units do not matter. It has no effect on one variable.
+    covariance : {"sandwich", "model"}, default="sandwich"
+        As in :class:`ScalarOnFunctionRegression`.
 
     Attributes
     ----------
@@ -77,8 +80,8 @@ class PrincipalComponentRegression(
     r2_, sse_, noise_variance_ : float
         R², the weighted sum of squared residuals, and the variance of ε.
     f_statistic_, p_value_ : float
-        The F test of the whole model against the mean. If the response chose the
-        count, the p-value allows for that choice, by a seeded simulation.
+        F for the whole model against the mean, and the p-value of a test of that
+        hypothesis which the choice of the count cannot bias.
     loo_error_ : float
         The mean squared leave-one-out error, with the components held fixed.
     fitted_values_, residuals_ : ndarray of shape (n_samples,)
@@ -107,11 +110,13 @@ class PrincipalComponentRegression(
         basis: Bases = None,
         criterion: str = "bic",
         scale: bool = True,
+        covariance: str = "sandwich",
     ) -> None:
         self.n_components = n_components
         self.basis = basis
         self.criterion = criterion
         self.scale = scale
+        self.covariance = covariance
 
     @atomic_fit
     def fit(
@@ -147,7 +152,7 @@ class PrincipalComponentRegression(
             block_diag(to_scores, covariates[:, :0]),
             block_diag(to_scores[:, :0], covariates),
         )
-        self._learn_effective_size(partial(RidgePath, rows, every[1], every[0]))
+        self._learn_design_effects(partial(RidgePath, rows, every[1], every[0]))
         weights = self._responses.weights
 
         def regression(count: int) -> ResponsePath:
@@ -160,9 +165,7 @@ class PrincipalComponentRegression(
         start = regression(0)
         counts = self._counts(shares, weights.size - start.path.n_free)
         scores = rows[:, : len(to_scores)] @ to_scores[:, : counts[-1]]
-        table, vectors = _nested_criteria(
-            start, scores / np.sqrt(variances[: counts[-1]])
-        )
+        table = _nested_criteria(start, scores / np.sqrt(variances[: counts[-1]]))
         best = first_best(table[self.criterion].to_numpy()[counts])
         self._record_selection([table.iloc[counts].copy()], [self.criterion], [best])
         count = self.n_components_ = self._n_features_out = int(counts[best])
@@ -170,15 +173,10 @@ class PrincipalComponentRegression(
         self._to_scores = to_scores[:, :count]
         self.explained_variance_ = variances[:count]
         self.explained_variance_ratio_ = shares[:count]
-        loo = float(table["loo"].iloc[count])
-        self._record_functional(scaler, rows, regression(count).fit(0), loo)
+        self._record_functional(scaler, rows, PenaltyChoice.at(regression(count), 0))
         self.components_ = self._as_curves(
             self._to_scores * scaler.gains[: len(to_scores), None]
         )
-        n_effects = self.selection_results_["df"].to_numpy() - start.path.n_free
-        left_out = (np.arange(n_effects[-1]) >= n_effects[:, None]).astype(np.float64)
-        family = Family(vectors[:, : left_out.shape[1]], left_out)
-        self._record_test(Selection(self.criterion, [family], start.path))
         return self
 
     def transform(self, X: Any) -> Floats:
@@ -197,23 +195,19 @@ class PrincipalComponentRegression(
         rows = self._scaler(self._features(self._read_predictors(X)))
         return rows[:, : len(self._to_scores)] @ self._to_scores
 
-    def _error_roots(self, bayesian: bool) -> list[Callable[[Floats], Floats]]:
-        """The Bayesian one must allow for the components that were left out. It is that
-        of a smooth fit in the whole basis, with that fit's distance from this one.
+    def _fits_for_errors(self, bayesian: bool) -> Sequence[LinearFit]:
+        """The Bayesian ones must allow for the components that were left out. They are
+        those of a smooth fit in the whole basis, with that fit's distance from this one.
         """
         if not bayesian:
-            return super()._error_roots(bayesian)
+            return self._fits
         weights, rows = self._responses.weights, self._rows
         penalty = Penalty(self._design, self._scaler, rows, weights, {}, True)
         paths = (RidgePath(rows, *penalty.maps(order), weights) for order in ORDERS)
         responses = [ResponsePath(path, self._responses.values[:, 0]) for path in paths]
-        response = responses[
-            likeliest(responses, [r.candidates("reml") for r in responses])
-        ]
-        smooth = response.fit(response.best("reml", response.candidates("reml")))
-        smooth = self._with_serial_dependence(smooth, rows)
-        distance = (smooth.coef - self._fits[0].coef)[:, None]
-        return [replace(smooth, doubt=distance).error_root]
+        (smooth,) = PenaltyChoice.among(responses, None, "reml").fits(self.covariance)
+        distance = np.append(0, smooth.coef - self._fits[0].coef)
+        return [replace(smooth, bias=np.column_stack([smooth.bias, distance]))]
 
     def _decompose(self, scaler: Scaler, rows: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the map from standard columns to scores, with variances and shares."""
@@ -278,12 +272,8 @@ class PrincipalComponentRegression(
         }
 
 
-def _nested_criteria(
-    start: ResponsePath, scores: Floats
-) -> tuple[pd.DataFrame, Floats]:
-    """Return the criteria as 0, 1, 2, ... standard scores join the covariates, and the
-    orthonormal vectors that those add.
-    """
+def _nested_criteria(start: ResponsePath, scores: Floats) -> pd.DataFrame:
+    """Return the criteria as 0, 1, 2, ... standard scores join the covariates."""
     path = start.path
     block = path.roots[:, None] * scores[path.used]
     block -= path.free_vectors @ (path.free_vectors.T @ block)
@@ -298,7 +288,7 @@ def _nested_criteria(
     df = path.n_free + np.cumsum(np.append(0, is_new))
     mean_squares = ((residuals**2).sum(axis=0) + start.floor) / path.total_weight
     left_out = path.left_out(residuals.T, vectors, np.tri(len(df)))
-    table = pd.DataFrame(
+    return pd.DataFrame(
         {
             "n_components": np.arange(len(df)),
             "df": df,
@@ -307,4 +297,3 @@ def _nested_criteria(
             "loo": start.mean_square(left_out),
         }
     )
-    return table, vectors[:, 1:][:, is_new]

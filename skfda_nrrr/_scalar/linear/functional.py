@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.scaling import Scaler
@@ -13,10 +12,9 @@ from ..._data.design import Bases
 from ..._data.inputs import Input
 from ..._data.samples import Samples
 from .base import LinearRegressor
+from .choice import PenaltyChoice
 from .coefficients import CoefficientFunctions
-from .correlation import Correlation
-from .ridge import LinearFit
-from .significance import Selection, f_test
+from .significance import f_test, robust_p_value
 
 
 class FunctionalLinearRegressor(CoefficientFunctions, LinearRegressor):
@@ -44,32 +42,30 @@ class FunctionalLinearRegressor(CoefficientFunctions, LinearRegressor):
         return self._design.perturbations(x)
 
     def _record_functional(
-        self, scaler: Scaler, rows: Floats, fit: LinearFit, loo: float
+        self, scaler: Scaler, rows: Floats, choice: PenaltyChoice
     ) -> None:
-        self._record_linear(scaler, rows, [fit], [loo], self._design.covariate_names)
+        self._record_linear(scaler, rows, [choice], self._design.covariate_names)
         self._record_coefficients()
+        self.f_statistic_ = self._f_test()[0]
 
-    def _record_test(self, selection: Selection) -> None:
-        """Test the whole model against the mean alone."""
-        weights = self._responses.weights
-        total = weights.values @ self._responses.centred[:, 0] ** 2
-        statistic, p_value = f_test(total, self.sse_, self.df_, weights.size)
-        self.f_statistic_ = float(statistic)
-        self._test = selection, float(p_value), self._fits[0].serial
+    def _f_test(self) -> tuple[float, float]:
+        (choice,), size = self._choices, self._responses.weights.size
+        return f_test(*choice.path.deviances(choice.alpha), choice.df, size)
 
     @property
     def p_value_(self) -> float:
-        """The p-value of the whole model. It is simulated when asked for."""
+        """The p-value of the whole model against the mean."""
         check_is_fitted(self)
-        selection, nominal, serial = self._test
-        weights, correlation = self._responses.weights, None
-        if weights.labels is not None or serial:
-            # Under the null hypothesis, all of y but the covariates' part is noise.
-            covariates = self._rows[:, self._design.scalars.columns]
-            null = self._responses.centred[:, 0]
-            null = null - covariates @ np.linalg.lstsq(covariates, null)[0]
-            correlation = Correlation.of(null, weights)
-        return selection.correct(nominal, correlation)
+        if self.covariance == "model" and len(self.selection_results_) == 1:
+            return self._f_test()[1]
+        (choice,), responses = self._choices, self._responses
+        return robust_p_value(
+            choice.path.working(choice.alpha),
+            self._rows,
+            len(self._covariate_names),
+            responses.centred[:, 0],
+            responses.weights,
+        )
 
     def _summary_model(self) -> dict[str, str]:
         return self._design.describe() | self._bases

@@ -7,11 +7,13 @@ from functools import cached_property
 import numpy as np
 from scipy import stats
 from scipy.linalg import helmert
+from scipy.optimize import nnls
 from scipy.special import log_softmax, softmax, xlogy
 
 from ..._core.typing import Floats
 
 _LARGEST_LOG = 300.0
+_MOST_STEPS = 50
 
 
 class Likelihood(ABC):
@@ -66,19 +68,41 @@ class Counts(Likelihood):
         means = self.means(linear)
         return y - means, means[..., None]
 
+    def variance_function(
+        self, y: Floats, means: Floats, weights: Floats, df: float
+    ) -> Floats:
+        """Return φ and κ in the variance φ μ + κ μ², by a gamma regression of the
+        squared Pearson residuals. So large counts may vary as a negative binomial's do.
+        """
+        squares = weights * (y - means) ** 2 / means * len(y) / max(len(y) - df, 1)
+        design, least = (
+            np.column_stack([np.ones(len(y)), weights * means]),
+            self.least_dispersion or 0.0,
+        )
+        law, before = np.array([max(squares.mean(), least), 0]), np.zeros(2)
+        for _ in range(_MOST_STEPS):
+            if np.allclose(design @ law, design @ before, rtol=1e-6, atol=0):
+                break
+            sizes, before = design @ law, law
+            law = nnls(design / sizes[:, None], (squares - least) / sizes)[0] + [
+                least,
+                0,
+            ]
+        return law
+
     def interval(
-        self, linear: Floats, errors: Floats, dispersion: float, level: float
+        self, linear: Floats, errors: Floats, law: Floats, level: float
     ) -> tuple[Floats, Floats]:
         """Return quantiles of the negative binomial law, or for rates the gamma law,
         that has the variance of a new response.
         """
         means = self.means(linear)
-        ratios = dispersion + means * np.expm1(np.minimum(errors**2, 50))
-        law = stats.gamma(means / ratios, scale=ratios)
+        ratios = law[0] + means * (law[1] + np.expm1(np.minimum(errors**2, 50)))
+        own = stats.gamma(means / ratios, scale=ratios)
         if self.least_dispersion == 1:
             excess = np.maximum(ratios - 1, 1e-8)
-            law = stats.nbinom(means / excess, 1 / (1 + excess))
-        lower, upper = law.interval(level)
+            own = stats.nbinom(means / excess, 1 / (1 + excess))
+        lower, upper = own.interval(level)
         return lower, upper
 
 

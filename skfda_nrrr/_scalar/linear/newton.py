@@ -15,7 +15,7 @@ _MAX_STEPS, _MAX_HALVINGS = 100, 30
 _CONVERGED = 1e-12  # The share of the null deviance that a step may still gain.
 _LEAST_INFORMATION = 1e-10  # As a share of the mean's.
 # Unpenalised terms separate the responses if a standard column's effect has an error
-# above 10. They then get a normal prior with a deviation of 2.5.
+# above 10. They then get a normal prior with the scale of Gelman and others (2008).
 _SEPARATED, _WEAK_PENALTY = 10.0**-2, 2.5**-2
 
 
@@ -38,7 +38,7 @@ class Optimum:
         return float(len(penalty) - penalty @ np.sum(self.root**2, axis=1))
 
 
-class LinkPath:
+class NewtonPath:
     """Minimises Σ w deviance + alpha |b|², with b as in the ridge path.
 
     It works on the distinct samples, with weights that sum to the sample size, and on
@@ -49,6 +49,7 @@ class LinkPath:
         self, path: RidgePath, rows: Floats, y: Floats, likelihood: Likelihood
     ) -> None:
         self.path, self.likelihood, used = path, likelihood, path.weights.distinct
+        self.path_y = y  # With copies, and samples of no weight.
         self.y, self.n_free, self.size = y[used], path.n_free, path.size
         self.weights = path.weights.pooled[used] * (path.size / path.total_weight)
         own = path.free_directions, path.directions / np.sqrt(path.eigenvalues)
@@ -60,6 +61,7 @@ class LinkPath:
         null = np.broadcast_to(start.T, (len(used), len(start)))
         self.null_deviance = float(self.weights @ likelihood.deviances(self.y, null))
         self.information = float(likelihood.derivatives(self.y, null)[1].mean(0).max())
+        self.scores: dict[tuple[str, float], float] = {}
         self._fits = {np.inf: self._finite(np.zeros(self.n_free), start)}
 
     def at(self, alpha: float) -> Optimum:
@@ -79,7 +81,7 @@ class LinkPath:
         unit, which is close to fitting again.
         """
         linear, (m, width) = self.linear(fit), fit.coef.shape
-        scores, information = self._derivatives(linear)
+        scores, information = self.derivatives(linear)
         roots = np.linalg.cholesky(information)
         whitened = self.columns[:, :width] @ fit.root.reshape(m, width, -1)
         vectors = (roots.mT @ whitened.swapaxes(0, 1)).reshape(-1, m * width)
@@ -99,12 +101,13 @@ class LinkPath:
 
     def pearson(self, linear: Floats) -> Floats:
         """Return (samples, m) residuals whose variance is the dispersion."""
-        scores, information = self._derivatives(linear)
+        scores, information = self.derivatives(linear)
         return np.linalg.solve(np.linalg.cholesky(information), scores[..., None])[
             ..., 0
         ]
 
-    def _derivatives(self, linear: Floats) -> tuple[Floats, Floats]:
+    def derivatives(self, linear: Floats) -> tuple[Floats, Floats]:
+        """Return each sample's weighted score and information."""
         scores, information = self.likelihood.derivatives(self.y, linear)
         floor = _LEAST_INFORMATION * self.information * np.eye(linear.shape[1])
         weights = self.weights[:, None]
@@ -129,7 +132,7 @@ class LinkPath:
 
         (objective, deviance), is_done = measure(coef), False
         for _ in range(_MAX_STEPS):
-            scores, information = self._derivatives(columns @ coef.T)
+            scores, information = self.derivatives(columns @ coef.T)
             hessian = np.zeros((m, len(penalty), m, len(penalty)))
             for a, b in combinations_with_replacement(range(m), 2):
                 hessian[b, :, a] = (columns.T * information[:, a, b]) @ columns

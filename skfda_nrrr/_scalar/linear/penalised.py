@@ -5,29 +5,20 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..._core.estimators import atomic_fit
 from ..._core.parameters import check_choice
-from ..._core.scaling import Scaler
 from ..._core.threads import single_blas_thread
 from ..._core.typing import Floats
 from ..._data.design import Bases
 from ..._data.inputs import Input, read_predictors
 from ..._data.samples import Samples
-from ..tuning import last_best, plausible_penalties
+from .choice import PenaltyChoice
 from .functional import FunctionalLinearRegressor
 from .likelihoods import Counts
-from .link import LinkFit
-from .newton import LinkPath
-from .ridge import (
-    CRITERIA,
-    ResponsePath,
-    RidgePath,
-    likeliest,
-)
-from .significance import Family, Selection
+from .link import LinkPath
+from .ridge import CRITERIA, ResponsePath, RidgePath
 from .smoothing import Smoothing, describe_penalty
 
 
@@ -65,6 +56,10 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
     scale : bool, default=True
         With several variables, weigh each one's penalty by its spread relative to the
         others, so that units do not matter. It has no effect on one variable.
+    covariance : {"sandwich", "model"}, default="sandwich"
+        Where standard errors come from. The sandwich takes them from the independent
+        samples, groups or blocks, and holds if the noise is unequal. "model" gives the
+        classical errors, as R's ``fda`` and ``mgcv`` do.
 
     Attributes
     ----------
@@ -86,9 +81,8 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
     dispersion_, deviance_explained_ : float
         For counts: their variance over their mean, and R² in terms of the deviance.
     f_statistic_, p_value_ : float
-        The F test of the whole model against the mean. If the response chose
-        ``alpha``, the p-value allows for that choice, by a seeded simulation. For
-        counts it is the test of the Gaussian fit, which is their score test.
+        F for the whole model against the mean, by the deviance for counts; and the
+        p-value of a test of that hypothesis which the choice of ``alpha`` cannot bias.
     loo_error_ : float
         The mean squared leave-one-out error at ``alpha_``.
     fitted_values_, residuals_ : ndarray of shape (n_samples,)
@@ -120,6 +114,7 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         criterion: str = "auto",
         penalty_order: float | str = "auto",
         scale: bool = True,
+        covariance: str = "sandwich",
     ) -> None:
         self.basis = basis
         self.alpha = alpha
@@ -128,11 +123,13 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         self.criterion = criterion
         self.penalty_order = penalty_order
         self.scale = scale
+        self.covariance = covariance
 
     def _read_predictors(self, X: Any) -> Input:
         return read_predictors(X, images=True)
 
     @atomic_fit
+    @single_blas_thread()
     def fit(
         self,
         X: Any,
@@ -169,63 +166,23 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         if self._likelihood is not None and self._likelihood.least_dispersion == 1:
             n_events = self._responses.values[weights.distinct].sum()
         maps = smoothing.maps(self._design, scaler, rows, weights, n_events)
-        self._learn_effective_size(partial(RidgePath, rows, *maps[-1]))
-        paths = smoothing.paths(rows, maps, self._responses.weights)
-        self._fit_squares(smoothing, paths, scaler, rows)
-        if self._likelihood is not None:
-            self._fit_counts(smoothing, paths, self._likelihood)
-        return self
-
-    def _fit_squares(
-        self, smoothing: Smoothing, paths: list[RidgePath], scaler: Scaler, rows: Floats
-    ) -> None:
-        alphas, orders = smoothing.alphas, smoothing.orders
-        responses = [ResponsePath(path, self._responses.values[:, 0]) for path in paths]
-        criterion = "reml" if self.criterion == "auto" else self.criterion
-        tried = [
-            r.candidates(criterion) if alphas is None else alphas for r in responses
+        self._learn_design_effects(partial(RidgePath, rows, *maps[-1]))
+        y, counts = self._responses.values, self._likelihood
+        paths = [
+            ResponsePath(path, y[:, 0])
+            if counts is None
+            else LinkPath(path, rows, y, counts)
+            for path in smoothing.paths(rows, maps, self._responses.weights)
         ]
-        pairs = list(zip(responses, tried, strict=True))
-        place = likeliest(responses, tried)
-        response, own = pairs[place]
-        if self.criterion == "auto" and response.doubts_reml(own):
-            criterion = "gcv"
-            own = response.candidates(criterion) if alphas is None else alphas
-        table = pd.DataFrame(response.table(own))
-        best = last_best(table[criterion].to_numpy())
-        self.alpha_, self.penalty_order_ = float(own[best]), orders[place]
-        self.criterion_, loo = criterion, float(table["loo"][best])
-        self._record_selection([table], [criterion], [best])
-        if alphas is None and criterion == "reml":
-            fit = response.fit_in_doubt(self.alpha_, plausible_penalties(table))
-        else:
-            fit = response.fit(self.alpha_)
-        self._record_functional(scaler, rows, fit, loo)
-        families = [Family(r.path.vectors, r.shrinkage(own)) for r, own in pairs]
-        self._record_test(Selection(self.criterion, families, paths[0]))
-
-    @single_blas_thread()
-    def _fit_counts(
-        self, smoothing: Smoothing, paths: list[RidgePath], counts: Counts
-    ) -> None:
-        """Replace all of the Gaussian fit but its test."""
-        y, weights, rows = self._responses.values, self._responses.weights, self._rows
-        links = [LinkPath(path, rows, y, counts) for path in paths]
-        fit = LinkFit.choose(links, rows, smoothing.alphas, self.criterion)
-        self.alpha_, self.penalty_order_ = fit.alpha, smoothing.orders[fit.place]
-        self.criterion_, self._fits = fit.criterion, fit.effects
-        self._record_selection([fit.table], [fit.criterion], [fit.best])
-        used, means = weights.distinct, counts.means(fit.effects[0].predict(rows))
-        squares = (y[used] - fit.held_out)[:, 0] ** 2
-        loo = np.average(squares, weights=weights.pooled[used])
-        self._record_fit(means[:, None], [fit.df], [loo])
-        self.dispersion_, self.deviance_explained_ = (
-            fit.dispersion,
-            fit.deviance_explained,
-        )
-        self.noise_variance_ = fit.dispersion * float(weights.mean(means))
-        self._record_scalar_terms()
-        self._record_coefficients()
+        choice = PenaltyChoice.among(paths, smoothing.alphas, self.criterion)
+        self.alpha_, self.penalty_order_ = choice.alpha, smoothing.orders[choice.place]
+        self.criterion_ = choice.criterion
+        self._record_selection([choice.table.copy()], [choice.criterion], [choice.best])
+        self._record_functional(scaler, rows, choice)
+        if counts is not None:
+            self.dispersion_ = choice.path.dispersion(choice.alpha)
+            self.deviance_explained_ = choice.deviance_explained
+        return self
 
     def _from_linear(self, means: Floats, errors: Any) -> tuple[Floats, Any]:
         if self._likelihood is None:
@@ -238,7 +195,15 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
     ) -> tuple[Floats, Floats]:
         if self._likelihood is None:
             return super()._interval(means, errors, rows, level)
-        return self._likelihood.interval(means, errors, self.dispersion_, level)
+        counts, weights = self._likelihood, self._responses.weights
+        used, pooled = weights.distinct, weights.pooled[weights.distinct]
+        law = counts.variance_function(
+            self._responses.values[used, 0],
+            self.fitted_values_[used],
+            pooled / pooled.mean(),
+            self.df_,
+        )
+        return counts.interval(means, errors, law, level)
 
     def _hat_matrix(self, response: int) -> Floats:
         if self._likelihood is not None:

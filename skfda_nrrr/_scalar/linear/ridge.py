@@ -3,22 +3,23 @@
 A roughness penalty and a ridge on principal coordinates are both of this form.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
+from ..._core.scaling import reciprocal
+from ..._core.spectrum import Spectrum, restricted_deviance
 from ..._core.typing import Bools, Floats
 from ..._core.weights import Weights
+from ..._stats.units import Units
 from ..tuning import last_best, search_log_scale
+from .choice import VERY_STRONG_DEVIANCE, PenalisedPath
+from .fit import LinearFit, Sampling, Unseen, WorkingRegression
 from .left_out import left_out_residuals
 
 CRITERIA = ("reml", "gcv", "loo")
-# A rougher prior replaces the smooth one if it is 20 times as likely.
-ROUGHER_MARGIN = 3.0
-OVERRULING_DEVIANCE = 12.0
 
 # Standard columns vary by less than this in a direction that the data do not have.
 NEGLIGIBLE = 1e-7
@@ -26,78 +27,6 @@ NEGLIGIBLE = 1e-7
 _MARGIN = 1e6
 _ALPHA_TOLERANCE = 1e-7
 _MOST_FLOATS = 2**22  # In one array of leave-one-out errors.
-
-
-@dataclass(frozen=True, eq=False)
-class Unseen:
-    """The penalised directions that the data do not have, and so leave to the prior.
-
-    With many variables they are nearly all, so their matrix is never formed.
-    """
-
-    penalised: Any
-    free_directions: Floats
-    overlap: Floats
-    seen: Floats  # Orthonormal rows.
-
-    def of(self, rows: Floats) -> Floats:
-        """Return the rows' products with a root of the prior's covariance there."""
-        if len(self.seen) == self.seen.shape[1]:
-            return rows[:, :0]
-        own = rows @ self.penalised - rows @ self.free_directions @ self.overlap
-        return own - own @ self.seen.T @ self.seen
-
-
-@dataclass(frozen=True, eq=False)
-class LinearFit:
-    """One response's fit on standard columns.
-
-    The coefficients are `directions` times uncorrelated estimates, each with a
-    standard error in units of the noise at weight 1.
-    """
-
-    level: float  # The prediction at the columns' means.
-    coef: Floats
-    directions: Floats  # (columns, estimates)
-    sampling_errors: Floats
-    posterior_errors: Floats  # These also cover the bias that the penalty causes.
-    hat_errors: Floats  # The same at the fit's own penalty alone.
-    unseen: Unseen
-    prior_error: float  # That of each unseen direction.
-    total_weight: float
-    df: float
-    residual_df: float
-    unit_noise: float  # The standard deviation of an error of weight 1.
-    held_out: Floats  # Each sample's residual when it is left out.
-    noise: float  # That of an error of average weight.
-    serial: float = 0.0  # The errors' correlation at lag 1, if the predictors have one.
-    # A root of the covariance from the penalty's own error.
-    doubt: Floats | None = None
-
-    def predict(self, rows: Floats) -> Floats:
-        return self.level + rows @ self.coef
-
-    def error_root(self, rows: Floats, bayesian: bool = True) -> Floats:
-        """Return R such that the covariance of rows @ coef is R R'."""
-        errors = self.posterior_errors if bayesian else self.sampling_errors
-        parts = [rows @ self.directions * (self.unit_noise * errors)]
-        if bayesian:
-            parts.append(self.unseen.of(rows) * (self.unit_noise * self.prior_error))
-            parts += [] if self.doubt is None else [rows @ self.doubt]
-        return np.hstack(parts)
-
-    def standard_errors(self, rows: Floats) -> Floats:
-        """Return the standard errors of the predicted means."""
-        spread = np.linalg.norm(self.error_root(rows), axis=1)
-        return np.hypot(spread, self.unit_noise / np.sqrt(self.total_weight))
-
-    def hat_matrix(self, rows: Floats, weights: Floats) -> Floats:
-        """Return the map from the training responses to their fitted values."""
-        root = rows @ (self.directions * self.hat_errors)
-        hat = root @ root.T
-        hat += 1 / self.total_weight
-        hat *= weights
-        return hat
 
 
 class RidgePath:
@@ -141,6 +70,26 @@ class RidgePath:
             overlap @ right.T
         )
         self.unseen = Unseen(penalised, self.free_directions, overlap, right)
+        # Each observation's place among the samples of positive weight.
+        self.distinct = np.searchsorted(
+            np.flatnonzero(self.used), sample_weights.distinct
+        )
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        """That of the penalised terms, with copies of a sample as one row."""
+        identity = np.eye(len(self.eigenvalues))
+        return Spectrum(self.pooled(self.vectors.T), self.eigenvalues, identity)
+
+    def pooled(self, weighted: Floats) -> Floats:
+        return (weighted * np.sqrt(self.repeats))[..., self.distinct]
+
+    def units(self, errors: Floats) -> Units:
+        """Return the distinct samples' independent units, given held-out errors."""
+        labels = self.weights.labels
+        return Units.of(
+            None if labels is None else labels[self.weights.distinct], errors
+        )
 
     def left_out(self, residuals: Floats, vectors: Floats, kept: Floats) -> Floats:
         """Leave each unit out of fits that keep shares of some further vectors."""
@@ -156,13 +105,15 @@ class RidgePath:
         return 1 - self.repeats * leverages > 1e-10
 
 
-class ResponsePath:
-    """The fits of one response along a ridge path."""
+class ResponsePath(PenalisedPath):
+    """The least-squares fits of one response along a ridge path."""
+
+    rival = "gcv"
 
     def __init__(self, path: RidgePath, y: Floats) -> None:
         self.path, self.level = path, float(path.weights.mean(y))
         centred = path.roots * (y[path.used] - self.level)
-        self.free_effects = path.free_vectors.T @ centred
+        self.centred, self.free_effects = centred, path.free_vectors.T @ centred
         self.free_residuals = centred - path.free_vectors @ self.free_effects
         self.effects = path.vectors.T @ self.free_residuals
         self.least_residuals = self.free_residuals - path.vectors @ self.effects
@@ -172,8 +123,7 @@ class ResponsePath:
 
     def shrinkage(self, alphas: Floats) -> Floats:
         """Return the (alphas, directions) shares of the effects that are not fitted."""
-        with np.errstate(divide="ignore"):
-            return 1 / (1 + self.path.eigenvalues / alphas[:, None])
+        return self.path.spectrum.shrinkage(alphas[:, None])
 
     def residual_df(self, alphas: Floats) -> Floats:
         path = self.path
@@ -184,7 +134,6 @@ class ResponsePath:
         return self.least_sse + self.shrinkage(alphas) ** 2 @ self.effects**2
 
     def score(self, criterion: str, alphas: Floats) -> Floats:
-        """Return a criterion at each penalty: lower is better, infinite is no fit."""
         with np.errstate(divide="ignore", invalid="ignore"):
             scores = getattr(self, f"_{criterion}")(alphas)
         return np.where(np.isnan(scores), np.inf, scores)
@@ -198,8 +147,8 @@ class ResponsePath:
         n_contrasts = path.size - path.n_free
         penalised_sse = self.least_sse + shrinkage @ self.effects**2 + self.floor
         variance = penalised_sse / n_contrasts * path.size / path.total_weight
-        deviance = n_contrasts * (1 + np.log(2 * np.pi * variance))
-        return (deviance - np.log(shrinkage).sum(axis=1) + np.log(path.size)) / 2
+        logs = np.log(path.size) - np.log(shrinkage).sum(axis=1)
+        return restricted_deviance(2 * np.pi * np.e * variance, logs, n_contrasts) / 2
 
     def _loo(self, alphas: Floats) -> Floats:
         n_parts = 1 + len(alphas) * len(self.path.roots) // _MOST_FLOATS
@@ -219,7 +168,6 @@ class ResponsePath:
         return (errors + self.floor) / (self.path.roots[kept] ** 2).sum()
 
     def candidates(self, criterion: str) -> Floats:
-        """Return penalties from next to none up to infinity, with the best one."""
         eigenvalues = self.path.eigenvalues
         if not len(eigenvalues):
             return np.array([np.inf])
@@ -230,10 +178,6 @@ class ResponsePath:
         alphas = np.append(alphas, np.inf)
         # Near interpolation every criterion is 0 / 0, and says nothing of new data.
         return alphas[self.residual_df(alphas) >= 1]
-
-    def best(self, criterion: str, alphas: Floats) -> float:
-        """Return the best of some sorted penalties: the largest, if several tie."""
-        return float(alphas[last_best(self.score(criterion, alphas))])
 
     def doubts_reml(self, alphas: Floats) -> bool:
         scores = self.score("gcv", alphas)
@@ -246,7 +190,6 @@ class ResponsePath:
         return bool(gcv_overrules(ratio, df, size))
 
     def table(self, alphas: Floats) -> dict[str, Floats]:
-        """Return the degrees of freedom and every criterion at each penalty."""
         columns = {"alpha": alphas, "df": self.path.size - self.residual_df(alphas)}
         return columns | {name: self.score(name, alphas) for name in CRITERIA}
 
@@ -256,59 +199,73 @@ class ResponsePath:
         result[self.path.used] = np.where(np.isfinite(own), own, 0) / self.path.roots
         return result
 
-    def fit(self, alpha: float) -> LinearFit:
-        path, alphas = self.path, np.array([alpha])
-        residual_df = float(self.residual_df(alphas)[0])
-        if residual_df < 1e-6:
+    def noise_variance(self, alpha: float) -> float:
+        """Return that of an error of weight 1."""
+        alphas = np.array([alpha])
+        if (residual_df := float(self.residual_df(alphas)[0])) < 1e-6:
             raise ValueError(
-                f"With alpha={alpha:g} the fit passes through all {path.size} distinct "
-                "samples, and says nothing of new ones. Use alpha='auto', or fewer "
-                "basis functions or components."
+                f"With alpha={alpha:g} the fit passes through all {self.path.size} "
+                "distinct samples, and says nothing of new ones. Use alpha='auto', or "
+                "fewer basis functions or components."
             )
-        gains = np.sqrt(path.eigenvalues) / (path.eigenvalues + alpha)
-        spreads = 1 / np.sqrt(path.eigenvalues + alpha)
-        free = np.ones(path.n_free - 1)
-        unit_noise = float(np.sqrt(self.sse(alphas)[0] / residual_df))
-        return LinearFit(
-            level=self.level,
-            coef=path.free_directions @ self.free_effects
-            + path.directions @ (gains * self.effects),
-            directions=np.hstack([path.free_directions, path.directions]),
-            sampling_errors=np.concatenate([free, gains]),
-            posterior_errors=np.concatenate([free, spreads]),
-            hat_errors=np.concatenate([free, spreads]),
-            unseen=path.unseen,
-            prior_error=alpha**-0.5 if alpha else 0.0,
-            total_weight=path.total_weight,
-            df=path.n_free + float(path.eigenvalues @ spreads**2),
-            residual_df=residual_df,
-            unit_noise=unit_noise,
-            held_out=self.held_out(alpha),
-            noise=unit_noise * (path.size / path.total_weight) ** 0.5,
+        return float(self.sse(alphas)[0] / residual_df)
+
+    def mean_variance(self, alpha: float) -> float:
+        """Return that of an error of average weight."""
+        return self.noise_variance(alpha) * self.path.size / self.path.total_weight
+
+    def held_out_error(self, alpha: float) -> float:
+        return float(self.score("loo", np.array([alpha]))[0])
+
+    def deviances(self, alpha: float) -> tuple[float, float]:
+        return float(self.centred @ self.centred), float(self.sse(np.array([alpha]))[0])
+
+    def hat_matrix(self, alpha: float, rows: Floats) -> Floats:
+        """Return the map from the training responses to their fitted values."""
+        path = self.path
+        directions = path.directions / np.sqrt(path.eigenvalues + alpha)
+        root = rows @ np.hstack([path.free_directions, directions])
+        hat = root @ root.T
+        hat += 1 / path.total_weight
+        hat *= path.weights.values
+        return hat
+
+    def working(self, alpha: float) -> WorkingRegression:
+        path = self.path
+        free = path.pooled(np.vstack([path.ones, path.free_vectors.T]))
+        y = path.pooled(self.centred)
+        return WorkingRegression(free, np.zeros(len(free)), path.spectrum, alpha, y)
+
+    def fits(self, alpha: float, plausible: Floats, is_robust: bool) -> list[LinearFit]:
+        path, deviation = self.path, np.sqrt(self.noise_variance(alpha))
+        units = path.units(self.held_out(alpha)[path.weights.distinct])
+        residual_df = float(self.residual_df(np.array([alpha]))[0])
+        sampling = Sampling(
+            self.working(alpha), units, deviation, residual_df, is_robust
         )
-
-    def fit_in_doubt(self, alpha: float, plausible: Floats) -> LinearFit:
-        """Return a fit whose posterior is averaged over some plausible penalties."""
-        fit, others = self.fit(alpha), [self.fit(other) for other in plausible]
-        variances = np.mean([other.posterior_errors**2 for other in others], axis=0)
-        distances = np.column_stack([other.coef - fit.coef for other in others])
-        doubt = distances / np.sqrt(len(others))
-        prior = float(np.sqrt(np.mean([other.prior_error**2 for other in others])))
-        errors = np.sqrt(variances)
-        return replace(fit, posterior_errors=errors, prior_error=prior, doubt=doubt)
-
-
-def likeliest(responses: Sequence[ResponsePath], alphas: Sequence[Floats]) -> int:
-    """Return the place of the likeliest prior, of which the first is preferred."""
-    lowest = [
-        r.score("reml", own).min() for r, own in zip(responses, alphas, strict=True)
-    ]
-    return preferred(lowest)
-
-
-def preferred(lowest: Sequence[float]) -> int:
-    """Return the place of the lowest REML, where the others must beat the first."""
-    return int(np.argmin(lowest + ROUGHER_MARGIN * np.sign(range(len(lowest)))))
+        effects = (
+            path.spectrum.gains(np.append(alpha, plausible)[:, None]) * self.effects
+        )
+        variances = self.shrinkage(plausible) / (path.eigenvalues + plausible[:, None])
+        bias = np.hstack(
+            [
+                path.directions * (deviation * np.sqrt(variances.mean(axis=0))),
+                path.directions
+                @ (effects[1:] - effects[0]).T
+                / np.sqrt(len(plausible)),
+            ]
+        )
+        directions = np.hstack([path.free_directions, path.directions])
+        fit = LinearFit(
+            level=self.level,
+            coef=directions @ np.append(self.free_effects, effects[0]),
+            directions=block_diag(path.total_weight**-0.5, directions),
+            sampling=sampling,
+            bias=np.pad(bias, [(1, 0), (0, 0)]),
+            unseen=path.unseen,
+            prior_error=deviation * np.sqrt(np.mean(reciprocal(plausible))),
+        )
+        return [fit]
 
 
 def gcv_overrules(ratio: Any, df: Any, size: int) -> Any:
@@ -319,7 +276,7 @@ def gcv_overrules(ratio: Any, df: Any, size: int) -> Any:
     faint directions of the curves, as on spectra, it prefers an empty model.
     """
     chance = np.sqrt(2 / np.maximum(size - df, 1e-9))  # The error of a log variance.
-    return np.log(ratio) > np.maximum(OVERRULING_DEVIANCE / size, chance)
+    return np.log(ratio) > np.maximum(VERY_STRONG_DEVIANCE / size, chance)
 
 
 def require_spare_samples(path: RidgePath, cure: str) -> None:
