@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 
 from .._core.scaling import Scaler
+from .._core.spectrum import Spectrum
 from .._core.typing import Floats, Ints
 from .curves import Curves, SampledCurves
 from .gaps import GapModel, Observations
@@ -22,7 +23,7 @@ from .projection import Projection
 _HARMLESS = 0.02
 _LEAST_SHOWN = 0.02  # Caps the noise along shapes that the points barely see.
 _STEPS = 2
-_RIDGES = 10 ** np.arange(-6, 2.1, 0.5)
+_DF_PRICE = 1.4  # GCV's, against undersmoothing (Kim and Gu, 2004).
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +47,9 @@ class ResponseFilling:
     ) -> Self:
         """Learn from samples whose predictors have the rows `x`."""
         scaler, roots = Scaler.fit(x, variables, weights), np.sqrt(weights)[:, None]
-        vectors, sizes, axes = np.linalg.svd(roots * scaler(x), full_matrices=False)
-        kept = sizes**2 / (sizes**2 + _RIDGES[:, None] * (sizes[0] ** 2 or 1))
+        spectrum = Spectrum.of((roots * scaler(x)).T)
+        vectors, axes, ridges = spectrum.vectors, spectrum.axes, spectrum.ridges
+        kept = 1 - spectrum.shrinkage(ridges[:, None])
         mean = np.concatenate([model.mean for model in projection.gap_models])
         filling = cls(
             projection, scaler, mean, (axes.T, np.zeros((len(axes), len(mean)))), ()
@@ -56,16 +58,15 @@ class ResponseFilling:
         for _ in range(_STEPS):
             y = filling.coordinates(curves, x)
             mean = np.average(y, 0, weights)
-            effects = vectors.T @ (roots * (y - mean))
+            effects = vectors @ (roots * (y - mean))
             errors = np.sum((roots * (y - mean)) ** 2) - (kept * (2 - kept)) @ np.sum(
                 effects**2, axis=1
             )
-            best = kept[
-                np.argmin(
-                    errors / np.maximum(len(x) - 1 - 1.4 * kept.sum(axis=1), 1e-9) ** 2
-                )
-            ]
-            coef = axes.T * (best / np.maximum(sizes, 1e-300)), effects
+            spare = np.maximum(len(x) - 1 - _DF_PRICE * kept.sum(axis=1), 1e-9)
+            coef = (
+                axes.T * spectrum.gains(ridges[np.argmin(errors / spare**2)]),
+                effects,
+            )
             filling = replace(filling, mean=mean, coef=coef)._learn_residuals(
                 curves, x, weights
             )

@@ -34,13 +34,11 @@ from .._nested.solve.layout import Layout
 from .._nested.solve.problem import LinearMap
 from .._nested.solve.solver import Solver
 from .._nested.training import NestedFit, use_rows
+from .._stats.units import Units
 from .bootstrap_results import LoadingStability, Resamples, SurfaceBootstrap
-from .resampling import Units
+from .resampling import bootstrap_weights, resampled_units
 
-# The relaxed model, whose bias is small, keeps this share of each penalty.
-_RELAXED_PENALTY = 0.15
 _TOL = 1e-6  # A fit that stopped early would stay too near its start.
-_LEVEL = 7e-3  # A higher rank that scores within this share may be the true one.
 
 
 def bootstrap_surfaces(
@@ -63,9 +61,10 @@ def bootstrap_surfaces(
     Bayesian bootstrap.
 
     Penalties and selection bias a fit, and its own resamples cannot show that. So the
-    bands come from a relaxed model, with 15% of the penalties and ``rank`` one higher
-    if that scored about as well: their width is its spread, and the part of its
-    distance from the fit that is more than noise. With fixed ranks and no penalty, the
+    bands come from a relaxed model, with ``rank`` one higher and penalties that give
+    twice the degrees of freedom along s and along t. Their squared standard error is
+    its variance, plus an unbiased estimate of its squared distance from the fit. With
+    fixed ranks and no penalty, the
     relaxed model is the model itself. If the model drops predictors, each resample
     chooses as many afresh, and twice as many for the relaxed model.
 
@@ -117,7 +116,7 @@ def bootstrap_surfaces(
     residuals = rows.y - fitted.linear_map.predict(rows.x)
     _check_fitted_on(residuals, rows.weights, fitted)
     scaled = designs.y.domains[0].of(residuals) / fitted.y_scale[:, None]
-    units = Units.of(designs.with_units(samples, rows), block_length, scaled)
+    units = resampled_units(designs.with_units(samples, rows), block_length, scaled)
     seeds = check_random_state(random_state).randint(2**31 - 1, size=n_resamples)
 
     with single_blas_thread():
@@ -204,7 +203,8 @@ class _Refitter:
     @classmethod
     def of(cls, model: NestedReducedRankRegression, rows: Rows, units: Units) -> Self:
         fitted = model._model
-        layout, candidates = fitted.grid.layout, [fitted.candidate, _relaxed(fitted)]
+        layout = fitted.grid.layout
+        candidates = [fitted.candidate, _relaxed(fitted, _solver(rows, layout, []))]
         solver = _solver(rows, layout, candidates)
         starts = {c: solver.best_fit(c, 1e-8, model.max_iter) for c in candidates}
         return cls(rows, units, layout, starts, model.max_iter)
@@ -215,7 +215,9 @@ class _Refitter:
 
     def _refit(self, random: np.random.RandomState) -> _Refit:
         rows = Rows(
-            self.rows.x, self.rows.y, self.units.draw(self.rows.weights, random)
+            self.rows.x,
+            self.rows.y,
+            self.rows.weights * bootstrap_weights(self.units, random),
         )
         solver = _solver(rows, self.layout, self.starts)
         # A start that has a support would pass its choice on.
@@ -234,11 +236,14 @@ class _Refitter:
 
 
 def _solver(rows: Rows, layout: Layout, candidates: Iterable[Candidate]) -> Solver:
-    most_kept = max(c.n_kept % layout.n_predictors for c in candidates)
+    most_kept = (
+        max(c.n_kept % layout.n_predictors for c in candidates) if candidates else 0
+    )
     return Solver.of(compact(rows, use_rows(layout, len(rows.x))), layout, most_kept)
 
 
-def _relaxed(model: NestedFit) -> Candidate:
+def _relaxed(model: NestedFit, solver: Solver) -> Candidate:
+    """Return the model with one more rank, if that was searched, and undersmoothed."""
     fitted, tried, layout = model.candidate, model.tried, model.grid.layout
     with_effect = [candidate for candidate in tried if candidate.rank]
     if not with_effect:
@@ -248,17 +253,30 @@ def _relaxed(model: NestedFit) -> Candidate:
     fitted = fitted if fitted.rank else best  # The bands must allow for an effect.
     rank, y_rank = max(best.rank, fitted.rank), max(best.y_rank, fitted.y_rank)
     x_ranks = tuple(map(max, best.x_ranks, fitted.x_ranks))
-    limit = tried[best] + _LEVEL * abs(tried[best])
-    rank += any(c.rank > rank and score < limit for c, score in tried.items())
+    rank += any(candidate.rank > rank for candidate in tried)
+    roots = solver.penalty(fitted) ** -0.5
+    sizes = np.linalg.eigvalsh(solver.block * roots * roots[:, None])
+    along_s = _doubling(1 / sizes[sizes > 0])
     return Candidate(
         min(rank, layout.max_rank(x_ranks, y_rank)),
         x_ranks,
         y_rank,
-        _RELAXED_PENALTY * fitted.alpha,
-        _RELAXED_PENALTY * fitted.x_smoothing,
-        _RELAXED_PENALTY * fitted.y_smoothing,
+        along_s * fitted.alpha,
+        along_s * fitted.x_smoothing,
+        _doubling(fitted.y_smoothing * layout.y.roughness) * fitted.y_smoothing,
         min(max(2 * fitted.n_kept, best.n_kept), layout.n_predictors),
     )
+
+
+def _doubling(penalties: Floats) -> float:
+    """Return the factor on some penalties, each relative to its direction's data, that
+    doubles the degrees of freedom, or fits half of those that are left.
+
+    A fixed share would not do: a penalty that leaves only a line may be of any size.
+    """
+    factors = np.logspace(0, -20, 401)
+    df = np.sum(1 / (1 + factors[:, None] * penalties), axis=1)
+    return float(factors[np.argmax(df >= min(2 * df[0], (df[0] + df[-1]) / 2))])
 
 
 class _SurfaceGrid:

@@ -14,7 +14,7 @@ from .._core.typing import Floats
 from .._data.changes import Change
 from .._data.design import Designs
 from .._nested.solve.problem import LinearMap
-from .._stats.bands import ErrorDraws
+from .._stats.bands import Estimate
 
 
 class Resamples(NamedTuple):
@@ -133,8 +133,9 @@ class SurfaceBootstrap:
         estimate, *draws = (y.of(own.change(rows)) @ design for own in (fit, *relaxed))
         errors, results = np.array(draws) - estimate, np.empty((3, *estimate.shape))
         for sample, k in np.ndindex(estimate.shape[:2]):
-            own = ErrorDraws(estimate[sample, k], errors[:, sample, k], df)
-            results[:, sample, k] = own.estimate, *own.band(level, simultaneous)
+            root = errors[:, sample, k].T / np.sqrt(len(errors))
+            own = Estimate.of(estimate[sample, k], root, df)
+            results[:, sample, k] = own.values, *own.band(level, simultaneous)
         centre, lower, upper = (
             y.projection.on_grid(own.mT, y.projection.points, None) for own in results
         )

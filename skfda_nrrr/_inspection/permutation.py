@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state, check_scalar
 
 from .._core.estimators import last_input, last_step
 from .._core.progress import progress_bar
+from .._core.spectrum import Spectrum
 from .._core.threads import single_blas_thread
 from .._core.typing import Floats
 from .._data.design import Designs
@@ -26,9 +27,10 @@ from .._scalar.linear.classifier import ScalarOnFunctionClassifier
 from .._scalar.linear.components import PrincipalComponentRegression
 from .._scalar.linear.penalised import ScalarOnFunctionRegression
 from .._stats.dependence import SerialDependence, is_sorted
-from .resampling import Units
+from .resampling import exchangeable, resampled_units
 
-# The ridge weights that are tried, as shares of X'X's largest eigenvalue.
+# The ridge weights that are tried, as shares of X'X's largest eigenvalue. The best
+# of them is calibrated too, so they affect the power and not the level.
 _RIDGES = np.array([10, 1e-1, 1e-2, 1e-3])
 
 
@@ -138,11 +140,11 @@ def permutation_test(
             rows = Rows(x_rows, y_rows, rows.weights)
         standardiser = Standardiser.fit(rows, layout)
         problem = standardiser.apply(rows)
-        tables = Units.of(samples, block_length, problem.y).exchangeable()
-        _, sizes, scores = np.linalg.svd(problem.x, full_matrices=False)
-        if not (sizes[0] and problem.total):
+        tables = exchangeable(resampled_units(samples, block_length, problem.y))
+        spectrum = Spectrum.of(problem.x)
+        if not (spectrum.eigenvalues.size and problem.total):
             return PermutationTest(0.0, 1.0, np.zeros(n_permutations))
-        shrinkage = sizes**2 / (sizes**2 + _RIDGES[:, None] * sizes[0] ** 2)
+        kept = 1 - spectrum.shrinkage(_RIDGES[:, None] * spectrum.eigenvalues[0])
         # Residuals are permuted, so what the covariates explain is taken out again.
         z = (rows.x - standardiser.x_centre)[:, layout.n_x :]
         covariates = scipy.linalg.orth(
@@ -155,7 +157,7 @@ def permutation_test(
         ) as bar:
             for _ in range(n_permutations + 1):
                 permuted = problem.y[order]
-                explained = shrinkage @ ((scores @ permuted) ** 2).sum(axis=1)
+                explained = kept @ ((spectrum.vectors @ permuted) ** 2).sum(axis=1)
                 shares.append(
                     explained / (problem.total - ((covariates.T @ permuted) ** 2).sum())
                 )

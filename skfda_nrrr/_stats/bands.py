@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 from scipy.optimize import brentq
 
 from .._core.scaling import reciprocal
@@ -33,6 +33,9 @@ class RandomField:
     angles: tuple[Floats, ...]  # Along each axis.
     df: float
     numerator_df: float = 1.0
+    rank: int | None = (
+        None  # Of a t field's covariance, if all points share one variance.
+    )
 
     @property
     def size(self) -> int:
@@ -59,6 +62,8 @@ class RandomField:
             + np.minimum(crossings * angles, tail).sum()
             for axis, angles in enumerate(self.angles)
         ]
+        if self.rank:  # Scheffé's bound.
+            chances.append(special.betainc(df / 2, self.rank / 2, share))
         if len(self.angles) == 2:
             first, second = self.angles
             sides = (first[:, 1:] + first[:, :-1]) / 2, (second[1:] + second[:-1]) / 2
@@ -101,6 +106,7 @@ class Estimate:
     errors: Floats  # Infinite where the data do not determine the value.
     df: Floats
     angles: tuple[Floats, ...]
+    rank: int | None = None
 
     @classmethod
     def of(cls, values: Floats, root: Floats, df: Floats | float) -> Self:
@@ -111,7 +117,7 @@ class Estimate:
 
     @cached_property
     def field(self) -> RandomField:
-        return RandomField(self.angles, float(np.median(self.df)))
+        return RandomField(self.angles, float(np.median(self.df)), rank=self.rank)
 
     @property
     def statistic(self) -> Statistic:
@@ -126,26 +132,3 @@ class Estimate:
         factors = -special.stdtrit(distinct, tail / 2)[places]
         margins = factors * self.errors
         return self.values - margins, self.values + margins
-
-
-@dataclass(frozen=True, eq=False)
-class ErrorDraws:
-    """The spread of the draws was itself estimated, with `df` degrees of freedom."""
-
-    estimate: Floats
-    draws: Floats  # (draws, *estimate.shape)
-    df: float
-
-    @property
-    def errors(self) -> Floats:
-        return np.sqrt(np.mean(self.draws**2, axis=0))
-
-    def band(self, level: float, simultaneous: bool) -> tuple[Floats, Floats]:
-        errors, tail = self.errors, (1 - level) / 2
-        if simultaneous:
-            strays = (np.abs(self.draws) * reciprocal(errors)).reshape(
-                len(self.draws), -1
-            )
-            tail = min(tail, stats.norm.sf(np.quantile(strays.max(axis=1), level)))
-        margin = stats.t.isf(tail, self.df) * errors
-        return self.estimate - margin, self.estimate + margin

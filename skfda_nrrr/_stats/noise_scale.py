@@ -7,12 +7,13 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from .._core.scaling import Scaler, reciprocal
+from .._core.spectrum import Spectrum
 from .._core.typing import Floats, Ints
 
 _COMPONENTS = 6  # Of the predictors, and half as many of the predictions.
 _LEAST_SAMPLES = 30
-_RIDGES = 10 ** np.arange(-2, 2.1, 0.5)
-_EVIDENCE = 4.0  # The deviance that the fit must gain over a constant, left one out.
+# The deviance that the fit must gain over a constant, left one out: a 5% test's.
+_EVIDENCE = 3.84
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,17 +67,16 @@ class NoiseScale:
         blank = cls(sides, np.zeros(1), np.zeros(1), (0.0, 0.0))
         features = blank._features(x, predicted)
         means = features.mean(axis=0)
-        vectors, sizes, axes = np.linalg.svd(features - means, full_matrices=False)
-        kept = sizes**2 / (sizes**2 + n * _RIDGES[:, None])
-        fitted, leverages = (
-            (kept * (logs @ vectors)) @ vectors.T,
-            kept @ vectors.T**2 + 1 / n,
-        )
+        spectrum = Spectrum.of((features - means).T)
+        ridges, effects = spectrum.ridges, spectrum.vectors @ logs
+        kept = 1 - spectrum.shrinkage(ridges[:, None])
+        fitted = (kept * effects) @ spectrum.vectors
+        leverages = kept @ spectrum.vectors**2 + 1 / n
         errors = (logs - fitted) / (1 - leverages)
         best = int(np.sum(errors**2, axis=1).argmin())
         if np.sum(errors[best] ** 2) >= np.exp(-_EVIDENCE / n) * np.sum(logs**2):
             return constant
-        coef = axes.T @ (kept[best] * reciprocal(sizes) * (logs @ vectors))
+        coef = (spectrum.gains(ridges[best]) * effects) @ spectrum.axes
         # New samples may be noisier than any seen, but are not trusted to be quieter.
         limits = float(np.quantile(fitted[best], 0.02)), float(fitted[best].max() + 1)
         model = replace(blank, means=means, coef=coef, limits=limits)

@@ -99,6 +99,10 @@ class Sandwich:
     y: Floats
     n_rows: Floats  # Those with a weight, in each section.
     units: Units
+    # Take the residuals of each unit when it is left out (CR3), which never understate
+    # the variance (Hansen, 2022). Blocks always do: a fit follows serially dependent
+    # noise more closely than CR2 allows for.
+    jackknife: bool = False
 
     @cached_property
     def root(self) -> Floats:
@@ -236,9 +240,7 @@ class Sandwich:
         both = np.concatenate([self.basis, residuals], axis=1)
         both, log_determinants = self.units.power(root, -1, -0.5, both)
         residuals = both[:, n_columns:]
-        if (self.units.block_length or 1) > 1:
-            # A fit follows serially dependent noise more closely than CR2 allows for,
-            # so blocks get the jackknife's residuals (CR3).
+        if self.jackknife or (self.units.block_length or 1) > 1:
             residuals = self.units.power(root, -1, -0.5, residuals)[0]
         is_singular = bool(np.isinf(log_determinants).any())
         return residuals.reshape(self.y.shape), both[:, :n_columns], is_singular

@@ -1,6 +1,7 @@
 """The coefficient functions of a model that is linear in curves, and their bands."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -150,9 +151,10 @@ class CoefficientFunctions:
                     root = values @ narrow_root(errors.error_root(rows, bayesian))
                     df = errors.degrees_along(values, rows).reshape(shape)
                     centre = (values @ (rows @ fit.coef)).reshape(shape)
-                    curves.append(
-                        results(Estimate.of(centre, root.reshape(*shape, -1), df))
-                    )
+                    estimate = Estimate.of(centre, root.reshape(*shape, -1), df)
+                    if not errors.sampling.is_robust:
+                        estimate = replace(estimate, rank=np.linalg.matrix_rank(root))
+                    curves.append(results(estimate))
             stacked = np.reshape(curves, (len(block.names), len(fits), -1, *shape))
             return axes, np.moveaxis(stacked, (2, 1), (0, -1))
 

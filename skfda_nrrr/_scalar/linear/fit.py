@@ -80,7 +80,7 @@ class Sampling:
     def _sandwich(self) -> Sandwich:
         unpenalised, penalty, spectrum, ridge, y = self.regression
         design = PartialRidge(unpenalised[None], spectrum.stacked, ridge)
-        return Sandwich(design, penalty, y[None], np.array([len(y)]), self.units)
+        return sandwich_of(design, penalty, y, self.units)
 
     def _weights(self, contrasts: Floats) -> Floats:
         parts = np.split(contrasts[None], [len(self.regression.unpenalised)], axis=2)
@@ -128,6 +128,17 @@ class LinearFit:
         return np.interp(
             np.arange(len(values)), few, self.degrees_of_freedom(values[few] @ rows)
         )
+
+
+def sandwich_of(
+    design: PartialRidge, penalty: Floats, y: Floats, units: Units
+) -> Sandwich:
+    """Groups get the jackknife. Their samples are weighted but not whitened, so the
+    correlation that CR2 takes as known is not.
+    """
+    return Sandwich(
+        design, penalty, y[None], np.array([len(y)]), units, not units.are_rows
+    )
 
 
 def narrow_root(root: Floats) -> Floats:

@@ -8,9 +8,9 @@ from ..._core.typing import Floats
 from ..._core.weights import Weights
 from ..._stats.dependence import SerialDependence, is_sorted
 from ..._stats.joint import JointScores
-from ..._stats.sandwich import PartialRidge, Sandwich
+from ..._stats.sandwich import PartialRidge
 from ..._stats.units import Units
-from .fit import WorkingRegression
+from .fit import WorkingRegression, sandwich_of
 
 
 def f_test(total: float, sse: float, df: float, size: int) -> tuple[float, float]:
@@ -56,9 +56,7 @@ def robust_p_value(
     unpenalised, scores = np.split(others, [len(fitted.unpenalised)])
     columns = _unit_rows(np.vstack([known[:1], tested, unpenalised]))[None]
     design = PartialRidge(columns, Spectrum.exact(scores).stacked, fitted.ridge)
-    fit = Sandwich(
-        design, np.zeros(columns.shape[1]), known[1:2], np.array([len(used)]), units
-    )
+    fit = sandwich_of(design, np.zeros(columns.shape[1]), known[1], units)
     no_bias = tested[None, :, :0]
     return JointScores.of(fit, tested[None], no_bias, no_bias).at_each_point().p_value
 
