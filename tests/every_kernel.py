@@ -26,6 +26,9 @@ def results():
     yield nrrr.ScalarOnFunctionRegression().fit(gappy, Y[:, 0, 0]).fitted_values_
     sparse = FDataGrid(np.where(SPARSE, np.nan, X), range(8))
     yield nrrr.ScalarOnFunctionRegression().fit(sparse, Y[:, 0, 0]).fitted_values_
+    general = nrrr.FunctionOnFunctionRegression("concurrent", cv=2)
+    general.fit(FDataGrid(X[..., :1]), FDataGrid(Y), groups=np.arange(20) // 3)
+    yield general.effect_band(0)[1].data_matrix
     uneven = [values[: 3 + k % 5] for k, values in enumerate(X)]
     yield PairwiseMetric(nrrr.DTWDistance(window=1))(uneven)
     for y in Y[:, 0], np.where(HOLES[:, 0, :2], np.nan, Y[:, 0]):

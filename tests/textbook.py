@@ -139,6 +139,8 @@ DESIGNS = [
     (sparse, 200),
 ]
 
+ONLY_CURVES = a_concurrent_curve, with_gaps, sparse
+
 
 def shape(t):
     """A slow wave and a sharp peak, with a mean square of 1."""

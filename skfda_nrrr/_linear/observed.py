@@ -21,6 +21,7 @@ from .._data.bases import RESPONSE
 from .._data.curves import BasisCurves, Curves, GridCurves, SampledCurves
 from .._data.projection import Projection
 from .._data.quadrature import LEAST_POINTS
+from .differences import Curvature
 
 _CUBIC = 4  # Functions in a spline without knots.
 _SEARCH_REACH = 8  # The search for a spline's size stops this factor beyond the best.
@@ -55,6 +56,11 @@ class Observed(ABC):
     @property
     def n_sections(self) -> int:
         return self.values.shape[1]
+
+    @property
+    def curvature(self) -> Curvature:
+        """The penalty on the coefficients along t."""
+        return Curvature.along(self.grid)
 
     @property
     @abstractmethod
@@ -199,6 +205,14 @@ class Scattered(Observed):
 
     def _splines(self, points: Floats) -> csr_array:
         return BSpline.design_matrix(points, self.knots, self._order - 1)
+
+    @property
+    def curvature(self) -> Curvature:
+        """Each spline stands at the mean of its inner knots, Greville's abscissa."""
+        width = max(self._order - 1, 1)
+        return Curvature.along(
+            np.convolve(self.knots[1:], np.ones(width), "valid")[: self.n_splines]
+        )
 
     @property
     def _order(self) -> int:

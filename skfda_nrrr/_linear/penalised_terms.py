@@ -13,7 +13,6 @@ from .._stats.bands import Estimate
 from .._stats.joint import POOLED_UNITS, Integrated
 from .._stats.units import Units
 from . import reml
-from .differences import prior_draws
 from .features import Regressors
 from .fit import CurveFit
 from .inference import Inference
@@ -124,7 +123,10 @@ def historical_estimate(
     columns = training.features.columns(term)
     information = equations.at_each_frequency()[0, columns[0], columns[0]]
     weights[:, columns] *= min(1, information / weights[0, columns[0]])
-    coef, bias = equations.solve(weights), prior_draws(weights, len(own.coef), _DRAWS)
+    coef, bias = (
+        equations.solve(weights),
+        equations.curvature.prior_root(weights, _DRAWS),
+    )
     squares = np.sum(own.coef * (equations.right - equations.times(own.coef)), axis=0)
     for other in working.smoothed():
         size = squares[other.columns].sum() / max(own.choice.df[other.columns].sum(), 1)

@@ -20,9 +20,9 @@ from .._core.spectrum import ROUNDED_EIGENVALUE, stacked_product
 from .._core.typing import Floats
 from .._stats.sandwich import PartialRidge, Sandwich
 from .._stats.units import Units
-from .differences import by_frequency, penalty_bands, roughness
+from .differences import Curvature
 from .sections import PointDesign
-from .smoothing import STRENGTHS, Choice, PenaltySearch, Smoothed
+from .smoothing import STRENGTHS, Choice, PenalisedColumns, PenaltySearch
 
 _MOST_UNITS = 4096  # So many sums of units give the noise's covariance to 2%.
 _SETTLED = 0.9  # Residuals are renewed while their size falls below this share.
@@ -33,6 +33,7 @@ class NormalEquations:
     information: Floats  # (sections or 1, size, size)
     right: Floats  # (positions along t, columns)
     total: float  # The criterion at θ = 0.
+    curvature: Curvature
 
     @classmethod
     def of(cls, design: PointDesign, response: int, ridge: float) -> Self:
@@ -45,7 +46,10 @@ class NormalEquations:
         is_shared = design.is_complete and not design.curves.size
         information = informations[0] if is_shared else np.concatenate(informations)
         return cls(
-            information, np.concatenate(rights).reshape(design.coef_shape), total
+            information,
+            np.concatenate(rights).reshape(design.coef_shape),
+            total,
+            design.observed.curvature,
         )
 
     def times(self, coef: Floats) -> Floats:
@@ -61,7 +65,12 @@ class NormalEquations:
         if self.information.shape[1] == n_columns:
             return self.information.mean(axis=0, keepdims=True)
         blocks = self.information.reshape(n_positions, n_columns, n_positions, -1)
-        return np.einsum("kikj->kij", by_frequency(by_frequency(blocks).swapaxes(0, 2)))
+        return np.einsum(
+            "kikj->kij",
+            self.curvature.by_frequency(
+                self.curvature.by_frequency(blocks).swapaxes(0, 2)
+            ),
+        )
 
     def lines(self) -> Floats:
         """Return a fit that is straight along t, unless one pass is exact anyway."""
@@ -79,13 +88,13 @@ class NormalEquations:
         (positions, columns, any) stack of other right sides.
         """
         sides = self.right if sides is None else sides
-        (n_positions, n_columns), size = self.right.shape, self.information.shape[1]
+        n_columns, size = self.right.shape[1], self.information.shape[1]
         bands = np.zeros((max(size, 4 * n_columns + 1), self.right.size))
         below, right = np.tril_indices(size)
         blocks = bands.reshape(len(bands), -1, size)
         blocks[below - right, :, right] = self.information[:, below, right].T
         floor = ROUNDED_EIGENVALUE * (bands[0].mean() or 1.0)
-        penalties = np.einsum("wbk,wj->bkj", penalty_bands(n_positions), weights)
+        penalties = np.einsum("wbk,wj->bkj", self.curvature.bands, weights)
         bands[: 5 * n_columns : n_columns] += penalties.reshape(5, -1)
         # The floor gives columns that repeat each other equal shares.
         bands[0] += floor + 16 * np.finfo(float).eps * bands[0]
@@ -107,7 +116,7 @@ class PointwiseFit:
         design: PointDesign,
         response: int,
         ridge: float,
-        terms: Sequence[Smoothed],
+        terms: Sequence[PenalisedColumns],
         n_unpenalised: int,
         units: Units,
     ) -> Self:
@@ -120,7 +129,7 @@ class PointwiseFit:
         start, coef, before = equations.lines(), np.zeros(design.coef_shape), np.inf
         while True:
             scores = unit_scores(design, response, ridge, coef, n_unpenalised, units)
-            scores = by_frequency(scores)
+            scores = equations.curvature.by_frequency(scores)
             noise = scores @ scores.mT
             fit = cls._given(equations, noise, terms, start)
             size = np.einsum("kii->", noise)
@@ -133,7 +142,7 @@ class PointwiseFit:
         cls,
         equations: NormalEquations,
         noise: Floats,
-        terms: Sequence[Smoothed],
+        terms: Sequence[PenalisedColumns],
         coef: Floats,
     ) -> Self:
         """Where the information varies along t, the search sees the equations to first
@@ -141,10 +150,11 @@ class PointwiseFit:
         worth.
         """
         information, best = equations.at_each_frequency(), None
+        curvature = equations.curvature
         while True:
-            right = by_frequency(equations.right - equations.times(coef))
-            right += (information @ by_frequency(coef)[..., None])[..., 0]
-            choice = PenaltySearch(information, right, noise, roughness(len(coef))).run(
+            right = curvature.by_frequency(equations.right - equations.times(coef))
+            right += (information @ curvature.by_frequency(coef)[..., None])[..., 0]
+            choice = PenaltySearch(information, right, noise, curvature.roughness).run(
                 terms
             )
             coef = equations.solve(choice.weights)

@@ -25,7 +25,7 @@ from .._core.typing import Floats, Ints
 STRENGTHS = 10 ** np.arange(-6, 10.1, 0.5)
 
 
-class Smoothed(NamedTuple):
+class PenalisedColumns(NamedTuple):
     """Columns that share a penalty."""
 
     columns: Ints
@@ -56,13 +56,13 @@ class PenaltySearch:
     noise: Floats  # J: (frequencies, columns, columns)
     roughness: Floats  # μ
 
-    def run(self, terms: Sequence[Smoothed]) -> Choice:
+    def run(self, terms: Sequence[PenalisedColumns]) -> Choice:
         sizes = self.information.diagonal(axis1=1, axis2=2).mean(axis=0)
         self._floor = ROUNDED_EIGENVALUE * (sizes.sum() or 1.0)
         self._sizes = np.maximum(sizes, self._floor)
         self._powers = self.roughness[:, None] ** np.arange(3)
         self._weights = np.zeros((3, len(sizes)))
-        pools: dict[Hashable, list[Smoothed]] = {}
+        pools: dict[Hashable, list[PenalisedColumns]] = {}
         for term in terms:
             profile = self._scaled(term)[0]
             if term.pool is None:
@@ -99,7 +99,7 @@ class PenaltySearch:
         """Return the (frequencies, columns, columns) map from M⁻¹ r to the fit."""
         return self._inverse @ self.information
 
-    def _scaled(self, term: Smoothed) -> Floats:
+    def _scaled(self, term: PenalisedColumns) -> Floats:
         """Scale profiles so that a penalty of 1 is as strong as the data."""
         return term.profiles * np.mean(
             self._sizes[term.columns] / term.profiles, axis=1, keepdims=True

@@ -337,9 +337,5 @@ class KernelTerm(RidgeTerm):
 
 
 def frequencies(space: CurveSpace) -> Floats:
-    """Return about the number of half waves in each function of a space: 1 for the
-    constant, and at least 1.5, as for a line, for the others.
-    """
-    waves = length(space.domain) * space.roughness**0.25 / np.pi
-    # Where a basis has no second derivative, its functions come in no order.
-    return np.maximum(waves, 1 + 0.5 * (np.arange(space.dim) > 0) * waves.any())
+    """Return about the number of half waves in each function of a space, at least 1."""
+    return np.maximum(length(space.domain) * space.roughness**0.25 / np.pi, 1)

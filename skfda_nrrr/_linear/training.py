@@ -17,7 +17,7 @@ from .features import Features, Regressors, TermBuilder
 from .observed import Observed, OnGrid, Scattered
 from .predictors import PredictorReader
 from .sections import PointDesign, RandomEffects, Whitening
-from .smoothing import Smoothed
+from .smoothing import PenalisedColumns
 from .terms import ConcurrentTerm, Term
 
 # Directions that a ridge fits by less than this share are left to the noise.
@@ -222,7 +222,7 @@ class WorkingModel:
             self.random,
         )
 
-    def smoothed(self) -> list[Smoothed]:
+    def smoothed(self) -> list[PenalisedColumns]:
         """Return the pointwise terms. Scalars shrink only if they are so many that
         least squares would more than double the error of a prediction.
         """
@@ -231,7 +231,7 @@ class WorkingModel:
         for term in *features.in_block("scalars"), *features.in_block("curves"):
             shrinks = term.block == "curves" or (are_many and term.variables)
             pool = (term.kind, term.is_nonlinear) if shrinks else None
-            terms.append(Smoothed(features.columns(term), term.profiles, pool))
+            terms.append(PenalisedColumns(features.columns(term), term.profiles, pool))
         return terms
 
 

@@ -17,7 +17,7 @@ from .._data.moments import Rows
 from .._data.samples import Samples
 from .._linear.inference import Inference
 from .._linear.predictors import PredictorReader
-from .._linear.smoothing import PenaltySearch, Smoothed
+from .._linear.smoothing import PenalisedColumns, PenaltySearch
 from .._linear.terms import ScalarTerm
 from .._linear.training import Training, WorkingModel
 from .._stats.bands import Estimate
@@ -53,7 +53,9 @@ def covariate_smoother(
         # A column that repeats others would escape their smoothing.
         if len(Spectrum.of(both).axes) > len(Spectrum.of(features).axes):
             smoothed.append(
-                Smoothed(np.arange(len(features), len(both)), np.ones((1, term.size)))
+                PenalisedColumns(
+                    np.arange(len(features), len(both)), np.ones((1, term.size))
+                )
             )
             features = both
     scale, covariates = (

@@ -62,8 +62,6 @@ class RandomField:
             + np.minimum(crossings * angles, tail).sum()
             for axis, angles in enumerate(self.angles)
         ]
-        if self.rank:  # Scheffé's bound.
-            chances.append(special.betainc(df / 2, self.rank / 2, share))
         if len(self.angles) == 2:
             first, second = self.angles
             sides = (first[:, 1:] + first[:, :-1]) / 2, (second[1:] + second[:-1]) / 2
@@ -71,7 +69,11 @@ class RandomField:
             ratio = np.exp(special.gammaln((df + 1) / 2) - special.gammaln(df / 2))
             peaks = crossings * ratio * np.sqrt((1 / share - 1) / np.pi)
             chances.append(tail + crossings * border + peaks * np.vdot(*sides))
-        return float(min(*chances, 1))
+        # Further excursions are taken as a Poisson count (Aldous, 1989).
+        chance = tail - (1 - tail) * np.expm1(tail - min(chances))
+        if self.rank:  # Scheffé's bound.
+            chance = min(chance, special.betainc(df / 2, self.rank / 2, share))
+        return float(chance)
 
     def tail(self, level: float) -> float:
         """Return the pointwise p-value that no point reaches with this probability."""

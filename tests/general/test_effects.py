@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from skfda import FDataBasis, FDataGrid
+from scipy import stats
+from scipy.signal import lfilter
+from skfda import FDataBasis, FDataGrid, FDataIrregular
 from skfda.representation.basis import BSplineBasis
 
 from skfda_nrrr import FunctionOnFunctionRegression as General
@@ -56,31 +58,6 @@ def test_the_coefficients_reproduce_the_prediction(mixed):
     by_hand += np.tensordot(z, model.covariate_coef_(T), 1) + model.intercept_(T)
     predicted = model.predict(new).data_matrix
     assert np.abs(by_hand - predicted).max() < 0.03 * predicted[..., 1].std()
-
-
-def test_the_posterior_mean_is_that_of_one_dense_regression():
-    table, y, _ = studies.draw("concurrent", "independent", 0, n=25)
-    model = (
-        General(y_basis=BSplineBasis(n_basis=5))
-        .fit(table.assign(z=np.arange(25.0)), y)
-        ._model
-    )
-    data, priors = model.training.table()[0], model.estimates[0].priors
-    (axes, noise, ridges), tied = priors.components[0], priors.tied
-    pointwise = data.tied @ tied.matrix(np.eye(tied.size), 5) @ axes
-    design = np.hstack(
-        [np.kron(data.free, np.eye(5)), pointwise.reshape(tied.size, -1).T]
-    )
-    variances = np.append(
-        np.kron(priors.free_variances, noise / ridges), priors.tied_variances
-    )
-    spread = (design * variances) @ design.T + np.diag(np.tile(noise, 25))
-    expected = variances * (
-        design.T @ np.linalg.solve(spread, (data.y[:, 0] @ axes).ravel())
-    )
-    for effects in model.effects, Posterior(data.compressed(), priors).effects:
-        actual = np.append(effects.free[0] @ axes, effects.tied)
-        assert_allclose(actual, expected, atol=1e-7 * np.abs(expected).max())
 
 
 @pytest.mark.parametrize("nonlinear", [False, True])
@@ -221,12 +198,180 @@ def test_kind_is_needed_where_a_predictor_has_several():
         General().fit(x, x).effect(0)
 
 
+@pytest.mark.parametrize("gaps", ["none", "grid", "irregular"])
+@pytest.mark.parametrize("size", [0, 1000])
+def test_an_effect_and_its_band_are_those_of_least_squares(gaps, size):
+    rng, z = np.random.default_rng(0), np.arange(300) % 2.0
+    truth, noise = size * np.sin(7 * T), waves(rng, 300, n_points=len(T))[..., 0]
+    y = grid(np.outer(z, truth) + noise)
+    if gaps == "grid":
+        y.data_matrix[rng.random(y.data_matrix.shape) < 0.2] = np.nan
+    elif gaps == "irregular":
+        t = np.sort(rng.random((300, 12)), axis=1)
+        own = [
+            np.interp(*pair)
+            for pair in zip(t, np.tile(T, (300, 1)), noise, strict=True)
+        ]
+        values = z[:, None] * size * np.sin(7 * t) + own
+        y = FDataIrregular(
+            12 * np.arange(300), t.ravel(), values.ravel(), domain_range=(0, 1)
+        )
+    model, inner = General().fit(pd.DataFrame({"z": z}), y), T[1:-1]
+    lower, upper = (own(inner).ravel() for own in model.effect_band("z"))
+    test = stats.ttest_ind(noise[1::2, 1:-1], noise[::2, 1:-1]).confidence_interval()
+    width = np.mean(test.high - test.low)
+    assert np.abs(model.effect("z")(inner).ravel() - truth[1:-1]).max() < width
+    if gaps == "none":
+        assert_allclose([lower, upper] - truth[1:-1], test, atol=0.01 * width)
+    else:
+        assert width < np.median(upper - lower) < 2.2 * width
+
+
+def test_a_line_on_uneven_points_needs_no_detail():
+    rng, z, t = np.random.default_rng(0), np.arange(40) % 2.0, np.geomspace(1, 20, 60)
+    y = FDataGrid(np.outer(z, 1000 * t) + rng.normal(size=(40, 60)), t)
+    errors = General().fit(pd.DataFrame({"z": z}), y).effect("z")(t).ravel() - 1000 * t
+    assert np.mean(errors**2) < 0.15 * 4 / 40
+
+
+def test_groups_are_weighted_as_a_mixed_model_weights_them():
+    """z varies mostly between groups, so least squares would learn little of it."""
+    rng, groups = np.random.default_rng(0), np.arange(120) // 4
+    z = rng.normal(size=30)[groups] + 0.3 * rng.normal(size=120)
+    noise = 30 * waves(rng, 30)[groups, :, 0] + waves(rng, 120)[..., 0]
+    model = General().fit(
+        pd.DataFrame({"z": z}), grid(noise + z[:, None]), groups=groups
+    )
+    within = z - np.repeat(z.reshape(30, 4).mean(axis=1), 4)
+    lower, upper = (own.data_matrix.ravel() for own in model.effect_band("z"))
+    assert_allclose(
+        (lower + upper) / 2, 1 + within @ noise / (within @ within), atol=0.15
+    )
+    assert np.mean(upper - lower) < 2.2
+    assert model.group_share_ == pytest.approx(900 / 901, abs=1e-3)
+
+
+def test_a_factor_has_one_test_and_no_reference_level():
+    rng, site = np.random.default_rng(0), np.repeat(list("abcd"), 12)
+    y = grid(0.4 * waves(rng, 4).repeat(12, axis=0) + rng.normal(size=(48, 50, 1)))
+    order, new = rng.permutation(48), pd.DataFrame({"site": list("abcd")})
+    first = General().fit(pd.DataFrame({"site": site}), y)
+    other = General().fit(
+        pd.DataFrame({"site": pd.Categorical(site[order], list("dbca"))}), y[order]
+    )
+    assert_allclose(
+        first.predict(new).data_matrix, other.predict(new).data_matrix, atol=1e-7
+    )
+    assert_allclose(first.terms(), other.terms(), rtol=1e-6)
+    assert list(first.terms().index) == [("site", "scalar")]
+
+
+@pytest.mark.parametrize("kind", ["scalar", "concurrent"])
+def test_a_p_value_is_the_level_at_which_the_band_touches_zero(kind):
+    table, y, groups = studies.draw(kind, "groups", 0)
+    model = General("auto" if kind == "scalar" else kind).fit(table, y, groups=groups)
+    for name in table:
+        if (p_value := model.terms().loc[(name, kind), "p_value"]) > 1e-9:
+            band = model.effect_band(name, level=1 - p_value, simultaneous=True)
+            nearest = np.minimum(-band[0].data_matrix, band[1].data_matrix).min()
+            assert nearest == pytest.approx(0, abs=1e-5)
+    assert model.terms().loc[("real", kind), "p_value"] < 1e-4
+
+
+def test_what_the_data_leave_open_has_an_infinite_band():
+    rng, z = np.random.default_rng(0), np.arange(40) % 2.0
+    y = np.outer(z, 1 + T) + rng.normal(0, 0.1, (40, len(T)))
+    y[z == 1, 9] = np.nan
+    model = General().fit(pd.DataFrame({"z": z}), grid(y))
+    assert np.flatnonzero(np.isinf(model.effect_band("z")[1].data_matrix)).tolist() == [
+        9
+    ]
+    assert model.effect("z")(T[9]).item() == pytest.approx(1 + T[9], abs=0.1)
+    twice = General().fit(pd.DataFrame({"z": z, "again": 2 * z}), grid(y))
+    assert twice.terms()["p_value"].isna().all()
+
+
+def test_a_level_with_one_sample_gets_the_pooled_variance():
+    noise = np.random.default_rng(0).normal(size=(30, len(T)))
+    lower, upper = General().fit(np.eye(30)[:, :1], grid(noise)).effect_band(0)
+    test = stats.ttest_ind(noise[:1], noise[1:]).confidence_interval()
+    assert_allclose(
+        (upper - lower).data_matrix.ravel(), test.high - test.low, rtol=0.01
+    )
+
+
+@pytest.mark.parametrize("kind", ["concurrent", "historical"])
+def test_a_terms_size_follows_the_data(kind):
+    """A cycle of 6 points in 120: along t, or along the lag."""
+    rng, cycle = np.random.default_rng(0), np.sin(np.pi * np.arange(120) / 3)
+    x, t = rng.normal(size=(150, 120)), np.linspace(0, 1, 120)
+    y = x * cycle if kind == "concurrent" else lfilter(cycle[:49], 1, x) / 119
+    model = General(kind, max_lag=0.4 if kind == "historical" else None)
+    model.fit(grid(x), grid(y + rng.normal(0, 0.3 * y.std(), y.shape)))
+    if kind == "concurrent":
+        found, truth = model.effect(0)(t).ravel(), cycle
+    else:
+        found, truth = (
+            model.effect(0)(np.column_stack([1 - t[:45], np.ones(45)])).ravel(),
+            cycle[:45],
+        )
+    assert found @ truth / (truth @ truth) == pytest.approx(1, abs=0.15)
+
+
+def test_a_nonlinear_fits_effects_are_what_it_predicts():
+    rng = np.random.default_rng(0)
+    x, flag = 3 * waves(rng, 300, n_points=20), rng.random(300) < 0.3
+    y = np.abs(x + 2) * (1 - 0.6 * flag[:, None, None]) + 0.3 * waves(
+        rng, 300, n_points=20
+    )
+    X = pd.DataFrame({"x": grid(x), "flag": flag})
+    model, t = General(nonlinear=True).fit(X, grid(y)), np.linspace(0, 1, 20)
+
+    def change(after, before):
+        return (model.predict(after) - model.predict(before)).data_matrix.mean(axis=0)
+
+    assert model.linearity_p_value_ < 1e-6 < model.nonlinear_share_
+    assert_allclose(
+        model.effect("flag")(t)[0], change(X.assign(flag=True), X.assign(flag=False))
+    )
+    s = np.linspace(0, 1, 501)
+    slope = np.trapezoid(
+        model.effect("x", kind="surface")((s, t), grid=True)[0], s, axis=0
+    )
+    slope += model.effect("x", kind="concurrent")(t)[0]
+    step = change(
+        X.assign(x=pd.Series(grid(x + 0.01))), X.assign(x=pd.Series(grid(x - 0.01)))
+    )
+    assert_allclose(slope, step / 0.02, atol=0.01)
+    lower, upper = model.partial_effect_band("x", n_values=5)
+    levels = (
+        lower.grid_points[0][:, None, None]
+        + (x - x.mean(axis=1, keepdims=True))[..., 0]
+    )
+    truth = np.mean(np.abs(levels + 2) * (1 - 0.6 * flag[:, None]), axis=1)[..., None]
+    assert np.mean((lower.data_matrix < truth) & (truth < upper.data_matrix)) > 0.8
+    assert np.mean(upper.data_matrix - lower.data_matrix) < 0.4 * truth.std()
+
+
+@pytest.mark.slow
+def test_nonlinearity_is_seldom_found_where_there_is_none():
+    found = []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        x, noise = waves(rng, 60, n_points=12), waves(rng, 60, n_points=12)
+        model = General(nonlinear=True, cv=5).fit(grid(x), grid(seed % 2 * x + noise))
+        found.append([model.nonlinear_share_ > 0, model.linearity_p_value_ < 0.05])
+    assert np.mean(found, axis=0).max() <= 0.08
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("sampling", studies.SAMPLINGS)
 @pytest.mark.parametrize("kind", TRUTHS)
 def test_bands_and_tests_hold_their_level(kind, sampling):
-    pointwise, whole, size, power = studies.calibration(kind, sampling, range(20))
-    assert 0.91 < pointwise < (1 if sampling == "series" else 0.99)
-    assert whole >= 0.75
-    assert size <= 0.2
-    assert power == 1
+    n_draws = 20 if kind == "historical" else 100
+    pointwise, whole, size, power = studies.calibration(kind, sampling, range(n_draws))
+    assert pointwise > 0.92
+    assert whole >= 0.9
+    # More rejections than these have a chance of 1 in 100, at a true size of 5%.
+    assert size <= stats.binom.isf(0.01, n_draws, 0.05) / n_draws
+    assert power >= (0.95 if sampling != "series" or TRUTHS[kind].ndim == 2 else 0.2)

@@ -12,9 +12,6 @@ from .walk import COARSE_STRIDE, Walk
 
 _MOST_COMBINATIONS = 200  # Users' own lists are crossed in full up to this size.
 _MAX_ROUNDS = 8
-# Standard errors. Wrongly keeping many predictors costs more than the opposite.
-_LEAST_EVIDENCE = 0.5
-_MOST_DOUBTED = 4  # Predictors. More weak ones together are no accident.
 # On pure noise, the best candidate seldom gains more than this over the sample size.
 _CHANCE_GAIN = 2.0
 
@@ -159,8 +156,8 @@ class Search(Walk):
         self._go_round(KEPT)
         self._keep_only_on_evidence()
         sparse = self._scores[self.best]
-        doubt = _LEAST_EVIDENCE * sparse.error_of_excess_over(leader)
-        is_clear = leader.value - sparse.value > doubt
+        # Breiman's rule of one standard error.
+        is_clear = leader.value - sparse.value > sparse.error_of_excess_over(leader)
         if self.grid.drops_on_evidence and not is_clear:
             self.best, self.leader = dense, leader
             self._set_aside = self._scores.keys() - known
@@ -173,7 +170,7 @@ class Search(Walk):
         # The largest of so many z scores; a gain is half as many standard errors.
         chance, fewest = math.sqrt(2 * math.log(2 + 2 * n_dropped)) / 2, self.best
         best, lowest = self.best, self._scores[self.best]
-        for count in range(1, min(_MOST_DOUBTED + 1, best.n_kept)):
+        for count in range(1, best.n_kept):
             if fewer := self._neighbour(best, KEPT, -count):
                 score = self._scorer([fewer], self.leader)[0]
                 self._scores[fewer] = score._replace(fits=())
