@@ -5,13 +5,12 @@ of the manual, widened by three standard errors of the simulation.
 """
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from skfda_nrrr import PrincipalComponentRegression as Components
 
 from . import textbook
-from .textbook import DESIGNS, NOISES, General, Nested, Scalar
+from .textbook import DESIGNS, NOISES, General, Nested, Scalar, by_noise
 
 pytestmark = [
     pytest.mark.slow,
@@ -28,12 +27,6 @@ WIDER = {
     (textbook.sparse, 200): 1.2,
 }
 OF_NUMBERS = [own for own in DESIGNS if own[0] not in textbook.ONLY_CURVES]
-
-
-def by_noise(figures, design, n, n_draws, model):
-    seeds = np.arange(len(NOISES) * n_draws).reshape(len(NOISES), -1)
-    pairs = zip(NOISES, seeds, strict=True)
-    return pd.DataFrame({k: figures(design, n, k, own, model) for k, own in pairs}).T
 
 
 def slack(n_draws):

@@ -245,3 +245,10 @@ def number_figures(design, n, noise, seeds, model=Scalar):
     for name in "width", "error":
         means[name] /= means.pop(f"its {name}")
     return means
+
+
+def by_noise(figures, design, n, n_draws, model, first=0):
+    """Return a row of figures for each kind of noise, on seeds of its own."""
+    seeds = first + np.arange(len(NOISES) * n_draws).reshape(len(NOISES), -1)
+    pairs = zip(NOISES, seeds, strict=True)
+    return pd.DataFrame({k: figures(design, n, k, own, model) for k, own in pairs}).T

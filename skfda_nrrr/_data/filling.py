@@ -69,7 +69,7 @@ def interpolate(known: Any, values: Floats, points: Any, axis: int = 0) -> Float
 
 
 def spline_through(points: Floats, values: Floats, axis: int = 0) -> BSpline:
-    """Return the cubic spline through values, or one of as high a degree as they fix."""
+    """Return the cubic spline through values, or a lower one through few."""
     return make_interp_spline(points, values, min(3, len(points) - 1), axis=axis)
 
 

@@ -24,7 +24,7 @@ from .model import Model
 
 @dataclass(frozen=True, eq=False)
 class EffectCurves:
-    """Results for a block of predictors have a sample for each response and variable."""
+    """Results for a block have a sample for each response and variable."""
 
     model: Model
 

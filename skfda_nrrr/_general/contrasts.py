@@ -36,8 +36,8 @@ class Contrasts:
         )
 
     def of_effect(self, variable: int, kind: str) -> Regressors:
-        """Return one contrast for a curve; for a surface, one for each coordinate of the
-        predictor; and for a historical effect, one for each function of the lag.
+        """Return one contrast for a curve; for a surface, one for each coordinate of
+        the predictor; and for a historical effect, one for each function of the lag.
         """
         return getattr(self, f"_of_{kind}")(variable)
 
@@ -62,16 +62,14 @@ class Contrasts:
         return Regressors.join([self.mean(own, shares).less(before) for own in changed])
 
     def of_levels(self, variable: int, n_values: int) -> tuple[Floats, Regressors]:
-        """Return some values of a predictor's mean over its domain, from its 1% quantile
-        to its 99% one, and the mean features when every sample is shifted to each.
+        """Return some values of a predictor's mean over its domain, from its 1%
+        quantile to its 99% one, and the mean features with all samples shifted to each.
         """
         reader = self.features.reader
         unit = Change(reader.designs.x, {variable: np.ones(1)}, 1).rows()[0]
         levels = self.model.base.rows @ unit / (unit @ unit)
-        values, (base, shares) = (
-            np.linspace(*np.quantile(levels, [0.01, 0.99]), n_values),
-            self._base(n_values),
-        )
+        low, high = np.quantile(levels, [0.01, 0.99])
+        values, (base, shares) = np.linspace(low, high, n_values), self._base(n_values)
         shifts = values[:, None] - base.rows @ unit / (unit @ unit)
         changes = (
             Change(reader.designs.x, {variable: own}, len(base)) for own in shifts

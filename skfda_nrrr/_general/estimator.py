@@ -43,8 +43,9 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
     """Predict curves from curves, numbers and categories, with an effect for each.
 
     The model is y(t) = μ(t) + Σ z γ(t) + Σ ∫ C(s, t) x(s) ds + Σ β(t) x(t) + b(t) +
-    ε(t), where b is shared by the samples of a group. The weight and the smoothness of
-    each term are learnt, and a term that does not help fades out.
+    ε(t), where b is shared by the samples of a group. Scalars' effects are those of least
+    squares at each point, smoothed as far as the noise allows. The curves' terms are
+    penalised, and one that does not help fades out.
 
     ``y`` is any FData, with a coordinate for each response. ``X`` is an FData, an array
     of numbers, or a DataFrame with columns of curves, numbers and categories.
@@ -60,7 +61,7 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         How far back a historical effect reaches, in the domain's units.
     nonlinear : bool, default=False
         Also learn smooth effects of the predictors' values, and their interactions.
-        They are mixed in as far as cross-validation supports them.
+        If a test rejects the linear model, they are mixed in as far as they help.
     x_basis, y_basis : Basis, default=None
         As in :class:`NestedReducedRankRegression`.
     fit_intercept : bool, default=True
@@ -84,8 +85,8 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         The share of the noise's variance that the samples of a group have in common.
     selection_results_ : DataFrame
         For the linear and the ``nonlinear`` fit, the held-out ``score`` as each
-        component's own ridge is multiplied by a common ``shrinkage``, and which was
-        ``selected``.
+        response's best ridge on the surfaces is multiplied by ``shrinkage``, and which
+        was ``selected``.
 
     Examples
     --------
@@ -136,7 +137,7 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Learn each term's weight and smoothness, and fit the model.
+        """Choose each term's penalty, and fit the model.
 
         Parameters
         ----------
@@ -314,7 +315,7 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         table : DataFrame
             Indexed by ``predictor`` and ``kind``. ``share`` is the variance of the
             term's part of the fit, over the sum of those. ``df`` counts all responses.
-            ``p_value`` tests the term given all others, and is at least 0.0005.
+            ``p_value`` tests the term given all others. A factor has one row.
         """
         _ = self._fitted
         return self._term_table.copy()

@@ -1,4 +1,4 @@
-"""A fitted general model: the linear fit, and a nonlinear one if the data ask for it."""
+"""A fitted general model: the linear fit, and perhaps a nonlinear one."""
 
 import operator
 from collections.abc import Callable, Iterator, Sequence

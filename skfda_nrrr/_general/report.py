@@ -33,7 +33,10 @@ def selection_table(model: Model) -> pd.DataFrame:
     """Return the held-out error as each response's best ridge is scaled."""
     tables = []
     for fit in model.fits:
-        steps, scores = np.zeros(1), [np.mean(np.sum(fit.residual_rows**2, axis=1))]
+        steps, scores = (
+            np.zeros(1, np.intp),
+            [np.mean(np.sum(fit.residual_rows**2, axis=1))],
+        )
         if fit.surfaces is not None:
             errors, steps = fit.surfaces.errors, _STEPS
             places = np.clip(
@@ -75,7 +78,7 @@ def term_table(model: Model) -> pd.DataFrame:
 
 
 def _variance(model: Model, term: Term) -> float:
-    """Return that of the term's part of the fit, with each response in its own scale."""
+    """Return that of the term's part of the fit, each response in its own scale."""
     if term not in model.features.places:
         return 0.0
     shares, regressors = model.averaged[1], model.features(model.base, [term])

@@ -1,4 +1,4 @@
-"""The bias that penalties cause, if the effects are drawn from the priors they imply."""
+"""The bias that penalties cause, for effects drawn from the priors they imply."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

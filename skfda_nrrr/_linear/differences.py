@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, eye_array
 from .._core.typing import Floats
 
 # For more positions, cosines stand in for K's eigenvectors. They take the positions as
-# even, and a slope at either end for roughness, so they err on the side of less smoothing.
+# even, and a slope at either end for roughness, so they smooth less than they might.
 _MOST_EXACT = 1000
 _LEAST_STEP = 0.1  # Of the mean one. Closer positions would cost the equations digits.
 

@@ -50,7 +50,7 @@ class Regressors(NamedTuple):
         return type(self)(*(own[..., samples] for own in self))
 
     def mixed(self, matrix: Floats) -> Self:
-        """Return the combinations of the samples in a (samples, combinations) matrix."""
+        """Return the samples' mixtures in a (samples, mixtures) matrix."""
         return type(self)(*(own @ matrix for own in self))
 
     def less(self, other: Self) -> Self:

@@ -19,7 +19,7 @@ from .sections import PointDesign, Whitening
 from .surfaces import SurfaceFit, SurfaceProblem
 from .training import Partialled, Training, WorkingModel
 
-# The level of the test that gives up weighting by groups, which is worth much elsewhere.
+# The level of the test that gives up weighting by groups, which elsewhere gains much.
 _SPECIFICATION_LEVEL = 0.01
 
 

@@ -60,7 +60,7 @@ class Inference:
         if as_surface:
             return [Estimate(values, errors, df.T, (across.T, along))]
         curves = zip(values, errors, df.T, along, strict=True)
-        return [Estimate(*own, (angles,)) for *own, angles in curves]
+        return [Estimate(*own[:3], (own[3],)) for own in curves]
 
     def tests(self, response: int, sets: Sequence[Regressors]) -> list[Statistic]:
         """Test at each point, for each set of contrasts, that they are all zero."""

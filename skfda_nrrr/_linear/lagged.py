@@ -16,7 +16,7 @@ _GAUSS_NODES = 1 + np.array([-1, 1]) / np.sqrt(3)  # On (0, 2).
 
 
 def lag_values(lags: CurveSpace, s: Floats, t: Floats) -> Floats:
-    """Return the (..., dim) functions of the lag, which are zero beyond their domain."""
+    """Return the (..., dim) functions of the lag, zero beyond their domain."""
     lag, slack = t - s, ROUNDING**2 * length(lags.domain)
     inside = (lag >= -slack) & (lag <= lags.domain[1] + slack)
     return lags.evaluate(lag.ravel()).reshape(*lag.shape, -1) * inside[..., None]

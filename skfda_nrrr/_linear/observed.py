@@ -68,7 +68,7 @@ class Observed(ABC):
         """How many coefficients a column has in one section."""
 
     @abstractmethod
-    def by_row(self, values: Floats) -> Floats:
+    def by_row(self, values: np.ndarray) -> np.ndarray:
         """Repeat (..., samples) values for each sample's rows."""
 
     @abstractmethod
@@ -117,7 +117,7 @@ class OnGrid(Observed):
     def points(self) -> Floats:
         return self.grid
 
-    def by_row(self, values: Floats) -> Floats:
+    def by_row(self, values: np.ndarray) -> np.ndarray:
         return values
 
     def expand(self, columns: Floats) -> Floats:
@@ -230,7 +230,7 @@ class Scattered(Observed):
     def points(self) -> Floats:
         return self.distinct
 
-    def by_row(self, values: Floats) -> Floats:
+    def by_row(self, values: np.ndarray) -> np.ndarray:
         return values[..., self.samples]
 
     def expand(self, columns: Floats) -> Floats:

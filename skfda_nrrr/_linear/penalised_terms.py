@@ -136,8 +136,8 @@ def historical_estimate(
     fitted = own.choice.df[working.n_unpenalised :].sum() / len(coef)
     scores *= np.sqrt(units.count / max(units.count - fitted, 1))
     both = np.dstack([coef, equations.solve(weights, np.dstack([scores, bias]))])
-    curves = both[:, len(design.scalars) :].reshape(len(both), -1)
-    curves = training.observed.on_grid(curves)[times].reshape(
+    flat = both[:, len(design.scalars) :].reshape(len(both), -1)
+    curves = training.observed.on_grid(flat)[times].reshape(
         len(times), -1, both.shape[2]
     )
     values = (contrasts.curves[times].mT @ curves).swapaxes(0, 1) * training.scale[

@@ -45,7 +45,7 @@ class PredictorReader:
         return self.designs.y.domains[0]
 
     def points(self, reading: Reading, at: Floats) -> Floats:
-        """Return where a variable is read: `at` the response's points, or at its own."""
+        """Return where a variable is read: `at` the response's points, or its own."""
         variable, kind = reading
         return (
             at if kind == "concurrent" else self.variables[variable].projection.points

@@ -141,7 +141,9 @@ class SurfaceFit:
     ) -> Self:
         """`parts` has the (parts, features) shares of the prior variances."""
         y, features = problem.working(), problem.whitened(problem.features)
-        n_spare = np.count_nonzero(problem.whitening.roots) - len(problem.unpenalised)
+        n_spare = int(np.count_nonzero(problem.whitening.roots)) - len(
+            problem.unpenalised
+        )
         weights = _feature_weights(Spectrum.of(features), y, parts, n_spare)
         spectrum = Spectrum.of(np.sqrt(weights)[:, None] * features)
         validation = RidgeValidation(

@@ -5,8 +5,8 @@ Features are centred and scaled on the training samples, and have a column for e
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import ClassVar, Self
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -83,14 +83,14 @@ class ScalarTerm(Term):
 
     @classmethod
     def fit(
-        cls, columns: Ints, rows: Floats, weights: Floats, centre: bool, **names: object
+        cls, columns: Ints, rows: Floats, weights: Floats, centre: bool, **names: Any
     ) -> Self:
         scale = Scaler.fit if centre else Scaler.fit_about_zero
         scaler = scale(rows[:, columns], np.arange(len(columns)), weights)
         standard = scaler(rows[:, columns])
         sizes, axes = principal_axes(standard.T * weights @ standard / weights.sum())
         axes = np.pad(axes / np.sqrt(sizes)[:, None], [(0, not len(sizes)), (0, 0)])
-        return cls(columns=columns, scaler=scaler, axes=axes, **names)  # type: ignore[arg-type]
+        return cls(columns=columns, scaler=scaler, axes=axes, **names)
 
     @property
     def size(self) -> int:
@@ -258,22 +258,18 @@ class RidgeTerm(Term):
 
     @classmethod
     def fit(
-        cls, predictors: Predictors, weights: Floats, centre: bool, **fields: object
+        cls, predictors: Predictors, weights: Floats, centre: bool, **fields: Any
     ) -> Self:
-        def make(means: Floats, gains: Floats, parts: Floats) -> Self:
-            return cls(means=means, gains=gains, parts=parts, **fields)  # type: ignore[arg-type]
-
-        blank = make(*np.empty((3, 0)))
+        blank = cls(means=np.empty(0), gains=np.empty(0), parts=np.empty(0), **fields)
         values, spectra = blank.unscaled(predictors), blank.spectra()
         scale = Scaler.fit if centre else Scaler.fit_about_zero
         scaler = scale(values, np.zeros(values.shape[1], dtype=np.intp), weights)
         sizes = spectra @ weighted_mean(scaler(values) ** 2, weights)
         parts = reciprocal(sizes)[:, None] * spectra / len(sizes)
         variances = parts.sum(axis=0)
-        return make(
-            scaler.means,
-            scaler.gains * np.sqrt(variances),
-            parts * reciprocal(variances),
+        gains = scaler.gains * np.sqrt(variances)
+        return replace(
+            blank, means=scaler.means, gains=gains, parts=parts * reciprocal(variances)
         )
 
 

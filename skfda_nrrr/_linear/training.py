@@ -136,7 +136,7 @@ class Partialled(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class WorkingModel:
-    """How the samples are weighted, and what is fitted without a penalty at each point."""
+    """How the samples are weighted, and which columns need no penalty."""
 
     training: Training
     random: RandomEffects | None
@@ -202,7 +202,7 @@ class WorkingModel:
         return Partialled(surfaces, on_scalars, Spectrum.of(surfaces))
 
     def nuisance_axes(self, spectrum: Spectrum, ridge: float) -> Floats:
-        count = np.count_nonzero(spectrum.eigenvalues > _LEAST_FITTED * ridge)
+        count = int(np.sum(spectrum.eigenvalues > _LEAST_FITTED * ridge))
         if (n_splines := self.training.observed.n_splines) > 1:
             most = min(
                 self.training.rows_per_curve / 2, _MOST_SPLINE_COLUMNS / n_splines

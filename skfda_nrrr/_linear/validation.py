@@ -20,7 +20,7 @@ class RidgeFold:
     test: Ints
     others: Ints  # All that it does not train on.
     eigenvalues: Floats  # Infinite for the unpenalised columns' orthonormal directions.
-    axes: Floats  # From all columns to the directions, which the training set makes orthonormal.
+    axes: Floats  # From all columns to directions, orthonormal in the training set.
     held_out: Floats  # The test samples on those directions.
 
     @classmethod
@@ -76,7 +76,7 @@ class RidgeValidation:
         self.n_tested = sum(len(test) for _, test in splits)
 
     def errors(self, y: Floats, ridges: Floats) -> Floats:
-        """Return the (ridges, columns) held-out squared errors of (columns, samples)."""
+        """Return the (ridges, columns) held-out errors of (columns, samples) y."""
         pairs = zip(self._folds, self._effects(y), strict=True)
         jobs = [partial(fold.errors, effects, y, ridges) for fold, effects in pairs]
         return np.sum(self._run_all(jobs), axis=0)

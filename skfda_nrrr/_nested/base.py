@@ -153,10 +153,10 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
         if has_band and designs.x.scalars.names:
             job = partial(covariate_estimates, *covariates, model.unsmoothed)
             self._covariate_estimates = Deferred(job)
-        for job in filter(
-            None, [] if can_wait else [self._assessment, self._covariate_estimates]
-        ):
-            job()
+            if not can_wait:
+                self._covariate_estimates()
+        if not can_wait:
+            self._assessment()
         return self
 
     def _record(self, designs: Designs, model: NestedFit) -> None:

@@ -5,6 +5,7 @@ Both are those of the general model.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -109,7 +110,7 @@ def covariate_estimates(
     """
     used, y = samples.weights.distinct, designs.y.domains[0]
     if is_image := isinstance(curves := samples.y.curves[None], OnPlane):
-        pixels = {None: curves.on_axes(y.projection.points)}
+        pixels: Any = {None: curves.on_axes(tuple(y.projection.points))}
         samples = replace(samples, y=replace(samples.y, curves=pixels))
     reader = PredictorReader(designs, [("surface",)] * len(designs.x.curve_names))
     training = Training.of(reader, samples.pooled(), fit_intercept)

@@ -68,7 +68,7 @@ class Units:
         times (sections, rows) residuals.
         """
         sums = np.zeros((len(residuals), weights.shape[1], self.count))
-        given = map(_for_kernel, (weights, residuals))
+        given = _for_kernel(weights), _for_kernel(residuals)
         unit_kernels.sum_in_units(*given, self.labels, sums)
         return sums
 
@@ -102,7 +102,7 @@ class Units:
         """Return the kernel's result for each of the weights' (sections, sets)."""
         totals = np.zeros(weights.shape[:2])
         if weights.size and basis.size:
-            given = map(_for_kernel, (weights, basis))
+            given = _for_kernel(weights), _for_kernel(basis)
             unit_kernels.variance_of_squares(*given, *self.members, totals)
         return totals
 

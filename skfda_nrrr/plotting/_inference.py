@@ -103,7 +103,7 @@ def plot_bootstrap(
         axes[4].set_title("Share of the resamples that kept it", size="medium")
     points, (s_name, t_name) = error.grid_points, map(literal, error.argument_names)
     limits = lower.data_matrix[0, ..., 0], upper.data_matrix[0, ..., 0]
-    draw_surfaces(figure, [(axes[0], points, sum(limits) / 2, *limits)])
+    draw_surfaces(figure, [(axes[0], points, np.mean(limits, axis=0), *limits)])
     image = axes[1].pcolormesh(
         *points, error.data_matrix[0, ..., 0].T, shading="gouraud", vmin=0
     )

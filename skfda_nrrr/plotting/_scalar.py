@@ -84,7 +84,7 @@ def plot_coefficient(
         figure, axes = panels(ax, len(labels), _SQUARE)
         grids = [lower.grid_points] * len(axes)
         limits = zip(axes, grids, lows, highs, strict=True)
-        draw_surfaces(figure, [(*own, (a + b) / 2, a, b) for *own, a, b in limits])
+        draw_surfaces(figure, [(ax, at, (a + b) / 2, a, b) for ax, at, a, b in limits])
         xlabel, ylabel = (literal(own or "") for own in coef.argument_names)
         for panel, label in zip(axes, labels, strict=True):
             panel.set_title(f"{label}\noutlined: {band} excludes 0", size="medium")

@@ -2,8 +2,11 @@
 
 from functools import partial
 
+import pandas as pd
+
 from skfda_nrrr.datasets import fetch_dti
 
+from .. import textbook
 from .. import uncertainty_studies as studies
 
 # A test gives one outcome in a draw, and a band many.
@@ -25,7 +28,30 @@ def show(name, results):
     print(f"\n{name}\n{results.round(3).to_string()}", flush=True)
 
 
+def against_the_textbook(n_draws=100):
+    """Each design gets so many draws with each of the four kinds of noise."""
+    kinds = {
+        "General": (textbook.curve_figures, textbook.General, n_draws),
+        "Nested": (textbook.curve_figures, textbook.Nested, n_draws // 4),
+        "Scalar": (textbook.number_figures, textbook.Scalar, n_draws),
+    }
+    for name, (figures, model, count) in kinds.items():
+        rows = {}
+        for design, n in textbook.DESIGNS:
+            if name == "General" or design not in textbook.ONLY_CURVES:
+                table = textbook.by_noise(figures, design, n, count, model, first=1000)
+                row = table.mean()
+                row["width"] = table["width"].drop("white").mean()
+                row["error"], row["error, white"] = (
+                    table["error"][:3].mean(),
+                    table["error"]["white"],
+                )
+                rows[design.__name__, n] = row
+        show(f"{name}, {4 * count} draws", pd.DataFrame(rows).T)
+
+
 def main():
+    against_the_textbook()
     for study, n_draws in DRAWS.items():
         show(
             f"{study.__name__}, {n_draws} draws",

@@ -220,7 +220,7 @@ def test_an_effect_and_its_band_are_those_of_least_squares(gaps, size):
     lower, upper = (own(inner).ravel() for own in model.effect_band("z"))
     test = stats.ttest_ind(noise[1::2, 1:-1], noise[::2, 1:-1]).confidence_interval()
     width = np.mean(test.high - test.low)
-    assert np.abs(model.effect("z")(inner).ravel() - truth[1:-1]).max() < width
+    assert np.abs(model.effect("z")(inner).ravel() - truth[1:-1]).mean() < width / 2
     if gaps == "none":
         assert_allclose([lower, upper] - truth[1:-1], test, atol=0.01 * width)
     else:

@@ -43,7 +43,7 @@ class LinearRegressor(ScalarRegressor):
         choices: Sequence[PenaltyChoice],
         covariate_names: list[str],
     ) -> None:
-        """Keep each response's fit. The covariates are the last of the standard `rows`."""
+        """Keep each response's fit. The covariates are the last columns of `rows`."""
         self._scaler, self._rows, self._choices = scaler, rows, choices
         self._fits = [own.fits(self.covariance)[0] for own in choices]
         self._covariate_names = covariate_names

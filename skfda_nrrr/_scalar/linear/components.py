@@ -197,7 +197,7 @@ class PrincipalComponentRegression(
 
     def _fits_for_errors(self, bayesian: bool) -> Sequence[LinearFit]:
         """The Bayesian ones must allow for the components that were left out. They are
-        those of a smooth fit in the whole basis, with that fit's distance from this one.
+        those of a smooth fit in the whole basis, with its distance from this one.
         """
         if not bayesian:
             return self._fits

@@ -36,7 +36,7 @@ class Unseen:
 
 
 class WorkingRegression(NamedTuple):
-    """The least-squares problem that a fit solves, in its last step if it takes several.
+    """The least-squares problem that a fit solves, in its last step.
 
     Its whitened rows are those of the distinct samples, for each linear predictor. Its
     coefficients are the unpenalised ones, and then those on the spectrum's axes.
@@ -106,7 +106,7 @@ class LinearFit:
     def error_root(
         self, rows: Floats, bayesian: bool = True, level: float = 0.0
     ) -> Floats:
-        """Return a root of the covariance of `rows @ coef`, plus a share of the level."""
+        """Return a root of the covariance of `rows @ coef + level * self.level`."""
         both = _with_level(rows, level)
         parts = [both @ (self.directions @ self.sampling.root)]
         if bayesian:
@@ -143,7 +143,11 @@ def sandwich_of(
 
 def narrow_root(root: Floats) -> Floats:
     """Return a root of the same covariance, with no more columns than rows."""
-    return root if root.shape[1] <= len(root) else np.linalg.qr(root.T, mode="r").T
+    return (
+        root
+        if root.shape[1] <= len(root)
+        else np.asarray(np.linalg.qr(root.T, mode="r")).T
+    )
 
 
 def _with_level(rows: Floats, level: float) -> Floats:

@@ -50,7 +50,8 @@ class FunctionalLinearRegressor(CoefficientFunctions, LinearRegressor):
 
     def _f_test(self) -> tuple[float, float]:
         (choice,), size = self._choices, self._responses.weights.size
-        return f_test(*choice.path.deviances(choice.alpha), choice.df, size)
+        null, own = choice.path.deviances(choice.alpha)
+        return f_test(null, own, choice.df, size)
 
     @property
     def p_value_(self) -> float:
