@@ -151,7 +151,11 @@ class Inference:
             columns, sections.nuisance, self.ridges[response], self.twice
         )
         units = self.units.take(self._design.observed.samples)
-        return Sandwich(design, penalties, sections.y, sections.n_rows, units)
+        # CR2 takes the working covariance as true, which ignoring groups is far from.
+        jackknife = self.working.random is None and not self.units.are_rows
+        return Sandwich(
+            design, penalties, sections.y, sections.n_rows, units, jackknife
+        )
 
     def _each(
         self, response: int, contrasts: Regressors
