@@ -15,6 +15,7 @@ from sklearn.utils import check_scalar
 from .._core.typing import Ints
 from .._core.weights import Weights
 from .design import Designs
+from .inputs import Input
 from .moments import Data, Moments, Rows
 from .samples import Samples
 
@@ -29,12 +30,14 @@ _STRATIFIED = (
 )
 
 
-def make_splits(cv: Any, weights: Weights, groups: np.ndarray | None) -> list[Split]:
+def make_splits(
+    cv: Any, weights: Weights, groups: np.ndarray | None, x: Input | None = None
+) -> list[Split]:
     """Return the (train, test) samples of each fold, without those of zero weight."""
     if isinstance(cv, Integral):
-        return _default_splits(
-            check_scalar(cv, "cv", Integral, min_val=2), weights, groups
-        )
+        factors = [] if x is None else [x.scalars[c].cat.codes for c in x.categorical]
+        n_folds = check_scalar(cv, "cv", Integral, min_val=2)
+        return _default_splits(n_folds, weights, groups, factors)
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise ValueError(
             "cv must be a number of folds, a scikit-learn splitter or an iterable of "
@@ -73,7 +76,7 @@ def _indices(part: ArrayLike) -> Ints:
 
 
 def _default_splits(
-    n_folds: int, weights: Weights, groups: np.ndarray | None
+    n_folds: int, weights: Weights, groups: np.ndarray | None, factors: Sequence[Any]
 ) -> list[Split]:
     """Make consecutive folds that keep groups, or copies and near-copies, together."""
     used = np.flatnonzero(weights.values)
@@ -88,8 +91,27 @@ def _default_splits(
     folds = np.empty(len(distinct), dtype=np.intp)
     for fold, (_, test) in enumerate(model_selection.KFold(n_folds).split(distinct)):
         folds[test] = fold
-    folds = folds[units]
-    return [(used[folds != fold], used[folds == fold]) for fold in range(n_folds)]
+    first = used[np.unique(units, return_index=True)[1]]
+    folds = _sharing_levels(folds, [np.asarray(own)[first] for own in factors])[units]
+    return [(used[folds != fold], used[folds == fold]) for fold in np.unique(folds)]
+
+
+def _sharing_levels(folds: Ints, factors: Sequence[Ints]) -> Ints:
+    """A fold that holds all of a level could not predict it. Then each fold takes a
+    consecutive part of every level.
+    """
+    by_level = [pd.Series(folds).groupby(own) for own in factors]
+    lost = [
+        factor
+        for factor, own in zip(factors, by_level, strict=True)
+        if ((own.nunique() == 1) & (own.size() > 1)).any()
+    ]
+    if not lost:
+        return folds
+    cells = pd.Series(folds).groupby(lost)
+    offsets = (cells.ngroup() + 0.5) / cells.ngroups
+    shares = (cells.cumcount() + offsets) / cells.transform("size")
+    return (shares.to_numpy() * (folds.max() + 1)).astype(np.intp)
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,8 +43,8 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
     """Predict curves from curves, numbers and categories, with an effect for each.
 
     The model is y(t) = μ(t) + Σ z γ(t) + Σ ∫ C(s, t) x(s) ds + Σ β(t) x(t) + b(t) +
-    ε(t), where b is shared by the samples of a group. Scalars' effects are those of least
-    squares at each point, smoothed as far as the noise allows. The curves' terms are
+    ε(t), where b is shared by the samples of a group. Scalars' effects are those of
+    least squares at each point, smoothed as far as the noise allows. Curves' terms are
     penalised, and one that does not help fades out.
 
     ``y`` is any FData, with a coordinate for each response. ``X`` is an FData, an array
@@ -68,7 +68,8 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         Whether to fit μ(t).
     cv : int, splitter or iterable of splits, default=10
         The folds, for the surfaces' shrinkage and for :meth:`predict_band`. An integer
-        gives consecutive folds that keep groups together.
+        gives consecutive folds that keep groups together. If one would hold all of a
+        level, they are consecutive within each level.
     n_jobs : int, default=None
         How many folds are worked on at once, in threads.
     verbose : bool or None, default=None
@@ -158,7 +159,7 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         designs = Designs.fit(samples, *bases, bool(self.fit_intercept), fills_y=False)
         samples = designs.with_units(samples)
         samples, splits = _distinct(
-            samples, make_splits(self.cv, samples.weights, samples.groups)
+            samples, make_splits(self.cv, samples.weights, samples.groups, samples.x)
         )
         kinds = read_effects(self.effects, designs)
         check_max_lag(self.max_lag, kinds)
@@ -347,11 +348,15 @@ def _distinct(samples: Samples, splits: Sequence[Split]) -> tuple[Samples, list[
             for train, test in splits
         ]
     splits = [(train, test) for train, test in splits if train.size and test.size]
-    if len(kept) < _LEAST_SAMPLES or not splits:
+    if len(kept) < _LEAST_SAMPLES:
         raise ValueError(
-            f"There are {len(kept)} distinct samples with a positive weight, in "
-            f"{len(splits)} folds. Give at least {_LEAST_SAMPLES}, in two groups or "
-            "more."
+            f"There are {len(kept)} distinct samples with a positive weight. Give at "
+            f"least {_LEAST_SAMPLES}."
+        )
+    if not splits:
+        raise ValueError(
+            "The samples are all in one group, so none can be held out. Give two "
+            "groups or more, or leave groups out."
         )
     return samples.pooled(), splits
 

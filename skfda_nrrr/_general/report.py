@@ -94,7 +94,12 @@ def _df(fit: CurveFit, term: Term) -> float:
     if term not in features.places:
         return 0.0
     if term.block != "surfaces":
-        return sum(own.choice.df[features.columns(term)].sum() for own in fit.pointwise)
+        is_projected = fit.training.in_basis and term.block == "scalars"
+        most = fit.coefficients.space.dim if is_projected else np.inf
+        columns = features.columns(term)
+        return sum(
+            np.minimum(own.choice.df[columns], most).sum() for own in fit.pointwise
+        )
     return fit.surfaces.df[features.places[term]].sum() if fit.surfaces else 0.0
 
 

@@ -164,7 +164,7 @@ class GeneralResults(BaseEstimator):
         model, contrasts = self._model, Contrasts(self._model)
         t, term = model.coefficients.grid, contrasts.linear_term(variable, kind)
         if not isinstance(term, SurfaceTerm | HistoricalTerm):
-            return model.inference.estimates(
+            return model.inference.effects(
                 response, contrasts.of_effect(variable, kind)
             )[0], [t]
         s = _band_points(self._reader.variables[variable])

@@ -7,7 +7,7 @@ it, and the variance of the bias that it causes is added (Wahba, 1983; Nychka, 1
 
 import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -62,11 +62,21 @@ class Inference:
         curves = zip(values, errors, df.T, along, strict=True)
         return [Estimate(*own[:3], (own[3],)) for own in curves]
 
+    def effects(self, response: int, contrasts: Regressors) -> list[Estimate]:
+        """As `estimates`. A predictor that moves no feature was constant, so its effect
+        is not zero but unknown.
+        """
+        estimates = self.estimates(response, contrasts)
+        for k, own in enumerate(estimates):
+            if not any(block.any() for block in contrasts.take(slice(k, k + 1))):
+                estimates[k] = replace(own, errors=np.full_like(own.errors, np.inf))
+        return estimates
+
     def tests(self, response: int, sets: Sequence[Regressors]) -> list[Statistic]:
         """Test at each point, for each set of contrasts, that they are all zero."""
         singles = [own for own in sets if own.count == 1]
         curves = iter(
-            self.estimates(response, Regressors.join(singles)) if singles else ()
+            self.effects(response, Regressors.join(singles)) if singles else ()
         )
         return [
             next(curves).statistic if own.count == 1 else self._test(response, own)

@@ -150,19 +150,20 @@ class PenaltySearch:
         )
         candidates = (STRENGTHS[:, None, None] * self._shapes(shrinks)).reshape(-1, 3)
         penalties, best = (self._powers @ candidates.T)[..., None], None
-        for k, profile in enumerate(profiles):
+        for profile in profiles:
             roots = profile**-0.5
             floored = partial + self._floor * np.eye(len(columns))
             sizes, axes = np.linalg.eigh(floored * roots * roots[:, None])
             sizes, axes = np.maximum(sizes, ROUNDED_EIGENVALUE), roots[:, None] * axes
             variances = np.sum(axes * (noise @ axes), axis=1)
-            if has_price and not k:
-                lowest -= 2 * np.max(variances / sizes)
             gains = 1 / (sizes[:, None] + penalties)
             risks = risk(
                 gains * (right @ axes), axes.mT @ curvature @ axes, slope @ axes
             )
             risks += 2 * np.einsum("kcq,kq->c", gains, variances)
+            if has_price:  # That of the dearest coefficient that the penalty acts on.
+                acts = 1.0 if shrinks else penalties * gains
+                risks += 2 * np.max((variances / sizes)[:, None] * acts, axis=(0, 2))
             if risks.min() < lowest:
                 lowest, place = risks.min(), risks.argmin()
                 best = axes * gains[:, place, None] @ axes.mT

@@ -127,7 +127,7 @@ def covariate_estimates(
             contrasts.scalars[features.places[term], columns] = (
                 term.axes * term.scaler.gains
             )
-    estimates = [inference.estimates(k, contrasts) for k in range(len(y.names))]
+    estimates = [inference.effects(k, contrasts) for k in range(len(y.names))]
     points = y.projection.points if is_image else points
     if share < 1:
         values = y.space.values(y.of(fit.covariate_coef), points).transpose(2, 0, 1)

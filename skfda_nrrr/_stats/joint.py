@@ -53,7 +53,8 @@ class JointScores:
         gains = reciprocal(np.sqrt(covariance.diagonal(axis1=1, axis2=2)))
         sizes, axes = principal_axes(covariance * gains[:, None] * gains[..., None])
         whitener = axes * reciprocal(np.sqrt(sizes))[..., None] * gains[:, None]
-        weights, precisions = whitener @ weights, reciprocal(fit.noise_variance)
+        weights = whitener @ weights
+        precisions = reciprocal(fit.noise_variance) * fit.has_residuals
         scores, unseen = fit.scores(weights)
         variances = np.sum(scores**2, axis=(1, 2)) + unseen.sum(axis=1)
         variances += np.sum((whitener @ bias) ** 2, axis=(1, 2))

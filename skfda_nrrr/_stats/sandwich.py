@@ -134,6 +134,11 @@ class Sandwich:
         fitted = np.einsum("spn,spn->s", self.basis, self.basis) + self._nuisance_df
         return np.maximum(self.n_rows - fitted, _ROUNDING)
 
+    @property
+    def has_residuals(self) -> Bools:
+        """Whether each section has more rows than the fit takes up."""
+        return self.residual_df > _ESTIMABLE * self.n_rows
+
     @cached_property
     def noise_variance(self) -> Floats:
         return np.einsum("sn,sn->s", self.residuals, self.residuals) / self.residual_df
@@ -157,9 +162,12 @@ class Sandwich:
         return Influence(weights, gained, factors * self.penalty)
 
     def is_estimable(self, on_columns: Floats) -> Bools:
-        """Tell, for (sections, contrasts), whether the design determines them."""
+        """Tell, for (sections, contrasts), whether the design determines them
+        and their errors.
+        """
         open_part = np.sum(self._undetermined(on_columns) ** 2, axis=2)
-        return open_part <= _ESTIMABLE * np.sum(on_columns**2, axis=2)
+        is_spanned = open_part <= _ESTIMABLE * np.sum(on_columns**2, axis=2)
+        return is_spanned & self.has_residuals[:, None]
 
     def estimable_mixtures(self, on_columns: Floats) -> Floats:
         """Return (sections, mixtures, contrasts) that span the estimable mixtures."""

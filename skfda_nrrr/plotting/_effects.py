@@ -137,7 +137,7 @@ def _draw_partial(panel: Axes, effect: Any, band: Sequence[Any]) -> None:
     (values, points), means = effect.grid_points, effect.data_matrix[0, ..., 0]
     name, argument = map(literal, effect.argument_names)
     for k in (np.array([0.2, 0.5, 0.8]) * len(points)).astype(int):
-        label = f"{argument} {points[k]:.3g}"
+        label = f"{argument} = {points[k]:.3g}"
         (line,) = panel.plot(values, means[:, k], linewidth=1, label=label)
         limits = (own.data_matrix[0, :, k, 0] for own in band)
         panel.fill_between(
@@ -145,4 +145,5 @@ def _draw_partial(panel: Axes, effect: Any, band: Sequence[Any]) -> None:
         )
     panel.plot(values, means.mean(axis=1), color="k", label="mean")
     panel.set(title=f"Response against {name}", xlabel=name)
-    panel.legend(fontsize="x-small")
+    panel.margins(y=0.15)
+    panel.legend(fontsize="xx-small", ncols=2, frameon=False)

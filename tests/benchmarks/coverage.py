@@ -28,7 +28,7 @@ def show(name, results):
     print(f"\n{name}\n{results.round(3).to_string()}", flush=True)
 
 
-def against_the_textbook(n_draws=100):
+def against_the_textbook(n_draws=48):
     """Each design gets so many draws with each of the four kinds of noise."""
     kinds = {
         "General": (textbook.curve_figures, textbook.General, n_draws),

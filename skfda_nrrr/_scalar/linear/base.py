@@ -20,7 +20,7 @@ from ..._data.samples import Samples
 from ..._stats.noise_scale import NoiseScale
 from ..base import ScalarRegressor
 from .choice import PenaltyChoice
-from .coefficients import scalar_estimates, scalar_terms
+from .coefficients import aliased, scalar_estimates, scalar_terms
 from .design_effect import with_design_effects
 from .fit import COVARIANCES, LinearFit
 from .ridge import RidgePath
@@ -80,8 +80,12 @@ class LinearRegressor(ScalarRegressor):
         ).iloc[1:]
 
     def _scalar_terms(self) -> list[pd.DataFrame]:
-        names = self._covariate_names
-        return [scalar_terms(fit, self._scaler, names) for fit in self._fits]
+        names, weights = self._covariate_names, self._responses.weights.values
+        given = self._scaler, names, aliased(self._rows, weights, len(names))
+        return [scalar_terms(fit, *given) for fit in self._fits_for_covariates()]
+
+    def _fits_for_covariates(self) -> Sequence[LinearFit]:
+        return self._fits
 
     @abstractmethod
     def _features(self, x: Input) -> Floats:

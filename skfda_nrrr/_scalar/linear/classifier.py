@@ -24,7 +24,7 @@ from ..._data.samples import Samples, missing_line, paired_weights
 from ..._stats.dependence import describe_samples
 from ..responses import Responses
 from .choice import PenaltyChoice
-from .coefficients import CoefficientFunctions, scalar_estimates, scalar_terms
+from .coefficients import CoefficientFunctions, aliased, scalar_estimates, scalar_terms
 from .design_effect import with_design_effects
 from .fit import COVARIANCES
 from .likelihoods import Classes
@@ -165,6 +165,7 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEsti
 
         used, held_out = weights.distinct, choice.path.held_out_means(choice.alpha)
         self._held_out = values[used], held_out
+        self._aliased = aliased(rows, weights.values, len(self._design.covariate_names))
         is_right = values[used].argmax(axis=1) == held_out.argmax(axis=1)
         self._accuracy = np.average(is_right, weights=weights.pooled[used])
         errors = choice.path.held_out_errors(choice.alpha)
@@ -207,7 +208,9 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEsti
 
     def _tables(self) -> list[pd.DataFrame]:
         names = self._design.covariate_names
-        return [scalar_terms(fit, self._scaler, names) for fit in self._fits]
+        return [
+            scalar_terms(fit, self._scaler, names, self._aliased) for fit in self._fits
+        ]
 
     def decision_function(self, X: Any) -> Floats:
         """Return the log odds of the second class or, of more classes, their scores.

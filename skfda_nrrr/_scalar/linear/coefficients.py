@@ -15,7 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..._core.memory import require_memory
 from ..._core.parameters import check_level
 from ..._core.scaling import Scaler
-from ..._core.typing import Floats
+from ..._core.spectrum import Spectrum
+from ..._core.typing import Bools, Floats
 from ..._data.blocks import Block, variable_names
 from ..._data.design import Bases, Design
 from ..._data.images import as_axes
@@ -34,7 +35,15 @@ def scalar_estimates(fit: LinearFit, scaler: Scaler, names: Sequence[str]) -> pd
     return pd.Series(np.append(intercept, coef), ["intercept", *names], name="estimate")
 
 
-def scalar_terms(fit: LinearFit, scaler: Scaler, names: Sequence[str]) -> pd.DataFrame:
+def aliased(rows: Floats, weights: Floats, count: int) -> Bools:
+    """Tell which of the last standard columns are constant or repeat the others."""
+    columns = rows[weights > 0, rows.shape[1] - count :].T
+    return ~np.isclose(np.sum(Spectrum.of(columns).axes ** 2, axis=0), 1)
+
+
+def scalar_terms(
+    fit: LinearFit, scaler: Scaler, names: Sequence[str], is_aliased: Bools
+) -> pd.DataFrame:
     """Return those with their errors, intervals and tests."""
     last = slice(len(fit.coef) - len(names), len(fit.coef))
     sets = [
@@ -44,10 +53,11 @@ def scalar_terms(fit: LinearFit, scaler: Scaler, names: Sequence[str]) -> pd.Dat
     errors = np.hstack(
         [np.linalg.norm(fit.error_root(rows, True, k), axis=1) for rows, k in sets]
     )
+    errors[1:][is_aliased] = np.inf
     df = np.hstack([fit.degrees_of_freedom(rows, k) for rows, k in sets])
     table = scalar_estimates(fit, scaler, names).to_frame()
     ratios, margins = (
-        table["estimate"] / np.where(errors > 0, errors, np.nan),
+        table["estimate"] / np.where((errors > 0) & (errors < np.inf), errors, np.nan),
         stats.t.ppf(0.975, df) * errors,
     )
     columns = {

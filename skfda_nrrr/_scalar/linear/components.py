@@ -21,7 +21,6 @@ from ..._data.blocks import Block
 from ..._data.design import Bases
 from ..tuning import first_best
 from .choice import PenaltyChoice
-from .coefficients import scalar_terms
 from .fit import LinearFit
 from .functional import FunctionalLinearRegressor
 from .ridge import NEGLIGIBLE, ResponsePath, RidgePath, require_spare_samples
@@ -210,12 +209,11 @@ class PrincipalComponentRegression(
         distance = np.append(0, smooth.coef - self._fits[0].coef)
         return [replace(smooth, bias=np.column_stack([smooth.bias, distance]))]
 
-    def _scalar_terms(self) -> list[pd.DataFrame]:
+    def _fits_for_covariates(self) -> Sequence[LinearFit]:
         """A covariate takes up the effect of left-out components that it goes with."""
         names, (fit,) = self._covariate_names, self._fits
         (errors,) = self._fits_for_errors(self.covariance != "model" and bool(names))
-        both = replace(errors, level=fit.level, coef=fit.coef)
-        return [scalar_terms(both, self._scaler, names)]
+        return [replace(errors, level=fit.level, coef=fit.coef)]
 
     def _decompose(self, scaler: Scaler, rows: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the map from standard columns to scores, with variances and shares."""

@@ -49,9 +49,10 @@ def robust_p_value(
     else:
         units = Units.labelled(weights.units[used])
     centred = _less(known[2:], known[:1])
-    components = Spectrum.of(centred[:first]).vectors[
-        : int(np.ceil(np.sqrt(units.count)))
-    ]
+    # They leave at least half of the residual degrees of freedom.
+    most = max((len(used) - len(fitted.unpenalised)) // 2 - 1, not n_covariates)
+    count = min(int(np.ceil(np.sqrt(units.count))), most)
+    components = Spectrum.of(centred[:first]).vectors[:count]
     tested = Spectrum.of(np.vstack([components, _unit_rows(centred[first:])])).vectors
     unpenalised, scores = np.split(others, [len(fitted.unpenalised)])
     columns = _unit_rows(np.vstack([known[:1], tested, unpenalised]))[None]
