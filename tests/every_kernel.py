@@ -27,7 +27,8 @@ def results():
     sparse = FDataGrid(np.where(SPARSE, np.nan, X), range(8))
     yield nrrr.ScalarOnFunctionRegression().fit(sparse, Y[:, 0, 0]).fitted_values_
     general = nrrr.FunctionOnFunctionRegression("concurrent", cv=2)
-    general.fit(FDataGrid(X[..., :1]), FDataGrid(Y), groups=np.arange(20) // 3)
+    x, y = FDataGrid(X[..., :1], range(8)), FDataGrid(Y, range(8))
+    general.fit(x, y, groups=np.arange(20) // 3)
     yield general.effect_band(0)[1].data_matrix
     uneven = [values[: 3 + k % 5] for k, values in enumerate(X)]
     yield PairwiseMetric(nrrr.DTWDistance(window=1))(uneven)
