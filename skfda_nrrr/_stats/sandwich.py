@@ -222,7 +222,8 @@ class Sandwich:
         # The ties between units through F are taken as evenly spread.
         spare = self.residual_df / (self.residual_df + self._nuisance_df)
         pooled = self.residual_df[:, None] * sets.shape[2]
-        return np.where(seen > _ESTIMABLE * whole, df * spare[:, None], pooled)
+        df = np.where(seen > _ESTIMABLE * whole, df * spare[:, None], pooled)
+        return np.maximum(df, 1)  # Any sum of squares has at least one.
 
     @cached_property
     def _projected(self) -> Floats:
