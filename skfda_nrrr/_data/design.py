@@ -194,7 +194,7 @@ class Design:
         ]
         if self.outline.scalars.shape[1]:
             parts.append(self.covariates.encode(data, weights))
-        return np.ascontiguousarray(np.hstack(parts))
+        return np.ascontiguousarray(np.hstack(parts or [np.empty((len(data), 0))]))
 
     def perturbations(self, data: Input) -> Iterator[tuple[Ints, Floats]]:
         """Yield samples whose gaps leave their rows uncertain, with (draws, samples,

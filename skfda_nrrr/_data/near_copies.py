@@ -61,6 +61,8 @@ def _squares(side: Side, used: Ints) -> Floats:
     rows, variables = side
     if variables is None:
         squares = rows[np.ix_(used, used)] ** 2
+    elif not variables.size:
+        squares = np.zeros((len(used), len(used)))
     else:
         scaled = Scaler.fit(rows[used], variables, np.ones(len(used)))(rows[used])
         squares = euclidean_distances(scaled, squared=True)

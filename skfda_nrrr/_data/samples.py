@@ -39,9 +39,9 @@ class Samples:
         samples.check_not_tiny()
         return samples.tamed(x_is_data)
 
-    def tamed(self, x_is_data: bool = True) -> Self:
+    def tamed(self, x_is_data: bool = True, y_is_data: bool = True) -> Self:
         """Lower the weight of each sample that has a wild value."""
-        inputs, weights = [self.x] * x_is_data + [self.y], self.weights
+        inputs, weights = [self.x] * x_is_data + [self.y] * y_is_data, self.weights
         found = wild.extremes(
             inputs, weights.values, wild.centres(inputs, weights.distinct)
         )

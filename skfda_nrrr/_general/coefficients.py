@@ -26,7 +26,11 @@ from .model import Model
 class EffectCurves:
     """Results for a block have a sample for each response and variable."""
 
-    model: Model
+    contrasts: Contrasts
+
+    @property
+    def model(self) -> Model:
+        return self.contrasts.model
 
     def surfaces(
         self, x: Block, kinds: Sequence[str] = ("surface", "historical")
@@ -45,9 +49,7 @@ class EffectCurves:
         lagged = self._contrasts(x, "historical") if "historical" in kinds else {}
         if not lagged:
             return smooth
-        term = Contrasts(self.model).linear_term(
-            self._first(x) + min(lagged), "historical"
-        )
+        term = self.contrasts.linear_term(self._first(x) + min(lagged), "historical")
         assert isinstance(term, HistoricalTerm)
         grid = self.model.coefficients.grid
         values = np.zeros((len(grid), len(y.names), len(x.names), term.lags.dim))
@@ -82,7 +84,7 @@ class EffectCurves:
         return self._like_y(self.on_grid(contrasts), pd.Index(design.covariate_names))
 
     def intercept(self) -> FData:
-        values = self.on_grid(Contrasts(self.model).of_intercept())
+        values = self.on_grid(self.contrasts.of_intercept())
         if not self.model.features.width("curves"):
             return self._like_y(values, None)
         return self._response.projection.on_grid(
@@ -102,11 +104,11 @@ class EffectCurves:
 
     def _contrasts(self, x: Block, kind: str) -> dict[int, Regressors]:
         """Return those of the block's variables that have such an effect, by place."""
-        contrasts, first = Contrasts(self.model), self._first(x)
+        contrasts, first = self.contrasts, self._first(x)
         return {
             place: contrasts.of_effect(first + place, kind)
             for place in range(len(x.names))
-            if contrasts.linear_term(first + place, kind)
+            if kind == "scalar" or contrasts.linear_term(first + place, kind)
         }
 
     def _like_y(self, values: Floats, labels: pd.Index | None) -> FDataBasis:

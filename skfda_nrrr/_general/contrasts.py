@@ -4,7 +4,9 @@ So an effect is what the model predicts, whether it is linear or not. In a nonli
 model it is the average marginal effect over the training samples.
 """
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,28 +14,52 @@ from .._core.scaling import reciprocal
 from .._core.typing import Floats
 from .._data.changes import Change
 from .._linear.features import Features, Regressors
+from .._linear.formula_terms import InteractionTerm, ModifiedTerm, SplineTerm
 from .._linear.lagged import lag_values
 from .._linear.predictors import Predictors
-from .._linear.terms import HistoricalTerm, ScalarTerm, Term
+from .._linear.terms import HistoricalTerm, Term
 from .model import Model
 
 _STEP = 1e-3  # Of a central difference, in standard deviations.
-_MOST_ROWS = 20_000  # The samples times the changes that one effect looks at.
+# A nonlinear effect is a mean over at most so many samples, and samples times changes.
+MOST_AVERAGED, _MOST_ROWS = 2000, 20_000
+_BY_FORMULA = SplineTerm, InteractionTerm, ModifiedTerm
 
 
 @dataclass(frozen=True, eq=False)
 class Contrasts:
     model: Model
+    at: Mapping[Hashable, Any] | None = None  # Predictors that are held at a value.
 
     @property
     def features(self) -> Features:
         return self.model.features
 
     def linear_term(self, variable: int, kind: str) -> Term | None:
-        terms = self.features.linear.terms
+        """Return a predictor's main effect."""
+        terms = [
+            t for t in self.features.linear.terms if not isinstance(t, _BY_FORMULA)
+        ]
         return next(
             (t for t in terms if variable in t.variables and t.kind == kind), None
         )
+
+    def of_mean(self) -> Regressors:
+        return self.mean(*self._base(1))
+
+    def of_term(self, term: Term) -> Regressors:
+        """Return contrasts that are all zero if a term of scalars, or a concurrent one,
+        has no effect. A main effect is averaged over what it interacts with.
+        """
+        if not isinstance(term, _BY_FORMULA):
+            return Regressors.join(
+                [self.of_effect(k, term.kind) for k in term.variables]
+            )
+        result = self.features.zeros(len(self.model.coefficients.grid), term.size)
+        getattr(result, term.block)[..., self.features.places[term], :] = np.eye(
+            term.size
+        )
+        return result
 
     def of_effect(self, variable: int, kind: str) -> Regressors:
         """Return one contrast for a curve; for a surface, one for each coordinate of
@@ -96,13 +122,15 @@ class Contrasts:
     def mean(
         self, predictors: Predictors, shares: Floats, terms: list[Term] | None = None
     ) -> Regressors:
-        return self.features(predictors, terms).mixed(shares[:, None])
+        batches = self.features.in_batches(predictors, terms)
+        sums = Regressors.join([own.mixed(shares[part, None]) for part, own in batches])
+        return sums.mixed(np.ones((sums.count, 1)))
 
     def typical_change(self, variable: int) -> float:
         """Return a predictor's standard deviation, or 1 for a level or a flag."""
-        block, (_, shares) = (
+        block, shares = (
             self.features.reader.variables[variable],
-            self.model.averaged,
+            self.model.averaged()[1],
         )
         rows = self.model.base.rows[:, block.columns]
         variance = np.sum(shares @ (rows - shares @ rows) ** 2) / block.extent
@@ -122,16 +150,26 @@ class Contrasts:
 
     @property
     def _step(self) -> float:
-        return _STEP if self.model.share else 1.0
+        return 1.0 if self._is_linear else _STEP
+
+    @property
+    def _is_linear(self) -> bool:
+        terms = self.features.terms
+        return not self.model.share and not any(
+            isinstance(t, _BY_FORMULA) for t in terms
+        )
 
     def _base(self, n_changes: int) -> tuple[Predictors, Floats]:
         """Return the samples to average over. A linear model needs only their mean."""
-        base, shares = self.model.base, self.model.averaged[1]
-        if self.model.share:
-            few = slice(None, None, -(-len(base) * n_changes // _MOST_ROWS))
-            return base.take(few), shares[few] / shares[few].sum()
-        values = {reading: shares[None] @ own for reading, own in base.values.items()}
-        return replace(base, rows=shares[None] @ base.rows, values=values), np.ones(1)
+        most = max(min(_MOST_ROWS // n_changes, MOST_AVERAGED), 1)
+        base, shares = self.model.averaged(most if self.model.share else None)
+        if self._is_linear:
+            values = {key: shares[None] @ own for key, own in base.values.items()}
+            base = replace(base, rows=shares[None] @ base.rows, values=values)
+            shares = np.ones(1)
+        if self.at is not None:
+            base = self.features.reader.held(base, self.model.x, self.at)
+        return base, shares
 
     def _terms_of(self, variable: int) -> list[Term]:
         return [term for term in self.features.terms if variable in term.variables]
@@ -164,9 +202,10 @@ class Contrasts:
             return self._slope(
                 base, shares, replace(base, rows=unit, values={}), step, terms
             )
-        factor, rows = self.linear_term(variable, "scalar"), base.rows.copy()
-        assert isinstance(factor, ScalarTerm)
-        rows[:, factor.columns] = 0
+        design, rows = self.features.reader.designs.x, base.rows.copy()
+        for _, places in design.covariates.places:
+            if unit[columns := design.scalars.start + places].any():
+                rows[:, columns] = 0
         with_level, without = (
             self.mean(replace(base, rows=own), shares, terms)
             for own in (rows + unit, rows)
@@ -206,6 +245,13 @@ class Contrasts:
         result.curves[:, self.features.places[linear]] = linear.gain * np.eye(
             linear.lags.dim
         )
+        for own in self._terms_of(variable):
+            if isinstance(own, ModifiedTerm) and own.curve is linear:
+                base, shares = self._base(1)
+                means = own.by.features(base) @ shares[:, None]
+                result.curves[:, self.features.places[own]] = np.kron(
+                    means, linear.gain * np.eye(linear.lags.dim)
+                )
         for term in bent:
             assert term.hinges is not None
             (base, shares), step = self._base(1), _STEP * term.hinges.spread

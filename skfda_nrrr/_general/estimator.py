@@ -11,6 +11,7 @@ from skfda.representation import FData
 from skfda.representation.basis import Basis
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from .._core.estimators import atomic_fit
 from .._core.progress import progress_bar
@@ -21,7 +22,8 @@ from .._data.curves import GridCurves
 from .._data.design import Bases, Designs
 from .._data.differences import Comparison, explained_share
 from .._data.folds import Split, make_splits
-from .._data.inputs import Input, read_fdata, read_input
+from .._data.grouping import Grouping
+from .._data.inputs import Input, read_fdata
 from .._data.samples import Samples, paired_weights
 from .._linear.predictors import PredictorReader
 from .._stats.errors import error_lines
@@ -31,15 +33,16 @@ from .._stats.prediction_band import (
     PredictionBand,
     learn_band,
 )
-from .effects import check_max_lag, read_effects
+from .effects import check_max_lag
 from .model import Model, ModelSettings
 from .report import describe_data, selection_table, term_table
-from .results import GeneralResults
+from .specification import Specification
+from .studies import StudyResults
 
 _LEAST_SAMPLES = 4
 
 
-class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults):
+class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, StudyResults):
     """Predict curves from curves, numbers and categories, with an effect for each.
 
     The model is y(t) = μ(t) + Σ z γ(t) + Σ ∫ C(s, t) x(s) ds + Σ β(t) x(t) + b(t) +
@@ -57,6 +60,15 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         its "concurrent" value x(t), or by a "historical" surface over s ≤ t. A list
         gives several, and a dict gives them by predictor. "auto" is a surface, plus a
         concurrent term if the predictor has the response's domain.
+    formula : str, default=None
+        The right-hand side over the columns of ``X``, as in lme4: such as
+        ``"pace * sex + s(age) + (1 + pace | subject)"``. See :doc:`/studies`. None takes
+        every column.
+    family : {"gaussian", "binomial", "poisson"}, default="gaussian"
+        Events and counts get the logit and the log link. Their effects are the
+        population's averages, and their errors allow for overdispersion.
+    quantile : float, default=None
+        Fit this quantile's curve, between 0 and 1, instead of the mean.
     max_lag : float, default=None
         How far back a historical effect reaches, in the domain's units.
     nonlinear : bool, default=False
@@ -106,6 +118,9 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         self,
         effects: str | Sequence[str] | Mapping[Any, str | Sequence[str]] = "auto",
         *,
+        formula: str | None = None,
+        family: str = "gaussian",
+        quantile: float | None = None,
         max_lag: float | None = None,
         nonlinear: bool = False,
         x_basis: Bases = None,
@@ -116,6 +131,9 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         verbose: bool | int | None = None,
     ) -> None:
         self.effects = effects
+        self.formula = formula
+        self.family = family
+        self.quantile = quantile
         self.max_lag = max_lag
         self.nonlinear = nonlinear
         self.x_basis = x_basis
@@ -125,9 +143,21 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    @staticmethod
-    def _read(X: Any, y: Any) -> tuple[Input, Input]:
-        return read_input(X, "X"), read_fdata(y, "y")
+    def _specified(self) -> Specification:
+        return Specification.of(
+            self.formula, self.family, self.quantile, self.nonlinear
+        )
+
+    def _read(self, X: Any, y: Any) -> tuple[Input, Input]:
+        return self._specified().read(X), read_fdata(y, "y")
+
+    def _read_predictors(self, X: Any) -> Input:
+        check_is_fitted(self)
+        return self._specification.read(X)
+
+    @property
+    def _bounds(self) -> tuple[float, float]:
+        return self._model.family.bounds
 
     @atomic_fit
     @single_blas_thread()
@@ -148,25 +178,43 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
             Multiplies each squared error. A weight of 2 is the same as a repeat.
         groups : array-like of shape (n_samples,), default=None
             Labels of subjects, sites or batches. A group's samples share a random
-            curve.
+            curve, as under ``(1 | groups)``.
 
         Returns
         -------
         self
         """
-        samples = Samples.of(*self._read(X, y), sample_weight, groups)
-        bases = self.x_basis, self.y_basis
-        designs = Designs.fit(samples, *bases, bool(self.fit_intercept), fills_y=False)
-        samples = designs.with_units(samples)
+        specification = self._specification = self._specified()
+        x, responses = specification.read(X), read_fdata(y, "y")
+        table = specification.random_table(X, len(x), groups)
+        samples, crossed = specification.samples(
+            x, responses, sample_weight, groups, table
+        )
+        formula, bases = specification.formula, (self.x_basis, self.y_basis)
+        intercept = bool(self.fit_intercept) and (not formula or formula.has_intercept)
+        if formula and not (intercept or formula.fixed):
+            raise ValueError("The formula has no fixed term. Write '1' for the mean.")
+        designs = Designs.fit(samples, *bases, intercept, fills_y=False)
+        if not specification.is_discrete:
+            samples = designs.with_units(samples)
+        kept = samples.weights.distinct
         samples, splits = _distinct(
             samples, make_splits(self.cv, samples.weights, samples.groups, samples.x)
         )
-        kinds = read_effects(self.effects, designs)
+        kinds, plan = specification.plan(self.effects, designs)
         check_max_lag(self.max_lag, kinds)
-        reader = PredictorReader(designs, kinds, bool(self.nonlinear))
-        in_basis = self.y_basis is not None or reader.response.projection.grid is None
+        reader, grouping = PredictorReader(designs, kinds, bool(self.nonlinear)), None
+        if terms := specification.random_terms(groups is not None):
+            grouping = Grouping.fit(terms, table.iloc[kept], samples.weights.values)
         settings = ModelSettings(
-            reader, bool(self.fit_intercept), self.max_lag, in_basis
+            reader,
+            intercept,
+            self.max_lag,
+            self.y_basis is not None or reader.response.projection.grid is None,
+            plan,
+            specification.family,
+            grouping,
+            [own[kept] for own in crossed],
         )
         with (
             threads(self.n_jobs) as run_all,
@@ -188,8 +236,18 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         self.selection_results_ = selection_table(model)
         return self
 
-    def predict(self, X: Any, grid_points: ArrayLike | None = None) -> FData:
-        """Predict the response curves, for samples of new groups.
+    @single_blas_thread()
+    def predict(
+        self,
+        X: Any,
+        grid_points: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> FData:
+        """Predict the response curves: their means, or their ``quantile``.
+
+        A known level of a random term gets its own curve. A new one, or one whose column
+        is left out, gets the population's.
 
         Parameters
         ----------
@@ -197,6 +255,8 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
             Predictors like those of the fit, at any points in the fitted domain.
         grid_points : array-like of shape (n_points,), default=None
             Where to evaluate the predictions.
+        groups : array-like of shape (n_samples,), default=None
+            Labels like those that :meth:`fit` was given.
 
         Returns
         -------
@@ -204,9 +264,13 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
             If ``y`` was an FDataBasis, and no effect is historical, the projection on
             its basis.
         """
-        return self._predict(read_input(X, "X"), grid_points)
+        x = self._read_predictors(X)
+        table = self._specification.random_table(X, len(x), groups, required=False)
+        return self._predict(x, grid_points, table)
 
-    def _predict(self, x: Input, grid_points: ArrayLike | None) -> FData:
+    def _predict(
+        self, x: Input, grid_points: ArrayLike | None, table: pd.DataFrame | None = None
+    ) -> FData:
         model = self._fitted
         reader, projection = (
             model.features.reader,
@@ -214,20 +278,20 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         )
         is_historical = any("historical" in kinds for kinds in reader.kinds)
         if projection.grid is None and not is_historical:
-            values = model.predict(reader.read(x, projection.points))
+            values = model.means(reader.read(x, projection.points), table)
             coordinates = values.mT @ model.training.coordinates.solver
             return projection.to_fdata(coordinates, x.labels, grid_points)
         points = projection.points
         points = points if grid_points is None else projection.read_points(grid_points)
         return projection.on_grid(
-            model.predict(reader.read(x, points)), points, x.labels
+            model.means(reader.read(x, points), table), points, x.labels
         )
 
     def _gap_errors(self, x: Input, perturbations: Floats, points: Floats) -> Floats:
         model, reader = self._model, self._model.features.reader
         given = reader.read(x, points)
-        centre = model.predict(given)
-        moved = (model.predict(reader.moved(given, own)) for own in perturbations)
+        centre = model.means(given)
+        moved = (model.means(reader.moved(given, own)) for own in perturbations)
         squares = ((own - centre) ** 2 for own in moved)
         return sum(squares, np.zeros_like(centre)) / len(perturbations)
 
@@ -254,7 +318,7 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
         )
         projection.check(curves)
         points = curves.points if isinstance(curves, GridCurves) else None
-        predicted = read_fdata(self._predict(x, points), "the prediction").curves[None]
+        predicted = read_fdata(self.predict(X, points), "the prediction").curves[None]
         return explained_share([Comparison.of(curves, predicted)], weights)
 
     @cached_property
@@ -267,11 +331,11 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, GeneralResults
             reader.response.projection.points,
         )
         predictors = reader.read(few.x, points)
-        fitted = model.predict(predictors)
+        fitted = model.means(predictors)
         held_out = np.full_like(fitted, np.nan)
         for train, test in model.splits:
             if (own := np.flatnonzero(np.isin(kept, test))).size:
-                held_out[own] = model.refitted(train).predict(predictors.take(own))
+                held_out[own] = model.refitted(train).means(predictors.take(own))
         cases = {}
         for label, values in ("Training error", fitted), ("Held-out error", held_out):
             used = np.flatnonzero(~np.isnan(values[:, 0, 0]))

@@ -7,17 +7,25 @@ from functools import cached_property, reduce
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from .._core.threads import RunAll, run_in_turn
 from .._core.typing import Floats, Ints
+from .._data.filling import interpolate
 from .._data.folds import Split
+from .._data.grouping import Grouping
 from .._data.inputs import Input
 from .._data.samples import Samples
+from .._linear.families import Family, Iterated, Quantile
 from .._linear.features import Features
 from .._linear.fit import Coefficients, CurveFit
+from .._linear.formula_terms import TermPlan
 from .._linear.inference import Inference
+from .._linear.irls import Reweighting
+from .._linear.mixed import GroupEffects
 from .._linear.penalised_terms import integrated_tests
 from .._linear.predictors import PredictorReader, Predictors
+from .._linear.residuals import PointResiduals
 from .._linear.sections import RandomEffects
 from .._linear.terms import HistoricalTerm, Term
 from .._linear.training import Training, WorkingModel
@@ -26,7 +34,6 @@ from .._stats.joint import Integrated
 from .._stats.units import Units
 
 _LINEARITY_LEVEL = 0.05
-_AVERAGED_SAMPLES = 2000  # A nonlinear effect is a mean over at most so many.
 
 
 class ModelSettings(NamedTuple):
@@ -34,10 +41,25 @@ class ModelSettings(NamedTuple):
     fit_intercept: bool
     max_lag: float | None
     in_basis: bool
+    plan: TermPlan | None
+    family: Family
+    grouping: Grouping | None
+    crossed: Sequence[Ints]  # Groups that cross the samples' own.
 
     def training(self, samples: Samples, refinement: int) -> Training:
         given = self.reader, samples, self.fit_intercept, self.max_lag, refinement
-        return replace(Training.of(*given), in_basis=self.in_basis)
+        training = Training.of(*given, self.plan, self.family.link == "identity")
+        return replace(training, in_basis=self.in_basis)
+
+    def fit(
+        self, training: Training, splits: Sequence[Split], run_all: RunAll
+    ) -> CurveFit:
+        random = None
+        if self.grouping is not None and not training.clusters.are_rows:
+            random = RandomEffects.of(self.grouping, training.clusters)
+        if isinstance(self.family, Iterated):
+            return Reweighting(self.family, training).fit(random, splits, run_all)
+        return CurveFit.of(WorkingModel.of(training, random), splits, run_all)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +68,9 @@ class Model:
     fits: Sequence[CurveFit]  # The linear one, and perhaps the nonlinear one.
     share: float  # Of the latter.
     coefficients: Coefficients
-    units: Units
     splits: Sequence[Split]
-    averaged: tuple[Input, Floats]  # Samples that stand for all, with their shares.
+    x: Input  # The training samples'.
+    settings: ModelSettings
 
     @classmethod
     def fit(
@@ -60,26 +82,43 @@ class Model:
         on_step: Callable[[], object],
     ) -> Self:
         training, fit = _fit_linear(settings, samples, splits, run_all)
-        units = Units.of(training.labels, fit.residual_rows)
-        few = np.arange(0, len(samples), -(-len(samples) // _AVERAGED_SAMPLES))
-        averaged = (
-            samples.x.take(few),
-            training.weights[few] / training.weights[few].sum(),
-        )
-        model = cls(training, [fit], 0.0, fit.coefficients, units, splits, averaged)
+        model = cls(training, [fit], 0.0, fit.coefficients, splits, samples.x, settings)
         on_step()
         if model._is_nonlinear():
             on_step()
             bent = CurveFit.of(
                 WorkingModel.of(training, fit.working.random), splits, run_all
             )
-            if share := _nonlinear_share(fit, bent, units):
+            if share := _nonlinear_share(fit, bent, model.units):
                 coefficients = fit.coefficients.towards(bent.coefficients, share)
                 model = replace(
                     model, fits=[fit, bent], share=share, coefficients=coefficients
                 )
             on_step()
         return model
+
+    @cached_property
+    def units(self) -> Units:
+        if self.training.labels is None:
+            return Units.of(None, self.fits[0].residual_rows)
+        crossed = tuple(map(Units.labelled, self.settings.crossed))
+        return replace(self.training.clusters, crossed=crossed)
+
+    @property
+    def family(self) -> Family:
+        return self.settings.family
+
+    @property
+    def grouping(self) -> Grouping | None:
+        return self.settings.grouping
+
+    def checked_grouping(self) -> Grouping:
+        if self.grouping is None:
+            raise ValueError(
+                "The model has no random term. Add one such as (1 | subject) to the "
+                "formula, or give groups to fit."
+            )
+        return self.grouping
 
     @property
     def nonlinear_terms(self) -> list[Term]:
@@ -121,15 +160,35 @@ class Model:
 
     @property
     def inference(self) -> Inference:
-        fit = self.fits[-1]
-        return Inference(fit.working, self.units, fit.point_penalties)
+        return Inference(self._unsmoothed, self.units, self.fits[-1].point_penalties)
+
+    @cached_property
+    def _unsmoothed(self) -> WorkingModel:
+        if not isinstance(self.family, Iterated):
+            return self.fits[-1].working
+        return Reweighting(self.family, self.training).unsmoothed(self.fits[-1])
+
+    @cached_property
+    def residuals(self) -> PointResiduals:
+        """About the population's curves."""
+        training = self.training if self.share else self.training.linear
+        return PointResiduals.of(training, self.coefficients, self.family)
+
+    @cached_property
+    def group_effects(self) -> GroupEffects:
+        grouping, working = self.checked_grouping(), self.fits[-1].working
+        random = working.random or RandomEffects.of(grouping, self.training.clusters)
+        quantile = self.family.level if isinstance(self.family, Quantile) else None
+        return GroupEffects.of(
+            self.residuals, grouping, random, working.scalars, quantile
+        )
 
     def integrated_tests(self, terms: Sequence[Term]) -> Iterator[Integrated]:
         """Most of a series' information is in what its past does not predict, so it
         is prewhitened and fitted again (Cochrane and Orcutt, 1949).
         """
         fit, units, whole = self.fits[0], self.units, self.training
-        if terms and units.block_length and whole.coordinates.is_complete:
+        if terms and units.block_length and fit.training.coordinates.is_complete:
             whole = whole.prewhitened(SerialDependence.of(fit.residual_rows))
             fit = CurveFit.of(
                 WorkingModel.of(whole.linear, None), self.splits, run_in_turn
@@ -139,11 +198,39 @@ class Model:
 
     @cached_property
     def base(self) -> Predictors:
-        """The samples that effects are averaged over, read on the effects' grid."""
-        return self.features.reader.read(self.averaged[0], self.coefficients.grid)
+        """The training samples, read on the effects' grid."""
+        return self.features.reader.read(self.x, self.coefficients.grid)
+
+    def averaged(self, most: int | None = None) -> tuple[Predictors, Floats]:
+        """Return the samples with their shares, or a random few that stand for all."""
+        base, weights = self.base, self.training.weights
+        if most is not None and most < len(base):
+            few = np.random.default_rng(0).choice(len(base), most, replace=False)
+            base, weights = base.take(few), weights[few]
+        return base, weights / weights.sum()
+
+    def means(
+        self, predictors: Predictors, table: pd.DataFrame | None = None
+    ) -> Floats:
+        """Return the responses' predictions: for the groups in `table` that are known,
+        the best linear predictor about the population's mean.
+        """
+        linear = self.predict(predictors)
+        means = self.family.mean(linear)
+        if table is None or self.grouping is None:
+            return means
+        if not (design := self.grouping.matrix(table)).nnz:
+            return means
+        found, points = self.group_effects, predictors.points
+        effects = interpolate(found.nodes, found.effects, points).swapaxes(0, 1)
+        shifts = (design @ effects.reshape(len(effects), -1)).reshape(means.shape)
+        shifts[np.diff(design.indptr) > 0] += interpolate(
+            found.nodes, found.narrowing, points
+        )
+        return np.clip(means + self.family.slope(linear) * shifts, *self.family.bounds)
 
     def predict(self, predictors: Predictors) -> Floats:
-        """Return (samples, points, responses) values."""
+        """Return the population's (samples, points, responses) values of the link."""
         shape = len(predictors), len(predictors.points), len(self.training.scale)
         values = np.empty(shape)
         for part, regressors in self.features.in_batches(predictors):
@@ -165,10 +252,7 @@ def _fit_linear(
         training = settings.training(samples, refinement)
         if best is not None and _n_lags(training) == _n_lags(best[0]):
             return best
-        random = None
-        if samples.groups is not None and not training.clusters.are_rows:
-            random = RandomEffects.intercepts(training.clusters)
-        fit = CurveFit.of(WorkingModel.of(training.linear, random), splits, run_all)
+        fit = settings.fit(training.linear, splits, run_all)
         if best is not None and not fit.risk < best[1].risk - fit.price:
             return best
         best, refinement = (training, fit), 2 * refinement

@@ -1,18 +1,23 @@
 """The tables and lines that describe a general model."""
 
+from collections.abc import Hashable, Sequence
+
 import numpy as np
 import pandas as pd
 
 from .._core.scaling import reciprocal
 from .._data.design import Designs
 from .._data.samples import Samples, missing_line
-from .._linear.features import Regressors
+from .._linear.families import Family
 from .._linear.fit import CurveFit
 from .._linear.terms import Term
+from .._stats.bands import Statistic
 from .._stats.dependence import SerialDependence
-from .contrasts import Contrasts
+from .contrasts import MOST_AVERAGED, Contrasts
+from .curve_results import CurveTest
 from .model import Model
 
+POINTWISE_KINDS = ("scalar", "concurrent")
 _STEPS = np.arange(-4, 5)  # Along the ridges, which are half a decade apart.
 
 
@@ -21,6 +26,19 @@ def describe_data(samples: Samples, designs: Designs, model: Model) -> dict[str,
         {"Samples": f"{len(samples):,}"} | designs.x.describe() | designs.y.describe()
     )
     lines |= missing_line(samples.x, samples.y, treatments=["filled in", "skipped"])
+    if known := references(designs):
+        lines["Reference levels"] = ", ".join(known.values())
+    if type(model.family) is not Family:
+        lines["Family"] = model.family.describe()
+    if model.grouping is not None and model.settings.plan is not None:
+        terms = model.grouping.terms
+        sizes = {t.grouping: len(model.grouping.groups(t)[1]) for t in terms}
+        return lines | {
+            "Random terms": " + ".join(f"({term.name})" for term in terms),
+            "Groups": ", ".join(
+                f"{count:,} of {name}" for name, count in sizes.items()
+            ),
+        }
     if samples.groups is not None:
         share = f"{model.group_share:.0%} of the noise's variance"
         return lines | {"Groups": f"{model.units.count:,}, with {share}"}
@@ -55,7 +73,10 @@ def selection_table(model: Model) -> pd.DataFrame:
 def term_table(model: Model) -> pd.DataFrame:
     """Return each term's share of the fit, degrees of freedom and p-value."""
     terms = [term for term in model.training.features.terms if term.variables]
-    terms.sort(key=lambda t: (t.kind == "interaction", t.variables[0], t.is_nonlinear))
+    if model.settings.plan is None:
+        terms.sort(
+            key=lambda t: (t.kind == "interaction", t.variables[0], t.is_nonlinear)
+        )
     sizes, p_values = (
         np.array([_variance(model, term) for term in terms]),
         _p_values(model),
@@ -74,6 +95,16 @@ def term_table(model: Model) -> pd.DataFrame:
         ],
         "p_value": [p_values[term] for term in terms],
     }
+    if model.settings.plan is not None:
+        design, known = (
+            model.features.reader.designs.x,
+            references(model.features.reader.designs),
+        )
+        firsts = {design.places(c, "predictor")[0]: own for c, own in known.items()}
+        table["reference"] = [
+            ", ".join(firsts[k] for k in term.variables if k in firsts)
+            for term in terms
+        ]
     return pd.DataFrame(table).set_index(["predictor", "kind"])
 
 
@@ -81,10 +112,9 @@ def _variance(model: Model, term: Term) -> float:
     """Return that of the term's part of the fit, each response in its own scale."""
     if term not in model.features.places:
         return 0.0
-    shares, regressors = model.averaged[1], model.features(model.base, [term])
-    values = (
-        model.coefficients.predict(regressors, model.base.points) / model.training.scale
-    )
+    base, shares = model.averaged(MOST_AVERAGED)
+    regressors = model.features(base, [term])
+    values = model.coefficients.predict(regressors, base.points) / model.training.scale
     values = values.reshape(len(shares), -1)
     return float(np.sum(shares @ (values - shares @ values) ** 2))
 
@@ -103,24 +133,33 @@ def _df(fit: CurveFit, term: Term) -> float:
     return fit.surfaces.df[features.places[term]].sum() if fit.surfaces else 0.0
 
 
+def pointwise_tests(model: Model, terms: Sequence[Term]) -> list[tuple[Statistic, ...]]:
+    """Return each term's test along t, for each response."""
+    inference, sets = model.inference, list(map(Contrasts(model).of_term, terms))
+    responses = range(len(model.training.scale))
+    return list(zip(*(inference.tests(k, sets) for k in responses), strict=True))
+
+
 def _p_values(model: Model) -> dict[Term, float]:
     """Curves are tested as their simultaneous bands are, with Bonferroni's correction
     for the responses. Surfaces are tested over all points and responses together.
     """
     linear = [term for term in model.features.linear.terms if term.variables]
-    curves = [term for term in linear if term.kind in ("scalar", "concurrent")]
+    curves = [term for term in linear if term.kind in POINTWISE_KINDS]
     others = [term for term in linear if term not in curves]
     tests = *model.integrated_tests(others), *model.nonlinear_tests
     pairs = zip([*others, *model.nonlinear_terms], tests, strict=True)
     p_values = {term: test.p_value for term, test in pairs}
-    contrasts, inference = Contrasts(model), model.inference
-    sets = [
-        Regressors.join([contrasts.of_effect(k, term.kind) for k in term.variables])
-        for term in curves
-    ]
-    by_response = [
-        [test.p_value for test in inference.tests(response, sets)]
-        for response in range(len(model.training.scale))
-    ]
-    combined = np.minimum(np.fmin.reduce(by_response) * len(by_response), 1)
-    return p_values | dict(zip(curves, combined.tolist(), strict=True))
+    for term, own in zip(curves, pointwise_tests(model, curves), strict=True):
+        p_values[term] = CurveTest("", model, range(len(own)), own, 1).p_value
+    return p_values
+
+
+def references(designs: Designs) -> dict[Hashable, str]:
+    """Return the level of each factor that its effects are differences from."""
+    covariates = designs.x.covariates
+    return {
+        column: f"{column}={covariates.levels[column][0]}"
+        for column, own in covariates.indicated.items()
+        if len(own) < len(covariates.levels[column])
+    }

@@ -1,6 +1,6 @@
 """The effects of a fitted general model, as scikit-fda objects, and their bands."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from functools import partial
 from typing import Any
 
@@ -46,7 +46,10 @@ class GeneralResults(BaseEstimator):
     @property
     def coef_(self) -> Any:
         """The surfaces on (s, t), historical ones included, or None without curves."""
-        design, make = self._reader.designs.x, EffectCurves(self._model).surfaces
+        design, make = (
+            self._reader.designs.x,
+            EffectCurves(Contrasts(self._model)).surfaces,
+        )
         return design.per_column(make, curves_only=True) if design.domains else None
 
     @property
@@ -54,18 +57,18 @@ class GeneralResults(BaseEstimator):
         """The curves β(t) that multiply x(t), laid out as ``coef_`` is, or None."""
         if not any("concurrent" in kinds for kinds in self._reader.kinds):
             return None
-        make = partial(EffectCurves(self._model).curves, kind="concurrent")
+        make = partial(EffectCurves(Contrasts(self._model)).curves, kind="concurrent")
         return self._reader.designs.x.per_column(make, curves_only=True)
 
     @property
     def covariate_coef_(self) -> FDataBasis | None:
         """A named coefficient curve for each scalar or level, or None."""
-        return EffectCurves(self._fitted).covariates()
+        return EffectCurves(Contrasts(self._fitted)).covariates()
 
     @property
     def intercept_(self) -> FData:
         """μ(t), for uncentred predictors."""
-        return EffectCurves(self._fitted).intercept()
+        return EffectCurves(Contrasts(self._fitted)).intercept()
 
     def surface(self, response: int | str, predictor: int | str) -> FDataBasis:
         """Return all that a predictor curve's values at s do to a response at t.
@@ -83,15 +86,23 @@ class GeneralResults(BaseEstimator):
         block = self._reader.designs.x.variable(
             predictor, "predictor", curves_only=True
         )
-        return EffectCurves(self._model).surfaces(block)[self._response_index(response)]
+        return EffectCurves(Contrasts(self._model)).surfaces(block)[
+            self._response_index(response)
+        ]
 
     def effect(
-        self, predictor: int | str, response: int | str = 0, kind: str | None = None
+        self,
+        predictor: int | str,
+        response: int | str = 0,
+        kind: str | None = None,
+        *,
+        at: Mapping[Hashable, Any] | None = None,
     ) -> FDataBasis:
         """Return one term's effect on one response, in the data's units.
 
-        In a nonlinear fit it is the average marginal effect: the mean over the training
-        samples of the prediction's slope, or of its step from the reference level.
+        With interactions or nonlinear terms it is the average marginal effect: the mean
+        over the training samples of the prediction's slope, or of its step from the
+        reference level. For counts and events it is on the link's scale.
 
         Parameters
         ----------
@@ -100,6 +111,8 @@ class GeneralResults(BaseEstimator):
             or by its column if that has two levels.
         kind : {"surface", "concurrent", "historical"}, optional
             Needed only if the predictor has several.
+        at : dict, default=None
+            Settings of predictors that it interacts with, as in :meth:`mean_curve`.
 
         Returns
         -------
@@ -110,7 +123,8 @@ class GeneralResults(BaseEstimator):
             self._effect(predictor, kind),
             self._response_index(response),
         )
-        block, effects = self._reader.variables[variable], EffectCurves(self._model)
+        block = self._reader.variables[variable]
+        effects = EffectCurves(Contrasts(self._model, at))
         if kind in ("surface", "historical"):
             return effects.surfaces(block, [kind])[k]
         return effects.curves(block, kind)[k]
@@ -122,6 +136,8 @@ class GeneralResults(BaseEstimator):
         kind: str | None = None,
         level: float = 0.95,
         simultaneous: bool = False,
+        *,
+        at: Mapping[Hashable, Any] | None = None,
     ) -> tuple[FDataGrid, FDataGrid]:
         """Return a confidence band for an effect.
 
@@ -132,7 +148,7 @@ class GeneralResults(BaseEstimator):
 
         Parameters
         ----------
-        predictor, response, kind
+        predictor, response, kind, at
             As in :meth:`effect`.
         level : float, default=0.95
             The coverage.
@@ -149,7 +165,9 @@ class GeneralResults(BaseEstimator):
             self._response_index(response),
         )
         with single_blas_thread():
-            estimate, points = self._estimate(variable, kind, k)
+            estimate, points = self._estimate(
+                Contrasts(self._model, at), variable, kind, k
+            )
         names = self._names(self._reader.variables[variable], k)
         names["argument_names"] = names["argument_names"][-len(points) :]
         lower, upper = estimate.band(level, simultaneous)
@@ -158,10 +176,10 @@ class GeneralResults(BaseEstimator):
         )
 
     def _estimate(
-        self, variable: int, kind: str, response: int
+        self, contrasts: Contrasts, variable: int, kind: str, response: int
     ) -> tuple[Estimate, list[Floats]]:
         """Return an effect with its errors, and the points along each of its axes."""
-        model, contrasts = self._model, Contrasts(self._model)
+        model = self._model
         t, term = model.coefficients.grid, contrasts.linear_term(variable, kind)
         if not isinstance(term, SurfaceTerm | HistoricalTerm):
             return model.inference.effects(
@@ -206,7 +224,10 @@ class GeneralResults(BaseEstimator):
         model, projection = self._fitted, self._reader.response.projection
         with single_blas_thread():
             contrasts = Contrasts(model).of_change(Change.read(change, self._designs.x))
-            inference, values = model.inference, EffectCurves(model).on_grid(contrasts)
+            inference, values = (
+                model.inference,
+                EffectCurves(Contrasts(model)).on_grid(contrasts),
+            )
             bands = [
                 [
                     own.band(level, simultaneous)
@@ -242,7 +263,7 @@ class GeneralResults(BaseEstimator):
         """
         k, variable = self._response_index(response), self._variable(predictor)
         values, contrasts = Contrasts(self._model).of_levels(variable, n_values)
-        means = EffectCurves(self._model).on_grid(contrasts)[..., k]
+        means = EffectCurves(Contrasts(self._model)).on_grid(contrasts)[..., k]
         return self._against_values(means, values, variable, k)
 
     def partial_effect_band(

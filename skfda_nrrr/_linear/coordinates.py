@@ -22,8 +22,7 @@ class ResponseCoordinates:
 
     @cached_property
     def is_complete(self) -> bool:
-        observed = self.observed
-        return isinstance(observed, OnGrid) and not np.isnan(observed.values).any()
+        return isinstance(self.observed, OnGrid) and self.observed.is_complete
 
     def working(self, residuals: Floats, pilot: Floats | None = None) -> Floats:
         """Return coordinates whose regression on any features is unbiased.
@@ -61,7 +60,7 @@ class ResponseCoordinates:
 
     def _seen(self, response: int) -> Floats:
         """Return each observation's share of the domain, and 0 for gaps."""
-        seen = ~np.isnan(self.observed.values[response])
+        seen = self.observed.point_weights(response)
         count = np.sum(seen * self.observed.by_row(self.weights)) / self.weights.sum()
         return seen * (length(self.projection.space.domain) / count)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeGuard
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -11,9 +11,11 @@ from scipy.linalg import block_diag
 from .._core.memory import in_batches
 from .._core.scaling import Scaler
 from .._core.typing import Floats, Ints
+from .._data.formula import CURVE_EFFECTS
 from .._data.inputs import Input
 from .._data.quadrature import length
 from .bends import Hinges, Similarity
+from .formula_terms import FormulaCoder, ModifiedTerm, TermPlan
 from .observed import Observed, Scattered
 from .predictors import PredictorReader, Predictors
 from .terms import (
@@ -92,7 +94,7 @@ class Features:
     @property
     def prior_parts(self) -> Floats:
         """`RidgeTerm.parts` of all the surfaces' features."""
-        return block_diag(*(t.parts for t in self.terms if isinstance(t, RidgeTerm)))
+        return block_diag(*(t.parts for t in self.terms if _has_parts(t)))
 
     @property
     def linear(self) -> Self:
@@ -120,10 +122,12 @@ class Features:
             block[..., self.places[term], :] = term.features(predictors)
         return regressors
 
-    def in_batches(self, predictors: Predictors) -> Iterator[tuple[slice, Regressors]]:
+    def in_batches(
+        self, predictors: Predictors, terms: Sequence[Term] | None = None
+    ) -> Iterator[tuple[slice, Regressors]]:
         width = len(predictors.points) * (1 + self.width("curves"))
         for part in in_batches(len(predictors), width + self.width("surfaces")):
-            yield part, self(predictors.take(part))
+            yield part, self(predictors.take(part), terms)
 
     def at_observations(
         self, x: Input, predictors: Predictors, observed: Observed
@@ -157,6 +161,8 @@ class TermBuilder:
     fit_intercept: bool
     in_splines: bool
     max_lag: float | None = None
+    plan: TermPlan | None = None  # Else every predictor has a term of its own.
+    units: Ints | None = None  # The samples' groups.
 
     def features(self, refinement: int = 1) -> Features:
         """`refinement` multiplies the historical terms' sizes."""
@@ -171,6 +177,9 @@ class TermBuilder:
         design = self.reader.designs.x
         if self.fit_intercept:
             yield Intercept(name="intercept", variables=())
+        if self.plan is not None:
+            yield from self._coder.scalars(self.plan.scalars, self.fit_intercept)
+            return
         for name, places in design.covariates.places:
             variables = (len(self.reader.kinds) + places).tolist()
             yield ScalarTerm.fit(
@@ -182,31 +191,49 @@ class TermBuilder:
                 variables=tuple(variables),
             )
 
+    @property
+    def _coder(self) -> FormulaCoder:
+        units = np.arange(len(self.weights)) if self.units is None else self.units
+        return FormulaCoder(self.reader.designs.x, self.predictors, self.weights, units)
+
     def _curves(self, hinges: dict[int, Hinges], refinement: int) -> Iterator[Term]:
         """Yield the linear terms or, given hinges, the terms of those."""
-        reader, learnt = self.reader, (self.weights, self.fit_intercept)
-        reach = min(self.max_lag or np.inf, length(reader.response.space.domain))
-        for kind in "surface", "concurrent", "historical":
-            for k, kinds in enumerate(reader.kinds):
+        for kind in CURVE_EFFECTS:
+            for k, kinds in enumerate(self.reader.kinds):
                 if kind not in kinds or (hinges and k not in hinges):
                     continue
-                block, given = (
-                    reader.variables[k],
-                    (self.predictors, hinges.get(k), *learnt),
-                )
-                if kind == "concurrent":
-                    yield ConcurrentTerm.fit(k, block.names[0], *given, self.in_splines)
-                elif kind == "historical":
-                    yield HistoricalTerm.fit(k, block, *given, reach, refinement)
-                else:
-                    yield SurfaceTerm.fit(
-                        self.predictors,
-                        *learnt,
-                        name=block.names[0],
-                        variables=(k,),
-                        hinges=hinges.get(k),
-                        curves=block,
-                    )
+                plans = self.plan.curves if self.plan else ()
+                plans = [own for own in plans if (own.variable, own.kind) == (k, kind)]
+                lags = [own.max_lag for own in plans if own.max_lag] or [self.max_lag]
+                term = self._curve(k, kind, hinges.get(k), lags[0], refinement)
+                if plans and not plans[0].by:
+                    term = replace(term, name=plans[0].name)
+                yield term
+                yield from () if hinges else self._coder.modified(term, plans)
+
+    def _curve(
+        self,
+        k: int,
+        kind: str,
+        hinges: Hinges | None,
+        max_lag: float | None,
+        refinement: int,
+    ) -> Term:
+        block, learnt = self.reader.variables[k], (self.weights, self.fit_intercept)
+        given = self.predictors, hinges, *learnt
+        if kind == "concurrent":
+            return ConcurrentTerm.fit(k, block.names[0], *given, self.in_splines)
+        if kind == "historical":
+            reach = min(max_lag or np.inf, length(self.reader.response.space.domain))
+            return HistoricalTerm.fit(k, block, *given, reach, refinement)
+        return SurfaceTerm.fit(
+            self.predictors,
+            *learnt,
+            name=block.names[0],
+            variables=(k,),
+            hinges=hinges,
+            curves=block,
+        )
 
     def _hinges(self) -> dict[int, Hinges]:
         found = {}
@@ -251,3 +278,7 @@ class TermBuilder:
                 scaler=scaler,
                 similarity=Similarity.fit(scaler(rows), self.weights),
             )
+
+
+def _has_parts(term: Term) -> TypeGuard[RidgeTerm | ModifiedTerm]:
+    return term.block == "surfaces"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from .._data.filling import spline_through
 from .._data.folds import Split
 from .._data.space import CurveSpace
 from .features import Regressors
+from .observed import Observed, Scattered
 from .pointwise import NormalEquations, PointwiseFit
 from .sections import PointDesign, Whitening
 from .surfaces import SurfaceFit, SurfaceProblem
@@ -41,10 +42,7 @@ class Coefficients:
 
     def predict(self, regressors: Regressors, points: Floats) -> Floats:
         """Return (samples, points, responses) values."""
-        pointwise, n_scalars = self.pointwise, len(regressors.scalars)
-        if not np.array_equal(points, self.grid):
-            spline = spline_through(self.grid, pointwise, axis=1)
-            pointwise = spline(np.clip(points, self.grid[0], self.grid[-1]))
+        pointwise, n_scalars = self._at(points), len(regressors.scalars)
         values = pointwise[..., :n_scalars] @ regressors.scalars
         if regressors.curves.size:
             values += (
@@ -56,6 +54,24 @@ class Coefficients:
             )
         return values.T
 
+    def at_observations(self, regressors: Regressors, observed: Observed) -> Floats:
+        """Return the training samples' (responses, sections, rows) values."""
+        if not isinstance(observed, Scattered):
+            return self.predict(regressors, observed.grid).T
+        columns = np.vstack([observed.by_row(regressors.scalars), regressors.curves[0]])
+        pointwise = self._at(observed.points)[:, observed.index]
+        design = self.space.evaluate(observed.points)
+        return np.einsum("knp,pn->kn", pointwise, columns)[:, None] + [
+            observed.curves_at_rows(own @ regressors.surfaces, design)
+            for own in self.surfaces
+        ]
+
+    def _at(self, points: Floats) -> Floats:
+        if np.array_equal(points, self.grid):
+            return self.pointwise
+        spline = spline_through(self.grid, self.pointwise, axis=1)
+        return np.asarray(spline(np.clip(points, self.grid[0], self.grid[-1])))
+
 
 @dataclass(frozen=True, eq=False)
 class CurveFit:
@@ -63,8 +79,6 @@ class CurveFit:
     pointwise: Sequence[PointwiseFit]
     surfaces: SurfaceFit | None
     coefficients: Coefficients
-    # (responses, dim, samples), weighted. The surfaces have not seen their own sample.
-    residuals: Floats
 
     @classmethod
     def of(
@@ -80,11 +94,10 @@ class CurveFit:
             ]
         )
         coefs = [own.coef for own in pointwise]
-        problem = _surface_problem(working, partialled, design, coefs)
         if not partialled.spectrum.eigenvalues.size:
-            residuals = problem.whitening.without_groups(problem.working())
             coefficients = _coefficients(training, partialled, coefs, None)
-            return cls(working, pointwise, None, coefficients, residuals)
+            return cls(working, pointwise, None, coefficients)
+        problem = _surface_problem(working, partialled, design, coefs)
         parts = training.features.prior_parts
         surfaces = SurfaceFit.of(problem, parts, splits, run_all)
         if problem.whitening.clusters is not None:
@@ -94,11 +107,29 @@ class CurveFit:
             ):
                 return cls.of(WorkingModel.of(training, None), splits, run_all)
         coefficients = _coefficients(training, partialled, coefs, surfaces.coef)
-        return cls(working, pointwise, surfaces, coefficients, surfaces.held_out)
+        return cls(working, pointwise, surfaces, coefficients)
 
     @property
     def training(self) -> Training:
         return self.working.training
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """(responses, dim, samples), weighted. The surfaces have not seen their own."""
+        if self.surfaces is not None:
+            return self.surfaces.held_out
+        working, coefs = self.working, [own.coef for own in self.pointwise]
+        partialled = working.partialled()
+        problem = _surface_problem(
+            working, partialled, working.design(partialled, 0), coefs
+        )
+        return problem.whitening.without_groups(problem.working())
+
+    @property
+    def df(self) -> Floats:
+        """Each response's effective number of coefficients."""
+        shared = self.surfaces.df.sum() / len(self.pointwise) if self.surfaces else 0
+        return shared + np.array([own.choice.df.sum() for own in self.pointwise])
 
     @property
     def optimism(self) -> float:
@@ -129,7 +160,7 @@ class CurveFit:
         n_values = training.rows_per_curve * len(self.pointwise[0].coef)
         return (stop - start) * len(training.weights) / n_values
 
-    def refitted(self, samples: Ints) -> Coefficients:
+    def refitted(self, samples: Ints | slice = slice(None)) -> Coefficients:
         """Return the fit to some of the samples, under the same penalties."""
         weights = np.zeros_like(self.training.weights)
         weights[samples] = self.training.weights[samples]

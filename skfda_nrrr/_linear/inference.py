@@ -8,7 +8,8 @@ it, and the variance of the bias that it causes is added (Wahba, 1983; Nychka, 1
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from .._core.memory import in_batches
 from .._core.typing import Floats
 from .._stats.bands import Estimate, Statistic, angles_along
 from .._stats.joint import Integrated, JointScores, pooled_scores
+from .._stats.multiway import MultiwaySandwich
 from .._stats.sandwich import PartialRidge, Sandwich
 from .._stats.units import Units
 from .bias import Bias, PenaltyBias
@@ -163,9 +165,28 @@ class Inference:
         units = self.units.take(self._design.observed.samples)
         # CR2 takes the working covariance as true, which ignoring groups is far from.
         jackknife = self.working.random is None and not self.units.are_rows
-        return Sandwich(
-            design, penalties, sections.y, sections.n_rows, units, jackknife
+        return (MultiwaySandwich if units.crossed else Sandwich)(
+            design,
+            penalties,
+            sections.y,
+            sections.n_rows,
+            units,
+            jackknife,
+            **self._of_family(response, sections),
         )
+
+    def _of_family(self, response: int, sections: Sections) -> dict[str, Any]:
+        """Return what a family adds to the sandwich."""
+        working, fields = self._design.observed.working, dict[str, Any]()
+        if working and working.df is not None:
+            fields["scale_df"] = working.df[response, sections.part]
+        if working and working.imagined is not None:
+            squares = working.weights[response, sections.part] ** 2
+            variances = working.imagined[response] / squares
+            fields["imagined"] = partial(
+                sections.whitening.variances, of_rows=variances
+            )
+        return fields
 
     def _each(
         self, response: int, contrasts: Regressors

@@ -5,9 +5,9 @@ make a single section, in which every coefficient is a spline.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -27,6 +27,15 @@ _CUBIC = 4  # Functions in a spline without knots.
 _SEARCH_REACH = 8  # The search for a spline's size stops this factor beyond the best.
 
 
+class Working(NamedTuple):
+    """What goes with the working responses of counts, events or quantiles."""
+
+    weights: Floats  # Like the values, with a mean of 1.
+    # (responses, 1, 1): over a weight's square, the variance of imagined observations.
+    imagined: Floats | None = None
+    df: Floats | None = None  # (responses, sections): those of the values' scale.
+
+
 @dataclass(frozen=True, eq=False)
 class Observed(ABC):
     """Coefficients of the sections are stored as (positions along t, columns)."""
@@ -34,6 +43,7 @@ class Observed(ABC):
     values: Floats  # (responses, sections, rows), with NaN for gaps.
     samples: Ints  # Each row's.
     grid: Floats  # Where coefficient curves and their errors are given.
+    working: Working | None = field(default=None, kw_only=True)
 
     @staticmethod
     def of(curves: Curves, projection: Projection) -> "Observed":
@@ -52,6 +62,16 @@ class Observed(ABC):
         counts = np.bincount(scattered.index, minlength=len(points))
         is_dense = 2 * np.median(counts) >= n_samples
         return scattered.tabulated(n_samples) if is_dense else scattered
+
+    @cached_property
+    def is_complete(self) -> bool:
+        """Whether every sample has the same weight at all points."""
+        return self.working is None and not np.isnan(self.values).any()
+
+    def point_weights(self, response: int, part: slice = slice(None)) -> Floats:
+        """Return each observation's weight within its sample, and 0 for gaps."""
+        seen = ~np.isnan(self.values[response, part])
+        return seen * (self.working.weights[response, part] if self.working else 1.0)
 
     @property
     def n_sections(self) -> int:

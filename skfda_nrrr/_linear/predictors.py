@@ -1,9 +1,11 @@
 """Samples' predictors, as coordinates and as values where their effects need those."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
+
+import numpy as np
 
 from .._core.typing import Floats, Ints
 from .._data.blocks import Block
@@ -11,6 +13,7 @@ from .._data.changes import Change
 from .._data.design import Designs
 from .._data.filling import past_values_at, values_at
 from .._data.inputs import Input
+from .._data.settings import at_settings
 
 Reading = tuple[int, str]  # A variable, and the kind of effect that it is read for.
 
@@ -77,6 +80,24 @@ class PredictorReader:
             for key, own in predictors.values.items()
         }
         rows = predictors.rows + change.rows()[sample]
+        return replace(predictors, rows=rows, values=values)
+
+    def held(
+        self, predictors: Predictors, x: Input, settings: Mapping[Hashable, Any]
+    ) -> Predictors:
+        """Give all samples the same values of some predictors. `x` is any input."""
+        design = self.designs.x
+        one, variables = at_settings(design, x.take(np.arange(1)), settings)
+        given = self.read(one, predictors.points)
+        values = {
+            key: np.broadcast_to(given.values[key], own.shape)
+            if key[0] in variables
+            else own
+            for key, own in predictors.values.items()
+        }
+        rows = np.where(
+            np.isin(design.variables, variables), given.rows, predictors.rows
+        )
         return replace(predictors, rows=rows, values=values)
 
     def moved(self, predictors: Predictors, moves: Floats) -> Predictors:

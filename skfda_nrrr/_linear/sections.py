@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from .._core.memory import in_batches, require_memory
 from .._core.spectrum import Spectrum
 from .._core.typing import Floats, Ints
+from .._data.grouping import Grouping, lies_within
 from .._stats.units import Units
-from .observed import Observed, OnGrid
+from .observed import Observed, OnGrid, Working
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +28,33 @@ class RandomEffects:
     design: Floats  # u: (effects of a cluster, samples)
     terms: Ints  # The term of each of those effects.
     ratios: Floats  # Each term's variance over that of the noise.
+    origins: Ints  # Each term's place among the model's random terms.
 
     @classmethod
-    def intercepts(cls, groups: Units) -> Self:
-        ones = np.ones((1, len(groups.labels)))
-        return cls(groups, ones, np.zeros(1, dtype=np.intp), np.ones(1))
+    def of(cls, grouping: Grouping, clusters: Units) -> Self:
+        """Take the terms whose levels each lie within a cluster."""
+        designs, origins, n_samples = [], [], len(clusters.labels)
+        for place, term in enumerate(grouping.terms):
+            if lies_within(codes := term.codes(grouping.table), clusters.labels):
+                owners = clusters.labels[np.unique(codes, return_index=True)[1]]
+                ranks = pd.Series(owners).groupby(owners).cumcount().to_numpy()
+                require_memory(
+                    4 * ranks.max() * n_samples,
+                    f"The random term ({term.name})",
+                    "Leave it out: the bands allow for it through the outer groups.",
+                )
+                design = np.zeros((ranks.max() + 1, n_samples))
+                design[ranks[codes], np.arange(n_samples)] = term.values(grouping.table)
+                designs.append(design)
+                origins.append(place)
+        terms = np.arange(len(designs)).repeat([len(own) for own in designs])
+        return cls(
+            clusters,
+            np.vstack(designs),
+            terms,
+            np.ones(len(designs)),
+            np.array(origins),
+        )
 
     @property
     def root(self) -> Floats:
@@ -60,6 +84,14 @@ class Whitening:
         if self.clusters is None or self.random is None:
             return values * self.roots, np.zeros(1)
         return self.clusters.power(self.random, 1, -0.5, values * self.roots)
+
+    def variances(self, weights: Floats, of_rows: Floats) -> Floats:
+        """Return those of (sections, any, rows) weighted sums of whitened values, if
+        the values are independent with these variances.
+        """
+        if self.clusters is not None and self.random is not None:
+            weights = self.clusters.power(self.random, 1, -0.5, weights)[0]
+        return np.sum((weights * self.roots) ** 2 * of_rows[:, None], axis=2)
 
     def without_groups(self, values: Floats) -> Floats:
         """Return whitened values as the weights alone would have made them."""
@@ -99,9 +131,9 @@ class PointDesign:
     def coef_shape(self) -> tuple[int, int]:
         return self.observed.n_sections * self.observed.n_splines, self.n_columns
 
-    @cached_property
+    @property
     def is_complete(self) -> bool:
-        return not np.isnan(self.observed.values).any()
+        return self.observed.is_complete
 
     def leading(self, n_columns: int) -> Self:
         """Return the design of the first columns."""
@@ -118,7 +150,9 @@ class PointDesign:
         if observed.n_sections <= most:
             return self
         kept = (2 * np.arange(most) + 1) * observed.n_sections // (2 * most)
-        few = OnGrid(observed.values[:, kept], observed.samples, observed.grid[kept])
+        working = observed.working and Working(observed.working.weights[:, kept])
+        given = observed.values[:, kept], observed.samples, observed.grid[kept]
+        few = OnGrid(*given, working=working)
         return replace(self, observed=few, curves=self.curves[kept])
 
     def fitted(self, coef: Floats) -> Floats:
@@ -148,7 +182,8 @@ class PointDesign:
                 whitening, columns, nuisance = self._complete
                 columns = columns[part] if len(columns) > 1 else columns
             else:
-                whitening, columns, nuisance = self._whitened(part, ~np.isnan(y))
+                weights = self.observed.point_weights(response, part)[:, None]
+                whitening, columns, nuisance = self._whitened(part, weights)
                 y = np.nan_to_num(y)
             y, logs = whitening.with_determinants(y)
             n_rows = np.count_nonzero(whitening.roots, axis=(1, 2)) + np.zeros(len(y))
@@ -159,10 +194,10 @@ class PointDesign:
         return self._whitened(slice(None), np.ones((1, 1, 1)))
 
     def _whitened(
-        self, part: slice, seen: Floats
+        self, part: slice, weights: Floats
     ) -> tuple[Whitening, Floats, Spectrum]:
         observed, random = self.observed, self.random
-        whitening = Whitening(np.sqrt(observed.by_row(self.weights)) * seen)
+        whitening = Whitening(np.sqrt(observed.by_row(self.weights) * weights))
         if random is not None:
             root = observed.expand(observed.by_row(random.root)[None])
             clusters = Units(observed.by_row(random.clusters.labels))

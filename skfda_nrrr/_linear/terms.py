@@ -56,6 +56,11 @@ class Term(ABC):
         """The (options, features) relative penalties."""
         return np.ones((1, self.size))
 
+    @property
+    def wiggles(self) -> Floats:
+        """Each feature's roughness in a number. Those with any may shrink to zero."""
+        return np.zeros(self.size)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Intercept(Term):

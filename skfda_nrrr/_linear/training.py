@@ -1,6 +1,7 @@
 """The training samples as arrays, and the working covariance that they suggest."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,11 +15,12 @@ from .._stats.units import Units
 from . import reml
 from .coordinates import ResponseCoordinates
 from .features import Features, Regressors, TermBuilder
+from .formula_terms import TermPlan
 from .observed import Observed, OnGrid, Scattered
 from .predictors import PredictorReader
 from .sections import PointDesign, RandomEffects, Whitening
 from .smoothing import PenalisedColumns
-from .terms import ConcurrentTerm, Term
+from .terms import Term
 
 # Directions that a ridge fits by less than this share are left to the noise.
 _LEAST_FITTED = 0.01
@@ -46,16 +48,23 @@ class Training:
         fit_intercept: bool,
         max_lag: float | None = None,
         refinement: int = 1,
+        plan: TermPlan | None = None,
+        standardise: bool = True,
     ) -> Self:
         weights, projection = samples.weights.relative, reader.response.projection
         observed = Observed.of(samples.y.curves[None], projection)
-        observed, level, scale = _standardised(observed, weights, fit_intercept)
+        level, scale = np.zeros(len(observed.values)), np.ones(len(observed.values))
+        if standardise:
+            observed, level, scale = _standardised(observed, weights, fit_intercept)
+        observed = replace(observed, values=np.ascontiguousarray(observed.values))
+        labels = samples.weights.labels if samples.groups is None else samples.groups
+        units = None if labels is None else Units.labelled(labels).labels
         is_sparse = isinstance(observed, Scattered)
         predictors = reader.read(
             samples.x, projection.points if is_sparse else observed.grid
         )
         features = TermBuilder(
-            reader, predictors, weights, fit_intercept, is_sparse, max_lag
+            reader, predictors, weights, fit_intercept, is_sparse, max_lag, plan, units
         ).features(refinement)
         width = features.width("curves") + features.width("scalars")
         require_memory(
@@ -75,7 +84,6 @@ class Training:
             observed = observed.with_splines(columns, weights)
             if isinstance(observed, OnGrid):
                 regressors = features(reader.read(samples.x, observed.grid))
-        labels = samples.weights.labels if samples.groups is None else samples.groups
         return cls(features, regressors, observed, level, scale, weights, labels)
 
     @property
@@ -116,6 +124,24 @@ class Training:
         )
 
     @property
+    def n_unpenalised(self) -> int:
+        """Count the first columns, which need no penalty: scalars if they leave a
+        residual, and concurrent terms if they take at most half of what is left.
+        """
+        return self.fixed_columns[0]
+
+    @property
+    def fixed_columns(self) -> list[int]:
+        """`n_unpenalised`, and perhaps the count with the nonlinear concurrent terms."""
+        features, n_rows = self.features, self.rows_per_curve
+        n_scalars = features.width("scalars")
+        return [
+            n_scalars + count
+            for count in (_n_concurrent(features.linear), _n_concurrent(features))
+            if count <= (n_rows - n_scalars) / 2
+        ] or [n_scalars if n_scalars + 1 <= n_rows else int(features.has_intercept)]
+
+    @cached_property
     def rows_per_curve(self) -> float:
         """The observations for each coefficient of a column."""
         values = self.observed.values
@@ -145,24 +171,9 @@ class WorkingModel:
 
     @classmethod
     def of(cls, training: Training, random: RandomEffects | None) -> Self:
-        """Scalars are unpenalised if they leave a residual, and concurrent terms if
-        they take at most half of what is left.
-        """
-        features, n_rows = training.features, training.rows_per_curve
-        n_scalars = features.width("scalars")
-        first = n_scalars if n_scalars + 1 <= n_rows else int(features.has_intercept)
-        counts = [
-            n_scalars + count
-            for count in (_n_concurrent(features.linear), _n_concurrent(features))
-            if count <= (n_rows - n_scalars) / 2
-        ]
-        model = cls(
-            training,
-            random,
-            np.ones(len(training.scale)),
-            [first, *counts][bool(counts)],
-        )
-        partialled, n_fixed = model.partialled(), max([first, *counts])
+        ridges = np.ones(len(training.scale))
+        model = cls(training, random, ridges, training.n_unpenalised)
+        partialled, n_fixed = model.partialled(), max(training.fixed_columns)
 
         def candidates() -> tuple[PointDesign, Floats]:
             design, spectrum = (
@@ -231,7 +242,16 @@ class WorkingModel:
         for term in *features.in_block("scalars"), *features.in_block("curves"):
             shrinks = term.block == "curves" or (are_many and term.variables)
             pool = (term.kind, term.is_nonlinear) if shrinks else None
-            terms.append(PenalisedColumns(features.columns(term), term.profiles, pool))
+            columns, bent = features.columns(term), term.wiggles > 0
+            if not bent.all():
+                terms.append(
+                    PenalisedColumns(columns[~bent], term.profiles[:, ~bent], pool)
+                )
+            if bent.any():
+                profiles = term.wiggles[None, bent]
+                terms.append(
+                    PenalisedColumns(columns[bent], profiles, ("smooth", True))
+                )
         return terms
 
 
@@ -239,7 +259,7 @@ def _n_concurrent(features: Features) -> int:
     """Count the concurrent features that come before any historical one."""
     count = 0
     for term in features.in_block("curves"):
-        if not isinstance(term, ConcurrentTerm):
+        if term.kind != "concurrent":
             break
         count += term.size
     return count

@@ -93,6 +93,30 @@ class Statistic:
 
     tails: Floats  # Each point's own p-value; NaN where there is no test.
     field: RandomField
+    signs: Floats | float = 1.0  # Of the estimates, where there is one at each point.
+
+    def intervals(self, grid: Floats, level: float) -> list[tuple[float, float, float]]:
+        """Return the start, end and peak's p-value of each excursion beyond the
+        threshold. Between points, the normal scores are taken as straight.
+        """
+        tails = np.clip(np.nan_to_num(self.tails, nan=1.0), 1e-300, 1)
+        scores = -special.ndtri(tails / 2) * self.signs
+        limit, found = -special.ndtri(self.field.tail(level) / 2), []
+        for excess in scores - limit, -scores - limit:
+
+            def crossing(inside: int, outside: int, excess: Floats = excess) -> float:
+                if not 0 <= outside < len(grid):
+                    return float(grid[inside])
+                share = excess[inside] / (excess[inside] - excess[outside])
+                return float(grid[inside] + share * (grid[outside] - grid[inside]))
+
+            changes = np.flatnonzero(np.diff(excess > 0, prepend=False, append=False))
+            for first, stop in changes.reshape(-1, 2):
+                p_value = self.field.exceedance(tails[first:stop].min())
+                found.append(
+                    (crossing(first, first - 1), crossing(stop - 1, stop), p_value)
+                )
+        return sorted(found)
 
     @property
     def p_value(self) -> float:
@@ -126,7 +150,8 @@ class Estimate:
         """The test of zero, which rejects where the simultaneous band excludes it."""
         ratios = np.abs(self.values) * reciprocal(self.errors)
         tails = 2 * special.stdtr(self.df, -ratios)
-        return Statistic(np.where(np.isinf(self.errors), np.nan, tails), self.field)
+        tails = np.where(np.isinf(self.errors), np.nan, tails)
+        return Statistic(tails, self.field, np.sign(self.values))
 
     def band(self, level: float, simultaneous: bool) -> tuple[Floats, Floats]:
         tail = self.field.tail(level) if simultaneous else 1 - level

@@ -122,6 +122,14 @@ class BandPredictor(ABC):
     def _gap_errors(self, x: Input, perturbations: Floats, points: Floats) -> Floats:
         """Return the predictions' mean squared change, as the rows of X are moved."""
 
+    def _read_predictors(self, X: Any) -> Input:
+        return read_input(X, "X", images=True)
+
+    @property
+    def _bounds(self) -> tuple[float, float]:
+        """The range of the responses."""
+        return -np.inf, np.inf
+
     def predict_band(
         self,
         X: Any,
@@ -157,7 +165,7 @@ class BandPredictor(ABC):
         if (band := self._band) is None:
             raise ValueError("A band needs held-out samples. Fit on more samples.")
         x, projection = (
-            read_input(X, "X", images=True),
+            self._read_predictors(X),
             self._designs.y.domains[0].projection,
         )
         factor, own = band.factor(level, simultaneous), projection.points
@@ -173,7 +181,8 @@ class BandPredictor(ABC):
         if variances is not None:
             sizes = np.sqrt(sizes**2 + _MEAN_SIZE * variances)
         margin = factor * sizes.reshape(-1, *centre.data_matrix.shape[1:])
-        lower, upper = centre.data_matrix - margin, centre.data_matrix + margin
+        limits = centre.data_matrix - margin, centre.data_matrix + margin
+        lower, upper = (own.clip(*self._bounds, out=own) for own in limits)
         return centre.copy(data_matrix=lower), centre.copy(data_matrix=upper)
 
 

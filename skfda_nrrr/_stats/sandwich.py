@@ -9,6 +9,7 @@ Arrays hold a stack of separate regressions, the sections: one for each point of
 curve, say. An array with one section serves them all.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -103,6 +104,8 @@ class Sandwich:
     # the variance (Hansen, 2022). Blocks always do: a fit follows serially dependent
     # noise more closely than CR2 allows for.
     jackknife: bool = False
+    imagined: Callable[[Floats], Floats] | None = None  # Weights to further variances.
+    scale_df: Floats | None = None  # (sections,), if the responses' scale is estimated.
 
     @cached_property
     def root(self) -> Floats:
@@ -199,7 +202,7 @@ class Sandwich:
         if is_singular:
             lost = np.sum((weights - self._seen(weights)) ** 2, axis=2)
             unseen = unseen + self.noise_variance[:, None] * lost
-        return scores, unseen
+        return scores, unseen + self.imagined(weights) if self.imagined else unseen
 
     def covariance_root(self, weights: Floats) -> Floats:
         """Return the scores, beside a root of the covariance that they cannot show."""
@@ -223,6 +226,8 @@ class Sandwich:
         spare = self.residual_df / (self.residual_df + self._nuisance_df)
         pooled = self.residual_df[:, None] * sets.shape[2]
         df = np.where(seen > _ESTIMABLE * whole, df * spare[:, None], pooled)
+        if self.scale_df is not None:
+            df = df / (1 + df / (self.scale_df[:, None] * sets.shape[2]))
         return np.maximum(df, 1)  # Any sum of squares has at least one.
 
     @cached_property

@@ -18,6 +18,7 @@ class Units:
 
     labels: Ints  # Each row's unit, from 0.
     block_length: int | None = None  # If the units are blocks of consecutive samples.
+    crossed: tuple["Units", ...] = ()  # Other groupings, within which they may be too.
 
     @classmethod
     def labelled(cls, labels: np.ndarray) -> Self:
@@ -41,7 +42,10 @@ class Units:
         )
 
     def take(self, rows: Ints) -> Self:
-        return type(self)(pd.factorize(self.labels[rows])[0], self.block_length)
+        crossed = tuple(own.take(rows) for own in self.crossed)
+        return type(self)(
+            pd.factorize(self.labels[rows])[0], self.block_length, crossed
+        )
 
     def pooled(self, most: int) -> Self:
         """Join neighbouring units until there are at most so many."""

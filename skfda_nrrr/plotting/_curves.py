@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from skfda.representation import FData
 
+from .._core.canvas import Ticks, band_label, literal, panels, relabel
 from .._core.estimators import last_input, last_step
 from .._core.names import find
 from .._core.parameters import listed
@@ -17,7 +18,6 @@ from .._data.differences import Comparison
 from .._data.images import Images
 from .._data.inputs import Input, read_input, take_samples
 from .._data.samples import check_paired
-from ._canvas import Ticks, band_label, literal, panels, relabel
 from ._images import plot_images
 from ._kinds import GENERAL, NESTED, TIME_VARYING
 

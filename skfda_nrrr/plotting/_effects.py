@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from .._core.canvas import Ticks, band_label, diverging, literal, panels, relabel
 from .._core.estimators import last_step
 from .._core.names import find
 from .._core.parameters import listed
 from .._core.typing import Floats
 from .._general.contrasts import Contrasts
-from ._canvas import Ticks, band_label, diverging, literal, panels, relabel
 from ._kinds import GENERAL
 
 _MOST_PANELS = 40

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from skfda import FDataBasis
 
+from .._core.canvas import diverging, literal, panels
 from .._core.typing import Floats
 from .._data.images import Images
 from .._data.quadrature import basis_values
-from ._canvas import diverging, literal, panels
 
 _PIXELS = 80
 

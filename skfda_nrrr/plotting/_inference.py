@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from .._core.canvas import band_label, figure_and_axes, literal, panels
 from .._core.names import find
 from .._inspection.bootstrap_results import SurfaceBootstrap
-from ._canvas import band_label, figure_and_axes, literal, panels
 from ._effects import draw_surfaces
 
 

@@ -9,12 +9,12 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 from sklearn.calibration import calibration_curve
 
+from .._core.canvas import band_label, figure_and_axes, literal, panels
 from .._core.estimators import last_input, last_step
 from .._core.names import find
 from .._core.parameters import check_choice
 from .._core.typing import Floats
 from .._data.samples import check_paired
-from ._canvas import band_label, figure_and_axes, literal, panels
 from ._effects import draw_surfaces
 from ._kinds import CLASSIFIER, DISTANCE, LINEAR, SCALAR
 from ._selection import chosen_by

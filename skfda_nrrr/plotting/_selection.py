@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from .._core.canvas import figure_and_axes, literal, panels
 from .._core.estimators import last_step
 from .._core.names import find
 from .._nested.select.grid import PENALTIES, RANKS
-from ._canvas import figure_and_axes, literal, panels
 from ._kinds import CLASSIFIER, GENERAL, NESTED, SCALAR, TENSOR, TIME_VARYING
 
 _COUNTS, _WEIGHTS = (*RANKS, "n_components"), (*PENALTIES, "bandwidth", "shrinkage")

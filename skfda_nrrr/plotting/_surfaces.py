@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from skfda import FDataBasis
 
+from .._core.canvas import Ticks, diverging, figure_and_axes, literal, panels, relabel
 from .._core.estimators import last_step
 from .._core.names import latent_names
 from .._core.scaling import reciprocal
 from .._core.typing import Floats
-from ._canvas import Ticks, diverging, figure_and_axes, literal, panels, relabel
 from ._images import plot_slices
 from ._kinds import GENERAL, NESTED, TENSOR, TIME_VARYING
 

@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from .._core.canvas import band_label, figure_and_axes, literal
 from .._core.estimators import last_input, last_step
 from .._core.names import find
 from .._data.differences import squared_errors
 from .._time_varying.results import Kind
-from ._canvas import band_label, figure_and_axes, literal
 from ._kinds import TIME_VARYING
 
 _N_PATHS = 4

@@ -1,0 +1,169 @@
+"""Random terms: which level each sample has, and what its effect multiplies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._core.typing import Floats, Ints
+from .formula import Atom, GroupedAtoms, term_name
+from .inputs import read_input
+
+
+@dataclass(frozen=True, eq=False)
+class RandomTerm:
+    """One effect for each level. A slope on a factor is an intercept for each pair of
+    a group and a level, as in the analysis of repeated measures.
+    """
+
+    effect: str
+    grouping: str
+    groups: tuple[str, ...]  # The columns that say the group.
+    levels: pd.MultiIndex  # Of those, and of any factors in the effect.
+    centres: dict[str, float]  # Of the numbers in the effect.
+    scale: float
+
+    @classmethod
+    def fit(
+        cls, term: GroupedAtoms, table: pd.DataFrame, weights: Floats, centre: bool
+    ) -> Self:
+        effect, grouping = term_name(term.effect), term_name(term.grouping)
+        groups = tuple(atom.column for atom in term.grouping)
+        factors, centres = list(groups), {}
+        for atom in term.effect:
+            column = read_input(table[[atom.column]], "X")
+            if column.curves or atom.function not in ("", "factor"):
+                raise ValueError(
+                    f"The random term ({effect} | {grouping}) has a slope on {atom}. "
+                    "Give slopes only on columns of numbers or of levels."
+                )
+            if len(column.categorical):
+                factors.append(atom.column)
+            else:
+                mean = np.average(column.numbers[:, 0], weights=weights)
+                centres[atom.column] = float(mean) * centre
+        levels = _labels(table, list(dict.fromkeys(factors))).unique()
+        blank = cls(effect, grouping, groups, _sorted(levels), centres, 1.0)
+        scale = np.sqrt(np.average(blank.values(table) ** 2, weights=weights))
+        return replace(blank, scale=float(scale) or 1.0)
+
+    @property
+    def name(self) -> str:
+        return f"{self.effect} | {self.grouping}"
+
+    def codes(self, table: pd.DataFrame) -> Ints:
+        """Return each sample's level, or -1 if it is new or its columns are absent."""
+        if not {*self.levels.names, *self.centres} <= set(table):
+            return np.full(len(table), -1)
+        return np.asarray(self.levels.get_indexer(_labels(table, self.levels.names)))
+
+    def values(self, table: pd.DataFrame) -> Floats:
+        values = np.full(len(table), 1 / self.scale)
+        for column in self.centres.keys() & set(table):
+            values *= (
+                read_input(table[[column]], "X").numbers[:, 0] - self.centres[column]
+            )
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """A model's random terms, with the training samples' columns for them."""
+
+    terms: Sequence[RandomTerm]
+    table: pd.DataFrame
+
+    @classmethod
+    def fit(
+        cls, terms: Sequence[GroupedAtoms], table: pd.DataFrame, weights: Floats
+    ) -> Self:
+        """Slopes are centred where the group has an intercept, so that the zero of a
+        number does not matter.
+        """
+        centred = {frozenset(own.grouping) for own in terms if not own.effect}
+        fitted = [
+            RandomTerm.fit(own, table, weights, frozenset(own.grouping) in centred)
+            for own in terms
+        ]
+        return cls(fitted, table)
+
+    def matrix(self, table: pd.DataFrame) -> sparse.csr_array:
+        """Return the (samples, effects) design. A new level has no effect."""
+        blocks = []
+        for term in self.terms:
+            rows = np.flatnonzero((codes := term.codes(table)) >= 0)
+            entries = term.values(table)[rows], (rows, codes[rows])
+            blocks.append(sparse.csr_array(entries, (len(table), len(term.levels))))
+        return sparse.hstack(blocks, format="csr")
+
+    @property
+    def places(self) -> list[slice]:
+        """Each term's columns in `matrix`."""
+        stops = np.cumsum([0] + [len(term.levels) for term in self.terms])
+        return [slice(*own) for own in zip(stops, stops[1:], strict=False)]
+
+    def groups(self, term: RandomTerm) -> tuple[Ints, pd.MultiIndex]:
+        """Return each training sample's group under a term, and the groups' labels."""
+        labels = _labels(self.table, term.groups)
+        distinct = _sorted(labels.unique())
+        return distinct.get_indexer(labels), distinct
+
+
+def outermost(
+    terms: Sequence[GroupedAtoms], table: pd.DataFrame, used: np.ndarray
+) -> list[Ints]:
+    """Return the samples' groups under each grouping that lies within no other, from
+    the one with the most groups. Two or more are crossed.
+    """
+    found = {}
+    for term in terms:
+        name = f"({term_name(term.effect)} | {term_name(term.grouping)})"
+        found[name] = _checked_groups(name, term.grouping, table, used)
+    sizes = {name: len(np.unique(codes[used])) for name, codes in found.items()}
+    kept: list[Ints] = []
+    for name in sorted(found, key=lambda name: (sizes[name], name)):
+        if not any(lies_within(found[name][used], other[used]) for other in kept):
+            kept.append(found[name])
+    return kept[::-1]
+
+
+def lies_within(inner: Ints, outer: Ints) -> bool:
+    """Tell whether the samples of each inner level share one outer level."""
+    owners = np.empty(inner.max() + 1, dtype=outer.dtype)
+    owners[inner] = outer
+    return bool(np.array_equal(owners[inner], outer))
+
+
+def _checked_groups(
+    name: str, grouping: Sequence[Atom], table: pd.DataFrame, used: np.ndarray
+) -> Ints:
+    columns = [atom.column for atom in grouping]
+    if not grouping or any(atom.function not in ("", "factor") for atom in grouping):
+        raise ValueError(
+            f"The random term {name} needs columns of labels after its bar."
+        )
+    if (missing := np.flatnonzero(table[columns].isna().any(axis=1))).size:
+        raise ValueError(
+            f"The random term {name} has no label for sample {missing[0]}. Give it one: "
+            "its own, if it belongs with no other sample."
+        )
+    labels = _labels(table, columns)
+    codes = _sorted(labels.unique()).get_indexer(labels)
+    if len(np.unique(codes[used])) < 2:
+        raise ValueError(
+            f"The random term {name} has one level, so nothing varies between its "
+            "groups. Remove it, or add samples of other groups."
+        )
+    return np.asarray(codes)
+
+
+def _labels(table: pd.DataFrame, columns: Sequence[str]) -> pd.MultiIndex:
+    return pd.MultiIndex.from_frame(table[list(columns)].astype(object))
+
+
+def _sorted(labels: pd.MultiIndex) -> pd.MultiIndex:
+    """Sort by the codes, as labels of mixed types cannot be compared."""
+    return labels[np.lexsort(labels.codes[::-1])]

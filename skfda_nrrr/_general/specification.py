@@ -1,0 +1,178 @@
+"""What a general model is asked to fit: its formula, its family and its effects."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .._core.parameters import check_choice
+from .._core.weights import check_total
+from .._data.curves import BasisCurves, SampledCurves, mix_hashes
+from .._data.design import Designs
+from .._data.formula import (
+    CURVE_EFFECTS,
+    Atom,
+    Formula,
+    GroupedAtoms,
+    term_name,
+)
+from .._data.grouping import outermost
+from .._data.inputs import Input, read_input
+from .._data.samples import Samples, read_groups
+from .._linear.families import FAMILIES, Exponential, Family, Quantile
+from .._linear.formula_terms import CurvePlan, TermPlan
+from .effects import read_effects
+
+
+@dataclass(frozen=True)
+class Specification:
+    formula: Formula | None
+    family: Family
+
+    @classmethod
+    def of(cls, formula: Any, family: Any, quantile: Any, nonlinear: bool) -> Self:
+        check_choice(family, "family", tuple(FAMILIES))
+        if quantile is not None:
+            if not isinstance(quantile, Real) or not 0 < float(quantile) < 1:
+                raise ValueError(
+                    f"quantile must lie between 0 and 1, not {quantile!r}."
+                )
+            if family != "gaussian":
+                raise ValueError(
+                    f"A quantile takes no family. Remove family={family!r}."
+                )
+        if nonlinear and (quantile is not None or family != "gaussian"):
+            raise ValueError(
+                "nonlinear=True is for the mean of a Gaussian response. For counts, "
+                "events and quantiles, write s(z) and interactions in a formula."
+            )
+        return cls(
+            None if formula is None else Formula.parse(formula),
+            FAMILIES[family] if quantile is None else Quantile(float(quantile)),
+        )
+
+    @property
+    def is_discrete(self) -> bool:
+        return isinstance(self.family, Exponential)
+
+    def read(self, X: Any) -> Input:
+        """Return the predictors of the fixed terms."""
+        if self.formula is None:
+            return read_input(X, "X")
+        table = self.formula.fixed_table(X)
+        if len(table) and not table.shape[1]:
+            return Input("X", "frame", {}, table.reset_index(drop=True), X.index)
+        return read_input(table, "X")
+
+    def random_terms(self, has_groups: bool) -> list[GroupedAtoms]:
+        of_groups = [GroupedAtoms((), (Atom(self._groups_name),))] * has_groups
+        return [*(self.formula.random if self.formula else ()), *of_groups]
+
+    def random_table(
+        self, X: Any, n_samples: int, groups: Any, required: bool = True
+    ) -> pd.DataFrame:
+        table = pd.DataFrame(index=range(n_samples))
+        if self.formula is not None:
+            table = self.formula.random_table(X, required).reset_index(drop=True)
+        if groups is not None:
+            table[self._groups_name] = read_groups(groups, n_samples)
+        return table
+
+    def samples(
+        self, x: Input, y: Input, sample_weight: Any, groups: Any, table: pd.DataFrame
+    ) -> tuple[Samples, list[np.ndarray]]:
+        """Return the checked samples in their groups, and any groups that cross those.
+
+        Curves of counts repeat by chance, so none is taken for a copy or as wild.
+        """
+        self._check_range(y)
+        samples = Samples.part(x, y, sample_weight, groups)
+        weights = samples.weights
+        check_total(weights.values)
+        samples.check_not_tiny()
+        outer = outermost(
+            self.random_terms(groups is not None), table, weights.values > 0
+        )
+        if self.is_discrete:
+            weights = replace(weights, fingerprints=np.arange(len(x), dtype=np.uint64))
+        elif outer:
+            labels = pd.util.hash_pandas_object(table, index=False).to_numpy()
+            weights = replace(
+                weights, fingerprints=mix_hashes([weights.fingerprints, labels])
+            )
+        samples = replace(samples, weights=weights, groups=outer[0] if outer else None)
+        return samples.tamed(y_is_data=type(self.family) is Family), outer[1:]
+
+    def plan(
+        self, effects: Any, designs: Designs
+    ) -> tuple[list[tuple[str, ...]], TermPlan | None]:
+        """Return each predictor curve's kinds of effect, and the formula's terms."""
+        defaults, design = read_effects(effects, designs), designs.x
+        if self.formula is None:
+            return defaults, None
+        scalars, plans = [], []
+        for atoms in self.formula.fixed:
+            name, curves = term_name(atoms), design.outline.curves
+            for atom in atoms:
+                _check_function(atom, atom.column in curves)
+            by = tuple(atom for atom in atoms if atom.column not in curves)
+            if len(atoms) - len(by) > 1:
+                raise ValueError(
+                    f"The term {name!r} multiplies curves. Add their product to X as a "
+                    "column of curves."
+                )
+            if by == atoms:
+                scalars.append(atoms)
+                continue
+            (curve,) = set(atoms) - set(by)
+            variables = design.places(curve.column, "predictor")
+            for k in variables:
+                own = name if len(variables) == 1 else f"{name}[{design.names[k]}]"
+                kinds = [curve.function] if curve.function else defaults[k]
+                plans += [CurvePlan(own, k, kind, by, curve.max_lag) for kind in kinds]
+        for plan in plans:
+            own = {p.max_lag for p in plans if p[1:3] == plan[1:3]}
+            if len(own - {None}) > 1:
+                raise ValueError(f"{plan.name!r} has several lags. Give a curve one.")
+        wanted = {
+            k: [p.kind for p in plans if p.variable == k] for k in range(len(defaults))
+        }
+        return read_effects(wanted, designs), TermPlan(scalars, plans)
+
+    @property
+    def _groups_name(self) -> str:
+        terms = self.formula.random if self.formula else ()
+        taken = {atom.column for term in terms for atoms in term for atom in atoms}
+        return "groups" + "_" * ("groups" in taken)
+
+    def _check_range(self, y: Input) -> None:
+        if not self.is_discrete:
+            return
+        curves, (least, most) = y.curves[None], self.family.bounds
+        if isinstance(curves, BasisCurves):
+            raise ValueError(  # noqa: TRY004
+                f"family={self.family.name!r} needs the values that were observed, not "
+                "a basis. Give y as an FDataGrid or FDataIrregular."
+            )
+        assert isinstance(curves, SampledCurves)
+        if np.nanmin(curves.values) < least or np.nanmax(curves.values) > most:
+            samples, _, values = curves.flat()
+            faulty = np.zeros((len(y), values.shape[1]), dtype=bool)
+            np.logical_or.at(faulty, samples, (values < least) | (values > most))
+            curves.locator.refuse(
+                faulty,
+                f"has a value outside [{least:g}, {most:g}]",
+                f"That is the range of family={self.family.name!r}. Use NaN for missing "
+                "values; give successes as shares, with their trials as sample_weight.",
+            )
+
+
+def _check_function(atom: Atom, is_curve: bool) -> None:
+    if atom.function and (atom.function in CURVE_EFFECTS) != is_curve:
+        kind = "a curve" if is_curve else "a scalar"
+        raise ValueError(
+            f"The term '{atom}' cannot take {atom.column!r}, which is {kind}. Curves go "
+            f"in {', '.join(CURVE_EFFECTS)}, and numbers in s."
+        )

@@ -1,0 +1,188 @@
+"""What a model estimates: a mean through a link, or a quantile. Each family turns the
+responses into those of a weighted least-squares step.
+
+Arrays are (responses, sections, rows).
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from .._core.scaling import reciprocal
+from .._core.typing import Floats
+from .observed import Working
+
+# A step on the link's scale within which the weights change at most tenfold.
+_LINK_REACH = np.log(10)
+_LEAST_SCALE = 1e-9  # Of standardised responses: below it, they are tied.
+
+
+class Linearisation(NamedTuple):
+    values: Floats
+    working: Working
+    precision: Floats  # (responses, sections or 1, 1): of a value with a weight of 1.
+    reach: Floats | float  # How far the linear predictor may move in one step.
+
+
+class Outcomes(NamedTuple):
+    """What a family may use."""
+
+    values: Floats
+    weights: Floats  # The samples', at their rows, and 0 in gaps.
+    leverage: Floats  # (responses, 1, 1): the fit's average.
+    least_squares: Callable[[Floats], Floats]  # The fit on the unpenalised columns.
+
+    def mean(self, values: Floats) -> Floats:
+        sums = np.sum(self.weights * np.nan_to_num(values), axis=2, keepdims=True)
+        return sums * reciprocal(self.weights.sum(axis=2, keepdims=True))
+
+
+class Family:
+    """The Gaussian family, whose least squares need no iteration."""
+
+    name: ClassVar[str] = "gaussian"
+    link: ClassVar[str] = "identity"
+    bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+
+    def mean(self, linear: Floats) -> Floats:
+        return linear
+
+    def slope(self, linear: Floats) -> Floats:
+        """Return the mean's derivative."""
+        return np.ones_like(linear)
+
+    def describe(self) -> str:
+        return f"{self.name}, with the {self.link} link"
+
+
+class Iterated(Family, ABC):
+    @abstractmethod
+    def start(self, y: Outcomes) -> Linearisation: ...
+
+    @abstractmethod
+    def linearised(
+        self, y: Outcomes, linear: Floats, last: Linearisation
+    ) -> Linearisation: ...
+
+
+class Exponential(Iterated):
+    """Quasi-likelihood under a canonical link, whose variance is the mean's slope.
+
+    Each observation is joined by imagined ones, of half the average leverage. That keeps
+    effects finite under separation: it is Firth's (1993) correction with equal
+    leverages, and Haldane's half a count in a table.
+    """
+
+    @abstractmethod
+    def linear(self, mean: Floats) -> Floats: ...
+
+    @abstractmethod
+    def padded(self, y: Outcomes) -> tuple[Floats, Any]:
+        """Return the responses with the imagined ones, and the variance of those."""
+
+    def start(self, y: Outcomes) -> Linearisation:
+        values = self.padded(y)[0]
+        means = y.mean(values)
+        means = np.where(means > 0, means, np.nanmean(values))
+        return self._at(y, self.linear(np.fmax((values + means) / 2, means / 2)))
+
+    def linearised(
+        self, y: Outcomes, linear: Floats, last: Linearisation
+    ) -> Linearisation:
+        return self._at(y, linear)
+
+    def _at(self, y: Outcomes, linear: Floats) -> Linearisation:
+        (values, variance), slopes = self.padded(y), self.slope(linear)
+        slopes = np.maximum(slopes, np.finfo(float).eps, out=slopes)
+        precision = slopes.mean(axis=(1, 2), keepdims=True)
+        values -= self.mean(linear)
+        values /= slopes
+        values += linear
+        slopes /= precision
+        working = Working(slopes, imagined=variance / precision**2)
+        return Linearisation(values, working, precision, _LINK_REACH)
+
+
+class Binomial(Exponential):
+    name, link, bounds = "binomial", "logit", (0.0, 1.0)
+
+    def mean(self, linear: Floats) -> Floats:
+        return np.asarray(special.expit(linear))
+
+    def slope(self, linear: Floats) -> Floats:
+        tails = np.exp(-np.abs(linear))
+        return tails / (1 + tails) ** 2
+
+    def linear(self, mean: Floats) -> Floats:
+        return np.asarray(special.logit(mean))
+
+    def padded(self, y: Outcomes) -> tuple[Floats, Any]:
+        return (y.values + y.leverage / 2) / (1 + y.leverage), y.leverage / 2
+
+
+class Poisson(Exponential):
+    name, link, bounds = "poisson", "log", (0.0, np.inf)
+
+    def mean(self, linear: Floats) -> Floats:
+        return np.exp(linear)
+
+    def slope(self, linear: Floats) -> Floats:
+        return np.exp(linear)
+
+    def linear(self, mean: Floats) -> Floats:
+        return np.log(mean)
+
+    def padded(self, y: Outcomes) -> tuple[Floats, Any]:
+        """In rates, one count is the least positive value."""
+        one = np.min(y.values, (1, 2), where=y.values > 0, initial=1, keepdims=True)
+        return y.values + one * y.leverage / 2, one**2 * y.leverage / 2
+
+
+@dataclass(frozen=True)
+class Quantile(Iterated):
+    """Smoothed estimating equations (Kaplan and Sun, 2017), whose bandwidth is n^(-1/3)
+    times the residuals' scale. That scale is log-linear in the unpenalised columns.
+    """
+
+    level: float
+
+    def describe(self) -> str:
+        return f"the {self.level:g} quantile"
+
+    def start(self, y: Outcomes) -> Linearisation:
+        ones = np.ones_like(y.values)
+        return Linearisation(y.values, Working(ones), ones[:, :1, :1], np.inf)
+
+    def linearised(
+        self, y: Outcomes, linear: Floats, last: Linearisation
+    ) -> Linearisation:
+        residuals = y.values - linear
+        sizes = np.abs(residuals)
+        scale = last.reach if np.ndim(last.reach) else y.mean(sizes) + _LEAST_SCALE
+        # A step of the M-estimate of scale that puts half of |r| / (|r| + s) in the mean.
+        logs = y.least_squares(np.log(scale) + 4 * sizes / (sizes + scale) - 2)
+        scale = np.maximum(np.exp(logs), _LEAST_SCALE)
+        counts = np.maximum(np.count_nonzero(y.weights, axis=2, keepdims=True), 1)
+        width = counts ** (-1 / 3)
+        standard = residuals / (scale * width)
+        kernel = np.exp(-(standard**2) / 2) / (np.sqrt(2 * np.pi) * width)
+        # One imagined residual at zero keeps the density positive in a gap of the data.
+        density = y.mean(kernel) + 1 / (np.sqrt(2 * np.pi) * width * counts**2)
+        values = linear + scale * (self.level - special.ndtr(-standard)) / density
+        usual = y.mean(scale**-2) + 1e-300
+        # A standard error is inverse to the density, and shares its relative error.
+        variance = np.maximum(y.mean(kernel**2) - density**2, 1e-300 * counts)
+        df = np.maximum(counts * density**2 / (2 * variance), 1)
+        return Linearisation(
+            values,
+            Working(scale**-2 / usual, df=df[..., 0]),
+            usual * density**2 / (self.level * (1 - self.level)),
+            scale,
+        )
+
+
+FAMILIES = {own.name: own() for own in (Family, Binomial, Poisson)}

@@ -1,0 +1,250 @@
+"""The terms that only a formula gives: smooth effects and interactions."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import combinations
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from .._core.spectrum import Spectrum
+from .._core.typing import Floats, Ints
+from .._data.design import Design
+from .._data.formula import Atom, Atoms, term_name
+from .predictors import Predictors
+from .terms import ScalarTerm, Term
+
+
+class CurvePlan(NamedTuple):
+    """One kind of effect of one predictor curve, times some scalars or none."""
+
+    name: str
+    variable: int
+    kind: str
+    by: Atoms
+    max_lag: float | None
+
+
+class TermPlan(NamedTuple):
+    """A formula's fixed terms, with main effects first."""
+
+    scalars: Sequence[Atoms]
+    curves: Sequence[CurvePlan]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SplineTerm(Term):
+    """A natural cubic spline of a number. Its features are uncorrelated, and run from
+    the straight line to the roughest (Demmler and Reinsch, 1975).
+    """
+
+    column: int
+    spline: CubicSpline
+    roughness: Floats
+
+    kind, block = "scalar", "scalars"
+
+    @classmethod
+    def fit(
+        cls, column: int, rows: Floats, weights: Floats, units: Ints, **names: Any
+    ) -> Self:
+        """The cube root of the independent values outgrows the n^(1/9) knots that would
+        be best for estimation, so that a band need not allow for bias.
+        """
+        values = rows[:, column]
+        distinct, codes = np.unique(values, return_inverse=True)
+        n_values = len(np.unique(units * len(distinct) + codes))
+        count = int(
+            min(len(distinct), max(3, min(2 * np.cbrt(n_values), n_values / 4)))
+        )
+        if count < 3:
+            raise ValueError(
+                f"The term {names['name']!r} needs three distinct values or more. Write "
+                "the column without s()."
+            )
+        knots = np.quantile(distinct, np.linspace(0, 1, count))
+        cardinal = CubicSpline(knots, np.eye(count), bc_type="natural")
+        at_values = cardinal(values)
+        standard = ScalarTerm.fit(np.arange(count), at_values, weights, True, **names)
+        at_knots = standard.of_rows(np.eye(count)).T
+        bends = CubicSpline(knots, at_knots, bc_type="natural")(knots, 2)
+        steps, left, right = np.diff(knots)[:, None], bends[:-1], bends[1:]
+        products = (2 * left + right).T @ (steps * left)
+        products += (left + 2 * right).T @ (steps * right)
+        roughness, axes = np.linalg.eigh(products)
+        return cls(
+            column=column,
+            spline=CubicSpline(knots, at_knots @ axes, bc_type="natural"),
+            roughness=np.append(0, np.maximum(roughness[1:] / roughness[1], 1)),
+            **names,
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.roughness)
+
+    @property
+    def wiggles(self) -> Floats:
+        return self.roughness
+
+    def features(self, predictors: Predictors) -> Floats:
+        values = predictors.rows[:, self.column]
+        inside = np.clip(values, *self.spline.x[[0, -1]])
+        beyond = (values - inside)[:, None]
+        return (self.spline(inside) + beyond * self.spline(inside, 1)).T
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class InteractionTerm(Term):
+    """Products of centred terms' features, so that no reference level matters."""
+
+    pieces: Sequence[Sequence[Term]]
+
+    kind, block = "scalar", "scalars"
+
+    @property
+    def size(self) -> int:
+        return len(self.wiggles)
+
+    @property
+    def wiggles(self) -> Floats:
+        return np.hstack(
+            [
+                np.ravel(reduce(np.add.outer, [t.wiggles for t in piece], np.zeros(1)))
+                for piece in self.pieces
+            ]
+        )
+
+    def features(self, predictors: Predictors) -> Floats:
+        ones = np.ones((1, len(predictors)))
+        return np.vstack(
+            [
+                reduce(_products, [t.features(predictors) for t in piece], ones)
+                for piece in self.pieces
+            ]
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ModifiedTerm(Term):
+    """How a curve's effect differs from its average as some scalars vary."""
+
+    curve: Any
+    by: InteractionTerm
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return str(self.curve.kind)
+
+    @property
+    def block(self) -> str:  # type: ignore[override]
+        return str(self.curve.block)
+
+    @property
+    def size(self) -> int:
+        return int(self.by.size * self.curve.size)
+
+    @property
+    def profiles(self) -> Floats:
+        return np.tile(self.curve.profiles, self.by.size)
+
+    @property
+    def parts(self) -> Floats:
+        return np.tile(self.curve.parts, self.by.size)
+
+    def features(self, predictors: Predictors) -> Floats:
+        return _products(self.by.features(predictors), self.curve.features(predictors))
+
+
+@dataclass(frozen=True, eq=False)
+class FormulaCoder:
+    """Codes each term so that it adds what the terms before it lack, as R does."""
+
+    design: Design
+    predictors: Predictors
+    weights: Floats
+    units: Ints
+
+    def scalars(self, terms: Sequence[Atoms], intercept: bool) -> Iterator[Term]:
+        spanned: set[frozenset[Atom]] = {frozenset()} if intercept else set()
+        columns, rank = np.ones((int(intercept), len(self.weights))), int(intercept)
+        for atoms in terms:
+            if len(atoms) > 1:
+                term: Term = self._interaction(atoms, spanned)
+            else:
+                term = self._coded(atoms[0], intercept)
+                spanned |= {
+                    frozenset(atoms[:k]) for k in (1, not self._is_factor(*atoms))
+                }
+            columns = np.vstack([columns, term.features(self.predictors)])
+            before, rank = rank, len(Spectrum.of(columns).axes)
+            if rank < len(columns):
+                raise ValueError(
+                    f"The samples determine {rank - before} of the {term.size} effects "
+                    f"in the term {term.name!r}: it is constant, repeats earlier terms, "
+                    "or has a combination of levels with no sample. Remove it, or merge "
+                    "levels."
+                )
+            yield term
+
+    def modified(self, curve: Term, plans: Sequence[CurvePlan]) -> Iterator[Term]:
+        spanned: set[frozenset[Atom]] = {frozenset()}
+        for plan in plans:
+            if (by := self._interaction(plan.by, spanned)).pieces:
+                variables = curve.variables + by.variables
+                yield ModifiedTerm(
+                    name=plan.name, variables=variables, curve=curve, by=by
+                )
+
+    def _interaction(
+        self, atoms: Atoms, spanned: set[frozenset[Atom]]
+    ) -> InteractionTerm:
+        """A factor brings the margins that are missing, and a number is centred only
+        if its margin is there. `spanned` gains the pieces.
+        """
+        factors, pieces = [atom for atom in atoms if self._is_factor(atom)], []
+        numbers = frozenset(atoms) - set(factors)
+        for count in range(len(factors) + 1):
+            for some in combinations(factors, count):
+                if (piece := numbers | set(some)) not in spanned:
+                    pieces.append(
+                        [
+                            self._coded(a, a in some or piece - {a} in spanned)
+                            for a in atoms
+                            if a in piece
+                        ]
+                    )
+                    spanned.add(piece)
+        variables = tuple(k for atom in atoms for k in self._variables(atom))
+        return InteractionTerm(
+            name=term_name(atoms), variables=variables, pieces=pieces
+        )
+
+    def _coded(self, atom: Atom, centre: bool) -> Term:
+        variables, rows = self._variables(atom), self.predictors.rows
+        columns = np.flatnonzero(np.isin(self.design.variables, variables))
+        names: dict[str, Any] = {"name": str(atom), "variables": variables}
+        if atom.function != "s":
+            return ScalarTerm.fit(columns, rows, self.weights, centre, **names)
+        if self._is_factor(atom):
+            raise ValueError(f"The term '{atom}' holds levels. Write it without s().")
+        return SplineTerm.fit(columns[0], rows, self.weights, self.units, **names)
+
+    def _is_factor(self, atom: Atom) -> bool:
+        return atom.column in self.design.covariates.indicated
+
+    def _variables(self, atom: Atom) -> tuple[int, ...]:
+        if (places := dict(self.design.covariates.places).get(atom.column)) is None:
+            raise ValueError(
+                f"The term '{atom}' has one level, so it has no effect to estimate. "
+                "Remove it, or add samples of other levels."
+            )
+        return tuple((len(self.design.curve_names) + places).tolist())
+
+
+def _products(first: Floats, second: Floats) -> Floats:
+    """Return all products of (features, samples) with (..., features, samples)."""
+    both = first[:, None] * second[..., None, :, :]
+    return both.reshape(*both.shape[:-3], len(first) * second.shape[-2], both.shape[-1])

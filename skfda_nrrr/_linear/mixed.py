@@ -1,0 +1,151 @@
+"""The random terms' variances along t, and each level's predicted effect.
+
+At each point, the variances are Rao's (1971) MINQUE: one scoring step of REML from the
+ratios that all points share, and REML itself in a balanced design. The effects are the
+best linear unbiased predictors under those variances (Henderson, 1975).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from .._core.scaling import reciprocal
+from .._core.spectrum import principal_axes
+from .._core.typing import Floats
+from .._core.weights import weighted_quantile
+from .._data.grouping import Grouping
+from .residuals import PointResiduals, Slab
+from .sections import RandomEffects
+
+# Ratios beyond these would lose MINQUE's equations and Henderson's to rounding.
+_MOST_PRIOR_RATIO, _MOST_RATIO = 1e3, 1e9
+
+
+@dataclass(frozen=True, eq=False)
+class GroupEffects:
+    nodes: Floats
+    variances: Floats  # (nodes, terms and the residual, responses)
+    effects: Floats  # (nodes, effects, responses)
+    # (nodes, responses): what a quantile falls by, once the groups are known.
+    narrowing: Floats
+
+    @classmethod
+    def of(
+        cls,
+        residuals: PointResiduals,
+        grouping: Grouping,
+        random: RandomEffects,
+        fixed: Floats,
+        quantile: float | None,
+    ) -> Self:
+        design, places = grouping.matrix(grouping.table), grouping.places
+        random = replace(random, ratios=np.minimum(random.ratios, _MOST_PRIOR_RATIO))
+        shape = len(residuals.nodes), len(residuals.values)
+        variances = np.full((shape[0], len(places) + 1, shape[1]), np.nan)
+        effects, narrowing = (
+            np.zeros((shape[0], design.shape[1], shape[1])),
+            np.zeros(shape),
+        )
+        for response in range(shape[1]):
+            for slab in residuals.slabs(response):
+                own, roots, values = (
+                    design[slab.samples],
+                    np.sqrt(slab.weights),
+                    slab.values,
+                )
+                weighted = sparse.csr_array(own * roots[:, None])
+                found = _minque(slab, weighted, places, random, fixed)
+                if quantile:
+                    values = values - np.average(values, 1, slab.weights, keepdims=True)
+                predicted = _blup(weighted, places, found, values * roots)
+                variances[slab.nodes, :, response] = found
+                effects[slab.nodes, :, response] = predicted
+                if quantile:
+                    narrowing[slab.nodes, response] = [
+                        weighted_quantile(rest, slab.weights, quantile)
+                        for rest in slab.values - predicted @ own.T
+                    ]
+        return cls(residuals.nodes, variances, effects, narrowing)
+
+
+def _minque(
+    slab: Slab,
+    design: sparse.csr_array,
+    places: Sequence[slice],
+    random: RandomEffects,
+    fixed: Floats,
+) -> Floats:
+    """Solve Σ_j |Z_k' P Z_j|² σ_j² = |Z_k' P y|², where P is the working precision with
+    the fixed effects projected out, and the last Z is the identity.
+    """
+    roots, clusters = np.sqrt(slab.weights), random.clusters.take(slab.samples)
+    local, columns = (
+        random.root[:, slab.samples] * roots,
+        fixed[:, slab.samples] * roots,
+    )
+
+    def precision_times(values: Floats) -> Floats:
+        return clusters.power(local[None], 1, -1, values[None])[0][0]
+
+    def by_cluster(values: Floats) -> sparse.csr_array:
+        effects, rows = np.nonzero(values)
+        at = clusters.labels[rows] * len(values) + effects, rows
+        shape = clusters.count * len(values), len(roots)
+        return sparse.csr_array((values[effects, rows], at), shape)
+
+    solved = precision_times(columns)
+    sizes, axes = principal_axes(solved @ columns.T)
+    solved = axes / np.sqrt(sizes)[:, None] @ solved
+    within = (by_cluster(local) @ design).T @ (
+        by_cluster(precision_times(local)) @ design
+    )
+    products, ties = sparse.csr_array(design.T @ design - within), solved @ design
+    matrix = np.zeros((len(places) + 1,) * 2)
+    for k, first in enumerate(places):
+        for j, second in enumerate(places):
+            block, left, right = (
+                products[first, second],
+                ties[:, first],
+                ties[:, second],
+            )
+            matrix[k, j] = np.sum(block.data**2) - 2 * np.vdot(left @ block, right)
+            matrix[k, j] += np.vdot(left @ left.T, right @ right.T)
+    # The residual's row follows from P V P = P.
+    ratios, diagonal = (
+        np.zeros(len(places)),
+        products.diagonal() - np.sum(ties**2, axis=0),
+    )
+    ratios[random.origins] = random.ratios
+    traces = np.array([diagonal[own].sum() for own in places])
+    matrix[-1, :-1] = matrix[:-1, -1] = traces - matrix[:-1, :-1] @ ratios
+    matrix[-1, -1] = len(roots) - len(sizes) - ratios @ (traces + matrix[-1, :-1])
+    y = slab.values * roots
+    y = precision_times(y) - y @ solved.T @ solved
+    squares = (y @ design) ** 2
+    sides = [*(squares[:, own].sum(axis=1) for own in places), np.sum(y**2, axis=1)]
+    gains = reciprocal(np.sqrt(np.maximum(matrix.diagonal(), 0)))[:, None]
+    inverse = np.linalg.pinv(gains * matrix * gains.T, 1e-8, hermitian=True)
+    return np.maximum(gains * inverse @ (gains * sides), 0).T
+
+
+def _blup(
+    design: sparse.csr_array, places: Sequence[slice], variances: Floats, y: Floats
+) -> Floats:
+    """Return the (nodes, effects) predictors, given (nodes, rows) residuals."""
+    noise = np.maximum(variances[:, -1], variances.max(axis=1) / _MOST_RATIO)
+    counts = [own.stop - own.start for own in places]
+    roots = np.sqrt(variances[:, :-1] * reciprocal(noise)[:, None]).repeat(
+        counts, axis=1
+    )
+    products, effects = sparse.coo_array(design.T @ design), roots * (y @ design)
+    (rows, columns), identity = products.coords, sparse.eye_array(sum(counts))
+    for own, side in zip(roots, effects, strict=True):
+        entries = products.data * own[rows] * own[columns], products.coords
+        side[:] = own * spsolve(
+            sparse.csc_array(entries, products.shape) + identity, side
+        )
+    return effects
