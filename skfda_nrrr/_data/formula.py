@@ -97,7 +97,9 @@ def _atoms(term: Any) -> Atoms:
 def _atom(component: Any) -> Atom:
     if not isinstance(component, Call):
         if component.reference is not None:
-            raise ValueError(f"The term {component.name}[...] names a level. Write the column alone.")
+            raise ValueError(
+                f"The term {component.name}[...] names a level. Write the column alone."
+            )
         return Atom(str(component.name))
     call = component.call
     function = "factor" if call.callee == "C" else call.callee

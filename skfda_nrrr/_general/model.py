@@ -179,9 +179,7 @@ class Model:
         grouping, working = self.checked_grouping(), self.fits[-1].working
         random = working.random or RandomEffects.of(grouping, self.training.clusters)
         quantile = self.family.level if isinstance(self.family, Quantile) else None
-        return GroupEffects.of(
-            self.residuals, grouping, random, working.scalars, quantile
-        )
+        return GroupEffects.of(self.residuals, grouping, random, quantile)
 
     def integrated_tests(self, terms: Sequence[Term]) -> Iterator[Integrated]:
         """Most of a series' information is in what its past does not predict, so it

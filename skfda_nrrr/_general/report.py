@@ -1,6 +1,7 @@
 """The tables and lines that describe a general model."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +28,7 @@ def describe_data(samples: Samples, designs: Designs, model: Model) -> dict[str,
     )
     lines |= missing_line(samples.x, samples.y, treatments=["filled in", "skipped"])
     if known := references(designs):
-        lines["Reference levels"] = ", ".join(known.values())
+        lines["Reference levels"] = ", ".join(f"{c}={own}" for c, own in known.items())
     if type(model.family) is not Family:
         lines["Family"] = model.family.describe()
     if model.grouping is not None and model.settings.plan is not None:
@@ -100,7 +101,9 @@ def term_table(model: Model) -> pd.DataFrame:
             model.features.reader.designs.x,
             references(model.features.reader.designs),
         )
-        firsts = {design.places(c, "predictor")[0]: own for c, own in known.items()}
+        firsts = {
+            design.places(c, "predictor")[0]: f"{c}={own}" for c, own in known.items()
+        }
         table["reference"] = [
             ", ".join(firsts[k] for k in term.variables if k in firsts)
             for term in terms
@@ -155,11 +158,11 @@ def _p_values(model: Model) -> dict[Term, float]:
     return p_values
 
 
-def references(designs: Designs) -> dict[Hashable, str]:
+def references(designs: Designs) -> dict[Hashable, Any]:
     """Return the level of each factor that its effects are differences from."""
     covariates = designs.x.covariates
     return {
-        column: f"{column}={covariates.levels[column][0]}"
+        column: covariates.levels[column][0]
         for column, own in covariates.indicated.items()
         if len(own) < len(covariates.levels[column])
     }

@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from .._core.scaling import reciprocal
-from .._core.spectrum import principal_axes
+from .._core.spectrum import Spectrum, principal_axes
 from .._core.typing import Floats
 from .._core.weights import weighted_quantile
 from .._data.grouping import Grouping
@@ -39,7 +39,6 @@ class GroupEffects:
         residuals: PointResiduals,
         grouping: Grouping,
         random: RandomEffects,
-        fixed: Floats,
         quantile: float | None,
     ) -> Self:
         design, places = grouping.matrix(grouping.table), grouping.places
@@ -58,7 +57,7 @@ class GroupEffects:
                     slab.values,
                 )
                 weighted = sparse.csr_array(own * roots[:, None])
-                found = _minque(slab, weighted, places, random, fixed)
+                found = _minque(slab, weighted, places, random, residuals.fixed)
                 if quantile:
                     values = values - np.average(values, 1, slab.weights, keepdims=True)
                 predicted = _blup(weighted, places, found, values * roots)
@@ -97,8 +96,15 @@ def _minque(
         shape = clusters.count * len(values), len(roots)
         return sparse.csr_array((values[effects, rows], at), shape)
 
+    # Crossed terms enter as columns with a ridge, at a ratio of 1.
+    ratios, is_crossed = np.ones(len(places)), np.ones(design.shape[1], dtype=bool)
+    ratios[random.origins], n_fixed = random.ratios, len(Spectrum.of(columns).axes)
+    for origin in random.origins:
+        is_crossed[places[origin]] = False
+    ridge = np.diag(np.repeat([0.0, 1.0], [len(columns), is_crossed.sum()]))
+    columns = np.vstack([columns, design[:, is_crossed].T.toarray()])
     solved = precision_times(columns)
-    sizes, axes = principal_axes(solved @ columns.T)
+    sizes, axes = principal_axes(solved @ columns.T + ridge)
     solved = axes / np.sqrt(sizes)[:, None] @ solved
     within = (by_cluster(local) @ design).T @ (
         by_cluster(precision_times(local)) @ design
@@ -115,14 +121,10 @@ def _minque(
             matrix[k, j] = np.sum(block.data**2) - 2 * np.vdot(left @ block, right)
             matrix[k, j] += np.vdot(left @ left.T, right @ right.T)
     # The residual's row follows from P V P = P.
-    ratios, diagonal = (
-        np.zeros(len(places)),
-        products.diagonal() - np.sum(ties**2, axis=0),
-    )
-    ratios[random.origins] = random.ratios
+    diagonal = products.diagonal() - np.sum(ties**2, axis=0)
     traces = np.array([diagonal[own].sum() for own in places])
     matrix[-1, :-1] = matrix[:-1, -1] = traces - matrix[:-1, :-1] @ ratios
-    matrix[-1, -1] = len(roots) - len(sizes) - ratios @ (traces + matrix[-1, :-1])
+    matrix[-1, -1] = len(roots) - n_fixed - ratios @ (traces + matrix[-1, :-1])
     y = slab.values * roots
     y = precision_times(y) - y @ solved.T @ solved
     squares = (y @ design) ** 2

@@ -123,6 +123,10 @@ class Observed(ABC):
         """The distinct points of the observations."""
 
     @abstractmethod
+    def points_of(self, sections: Ints, rows: Ints) -> Floats:
+        """Return where some observations were made."""
+
+    @abstractmethod
     def point_sums(self, values: Floats) -> Floats:
         """Sum (sections, rows) values at each of `points`."""
 
@@ -160,6 +164,9 @@ class OnGrid(Observed):
 
     def point_sums(self, values: Floats) -> Floats:
         return values.sum(axis=1)
+
+    def points_of(self, sections: Ints, rows: Ints) -> Floats:
+        return self.grid[sections]
 
 
 @dataclass(frozen=True, eq=False)
@@ -249,6 +256,9 @@ class Scattered(Observed):
     @property
     def points(self) -> Floats:
         return self.distinct
+
+    def points_of(self, sections: Ints, rows: Ints) -> Floats:
+        return self.distinct[self.index[rows]]
 
     def by_row(self, values: np.ndarray) -> np.ndarray:
         return values[..., self.samples]

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._core.scaling import reciprocal
+from .._core.spectrum import Spectrum
 from .._core.typing import Floats, Ints
 from .families import Exponential, Family
 from .fit import Coefficients
@@ -33,21 +33,17 @@ class PointResiduals:
     values: Floats
     precisions: Floats | None  # Under the family's variance.
     sample_weights: Floats
-    n_fitted: int  # Coefficients at each point.
+    fixed: Floats  # The unpenalised scalars: (columns, samples).
 
     @classmethod
     def of(cls, training: Training, coefficients: Coefficients, family: Family) -> Self:
         observed = training.observed
         fitted = coefficients.at_observations(training.regressors, observed)
-        y = (
-            observed.values * training.scale[:, None, None]
-            + training.level[:, None, None]
-        )
-        values, slopes = y - family.mean(fitted), None
+        values, slopes = training.responses - family.mean(fitted), None
         if isinstance(family, Exponential):
             slopes = np.maximum(family.slope(fitted), np.finfo(float).eps)
             values /= slopes
-        given = training.weights, training.n_unpenalised
+        given = training.weights, training.regressors.scalars[: training.n_unpenalised]
         return cls(observed, fitted, values, slopes, *given)
 
     @cached_property
@@ -79,10 +75,14 @@ class PointResiduals:
         variances = np.full((len(self.nodes), len(self.values)), np.nan)
         for response in range(len(self.values)):
             for nodes, samples, weights, values in self.slabs(response):
-                shares = weights / weights.sum()
-                squares = (values - (values @ shares)[:, None]) ** 2 @ shares
-                spare = reciprocal(np.array(max(len(samples) - self.n_fitted, 0.0)))
-                variances[nodes, response] = squares * len(samples) * spare
+                roots = np.sqrt(weights / weights.mean())
+                basis, rest = (
+                    Spectrum.of(self.fixed[:, samples] * roots).vectors,
+                    values * roots,
+                )
+                if spare := len(samples) - len(basis):
+                    rest -= rest @ basis.T @ basis
+                    variances[nodes, response] = np.sum(rest**2, axis=1) / spare
         return np.sqrt(variances)
 
     @property

@@ -113,6 +113,13 @@ class Training:
         )
 
     @property
+    def responses(self) -> Floats:
+        """The observed values in their own units."""
+        return (
+            self.observed.values * self.scale[:, None, None] + self.level[:, None, None]
+        )
+
+    @property
     def coordinates(self) -> ResponseCoordinates:
         projection = self.features.reader.response.projection
         return ResponseCoordinates(self.observed, projection, self.weights)

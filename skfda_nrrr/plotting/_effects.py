@@ -13,6 +13,7 @@ from .._core.names import find
 from .._core.parameters import listed
 from .._core.typing import Floats
 from .._general.contrasts import Contrasts
+from .._general.report import references
 from ._kinds import GENERAL
 
 _MOST_PANELS = 40
@@ -64,7 +65,11 @@ def plot_effects(
     keys = range(len(design.names)) if predictors is None else listed(predictors)
     shown = [place for key in keys for place in design.places(key, "predictor")]
     effects = [(place, kind) for place in shown for kind in model._kinds(place)]
-    with_hinges = {t.variables[0] for t in model._model.features.terms if t.hinges}
+    with_hinges = {
+        t.variables[0]
+        for t in model._model.features.terms
+        if t.hinges or t.wiggles.any() and len(t.variables) == 1
+    }
     bent = [place for place in shown if place in with_hinges]
     if len(effects) + len(bent) > _MOST_PANELS:
         raise ValueError(
@@ -72,6 +77,11 @@ def plot_effects(
         )
     figure, axes = panels(ax, len(effects) + len(bent), (3.3, 2.7))
 
+    against = {
+        place: f" − {own}"
+        for column, own in references(model._designs).items()
+        for place in design.places(column, "predictor")
+    }
     curves, surfaces = [], []
     for panel, (place, kind) in zip(axes, effects, strict=False):
         band = model.effect_band(place, response, kind, level, simultaneous)
@@ -83,7 +93,8 @@ def plot_effects(
         effect = (
             size * model.effect(place, response, kind)(points, grid=True)[0, ..., 0]
         )
-        title = literal(design.names[place]) + f", {kind}" * (kind != "scalar")
+        title = literal(f"{design.names[place]}{against.get(place, '')}")
+        title += f", {kind}" * (kind != "scalar")
         panel.set(title=title, xlabel=names[0])
         if len(points) == 2:
             surfaces.append((panel, points, effect, lower, upper))

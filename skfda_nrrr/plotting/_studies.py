@@ -1,0 +1,168 @@
+"""The figures of a designed study."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy import stats
+
+from .._core.canvas import Ticks, band_label, figure_and_axes, literal, panels, relabel
+from .._core.estimators import last_step
+from .._core.scaling import reciprocal
+from .._core.threads import single_blas_thread
+from .._core.typing import Floats
+from .._general.model import Model
+from ._kinds import GENERAL
+
+_MOST_LINES, _MOST_CURVES, _MOST_DOTS = 12, 100, 5000
+
+
+def plot_means(
+    model: Any,
+    factor: Hashable,
+    response: int | str = 0,
+    *,
+    at: Mapping[Hashable, Any] | None = None,
+    values: Sequence[Any] | None = None,
+    level: float = 0.95,
+    simultaneous: bool = False,
+    t_ticks: Ticks = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """Draw the mean curve at each level of a factor, with its band.
+
+    Bands that overlap do not show that two levels are alike, least of all within
+    subjects. For that, draw their contrast.
+
+    Parameters
+    ----------
+    model : FunctionOnFunctionRegression
+        A fitted model.
+    factor : str
+        The column.
+    response : int or str, default=0
+        The response, by index or name.
+    at : dict, default=None
+        Settings of other predictors, as in ``mean_curve``.
+    values : sequence, default=None
+        The levels or numbers to draw; by default, all that the column has.
+    level : float, default=0.95
+        The level of the bands.
+    simultaneous : bool, default=False
+        Draw bands that hold each whole curve, not each point.
+    t_ticks : dict or callable, default=None
+        Tick labels by position, or a function from a position to its label.
+    ax : Axes, default=None
+        Where to draw.
+
+    Returns
+    -------
+    figure : Figure
+    """
+    model = last_step(model, GENERAL)
+    values = model._levels(factor) if values is None else list(values)
+    if not 0 < len(values) <= _MOST_LINES:
+        raise ValueError(f"Name 1 to {_MOST_LINES} values of {factor!r} to draw.")
+    means = [model.mean_curve({**(at or {}), factor: own})[response] for own in values]
+    figure, panel = figure_and_axes(ax)
+    lines = []
+    for mean in means:
+        points = (curve := mean.estimate).grid_points[0]
+        lines += panel.plot(points, curve.data_matrix.ravel())
+        limits = (own.data_matrix.ravel() for own in mean.band(level, simultaneous))
+        colour = lines[-1].get_color()
+        panel.fill_between(points, *limits, color=colour, alpha=0.2, linewidth=0)
+    panel.legend(lines, list(map(literal, values)), title=literal(factor))
+    panel.set(
+        xlabel=literal(curve.argument_names[0] or "t"),
+        ylabel=literal(model.y_names_[model._response_index(response)]),
+    )
+    panel.set_title(f"{band_label(level, simultaneous)}s", size="medium")
+    panel.margins(x=0)
+    relabel(panel.xaxis, t_ticks)
+    return figure
+
+
+def plot_diagnostics(
+    model: Any, response: int | str = 0, *, ax: Axes | Sequence[Axes] | None = None
+) -> Figure:
+    """Draw four checks of the training residuals, less the groups' own curves.
+
+    They are: some residual curves; the residuals' size against the fitted value; their
+    quantiles against the normal law's; and the size of each sample's, in the order of the
+    fit's rows, with the largest named. All but the first are in units of the standard
+    deviation at each t. Counts and events get Pearson's residuals.
+
+    Parameters
+    ----------
+    model : FunctionOnFunctionRegression
+        A fitted model.
+    response : int or str, default=0
+        The response, by index or name.
+    ax : Axes or a sequence of four, default=None
+        Where to draw.
+
+    Returns
+    -------
+    figure : Figure
+    """
+    model = last_step(model, GENERAL)
+    with single_blas_thread():
+        samples, t, fitted, errors, standard = _conditional(
+            model._model, model._response_index(response)
+        )
+    figure, (curves, spread, normal, sizes) = panels(ax, 4, (4.0, 3.0), 2)
+    random, n_samples = np.random.default_rng(0), len(model._model.x)
+    for sample in random.permutation(n_samples)[:_MOST_CURVES]:
+        own = np.flatnonzero(samples == sample)
+        own = own[np.argsort(t[own])]
+        curves.plot(t[own], errors[own], color="C0", alpha=0.25, linewidth=0.7)
+    argument = model._reader.response.projection.like.argument_name
+    curves.set(xlabel=literal(argument or "t"), ylabel="residual")
+    few = random.choice(len(t), min(len(t), _MOST_DOTS), replace=False)
+    spread.plot(
+        fitted[few], standard[few], ".", markersize=2, alpha=0.3, rasterized=True
+    )
+    spread.set(xlabel="fitted value", ylabel="standardised residual")
+    for panel in curves, spread:
+        panel.axhline(0, color="0.3", linewidth=0.8)
+    stats.probplot(standard[few], plot=normal, fit=False)
+    normal.lines[-1].set(markersize=2, color="C0", rasterized=True)
+    normal.axline((0, 0), slope=1, color="0.3", linewidth=0.8)
+    normal.set(title="", xlabel="normal quantile", ylabel="standardised residual")
+    squares, counts = (np.bincount(samples, w, n_samples) for w in (standard**2, None))
+    roots, labels = np.sqrt(squares * reciprocal(1.0 * counts)), model._model.x.labels
+    sizes.plot(roots, ".", markersize=3, rasterized=True)
+    for sample in np.argsort(-roots)[:3]:
+        name = literal(sample if labels is None else labels[sample])
+        sizes.annotate(f" {name}", (sample, roots[sample]), fontsize="x-small")
+    sizes.set(xlabel="sample", ylabel="root mean square", ylim=(0, None))
+    return figure
+
+
+def _conditional(
+    model: Model, response: int
+) -> tuple[Any, Floats, Floats, Floats, Floats]:
+    """Return each observation's sample, point, fitted mean and residual, and that over
+    the standard deviation at its point.
+    """
+    observed, table = model.training.observed, model.grouping and model.grouping.table
+    y = model.training.responses[response]
+    sections, rows = np.nonzero(~np.isnan(y))
+    samples, t = observed.samples[rows], observed.points_of(sections, rows)
+    grid, means = model.coefficients.grid, model.means(model.base, table)[..., response]
+    place = np.interp(t, grid, np.arange(len(grid)))
+    left = np.minimum(place.astype(np.intp), len(grid) - 2)
+    fitted = means[samples, left] + (place - left) * np.diff(means)[samples, left]
+    errors = y[sections, rows] - fitted
+    errors *= reciprocal(np.sqrt(model.family.slope(model.residuals.fitted[response])))[
+        sections, rows
+    ]
+    nodes = model.residuals.nodes
+    bins = np.searchsorted((nodes[1:] + nodes[:-1]) / 2, t)
+    deviations = np.sqrt(
+        np.bincount(bins, errors**2) * reciprocal(1.0 * np.bincount(bins))
+    )
+    return samples, t, fitted, errors, errors * reciprocal(deviations)[bins]

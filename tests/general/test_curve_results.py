@@ -1,0 +1,87 @@
+"""A contrast's band, p-value, intervals and figures say the same."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from skfda import FDataGrid
+
+from skfda_nrrr import FunctionOnFunctionRegression as General
+from skfda_nrrr import plotting
+
+T = np.linspace(0, 10, 60)
+LEVELS = ["$a$", "_b", "c"]
+
+
+@pytest.fixture(scope="module")
+def study():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"site": LEVELS * 15})
+    y = np.einsum(
+        "nkr,kt->ntr", rng.normal(size=(45, 9, 2)), np.cos(np.outer(range(9), T) / 3)
+    )
+    y[::3, :, 0] += 7 * np.sin(0.63 * T)
+    curves = FDataGrid(y, T, coordinate_names=["knee", "hip"])
+    return General(formula="site").fit(table, curves), y
+
+
+def test_intervals_are_where_the_band_leaves_zero(study):
+    for estimate in study[0].pairwise("site").values():
+        found = estimate.intervals()
+        lower, upper = (own.data_matrix[0] for own in estimate.band())
+        for k, name in enumerate(["knee", "hip"]):
+            own = found[found["response"] == name]
+            inside = (own[["start"]].to_numpy() <= T) & (T <= own[["end"]].to_numpy())
+            assert (inside.any(axis=0) == ((lower > 0) | (upper < 0))[:, k]).all()
+        assert (estimate.p_value < 0.05) == (len(found) > 0)
+        assert not len(found) or found["p_value"].min() == pytest.approx(
+            estimate.p_value
+        )
+
+
+def test_pairs_and_responses_are_allowed_for(study):
+    model, first, second = study[0], {"site": "$a$"}, {"site": "c"}
+    single = model.contrast(first, second)["knee"]
+    assert len(single.intervals()) == 2
+    assert single.estimate.coordinate_names == ("knee",)
+    assert model.pairwise("site")["$a$", "c"].p_value == pytest.approx(
+        6 * single.p_value
+    )
+    assert model.term_test("site").p_value == model.terms()["p_value"].item()
+    assert model.term_test("site")["hip"].p_value > 0.05
+
+
+def test_the_effect_size_is_cohens_d(study):
+    model, y = study
+    contrast = model.contrast({"site": "$a$"}, {"site": "c"})
+    pooled = np.sqrt(y.reshape(15, 3, 60, 2).var(axis=0, ddof=1).mean(axis=0))
+    assert_allclose(
+        contrast.effect_size.data_matrix,
+        contrast.estimate.data_matrix / pooled,
+        rtol=1e-6,
+    )
+
+
+def test_unknown_settings_are_refused(study):
+    with pytest.raises(ValueError, match="'site' has no level 'd'"):
+        study[0].mean_curve({"site": "d"})
+    with pytest.raises(ValueError, match="'age' is not among"):
+        study[0].mean_curve({"age": 3})
+    with pytest.raises(ValueError, match="no random term"):
+        study[0].group_curves()
+
+
+def test_figures_show_the_results_and_keep_names_as_text(study):
+    model = study[0]
+    means = plotting.plot_means(model, "site", "hip").axes[0]
+    assert [t.get_text() for t in means.get_legend().texts] == [r"\$a\$", "_b", "c"]
+    expected = model.mean_curve({"site": "c"}).estimate.data_matrix[0, :, 1]
+    assert_allclose(means.lines[2].get_ydata(), expected)
+    contrast = model.contrast({"site": "$a$"}, {"site": "c"})
+    assert [len(own.patches) for own in contrast.plot().axes] == [2, 0]
+    assert len(model.term_test("site").plot().axes[0].patches) == 2
+    assert len(plotting.plot_diagnostics(model).axes[0].lines) == 45 + 1
+    titles = [own.get_title() for own in plotting.plot_effects(model).axes]
+    assert titles == [r"site=_b − \$a\$", r"site=c − \$a\$"]
+    plt.close("all")

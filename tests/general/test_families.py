@@ -1,0 +1,139 @@
+"""Curves of events, counts and quantiles, against tables and known truths."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special
+
+from skfda_nrrr import FunctionOnFunctionRegression as General
+
+from ..simulated import grid
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+T = np.linspace(0, 1, 30)
+ARMS = pd.DataFrame({"arm": np.repeat(["a", "b"], 40)})
+KINDS = {
+    "binomial": (
+        {"family": "binomial"},
+        lambda rng, link: rng.binomial(1, special.expit(link)),
+    ),
+    "poisson": ({"family": "poisson"}, lambda rng, link: rng.poisson(np.exp(link))),
+    "median": (
+        {"quantile": 0.5},
+        lambda rng, link: link + rng.standard_t(2, link.shape),
+    ),
+}
+
+
+def centre(estimate):
+    lower, upper = estimate.band()
+    return (lower.data_matrix + upper.data_matrix).ravel() / 2
+
+
+def test_two_arms_have_haldanes_odds_ratio_even_under_separation():
+    y = 1.0 * (np.random.default_rng(0).random((80, 30)) < 0.4)
+    y[:40, :10], y[40:, 5:12] = 0, 1
+    model = General(family="binomial").fit(ARMS, grid(y))
+    contrast = model.contrast({"arm": "a"}, {"arm": "b"})
+    events = y.reshape(2, 40, 30).sum(axis=1) + 0.5
+    assert_allclose(
+        centre(contrast), -np.diff(np.log(events / (41 - events)), axis=0)[0], atol=2e-3
+    )
+    woolf = np.sqrt(np.sum(1 / events + 1 / (41 - events), axis=0))
+    assert_allclose(contrast.standard_error.data_matrix.ravel(), woolf, rtol=0.06)
+    assert np.abs(contrast.estimate.data_matrix).max() < 15
+
+
+def test_errors_of_counts_allow_for_overdispersion():
+    y = np.random.default_rng(0).negative_binomial(1, 1 / 21, (80, 30)) * 1.0
+    contrast = (
+        General(family="poisson")
+        .fit(ARMS, grid(y))
+        .contrast({"arm": "a"}, {"arm": "b"})
+    )
+    arms = y.reshape(2, 40, 30)
+    delta = np.sqrt(
+        np.sum(arms.var(axis=1, ddof=1) / 40 / arms.mean(axis=1) ** 2, axis=0)
+    )
+    assert_allclose(contrast.standard_error.data_matrix.ravel(), delta, rtol=0.01)
+
+
+def test_rare_events_keep_their_rate():
+    y = 1.0 * (np.random.default_rng(0).random((80, 200)) < 0.005)
+    predicted = General(family="binomial").fit(ARMS, grid(y)).predict(ARMS)
+    assert predicted.data_matrix.mean() == pytest.approx(y.mean(), rel=0.1)
+
+
+@pytest.mark.parametrize("sampling", ["whole", "gaps", "sparse"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_scalars_and_curves_act_through_the_link(kind, sampling):
+    rng, (options, draw) = np.random.default_rng(0), KINDS[kind]
+    t = np.linspace(0, 1, 150 if sampling == "sparse" else 30)
+    x, u = 0.5 * rng.normal(size=(2, 500, 4)) @ np.cos(np.pi * np.outer(range(4), t))
+    z = rng.normal(size=500)
+    link = np.outer(z, np.sin(3 * t)) / 2 + x * t + np.outer(np.trapezoid(u, t), 1 - t)
+    y = 1.0 * draw(rng, link)
+    y[rng.random(y.shape) < {"whole": 0, "gaps": 0.2, "sparse": 0.9}[sampling]] = np.nan
+    X = pd.DataFrame({"z": z, "x": grid(x), "u": grid(u)})
+    model = General(formula="z + concurrent(x) + surface(u)", **options)
+    model.fit(X, grid(y), rng.uniform(0.5, 1.5, 500))
+    means = model.predict(X, t).data_matrix[..., 0]
+    fitted = {"binomial": special.logit, "poisson": np.log}.get(kind, np.array)(means)
+    assert np.mean((fitted - link) ** 2) < 0.15 * link.var()
+    for name, truth in ("z", np.sin(3 * t) / 2), ("x", t):
+        lower, upper = (own(t).ravel() for own in model.effect_band(name))
+        assert np.mean((lower < truth) & (truth < upper)) > 0.8
+    assert (model.terms()["p_value"] < 0.01).all()
+    lower, upper = (own.data_matrix for own in model.predict_band(X[:20]))
+    assert lower.min() >= (-np.inf if kind == "median" else 0)
+    assert upper.max() <= (1 if kind == "binomial" else np.inf)
+
+
+@pytest.mark.parametrize("level", [0.1, 0.5, 0.75])
+def test_a_quantile_is_near_the_samples_own_in_any_unit(level):
+    y = np.random.default_rng(0).lognormal(size=(4000, 3))
+    table = pd.DataFrame(index=range(4000))
+    for unit in 1e-6, 1e6:
+        mean = (
+            General(formula="1", quantile=level).fit(table, grid(y * unit)).mean_curve()
+        )
+        assert_allclose(centre(mean) / unit, np.quantile(y, level, axis=0), rtol=0.03)
+
+
+def test_a_known_subjects_quantile_holds_its_share():
+    rng, groups = np.random.default_rng(0), np.arange(1200) // 60
+    y = 3 * rng.normal(size=(20, 8))[groups] + rng.normal(size=(1200, 8))
+    table = pd.DataFrame({"subject": groups})
+    model = General(formula="(1 | subject)", quantile=0.8).fit(table[::2], grid(y[::2]))
+    below = y[1::2] < model.predict(table[1::2]).data_matrix[..., 0]
+    assert below.mean() == pytest.approx(0.8, abs=0.03)
+
+
+def test_a_known_subject_gets_their_own_rate():
+    rng, groups = np.random.default_rng(0), np.arange(600) // 50
+    rates = rng.gamma(2, size=(12, 1)) * (1 + T)
+    table = pd.DataFrame({"subject": groups})
+    model = General(formula="(1 | subject)", family="poisson")
+    curves = model.fit(table, grid(1.0 * rng.poisson(rates[groups]))).group_curves(
+        "subject"
+    )
+    assert np.sqrt(np.mean((curves.data_matrix[..., 0] - rates) ** 2 / rates)) < 0.16
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"family": "binomial"}, r"Sample 3 of y has a value outside \[0, 1\]"),
+        ({"family": "poisson"}, r"Sample 7 of y has a value outside \[0, inf\]"),
+        ({"family": "gamma"}, "family"),
+        ({"quantile": 90}, "between 0 and 1"),
+        ({"quantile": 0.5, "family": "poisson"}, "takes no family"),
+        ({"quantile": 0.5, "nonlinear": True}, "in a formula"),
+    ],
+)
+def test_errors_name_the_cure(options, message):
+    y = np.zeros((80, 30))
+    y[3, 4], y[7, 2] = 2, -1
+    with pytest.raises(ValueError, match=message):
+        General(**options).fit(ARMS, grid(y))
