@@ -135,3 +135,18 @@ def test_dti_describes_its_subjects(data_folder):
     assert "Johns Hopkins University and the Kennedy-Krieger" in " ".join(
         dti.DESCR.split()
     )
+
+
+@pytest.mark.parametrize(
+    ("fetch", "n_samples", "columns"),
+    [
+        (datasets.fetch_walking, 600, {"subject", "pace", "speed"}),
+        (datasets.fetch_licking, 2120, {"mouse", "session", "trial", "rate", "lick"}),
+        (datasets.fetch_growth, 197, {"sex", "weight"}),
+    ],
+)
+def test_each_study_has_a_table_and_its_credit(data_folder, fetch, n_samples, columns):
+    study = fetch()
+    assert (len(study.data), len(study.target)) == (n_samples, n_samples)
+    assert set(study.data) == columns
+    assert "package" in study.DESCR

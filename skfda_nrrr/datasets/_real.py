@@ -33,8 +33,8 @@ def fetch_air_quality(return_X_y: bool = False) -> Dataset:
         humidity. The pollutants are on a logarithmic scale.
     """
     air, hours = read_r_data("FRegSigCom/air.RData"), np.arange(24)
-    y = _curves({"NO2": air.pop("NO2")}, hours, "hour")
-    return _dataset(_curves(air, hours, "hour"), y, return_X_y, fetch_air_quality)
+    y = as_curves({"NO2": air.pop("NO2")}, hours, "hour")
+    return as_dataset(as_curves(air, hours, "hour"), y, return_X_y, fetch_air_quality)
 
 
 def fetch_ocean(return_X_y: bool = False) -> Dataset:
@@ -56,8 +56,8 @@ def fetch_ocean(return_X_y: bool = False) -> Dataset:
     """
     fields, depths = read_r_data("FRegSigCom/ocean.RData"), np.linspace(0, 200, 101)
     sea = {name.lower().replace(".", " "): value for name, value in fields.items()}
-    y = _curves({"salinity": sea.pop("salinity")}, depths, "depth")
-    return _dataset(_curves(sea, depths, "depth"), y, return_X_y, fetch_ocean)
+    y = as_curves({"salinity": sea.pop("salinity")}, depths, "depth")
+    return as_dataset(as_curves(sea, depths, "depth"), y, return_X_y, fetch_ocean)
 
 
 def fetch_dti(return_X_y: bool = False) -> Dataset:
@@ -81,7 +81,7 @@ def fetch_dti(return_X_y: bool = False) -> Dataset:
     """
     dti = read_r_data("refund/DTI.RData")
     X, y = (
-        _curves({name: dti[name]}, np.linspace(0, 1, dti[name].shape[1]), "position")
+        as_curves({name: dti[name]}, np.linspace(0, 1, dti[name].shape[1]), "position")
         for name in ("cca", "rcst")
     )
     frame = pd.DataFrame(
@@ -94,7 +94,7 @@ def fetch_dti(return_X_y: bool = False) -> Dataset:
             "pasat": np.ma.filled(dti["pasat"].astype(np.float64), np.nan),
         }
     )
-    return _dataset(X, y, return_X_y, fetch_dti, frame=frame)
+    return as_dataset(X, y, return_X_y, fetch_dti, frame=frame)
 
 
 def fetch_weather(return_X_y: bool = False) -> Dataset:
@@ -119,16 +119,18 @@ def fetch_weather(return_X_y: bool = False) -> Dataset:
         np.asarray(weather["place"]).tolist(),
     )
     X, y = (
-        _curves(
+        as_curves(
             {name: daily[k]}, days, "day", sample_names=places, domain_range=(0, 365)
         )
         for name, k in [("temperature", 0), ("log precipitation", 2)]
     )
     labels = {name: np.asarray(weather[name]) for name in ("region", "province")}
-    return _dataset(X, y, return_X_y, fetch_weather, frame=pd.DataFrame(labels, places))
+    return as_dataset(
+        X, y, return_X_y, fetch_weather, frame=pd.DataFrame(labels, places)
+    )
 
 
-def _curves(
+def as_curves(
     matrices: Mapping[str, Any], points: ArrayLike, argument: str, **keywords: Any
 ) -> FDataGrid:
     values = np.dstack([np.asarray(own, dtype=np.float64) for own in matrices.values()])
@@ -136,9 +138,9 @@ def _curves(
     return FDataGrid(values, np.asarray(points, dtype=np.float64), **names, **keywords)
 
 
-def _dataset(
-    X: FDataGrid,
-    y: FDataGrid,
+def as_dataset(
+    X: Any,
+    y: Any,
     return_X_y: bool,
     fetcher: Callable[..., Any],
     **others: Any,

@@ -10,6 +10,7 @@ NAMES = (
     "nested_accuracy",
     "chunks",
     "general",
+    "studies",
     "models",
     "coverage",
     "time_varying",

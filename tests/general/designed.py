@@ -1,0 +1,140 @@
+"""Studies with a known effect in real residuals: each random structure and family.
+
+A study returns the model's options, a table, the responses, and the effect of z.
+"""
+
+import functools
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from skfda_nrrr import FunctionOnFunctionRegression as General
+
+from ..simulated import grid
+from ..textbook import NOISES, drawn, residuals, shape
+
+_THINNED = {"walking": 3, "licking": 1, "activity": 4, "white": 3}
+
+
+def noise_of(rng, noise, n):
+    return drawn(rng, noise, n)[:, :: _THINNED[noise]]
+
+
+def effect_for(values):
+    return shape(np.linspace(0, 1, values.shape[1]))
+
+
+def gaussian(formula, table, values):
+    truth = effect_for(values)
+    return {"formula": formula}, table, values + np.outer(table["z"], truth), truth
+
+
+def intercepts(rng, noise):
+    table = pd.DataFrame({"g": np.repeat(range(12), rng.integers(3, 15, 12))})
+    table["z"] = table["g"] % 2
+    values = noise_of(rng, noise, 12)[table["g"]] + noise_of(rng, noise, len(table))
+    return gaussian("z + (1 | g)", table, values)
+
+
+def slopes(rng, noise):
+    table = pd.DataFrame({"g": np.arange(160) // 20, "z": rng.normal(size=160)})
+    own, rates = (noise_of(rng, noise, 8)[table["g"]] for _ in range(2))
+    values = own + 0.5 * rates * table[["z"]].to_numpy() + noise_of(rng, noise, 160)
+    return gaussian("z + (1 + z | g)", table, values)
+
+
+def nested(rng, noise):
+    table = pd.DataFrame({"g": np.arange(160) // 20, "h": np.arange(160) // 5})
+    table["z"] = rng.normal(size=32)[table["h"]]
+    values = noise_of(rng, noise, 8)[table["g"]] + noise_of(rng, noise, 32)[table["h"]]
+    return gaussian("z + (1 | g/h)", table, values + noise_of(rng, noise, 160))
+
+
+def crossed(rng, noise):
+    """z belongs to the words, and speakers differ in its effect."""
+    table = pd.DataFrame({"g": np.arange(192) // 12, "h": np.arange(192) % 12})
+    table["z"] = table["h"] % 2
+    own, rates = (noise_of(rng, noise, 16)[table["g"]] for _ in range(2))
+    values = own + 0.7 * rates * table[["z"]].to_numpy() + noise_of(rng, noise, 192)
+    values += 0.5 * noise_of(rng, noise, 12)[table["h"]]
+    return gaussian("z + (1 + z | g) + (1 | h)", table, values)
+
+
+@functools.cache
+def _normal_scores(noise):
+    pool = residuals(noise)[:, :: _THINNED[noise]]
+    jitter = 1e-9 * np.random.default_rng(0).random(pool.shape)
+    return special.ndtri((stats.rankdata(pool + jitter, axis=0) - 0.5) / len(pool))
+
+
+def _chances(rng, noise):
+    """Return 20 groups of 10 curves, uniform at each point and with real dependence."""
+    pool = _normal_scores(noise)
+    n_parts = -(
+        -4 * 220 // len(pool)
+    )  # As in `drawn`, sums keep curves from repeating.
+    signs = rng.choice([-1, 1], (n_parts, 220, 1)) / np.sqrt(n_parts)
+    scores = np.sum(rng.choice(pool, (n_parts, 220)) * signs, axis=0)
+    table = pd.DataFrame({"g": np.arange(200) // 10, "z": rng.integers(2, size=200)})
+    return table, special.ndtr(0.6 * scores[200:][table["g"]] + 0.8 * scores[:200])
+
+
+def binomial(rng, noise):
+    table, chances = _chances(rng, noise)
+    truth = 0.5 * effect_for(chances)
+    y = chances < special.expit(np.outer(table["z"], truth) - 1)
+    return {"formula": "z + (1 | g)", "family": "binomial"}, table, 1.0 * y, truth
+
+
+def poisson(rng, noise):
+    table, chances = _chances(rng, noise)
+    truth = 0.5 * effect_for(chances)
+    y = stats.nbinom.ppf(chances, 2, 2 / (2 + np.exp(np.outer(table["z"], truth))))
+    return {"formula": "z + (1 | g)", "family": "poisson"}, table, y, truth
+
+
+def _quantile(rng, noise, level):
+    """Skewed noise, whose spread grows with z."""
+    table, chances = _chances(rng, noise)
+    truth, spread = effect_for(chances), 1 + 0.5 * table[["z"]].to_numpy()
+    errors = stats.gamma.ppf(chances, 4) - stats.gamma.ppf(level, 4)
+    y = np.outer(table["z"], truth) + spread * errors
+    return {"formula": "z + (1 | g)", "quantile": level}, table, y, truth
+
+
+def median(rng, noise):
+    return _quantile(rng, noise, 0.5)
+
+
+def upper_decile(rng, noise):
+    return _quantile(rng, noise, 0.9)
+
+
+STUDIES = intercepts, slopes, nested, crossed, binomial, poisson, median, upper_decile
+
+
+def coverage(study, seeds):
+    rows = []
+    for seed in seeds:
+        options, table, y, truth = study(np.random.default_rng(seed), NOISES[seed % 4])
+        contrast = General(**options).fit(table, grid(y)).contrast({"z": 1}, {"z": 0})
+        bands = (contrast.band(simultaneous=own) for own in (False, True))
+        pointwise, whole = (
+            (lower.data_matrix.ravel() <= truth) & (truth <= upper.data_matrix.ravel())
+            for lower, upper in bands
+        )
+        slope = contrast.estimate.data_matrix.ravel() @ truth / (truth @ truth)
+        rows.append((pointwise.mean(), whole.all(), slope))
+    return pd.Series(np.mean(rows, axis=0), ["pointwise", "simultaneous", "slope"])
+
+
+def pairwise_error_rate(seeds):
+    """Four conditions with no effect, twice in each of ten subjects."""
+    table, alarms = pd.DataFrame({"g": np.arange(80) // 8, "a": list("wxyz") * 20}), []
+    for seed in seeds:
+        rng, noise = np.random.default_rng(seed), NOISES[seed % 4]
+        y = noise_of(rng, noise, 10)[table["g"]] + noise_of(rng, noise, 80)
+        model = General(formula="a + (1 + a | g)").fit(table, grid(y))
+        alarms.append(min(own.p_value for own in model.pairwise("a").values()) < 0.05)
+    return np.mean(alarms)
