@@ -2,8 +2,8 @@
 Dopamine and licking
 ====================
 
-Eight mice got drops of sucrose over several sessions. Does the dopamine signal follow how
-fast they lick, and does licking change as they learn?
+Eight mice got drops of sucrose over several sessions. Does the dopamine signal follow
+how fast they lick, and does licking change as they learn?
 
 The data are by Jeong and others, from the R package fastFMM.
 """

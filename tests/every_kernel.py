@@ -30,6 +30,10 @@ def results():
     x, y = FDataGrid(X[..., :1], range(8)), FDataGrid(Y, range(8))
     general.fit(x, y, groups=np.arange(20) // 3)
     yield general.effect_band(0)[1].data_matrix
+    events = FDataGrid(1.0 * (Y > 0), range(8))
+    general = nrrr.FunctionOnFunctionRegression(family="binomial", cv=2)
+    general.fit(X[:, 0, :1], events, groups=np.arange(20) // 5)
+    yield general.effect_band(0)[1].data_matrix
     uneven = [values[: 3 + k % 5] for k, values in enumerate(X)]
     yield PairwiseMetric(nrrr.DTWDistance(window=1))(uneven)
     for y in Y[:, 0], np.where(HOLES[:, 0, :2], np.nan, Y[:, 0]):

@@ -51,7 +51,7 @@ class Formula:
     @classmethod
     def parse(cls, text: Any) -> Self:
         if not isinstance(text, str):
-            raise ValueError(  # noqa: TRY004
+            raise ValueError(
                 f"formula must be text such as 'a * b + (1 | g)', not {text!r}."
             )
         # Random effects are uncorrelated here, whichever bar is written.
@@ -108,7 +108,8 @@ def _atom(component: Any) -> Atom:
             f"{component.name} calls none of {', '.join(_FUNCTIONS)}. Compute it as a "
             "column of X."
         )
-    column, *lags = [*call.args, *call.kwargs.values()]
+    arguments = list(call.args) + list(call.kwargs.values()) or [None]
+    column, lags = arguments[0], arguments[1:]
     is_lag = function == "historical" and set(call.kwargs) <= {"max_lag"}
     if not isinstance(column, LazyVariable) or len(lags) > is_lag:
         raise ValueError(f"{component.name} must hold the name of one column.")
@@ -123,15 +124,15 @@ def _atom(component: Any) -> Atom:
 def _columns(X: Any, terms: Any) -> pd.DataFrame:
     if not isinstance(X, pd.DataFrame):
         raise TypeError(
-            f"A formula names columns, so X must be a DataFrame, not {type(X).__name__}."
+            f"With a formula, X must be a DataFrame, not {type(X).__name__}."
         )
     names, columns = list(map(str, X.columns)), {}
     for term in terms:
         for atom in term:
             if (count := names.count(atom.column)) != 1:
                 raise ValueError(
-                    f"The term {term_name(term)!r} needs the column {atom.column!r}, and "
-                    f"X has {count or 'none'} of that name among its "
+                    f"The term {term_name(term)!r} needs the column {atom.column!r}, "
+                    f"and X has {count or 'none'} of that name among its "
                     f"{listing(names, 20)}. Name a column that stands once, in "
                     "backticks if the name is not one word."
                 )

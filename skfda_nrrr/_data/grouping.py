@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -103,7 +104,7 @@ class Grouping:
     def places(self) -> list[slice]:
         """Each term's columns in `matrix`."""
         stops = np.cumsum([0] + [len(term.levels) for term in self.terms])
-        return [slice(*own) for own in zip(stops, stops[1:], strict=False)]
+        return [slice(*own) for own in pairwise(stops)]
 
     def groups(self, term: RandomTerm) -> tuple[Ints, pd.MultiIndex]:
         """Return each training sample's group under a term, and the groups' labels."""
@@ -147,8 +148,8 @@ def _checked_groups(
         )
     if (missing := np.flatnonzero(table[columns].isna().any(axis=1))).size:
         raise ValueError(
-            f"The random term {name} has no label for sample {missing[0]}. Give it one: "
-            "its own, if it belongs with no other sample."
+            f"The random term {name} has no label for sample {missing[0]}. Give it "
+            "one: its own, if it belongs with no other sample."
         )
     labels = _labels(table, columns)
     codes = _sorted(labels.unique()).get_indexer(labels)

@@ -22,7 +22,8 @@ def at_settings(
         raise TypeError(
             f"Settings are a dict such as {{'pace': 'fast'}}, not {settings!r}."
         )
-    scalars, curves, variables = sample.scalars.copy(), dict(sample.curves), []
+    scalars, curves = sample.scalars.copy(), dict(sample.curves)
+    variables: list[int] = []
     columns = {c: c for c in (*curves, *scalars)}
     if sample.form != "frame":  # The predictors go by their default names.
         columns = dict(zip(design.names, columns, strict=False))
@@ -30,8 +31,8 @@ def at_settings(
         if key not in columns:
             raise ValueError(
                 f"{key!r} is not among the fixed terms' predictors "
-                f"({listing(list(columns))}). For a level of a random term, use predict "
-                "or group_curves."
+                f"({listing(list(columns))}). For a level of a random term, use "
+                "predict or group_curves."
             )
         if (column := columns[key]) in curves:
             curves[column] = _one_curve(design, column, value)

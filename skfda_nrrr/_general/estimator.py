@@ -62,8 +62,8 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, StudyResults):
         concurrent term if the predictor has the response's domain.
     formula : str, default=None
         The right-hand side over the columns of ``X``, as in lme4: such as
-        ``"pace * sex + s(age) + (1 + pace | subject)"``. See :doc:`/studies`. None takes
-        every column.
+        ``"pace * sex + s(age) + (1 + pace | subject)"``. See :doc:`/studies`. None
+        takes every column.
     family : {"gaussian", "binomial", "poisson"}, default="gaussian"
         Events and counts get the logit and the log link. Their effects are the
         population's averages, and their errors allow for overdispersion.
@@ -233,7 +233,6 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, StudyResults):
         )
         self.x_names_, self.y_names_ = designs.x.curve_names, designs.y.curve_names
         self.nonlinear_share_, self.group_share_ = model.share, model.group_share
-        self.selection_results_ = selection_table(model)
         return self
 
     @single_blas_thread()
@@ -246,8 +245,8 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, StudyResults):
     ) -> FData:
         """Predict the response curves: their means, or their ``quantile``.
 
-        A known level of a random term gets its own curve. A new one, or one whose column
-        is left out, gets the population's.
+        A known level of a random term gets its own curve. A new one, or one whose
+        column is left out, gets the population's.
 
         Parameters
         ----------
@@ -366,6 +365,12 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, StudyResults):
         """The p-value of the linear model against the nonlinear terms, or NaN."""
         with single_blas_thread():
             return self._fitted.linearity_p_value(self._fitted.nonlinear_tests)
+
+    @property
+    def selection_results_(self) -> pd.DataFrame:
+        """The held-out error as the surfaces' shrinkage varies."""
+        with single_blas_thread():
+            return selection_table(self._fitted)
 
     @cached_property
     def _term_table(self) -> pd.DataFrame:

@@ -21,12 +21,13 @@ from .._linear.features import Features
 from .._linear.fit import Coefficients, CurveFit
 from .._linear.formula_terms import TermPlan
 from .._linear.inference import Inference
-from .._linear.irls import Reweighting
+from .._linear.irls import Reweighting, reweighting
 from .._linear.mixed import GroupEffects
 from .._linear.penalised_terms import integrated_tests
 from .._linear.predictors import PredictorReader, Predictors
 from .._linear.residuals import PointResiduals
 from .._linear.sections import RandomEffects
+from .._linear.summarised import Summarised
 from .._linear.terms import HistoricalTerm, Term
 from .._linear.training import Training, WorkingModel
 from .._stats.dependence import SerialDependence
@@ -58,7 +59,9 @@ class ModelSettings(NamedTuple):
         if self.grouping is not None and not training.clusters.are_rows:
             random = RandomEffects.of(self.grouping, training.clusters)
         if isinstance(self.family, Iterated):
-            return Reweighting(self.family, training).fit(random, splits, run_all)
+            return reweighting(self.family, training, random, bool(self.crossed)).fit(
+                splits, run_all
+            )
         return CurveFit.of(WorkingModel.of(training, random), splits, run_all)
 
 
@@ -164,9 +167,20 @@ class Model:
 
     @cached_property
     def _unsmoothed(self) -> WorkingModel:
+        fit = self.fits[-1]
         if not isinstance(self.family, Iterated):
-            return self.fits[-1].working
-        return Reweighting(self.family, self.training).unsmoothed(self.fits[-1])
+            return fit.working
+        given = self.training, fit.working.random, bool(self.settings.crossed)
+        return reweighting(self.family, *given).unsmoothed(fit)
+
+    @cached_property
+    def fits_by_sample(self) -> Sequence[CurveFit]:
+        """The fits, with a row for each sample where groups were summarised."""
+        fit = self.fits[0]
+        if not isinstance(fit.training.observed, Summarised):
+            return self.fits
+        assert isinstance(self.family, Iterated)
+        return [Reweighting(self.family, self.training, None).about(fit)]
 
     @cached_property
     def residuals(self) -> PointResiduals:
@@ -237,7 +251,7 @@ class Model:
 
     def refitted(self, samples: Ints) -> Self:
         """Return the fit to some of the samples, under the same penalties."""
-        parts = [fit.refitted(samples) for fit in self.fits]
+        parts = [fit.refitted(samples) for fit in self.fits_by_sample]
         return replace(self, coefficients=parts[0].towards(parts[-1], self.share))
 
 

@@ -50,8 +50,8 @@ def describe_data(samples: Samples, designs: Designs, model: Model) -> dict[str,
 
 def selection_table(model: Model) -> pd.DataFrame:
     """Return the held-out error as each response's best ridge is scaled."""
-    tables = []
-    for fit in model.fits:
+    tables, fits = [], model.fits_by_sample
+    for fit in fits:
         steps, scores = (
             np.zeros(1, np.intp),
             [np.mean(np.sum(fit.residual_rows**2, axis=1))],
@@ -63,10 +63,10 @@ def selection_table(model: Model) -> pd.DataFrame:
             )
             scores = np.take_along_axis(errors, places, axis=1).sum(axis=0)
         columns = {
-            "nonlinear": fit is not model.fits[0],
+            "nonlinear": fit is not fits[0],
             "shrinkage": 10 ** (steps / 2),
         }
-        selected = (steps == 0) & (fit is model.fits[-1])
+        selected = (steps == 0) & (fit is fits[-1])
         tables.append(pd.DataFrame(columns | {"score": scores, "selected": selected}))
     return pd.concat(tables, ignore_index=True)
 

@@ -133,8 +133,8 @@ class Specification:
                 kinds = [curve.function] if curve.function else defaults[k]
                 plans += [CurvePlan(own, k, kind, by, curve.max_lag) for kind in kinds]
         for plan in plans:
-            own = {p.max_lag for p in plans if p[1:3] == plan[1:3]}
-            if len(own - {None}) > 1:
+            lags = {p.max_lag for p in plans if p[1:3] == plan[1:3]}
+            if len(lags - {None}) > 1:
                 raise ValueError(f"{plan.name!r} has several lags. Give a curve one.")
         wanted = {
             k: [p.kind for p in plans if p.variable == k] for k in range(len(defaults))
@@ -152,7 +152,7 @@ class Specification:
             return
         curves, (least, most) = y.curves[None], self.family.bounds
         if isinstance(curves, BasisCurves):
-            raise ValueError(  # noqa: TRY004
+            raise ValueError(
                 f"family={self.family.name!r} needs the values that were observed, not "
                 "a basis. Give y as an FDataGrid or FDataIrregular."
             )
@@ -164,8 +164,8 @@ class Specification:
             curves.locator.refuse(
                 faulty,
                 f"has a value outside [{least:g}, {most:g}]",
-                f"That is the range of family={self.family.name!r}. Use NaN for missing "
-                "values; give successes as shares, with their trials as sample_weight.",
+                f"That is the range of family={self.family.name!r}. Use NaN for gaps. "
+                "Give successes as shares, with their trials as sample_weight.",
             )
 
 
@@ -173,6 +173,6 @@ def _check_function(atom: Atom, is_curve: bool) -> None:
     if atom.function and (atom.function in CURVE_EFFECTS) != is_curve:
         kind = "a curve" if is_curve else "a scalar"
         raise ValueError(
-            f"The term '{atom}' cannot take {atom.column!r}, which is {kind}. Curves go "
-            f"in {', '.join(CURVE_EFFECTS)}, and numbers in s."
+            f"The term '{atom}' cannot take {atom.column!r}, which is {kind}. Curves "
+            f"go in {', '.join(CURVE_EFFECTS)}, and numbers in s."
         )

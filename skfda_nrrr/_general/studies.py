@@ -162,9 +162,9 @@ class StudyResults(GeneralResults):
         Returns
         -------
         variances : FDataGrid
-            Its ``sample_names`` are such as "1 | subject", and last "residual". A slope's
-            is for one unit of its number. For counts and events they are on the link's
-            scale, where the residual's is the dispersion.
+            Its ``sample_names`` are such as "1 | subject", and last "residual". A
+            slope's is for one unit of its number. For counts and events they are on the
+            link's scale, where the residual's is the dispersion.
         """
         model = self._fitted
         names, nodes = ["residual"], model.residuals.nodes
@@ -191,7 +191,7 @@ class StudyResults(GeneralResults):
             levels = np.unique(model.x.scalars[column]).astype(kind).tolist()
         if not 2 <= len(levels) <= _MOST_LEVELS:
             raise ValueError(
-                f"{factor!r} has {len(levels)} distinct values, not 2 to {_MOST_LEVELS}. "
+                f"{factor!r} has {len(levels)} values, not 2 to {_MOST_LEVELS}. "
                 "Compare values of your choice with contrast()."
             )
         return list(levels)
@@ -227,7 +227,7 @@ class StudyResults(GeneralResults):
 
 def _describe(settings: Settings | None) -> str:
     parts = [
-        f"{key}={value}" if np.isscalar(value) else f"{key}=a curve"
+        f"{key}={value!s}" if np.isscalar(value) else f"{key}=a curve"
         for key, value in (settings or {}).items()
     ]
     return ", ".join(parts) or "mean"

@@ -7,7 +7,7 @@ Arrays are (responses, sections, rows).
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -17,7 +17,7 @@ from .._core.typing import Floats
 from .observed import Working
 
 # A step on the link's scale within which the weights change at most tenfold.
-_LINK_REACH = np.log(10)
+LINK_REACH = np.log(10)
 _LEAST_SCALE = 1e-9  # Of standardised responses: below it, they are tied.
 
 
@@ -34,6 +34,7 @@ class Outcomes(NamedTuple):
     values: Floats
     weights: Floats  # The samples', at their rows, and 0 in gaps.
     leverage: Floats  # (responses, 1, 1): the fit's average.
+    one: Floats  # The same shape: one count, or in rates the least positive value.
     least_squares: Callable[[Floats], Floats]  # The fit on the unpenalised columns.
 
     def mean(self, values: Floats) -> Floats:
@@ -65,15 +66,16 @@ class Iterated(Family, ABC):
 
     @abstractmethod
     def linearised(
-        self, y: Outcomes, linear: Floats, last: Linearisation
-    ) -> Linearisation: ...
+        self, y: Outcomes, linear: Floats, reach: Floats | float
+    ) -> Linearisation:
+        """`reach` is that of the last step."""
 
 
 class Exponential(Iterated):
     """Quasi-likelihood under a canonical link, whose variance is the mean's slope.
 
-    Each observation is joined by imagined ones, of half the average leverage. That keeps
-    effects finite under separation: it is Firth's (1993) correction with equal
+    Each observation is joined by imagined ones, of half the average leverage. That
+    keeps effects finite under separation: it is Firth's (1993) correction with equal
     leverages, and Haldane's half a count in a table.
     """
 
@@ -81,22 +83,26 @@ class Exponential(Iterated):
     def linear(self, mean: Floats) -> Floats: ...
 
     @abstractmethod
-    def padded(self, y: Outcomes) -> tuple[Floats, Any]:
-        """Return the responses with the imagined ones, and the variance of those."""
+    def padding(self, y: Outcomes) -> tuple[Floats, Floats, Floats]:
+        """Return the shift and the gain that join the imagined observations to y, and
+        their variance.
+        """
 
     def start(self, y: Outcomes) -> Linearisation:
-        values = self.padded(y)[0]
+        shift, gain, _ = self.padding(y)
+        values = (y.values + shift) * gain
         means = y.mean(values)
         means = np.where(means > 0, means, np.nanmean(values))
         return self._at(y, self.linear(np.fmax((values + means) / 2, means / 2)))
 
     def linearised(
-        self, y: Outcomes, linear: Floats, last: Linearisation
+        self, y: Outcomes, linear: Floats, reach: Floats | float
     ) -> Linearisation:
         return self._at(y, linear)
 
     def _at(self, y: Outcomes, linear: Floats) -> Linearisation:
-        (values, variance), slopes = self.padded(y), self.slope(linear)
+        (shift, gain, variance), slopes = self.padding(y), self.slope(linear)
+        values = (y.values + shift) * gain
         slopes = np.maximum(slopes, np.finfo(float).eps, out=slopes)
         precision = slopes.mean(axis=(1, 2), keepdims=True)
         values -= self.mean(linear)
@@ -104,7 +110,7 @@ class Exponential(Iterated):
         values += linear
         slopes /= precision
         working = Working(slopes, imagined=variance / precision**2)
-        return Linearisation(values, working, precision, _LINK_REACH)
+        return Linearisation(values, working, precision, LINK_REACH)
 
 
 class Binomial(Exponential):
@@ -120,8 +126,8 @@ class Binomial(Exponential):
     def linear(self, mean: Floats) -> Floats:
         return np.asarray(special.logit(mean))
 
-    def padded(self, y: Outcomes) -> tuple[Floats, Any]:
-        return (y.values + y.leverage / 2) / (1 + y.leverage), y.leverage / 2
+    def padding(self, y: Outcomes) -> tuple[Floats, Floats, Floats]:
+        return y.leverage / 2, 1 / (1 + y.leverage), y.leverage / 2
 
 
 class Poisson(Exponential):
@@ -136,10 +142,9 @@ class Poisson(Exponential):
     def linear(self, mean: Floats) -> Floats:
         return np.log(mean)
 
-    def padded(self, y: Outcomes) -> tuple[Floats, Any]:
-        """In rates, one count is the least positive value."""
-        one = np.min(y.values, (1, 2), where=y.values > 0, initial=1, keepdims=True)
-        return y.values + one * y.leverage / 2, one**2 * y.leverage / 2
+    def padding(self, y: Outcomes) -> tuple[Floats, Floats, Floats]:
+        shift = y.one * y.leverage / 2
+        return shift, np.ones_like(shift), y.one * shift
 
 
 @dataclass(frozen=True)
@@ -158,12 +163,12 @@ class Quantile(Iterated):
         return Linearisation(y.values, Working(ones), ones[:, :1, :1], np.inf)
 
     def linearised(
-        self, y: Outcomes, linear: Floats, last: Linearisation
+        self, y: Outcomes, linear: Floats, reach: Floats | float
     ) -> Linearisation:
         residuals = y.values - linear
         sizes = np.abs(residuals)
-        scale = last.reach if np.ndim(last.reach) else y.mean(sizes) + _LEAST_SCALE
-        # A step of the M-estimate of scale that puts half of |r| / (|r| + s) in the mean.
+        scale = reach if np.ndim(reach) else y.mean(sizes) + _LEAST_SCALE
+        # A step of the M-estimate of scale under which |r| / (|r| + s) averages ½.
         logs = y.least_squares(np.log(scale) + 4 * sizes / (sizes + scale) - 2)
         scale = np.maximum(np.exp(logs), _LEAST_SCALE)
         counts = np.maximum(np.count_nonzero(y.weights, axis=2, keepdims=True), 1)

@@ -204,8 +204,8 @@ class TermBuilder:
                     continue
                 plans = self.plan.curves if self.plan else ()
                 plans = [own for own in plans if (own.variable, own.kind) == (k, kind)]
-                lags = [own.max_lag for own in plans if own.max_lag] or [self.max_lag]
-                term = self._curve(k, kind, hinges.get(k), lags[0], refinement)
+                lag = next((own.max_lag for own in plans if own.max_lag), self.max_lag)
+                term = self._curve(k, kind, hinges.get(k), lag, refinement)
                 if plans and not plans[0].by:
                     term = replace(term, name=plans[0].name)
                 yield term

@@ -61,7 +61,7 @@ class SplineTerm(Term):
         )
         if count < 3:
             raise ValueError(
-                f"The term {names['name']!r} needs three distinct values or more. Write "
+                f"The term {names['name']!r} needs three distinct values. Write "
                 "the column without s()."
             )
         knots = np.quantile(distinct, np.linspace(0, 1, count))
@@ -183,9 +183,9 @@ class FormulaCoder:
             if rank < len(columns):
                 raise ValueError(
                     f"The samples determine {rank - before} of the {term.size} effects "
-                    f"in the term {term.name!r}: it is constant, repeats earlier terms, "
-                    "or has a combination of levels with no sample. Remove it, or merge "
-                    "levels."
+                    f"in the term {term.name!r}: it is constant, repeats earlier "
+                    "terms, or has a combination of levels with no sample. Remove it, "
+                    "or merge levels."
                 )
             yield term
 

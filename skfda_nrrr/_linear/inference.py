@@ -8,8 +8,7 @@ it, and the variance of the bias that it causes is added (Wahba, 1983; Nychka, 1
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
-from typing import Any
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -165,6 +164,11 @@ class Inference:
         units = self.units.take(self._design.observed.samples)
         # CR2 takes the working covariance as true, which ignoring groups is far from.
         jackknife = self.working.random is None and not self.units.are_rows
+        working, imagined = (
+            self._design.observed.working,
+            self._design.imagined(response, sections),
+        )
+        df = None if working is None else working.df
         return (MultiwaySandwich if units.crossed else Sandwich)(
             design,
             penalties,
@@ -172,21 +176,11 @@ class Inference:
             sections.n_rows,
             units,
             jackknife,
-            **self._of_family(response, sections),
+            imagined,
+            None if df is None else df[response, sections.part],
+            # A family's own variances serve for groups, whose rows may be summarised.
+            equal_variances=imagined is not None and not self.units.are_rows,
         )
-
-    def _of_family(self, response: int, sections: Sections) -> dict[str, Any]:
-        """Return what a family adds to the sandwich."""
-        working, fields = self._design.observed.working, dict[str, Any]()
-        if working and working.df is not None:
-            fields["scale_df"] = working.df[response, sections.part]
-        if working and working.imagined is not None:
-            squares = working.weights[response, sections.part] ** 2
-            variances = working.imagined[response] / squares
-            fields["imagined"] = partial(
-                sections.whitening.variances, of_rows=variances
-            )
-        return fields
 
     def _each(
         self, response: int, contrasts: Regressors

@@ -7,80 +7,116 @@ held while the steps converge (Gu, 1992).
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from .._core.scaling import reciprocal
 from .._core.threads import RunAll
 from .._core.typing import Floats
 from .._data.folds import Split
-from .families import Iterated, Linearisation, Outcomes
+from .families import LINK_REACH, Exponential, Iterated, Linearisation, Outcomes
 from .fit import Coefficients, CurveFit
-from .observed import Observed
+from .observed import Observed, OnGrid, Working
 from .pointwise import NormalEquations
 from .sections import PointDesign, RandomEffects
+from .summarised import Summarised, SummarisedDesign
+from .summary_kernels import summarise_groups, triangular_roots
 from .training import Training, WorkingModel
 
 _MOST_STEPS, _MOST_CHOICES = 200, 5
-# Squared changes, in standard errors: of a last step, and of a last choice of penalties.
+# Squared changes, in standard errors: of a last step, and of a last choice.
 _CONVERGED, _SETTLED = 1e-3, 0.1
+
+
+class Step(NamedTuple):
+    """The working regression about a linear predictor."""
+
+    observed: Observed
+    precision: Floats  # As in `Linearisation`.
+    reach: Floats | float
+
+
+def reweighting(
+    family: Iterated, training: Training, random: RandomEffects | None, is_crossed: bool
+) -> "Reweighting":
+    """Summarise the groups, wherever that is exact and leaves fewer rows."""
+    n_scalars, (_, curves, surfaces) = (
+        training.features.width("scalars"),
+        training.regressors,
+    )
+    if (
+        isinstance(family, Exponential)
+        and isinstance(training.observed, OnGrid)
+        and not (random is None or is_crossed or curves.size or surfaces.size)
+        and training.n_unpenalised == n_scalars
+        and random.clusters.count * (len(random.design) + n_scalars + 1)
+        < len(training.weights)
+    ):
+        return GroupReweighting(family, training, random)
+    return Reweighting(family, training, random)
 
 
 @dataclass(frozen=True, eq=False)
 class Reweighting:
+    """A linear predictor is held as its (responses, sections, rows) values."""
+
     family: Iterated
     training: Training  # With the responses as they were observed.
+    random: RandomEffects | None
 
-    def fit(
-        self, random: RandomEffects | None, splits: Sequence[Split], run_all: RunAll
-    ) -> CurveFit:
-        step, linear = self.family.start(self._unsmoothed), None
+    def fit(self, splits: Sequence[Split], run_all: RunAll) -> CurveFit:
+        step, linear = self._start(), None
         for _ in range(_MOST_CHOICES):
-            working = WorkingModel.of(self._linearised(step), random)
-            fit = CurveFit.of(working, splits, run_all)
+            training = replace(self.training, observed=step.observed)
+            fit = CurveFit.of(WorkingModel.of(training, self.random), splits, run_all)
             chosen, y = self._predictor(fit.coefficients), self._outcomes(fit.df)
             if linear is not None and (
                 self._sizes(step, chosen - linear).sum() < _SETTLED * fit.df.sum()
             ):
                 break
             step, linear = self._converged(
-                y, step, chosen, lambda own, fit=fit: self._smoothed(fit, own)
+                y, step, chosen, partial(self._smoothed, fit)
             )
-        fit = self._given(fit, step)
-        return replace(fit, coefficients=fit.refitted())
+        else:
+            fit = replace(fit, coefficients=_given(fit, step).refitted())
+        return _given(fit, step)
 
     def unsmoothed(self, fit: CurveFit) -> WorkingModel:
         """Return the working model about the estimates at each point on its own, which
         bands and tests rest on. The penalised terms stay as they were fitted.
         """
-        linear, y = self._predictor(fit.coefficients), self._unsmoothed
-        start = self.family.start(y)
+        linear = self._predictor(fit.coefficients)
+        solve = partial(self._unpenalised, linear)
+        return _given(
+            fit, self._converged(self._unsmoothed, None, linear, solve)[0]
+        ).working
 
-        def solve(step: Linearisation) -> Floats:
-            return linear + self._least_squares(step.values - linear, step)
-
-        step = self._converged(y, start, linear, solve)[0]
-        return self._given(fit, step).working
+    def about(self, fit: CurveFit) -> CurveFit:
+        """Return a fit with the working regression at its own coefficients."""
+        linear = self._predictor(fit.coefficients)
+        return _given(fit, self._step(self._outcomes(fit.df), linear, None))
 
     def _converged(
         self,
         y: Outcomes,
-        step: Linearisation,
+        last: Step | None,
         linear: Floats,
-        solve: Callable[..., Floats],
-    ) -> tuple[Linearisation, Floats]:
+        solve: Callable[[Step], Floats],
+    ) -> tuple[Step, Floats]:
         """A section's steps are halved while they fail to shrink."""
         damping, before = np.ones(1), np.full(1, np.inf)
         for _ in range(_MOST_STEPS):
-            step = self.family.linearised(y, linear, step)
+            step = last = self._step(y, linear, last)
             change = solve(step) - linear
             sizes = self._sizes(step, change)
             if sizes.max() < _CONVERGED * self._n_free * self._observed.n_splines:
                 return step, linear
             damping = np.minimum(damping * np.where(sizes < before, 1.25, 0.5), 1)
-            longest = np.max(np.abs(change) / step.reach, axis=2, keepdims=True)
-            linear, before = linear + change * damping / np.maximum(longest, 1), sizes
+            longest = np.maximum(self._longest(step, change), 1)
+            linear, before = linear + change * (damping / longest), sizes
         warnings.warn(
             f"The fit of {self.family.describe()} did not converge at some points. Use "
             "fewer terms, or more samples.",
@@ -89,53 +125,55 @@ class Reweighting:
         )
         return step, linear
 
-    def _sizes(self, step: Linearisation, change: Floats) -> Floats:
+    def _start(self) -> Step:
+        return self._as_step(self.family.start(self._unsmoothed))
+
+    def _step(self, y: Outcomes, linear: Floats, last: Step | None) -> Step:
+        reach = np.inf if last is None else last.reach
+        return self._as_step(self.family.linearised(y, linear, reach))
+
+    def _as_step(self, own: Linearisation) -> Step:
+        observed = replace(self._observed, values=own.values, working=own.working)
+        return Step(observed, own.precision, own.reach)
+
+    def _sizes(self, step: Step, change: Floats) -> Floats:
         """Return each section's squared change, in standard errors."""
-        weights = self._unsmoothed.weights, step.working.weights
+        assert step.observed.working is not None
+        weights = self._weights, step.observed.working.weights
         sums = np.einsum("ksn,ksn,ksn,ksn->ks", *weights, change, change)
         return sums[..., None] * step.precision
 
-    def _smoothed(self, fit: CurveFit, step: Linearisation) -> Floats:
-        return self._predictor(self._given(fit, step).refitted())
+    def _longest(self, step: Step, change: Floats) -> Floats:
+        """Return each section's largest change, over what a step may reach."""
+        return np.max(np.abs(change) / step.reach, axis=2, keepdims=True)
 
-    def _given(self, fit: CurveFit, step: Linearisation) -> CurveFit:
-        return replace(
-            fit, working=replace(fit.working, training=self._linearised(step))
+    def _smoothed(self, fit: CurveFit, step: Step) -> Floats:
+        return self._predictor(_given(fit, step).refitted())
+
+    def _unpenalised(self, offset: Floats, step: Step) -> Floats:
+        return offset + self._least_squares(
+            step.observed.values - offset, step.observed.working
         )
-
-    def _linearised(self, step: Linearisation) -> Training:
-        observed = replace(self._observed, values=step.values, working=step.working)
-        return replace(self.training, observed=observed)
 
     def _predictor(self, coefficients: Coefficients) -> Floats:
         training = self.training
         values = coefficients.at_observations(training.regressors, self._observed)
         return (values - training.level[:, None, None]) / training.scale[:, None, None]
 
-    def _least_squares(
-        self, values: Floats, step: Linearisation | None = None
-    ) -> Floats:
-        observed = replace(self._observed, values=values, working=step and step.working)
+    def _least_squares(self, values: Floats, working: Working | None = None) -> Floats:
+        observed = replace(self._observed, values=values, working=working)
         scalars, curves, surfaces = self.training.regressors
         design = PointDesign(
             observed, self.training.weights, scalars, curves, surfaces[:0], None
         ).leading(self._n_free)
-        no_penalty = np.zeros((3, self._n_free))
-        return np.array(
-            [
-                design.fitted(NormalEquations.of(design, k, 1.0).solve(no_penalty))
-                for k in range(len(values))
-            ]
-        )
+        return np.array(list(map(design.fitted, _solved(design))))
 
     def _outcomes(self, df: Floats) -> Outcomes:
-        counts = np.count_nonzero(self._weights, axis=(1, 2))
-        leverage = (np.maximum(df, 1) / counts)[:, None, None]
-        return Outcomes(
-            self._observed.values, self._weights, leverage, self._least_squares
-        )
+        leverage = (np.maximum(df, 1) / self._counts.sum(axis=1))[:, None, None]
+        given = self._observed.values, self._weights, leverage, self._one
+        return Outcomes(*given, self._least_squares)
 
-    @cached_property
+    @property
     def _unsmoothed(self) -> Outcomes:
         observed = self._observed
         df = self._n_free * observed.n_sections * observed.n_splines
@@ -143,15 +181,133 @@ class Reweighting:
 
     @cached_property
     def _weights(self) -> Floats:
-        weights = self._observed.by_row(self.training.weights)
-        if (gaps := np.isnan(self._observed.values)).any():
-            return np.where(gaps, 0, weights)
-        return np.broadcast_to(weights, gaps.shape)
+        weights, values = (
+            self._observed.by_row(self.training.weights),
+            self._observed.values,
+        )
+        if self._observed.has_gaps:
+            return np.where(np.isnan(values), 0, weights)
+        return np.broadcast_to(weights, values.shape)
 
     @cached_property
+    def _counts(self) -> Floats:
+        return 1.0 * np.count_nonzero(~np.isnan(self._observed.values), axis=2)
+
+    @cached_property
+    def _one(self) -> Floats:
+        values = self._observed.values
+        is_share = (values > 0) & (values < 1)
+        return np.array(
+            [own[k].min(initial=1) for own, k in zip(values, is_share, strict=True)]
+        )[:, None, None]
+
+    @property
     def _n_free(self) -> int:
         return max(self.training.n_unpenalised, 1)
 
     @property
     def _observed(self) -> Observed:
         return self.training.observed
+
+
+@dataclass(frozen=True, eq=False)
+class GroupReweighting(Reweighting):
+    """The same steps for scalars in large groups, with no array of the data's size.
+
+    A linear predictor is held as its (responses, sections, columns) coefficients.
+    """
+
+    family: Exponential
+    random: RandomEffects
+
+    def _start(self) -> Step:
+        y, scalars = self._unsmoothed, self.training.regressors.scalars
+        shift, gain, _ = self.family.padding(y)
+        sums = np.einsum(
+            "ksn,ksn->ks",
+            y.weights,
+            np.nan_to_num(y.values) if self._observed.has_gaps else y.values,
+        )
+        means = (sums * reciprocal(y.weights.sum(axis=2)))[..., None]
+        constant = np.linalg.lstsq(scalars.T, np.ones(scalars.shape[1]))[0]
+        return self._step(
+            y, self.family.linear((means + shift) * gain) * constant, None
+        )
+
+    def _step(self, y: Outcomes, linear: Floats, last: Step | None) -> Step:
+        (order, starts), size = self.random.clusters.members, len(self._columns) + 1
+        roots = np.zeros((*y.values.shape[:2], len(starts) - 1, size, size))
+        (shift, gain, variance), precision = (
+            self.family.padding(y),
+            np.empty(len(roots)),
+        )
+        given = order, starts, self._columns, self.training.weights[order]
+        for k, coef in enumerate(np.ascontiguousarray(linear)):
+            family = self.family.link == "logit", shift[k].item(), gain[k].item()
+            values = np.require(y.values[k], requirements="CW")
+            precision[k] = (
+                summarise_groups(values, *given, coef, *family, roots[k]) / values.size
+            )
+            roots[k] /= np.sqrt(precision[k])
+        values = roots[..., -1] + _times(roots[..., :-1], linear)
+        observed = Summarised(
+            values.reshape(*values.shape[:2], -1),
+            order[starts[:-1]].repeat(size),
+            self._observed.grid,
+            roots[..., :-1],
+            self._counts,
+            self._plain,
+            variance.ravel() / precision**2,
+        )
+        return Step(observed, precision[:, None, None], LINK_REACH)
+
+    def _sizes(self, step: Step, change: Floats) -> Floats:
+        assert isinstance(step.observed, Summarised)
+        sums = np.sum(_times(step.observed.roots, change) ** 2, axis=(2, 3))
+        return sums[..., None] * step.precision
+
+    def _longest(self, step: Step, change: Floats) -> Floats:
+        largest = np.abs(self.training.regressors.scalars).max(axis=1, keepdims=True)
+        return np.abs(change) @ largest / step.reach
+
+    def _unpenalised(self, offset: Floats, step: Step) -> Floats:
+        scalars, curves, surfaces = self.training.regressors
+        independent = replace(self.random, ratios=0 * self.random.ratios)
+        given = self.training.weights, scalars, curves, surfaces, independent
+        return np.array(_solved(SummarisedDesign(step.observed, *given)))
+
+    def _predictor(self, coefficients: Coefficients) -> Floats:
+        return coefficients.pointwise
+
+    @cached_property
+    def _columns(self) -> Floats:
+        both = np.vstack([self.random.design, self.training.regressors.scalars])
+        return both.take(self.random.clusters.members[0], axis=1)
+
+    @cached_property
+    def _plain(self) -> Floats:
+        order, starts = self.random.clusters.members
+        groups = np.split(
+            self._columns * self.training.weights[order], starts[1:-1], axis=1
+        )
+        roots = np.triu([own @ own.T for own in groups])
+        triangular_roots(roots)
+        return roots
+
+
+def _times(roots: Floats, coef: Floats) -> Floats:
+    """Multiply the groups' last columns by their section's coefficients."""
+    return np.einsum("ksgij,ksj->ksgi", roots[..., -coef.shape[2] :], coef)
+
+
+def _solved(design: PointDesign) -> list[Floats]:
+    no_penalty, responses = (
+        np.zeros((3, design.n_columns)),
+        range(len(design.observed.values)),
+    )
+    return [NormalEquations.of(design, k, 1.0).solve(no_penalty) for k in responses]
+
+
+def _given(fit: CurveFit, step: Step) -> CurveFit:
+    training = replace(fit.training, observed=step.observed)
+    return replace(fit, working=replace(fit.working, training=training))

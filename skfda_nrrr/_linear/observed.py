@@ -63,15 +63,27 @@ class Observed(ABC):
         is_dense = 2 * np.median(counts) >= n_samples
         return scattered.tabulated(n_samples) if is_dense else scattered
 
-    @cached_property
+    @property
     def is_complete(self) -> bool:
         """Whether every sample has the same weight at all points."""
-        return self.working is None and not np.isnan(self.values).any()
+        return self.working is None and not self.has_gaps
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return bool(np.isnan(self.values).any())
 
     def point_weights(self, response: int, part: slice = slice(None)) -> Floats:
         """Return each observation's weight within its sample, and 0 for gaps."""
         seen = ~np.isnan(self.values[response, part])
         return seen * (self.working.weights[response, part] if self.working else 1.0)
+
+    @property
+    def n_values(self) -> float:
+        return (
+            np.count_nonzero(~np.isnan(self.values))
+            if self.has_gaps
+            else self.values.size
+        )
 
     @property
     def n_sections(self) -> int:
@@ -133,6 +145,11 @@ class Observed(ABC):
 
 @dataclass(frozen=True, eq=False)
 class OnGrid(Observed):
+    def at(self, sections: Ints) -> Self:
+        working = self.working and Working(self.working.weights[:, sections])
+        values, grid = self.values[:, sections], self.grid[sections]
+        return replace(self, values=values, grid=grid, working=working)
+
     @property
     def n_splines(self) -> int:
         return 1

@@ -23,6 +23,7 @@ from .._stats.units import Units
 from .differences import Curvature
 from .sections import PointDesign
 from .smoothing import STRENGTHS, Choice, PenalisedColumns, PenaltySearch
+from .summarised import Summarised
 
 _MOST_UNITS = 4096  # So many sums of units give the noise's covariance to 2%.
 _SETTLED = 0.9  # Residuals are renewed while their size falls below this share.
@@ -191,7 +192,10 @@ def unit_scores(
         # What the ridge leaves of the surfaces' effects is noise too.
         squares = np.einsum("spn,spn->sp", partial.partialled, partial.partialled)
         gains = np.abs(np.einsum("spp->sp", partial.information)) * reciprocal(squares)
-        own_scores = sums.sums(partial.partialled, fit.corrected_residuals)
+        # The rows that a summary stands for are many, and have next to no leverage.
+        is_summarised = isinstance(observed, Summarised)
+        residuals = fit.residuals if is_summarised else fit.corrected_residuals
+        own_scores = sums.sums(partial.partialled, residuals)
         scores.append(own_scores * np.sqrt(gains)[..., None])
     correction = 1 if units.are_rows else units.count / (units.count - 1)
     return np.concatenate(scores).reshape(*coef.shape, -1) * np.sqrt(correction)

@@ -1,6 +1,6 @@
 """The regression at the observed points, with rows whitened for weights and groups."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -13,7 +13,7 @@ from .._core.spectrum import Spectrum
 from .._core.typing import Floats, Ints
 from .._data.grouping import Grouping, lies_within
 from .._stats.units import Units
-from .observed import Observed, OnGrid, Working
+from .observed import Observed, OnGrid
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,13 +85,11 @@ class Whitening:
             return values * self.roots, np.zeros(1)
         return self.clusters.power(self.random, 1, -0.5, values * self.roots)
 
-    def variances(self, weights: Floats, of_rows: Floats) -> Floats:
-        """Return those of (sections, any, rows) weighted sums of whitened values, if
-        the values are independent with these variances.
-        """
-        if self.clusters is not None and self.random is not None:
-            weights = self.clusters.power(self.random, 1, -0.5, weights)[0]
-        return np.sum((weights * self.roots) ** 2 * of_rows[:, None], axis=2)
+    def on_groups(self, values: Floats) -> Floats:
+        """Whiten for the groups alone."""
+        if self.clusters is None or self.random is None:
+            return values
+        return self.clusters.power(self.random, 1, -0.5, values)[0]
 
     def without_groups(self, values: Floats) -> Floats:
         """Return whitened values as the weights alone would have made them."""
@@ -150,10 +148,23 @@ class PointDesign:
         if observed.n_sections <= most:
             return self
         kept = (2 * np.arange(most) + 1) * observed.n_sections // (2 * most)
-        working = observed.working and Working(observed.working.weights[:, kept])
-        given = observed.values[:, kept], observed.samples, observed.grid[kept]
-        few = OnGrid(*given, working=working)
-        return replace(self, observed=few, curves=self.curves[kept])
+        assert isinstance(observed, OnGrid)
+        return replace(self, observed=observed.at(kept), curves=self.curves[kept])
+
+    def imagined(
+        self, response: int, sections: Sections
+    ) -> Callable[[Floats], Floats] | None:
+        """Return the variances that a family's imagined observations give (sections,
+        any, rows) weighted sums of whitened rows.
+        """
+        working, whitening = self.observed.working, sections.whitening
+        if working is None or working.imagined is None:
+            return None
+        gains = whitening.roots / working.weights[response, sections.part, None]
+        variance = working.imagined[response]
+        return lambda own: (
+            variance * np.sum((whitening.on_groups(own) * gains) ** 2, axis=2)
+        )
 
     def fitted(self, coef: Floats) -> Floats:
         """Return the (sections, rows) values that the columns' coefficients give."""

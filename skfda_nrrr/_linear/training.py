@@ -20,6 +20,7 @@ from .observed import Observed, OnGrid, Scattered
 from .predictors import PredictorReader
 from .sections import PointDesign, RandomEffects, Whitening
 from .smoothing import PenalisedColumns
+from .summarised import Summarised, SummarisedDesign
 from .terms import Term
 
 # Directions that a ridge fits by less than this share are left to the noise.
@@ -139,7 +140,7 @@ class Training:
 
     @property
     def fixed_columns(self) -> list[int]:
-        """`n_unpenalised`, and perhaps the count with the nonlinear concurrent terms."""
+        """`n_unpenalised`, and perhaps the count with nonlinear concurrent terms."""
         features, n_rows = self.features, self.rows_per_curve
         n_scalars = features.width("scalars")
         return [
@@ -151,12 +152,8 @@ class Training:
     @cached_property
     def rows_per_curve(self) -> float:
         """The observations for each coefficient of a column."""
-        values = self.observed.values
-        return (
-            np.count_nonzero(~np.isnan(values))
-            / values[..., 0].size
-            / self.observed.n_splines
-        )
+        observed = self.observed
+        return observed.n_values / observed.values[..., 0].size / observed.n_splines
 
 
 class Partialled(NamedTuple):
@@ -231,7 +228,8 @@ class WorkingModel:
     def design(self, partialled: Partialled, ridge: float) -> PointDesign:
         """Return the design for ridges of at least this size."""
         training = self.training
-        return PointDesign(
+        is_summarised = isinstance(training.observed, Summarised)
+        return (SummarisedDesign if is_summarised else PointDesign)(
             training.observed,
             training.weights,
             training.regressors.scalars,

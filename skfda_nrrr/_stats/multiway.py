@@ -5,7 +5,7 @@ holds, is counted once. The sum is at least its largest part (MacKinnon, Nielsen
 Webb, 2024), and its degrees of freedom are Satterthwaite's.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,8 +29,8 @@ class MultiwaySandwich(Sandwich):
         parts = np.array(
             [np.sum(way.scores(weights)[0] ** 2, axis=axes) for way in self._ways]
         ).reshape(len(self._ways), len(self.y), -1)
-        df = [way.degrees_of_freedom(weights, jointly) for way in self._ways]
-        df = np.array([np.broadcast_to(own, parts.shape[1:]) for own in df])
+        each = [way.degrees_of_freedom(weights, jointly) for way in self._ways]
+        df = np.array([np.broadcast_to(own, parts.shape[1:]) for own in each])
         spread = np.sum(parts**2 * reciprocal(df), axis=0)
         return np.maximum(_combined(parts) ** 2 * reciprocal(spread), df.min(axis=0))
 
@@ -40,9 +40,9 @@ class MultiwaySandwich(Sandwich):
         cells = self.units
         for other in self.units.crossed:
             cells = Units.labelled(cells.labels * other.count + other.labels)
-        given = {own.name: getattr(self, own.name) for own in fields(Sandwich)}
+        plain = Sandwich(*(getattr(self, own.name) for own in fields(Sandwich)))
         return [
-            Sandwich(**given | {"units": units})
+            replace(plain, units=units)
             for units in (self.units, *self.units.crossed, cells)
         ]
 

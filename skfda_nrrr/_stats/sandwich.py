@@ -106,6 +106,7 @@ class Sandwich:
     jackknife: bool = False
     imagined: Callable[[Floats], Floats] | None = None  # Weights to further variances.
     scale_df: Floats | None = None  # (sections,), if the responses' scale is estimated.
+    equal_variances: bool = False  # For the degrees of freedom. Else they are learnt.
 
     @cached_property
     def root(self) -> Floats:
@@ -215,7 +216,8 @@ class Sandwich:
     def degrees_of_freedom(self, weights: Floats, jointly: bool = False) -> Floats:
         """Return those of each estimate's variance, or of their sum."""
         _, basis, is_singular = self._adjusted
-        weights = weights * np.sqrt(self._relative_variances)
+        if not self.equal_variances:
+            weights = weights * np.sqrt(self._relative_variances)
         whole = np.sum(weights**2, axis=2, keepdims=True)
         weights = self._seen(weights) if is_singular else weights
         sets = weights[:, None] if jointly else weights[:, :, None]

@@ -25,6 +25,28 @@ def gathered(matrix: Floats, rows: Ints) -> Floats:
     return result
 
 
+@inner_kernel
+def rank_one_power(
+    root: Floats, rows: Ints, sign: float, power: float, values: Floats
+) -> float:
+    """Do as `power_in_units` for one unit, whose root is a single row."""
+    square = 0.0
+    for row in rows:
+        square += root[row] ** 2
+    change, log = -1.0, -np.inf
+    if 1 + sign * square > SINGULAR:
+        log = np.log1p(sign * square)
+        change = np.expm1(power * log)
+    for j in range(len(values) if square > 0 else 0):
+        overlap = 0.0
+        for row in rows:
+            overlap += values[j, row] * root[row]
+        overlap *= change / square
+        for row in rows:
+            values[j, row] += overlap * root[row]
+    return log
+
+
 @kernel
 def power_in_units(
     roots: Floats,
@@ -42,6 +64,11 @@ def power_in_units(
     for section in range(len(roots)):
         for unit in range(len(starts) - 1):
             rows = order[starts[unit] : starts[unit + 1]]
+            if roots.shape[1] == 1:
+                log_determinants[section] += rank_one_power(
+                    roots[section, 0], rows, sign, power, values[section]
+                )
+                continue
             root = gathered(roots[section], rows)
             is_short = len(root) <= len(rows)
             gram = gram_of(root, is_short)

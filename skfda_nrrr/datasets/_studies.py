@@ -48,9 +48,9 @@ def fetch_licking(return_X_y: bool = False) -> Any:
     Returns
     -------
     dataset : Bunch
-        ``target`` is the photometry of dopamine about the reward. ``data`` is a table of
-        the ``mouse``, ``session`` and ``trial``, the ``rate`` of licking in the first
-        half second, and the curve ``lick``, which is 1 while the mouse licks.
+        ``target`` is the photometry of dopamine about the reward. ``data`` is a table
+        of the ``mouse``, ``session`` and ``trial``, the ``rate`` of licking in the
+        first half second, and the curve ``lick``, which is 1 while the mouse licks.
     """
     study = _arrays("licking", _licking)
     dopamine, lick = (
@@ -76,8 +76,8 @@ def fetch_growth(return_X_y: bool = False) -> Any:
     Returns
     -------
     dataset : Bunch
-        ``target`` is the length for age, as a z-score. ``data`` is a table of the ``sex``
-        and the curve ``weight``, a z-score too. The curves are FDataIrregular.
+        ``target`` is the length for age, as a z-score. ``data`` is a table of the
+        ``sex`` and the curve ``weight``, a z-score too. The curves are FDataIrregular.
     """
     file = converted("growth.csv", lambda to: _growth().to_csv(to, index=False))
     visits = pd.read_csv(file).rename(columns=lambda name: name.removesuffix("_z"))

@@ -68,7 +68,7 @@ def plot_effects(
     with_hinges = {
         t.variables[0]
         for t in model._model.features.terms
-        if t.hinges or t.wiggles.any() and len(t.variables) == 1
+        if t.hinges or (t.wiggles.any() and len(t.variables) == 1)
     }
     bent = [place for place in shown if place in with_hinges]
     if len(effects) + len(bent) > _MOST_PANELS:

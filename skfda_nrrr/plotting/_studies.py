@@ -91,8 +91,8 @@ def plot_diagnostics(
     """Draw four checks of the training residuals, less the groups' own curves.
 
     They are: some residual curves; the residuals' size against the fitted value; their
-    quantiles against the normal law's; and the size of each sample's, in the order of the
-    fit's rows, with the largest named. All but the first are in units of the standard
+    quantiles against the normal law's; and the size of each sample's, in the order of
+    the rows, with the largest named. All but the first are in units of the standard
     deviation at each t. Counts and events get Pearson's residuals.
 
     Parameters
@@ -133,7 +133,10 @@ def plot_diagnostics(
     normal.axline((0, 0), slope=1, color="0.3", linewidth=0.8)
     normal.set(title="", xlabel="normal quantile", ylabel="standardised residual")
     squares, counts = (np.bincount(samples, w, n_samples) for w in (standard**2, None))
-    roots, labels = np.sqrt(squares * reciprocal(1.0 * counts)), model._model.x.labels
+    roots, labels = (
+        np.sqrt(squares * reciprocal(counts.astype(float))),
+        model._model.x.labels,
+    )
     sizes.plot(roots, ".", markersize=3, rasterized=True)
     for sample in np.argsort(-roots)[:3]:
         name = literal(sample if labels is None else labels[sample])
@@ -163,6 +166,6 @@ def _conditional(
     nodes = model.residuals.nodes
     bins = np.searchsorted((nodes[1:] + nodes[:-1]) / 2, t)
     deviations = np.sqrt(
-        np.bincount(bins, errors**2) * reciprocal(1.0 * np.bincount(bins))
+        np.bincount(bins, errors**2) * reciprocal(np.bincount(bins).astype(float))
     )
     return samples, t, fitted, errors, errors * reciprocal(deviations)[bins]

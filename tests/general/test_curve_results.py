@@ -32,7 +32,7 @@ def test_intervals_are_where_the_band_leaves_zero(study):
         lower, upper = (own.data_matrix[0] for own in estimate.band())
         for k, name in enumerate(["knee", "hip"]):
             own = found[found["response"] == name]
-            inside = (own[["start"]].to_numpy() <= T) & (T <= own[["end"]].to_numpy())
+            inside = (own[["start"]].to_numpy() <= T) & (own[["end"]].to_numpy() >= T)
             assert (inside.any(axis=0) == ((lower > 0) | (upper < 0))[:, k]).all()
         assert (estimate.p_value < 0.05) == (len(found) > 0)
         assert not len(found) or found["p_value"].min() == pytest.approx(

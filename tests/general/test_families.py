@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from skfda_nrrr import FunctionOnFunctionRegression as General
+from skfda_nrrr._linear import irls
 
 from ..simulated import grid
 
@@ -137,3 +138,31 @@ def test_errors_name_the_cure(options, message):
     y[3, 4], y[7, 2] = 2, -1
     with pytest.raises(ValueError, match=message):
         General(**options).fit(ARMS, grid(y))
+
+
+@pytest.mark.parametrize("kind", ["binomial", "poisson"])
+def test_summarised_groups_give_what_their_rows_give(kind, monkeypatch):
+    rng, (options, draw) = np.random.default_rng(0), KINDS[kind]
+    table = pd.DataFrame({"g": rng.integers(8, size=400), "z": rng.normal(size=400)})
+    table["arm"] = table["g"] % 2
+    link = np.outer(table["z"], T) + rng.normal(0, 0.5, (8, 30))[table["g"]]
+    y, weights = 1.0 * draw(rng, link), rng.uniform(0.5, 2, 400)
+    y[table["arm"] == 1, :3] = 0
+    y[rng.random(y.shape) < 0.02] = np.nan
+
+    def results(is_summarised):
+        model = General(formula="z + arm + (1 + z | g)", **options)
+        model.fit(table, grid(y), weights)
+        observed = model._model.fits[0].training.observed
+        assert isinstance(observed, irls.Summarised) == is_summarised
+        bands = [own.data_matrix for k in (0, 1) for own in model.effect_band(k)]
+        return (
+            bands,
+            model.predict(table).data_matrix,
+            model.predict_band(table)[1].data_matrix,
+        )
+
+    fast = results(True)
+    monkeypatch.setattr(irls, "GroupReweighting", irls.Reweighting)
+    for own, other in zip(fast, results(False), strict=True):
+        assert_allclose(own, other, rtol=0.05, atol=0.03)
