@@ -244,7 +244,7 @@ class GroupReweighting(Reweighting):
         given = order, starts, self._columns, self.training.weights[order]
         for k, coef in enumerate(np.ascontiguousarray(linear)):
             family = self.family.link == "logit", shift[k].item(), gain[k].item()
-            values = np.require(y.values[k], requirements="CW")
+            values = np.require(y.values[k], requirements=["C", "W"])
             precision[k] = (
                 summarise_groups(values, *given, coef, *family, roots[k]) / values.size
             )

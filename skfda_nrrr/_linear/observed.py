@@ -79,11 +79,8 @@ class Observed(ABC):
 
     @property
     def n_values(self) -> float:
-        return (
-            np.count_nonzero(~np.isnan(self.values))
-            if self.has_gaps
-            else self.values.size
-        )
+        n_gaps = np.count_nonzero(np.isnan(self.values)) if self.has_gaps else 0
+        return float(self.values.size - n_gaps)
 
     @property
     def n_sections(self) -> int:
