@@ -13,10 +13,11 @@ from .._core.typing import Floats, Ints
 from .._data.filling import spline_through
 from .._data.folds import Split
 from .._data.space import CurveSpace
+from .._stats.whitening import Whitening
 from .features import Regressors
 from .observed import Observed, Scattered
 from .pointwise import NormalEquations, PointwiseFit
-from .sections import PointDesign, Whitening
+from .sections import PointDesign
 from .surfaces import SurfaceFit, SurfaceProblem
 from .training import Partialled, Training, WorkingModel
 

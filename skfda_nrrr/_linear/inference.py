@@ -6,9 +6,9 @@ it, and the variance of the bias that it causes is added (Wahba, 1983; Nychka, 1
 """
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
@@ -169,7 +169,10 @@ class Inference:
             self._design.imagined(response, sections),
         )
         df = None if working is None else working.df
-        return (MultiwaySandwich if units.crossed else Sandwich)(
+        kind: Callable[..., Sandwich] = Sandwich
+        if units.crossed:
+            kind = partial(MultiwaySandwich, whitening=sections.whitening)
+        return kind(
             design,
             penalties,
             sections.y,

@@ -13,6 +13,7 @@ from .._core.spectrum import Spectrum
 from .._core.typing import Floats, Ints
 from .._data.grouping import Grouping, lies_within
 from .._stats.units import Units
+from .._stats.whitening import Whitening
 from .observed import Observed, OnGrid
 
 
@@ -59,43 +60,6 @@ class RandomEffects:
     @property
     def root(self) -> Floats:
         return self.design * np.sqrt(self.ratios[self.terms])[:, None]
-
-
-@dataclass(frozen=True, eq=False)
-class Whitening:
-    """Makes (sections, any, rows) values independent under the working covariance."""
-
-    roots: Floats  # Of the weights: (sections or 1, 1, rows).
-    clusters: Units | None = None
-    random: Floats | None = None  # The random effects' weighted root.
-
-    @classmethod
-    def of_samples(cls, weights: Floats, random: RandomEffects | None) -> Self:
-        roots = np.sqrt(weights)[None, None]
-        if random is None:
-            return cls(roots)
-        return cls(roots, random.clusters, roots * random.root)
-
-    def __call__(self, values: Floats) -> Floats:
-        return self.with_determinants(values)[0]
-
-    def with_determinants(self, values: Floats) -> tuple[Floats, Floats]:
-        """Also return the log determinants of the covariance, without the weights."""
-        if self.clusters is None or self.random is None:
-            return values * self.roots, np.zeros(1)
-        return self.clusters.power(self.random, 1, -0.5, values * self.roots)
-
-    def on_groups(self, values: Floats) -> Floats:
-        """Whiten for the groups alone."""
-        if self.clusters is None or self.random is None:
-            return values
-        return self.clusters.power(self.random, 1, -0.5, values)[0]
-
-    def without_groups(self, values: Floats) -> Floats:
-        """Return whitened values as the weights alone would have made them."""
-        if self.clusters is None or self.random is None:
-            return values
-        return self.clusters.power(self.random, 1, 0.5, values)[0]
 
 
 class Sections(NamedTuple):

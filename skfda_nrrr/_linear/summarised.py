@@ -16,8 +16,9 @@ from .._core.scaling import reciprocal
 from .._core.spectrum import Spectrum
 from .._core.typing import Floats
 from .._stats.units import Units
+from .._stats.whitening import Whitening
 from .observed import OnGrid
-from .sections import PointDesign, Sections, Whitening
+from .sections import PointDesign, Sections
 
 
 @dataclass(frozen=True, eq=False)

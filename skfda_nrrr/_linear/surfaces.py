@@ -21,8 +21,8 @@ from .._core.spectrum import Spectrum, restricted_deviance
 from .._core.threads import RunAll
 from .._core.typing import Floats, Ints
 from .._data.folds import Split
+from .._stats.whitening import Whitening
 from .coordinates import ResponseCoordinates
-from .sections import Whitening
 from .validation import RidgeValidation
 
 _TOLERANCE = 1e-8  # Of conjugate gradients.

@@ -12,13 +12,14 @@ from .._core.typing import Floats
 from .._data.samples import Samples
 from .._stats.dependence import SerialDependence
 from .._stats.units import Units
+from .._stats.whitening import Whitening
 from . import reml
 from .coordinates import ResponseCoordinates
 from .features import Features, Regressors, TermBuilder
 from .formula_terms import TermPlan
 from .observed import Observed, OnGrid, Scattered
 from .predictors import PredictorReader
-from .sections import PointDesign, RandomEffects, Whitening
+from .sections import PointDesign, RandomEffects
 from .smoothing import PenalisedColumns
 from .summarised import Summarised, SummarisedDesign
 from .terms import Term
@@ -196,7 +197,10 @@ class WorkingModel:
 
     @property
     def whitening(self) -> Whitening:
-        return Whitening.of_samples(self.training.weights, self.random)
+        roots, random = np.sqrt(self.training.weights)[None, None], self.random
+        if random is None:
+            return Whitening(roots)
+        return Whitening(roots, random.clusters, roots * random.root)
 
     @property
     def scalars(self) -> Floats:
