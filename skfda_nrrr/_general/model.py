@@ -197,11 +197,17 @@ class Model:
 
     def integrated_tests(self, terms: Sequence[Term]) -> Iterator[Integrated]:
         """Most of a series' information is in what its past does not predict, so it
-        is prewhitened and fitted again (Cochrane and Orcutt, 1949).
+        is prewhitened and fitted again (Cochrane and Orcutt, 1949). A fit's residuals
+        understate the noise's correlation, so a tested predictor's is taken if it is
+        higher: a test is valid once either is white.
         """
         fit, units, whole = self.fits[0], self.units, self.training
         if terms and units.block_length and fit.training.coordinates.is_complete:
-            whole = whole.prewhitened(SerialDependence.of(fit.residual_rows))
+            series = [fit.residual_rows] + [
+                whole.features_of(own).T for own in terms if not own.is_nonlinear
+            ]
+            serial = max(map(SerialDependence.of, series), key=lambda s: s.correlation)
+            whole = whole.prewhitened(serial)
             fit = CurveFit.of(
                 WorkingModel.of(whole.linear, None), self.splits, run_in_turn
             )

@@ -44,9 +44,7 @@ def integrated_tests(
 def _leading_directions(null: Inference, whole: Training, term: Term) -> Floats:
     """Return a term's (sections or 1, directions, rows) features."""
     count, working = int(np.ceil(np.sqrt(null.units.count))), null.working
-    features = getattr(whole.regressors, term.block)[
-        ..., whole.features.places[term], :
-    ]
+    features = whole.features_of(term)
     if term.block == "curves":
         order = np.argsort(term.profiles[0], kind="stable")  # From smooth to rough.
         return features[:, order[:count]]

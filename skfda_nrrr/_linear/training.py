@@ -95,6 +95,9 @@ class Training:
             self, features=features, regressors=features.leading(self.regressors)
         )
 
+    def features_of(self, term: Term) -> Floats:
+        return getattr(self.regressors, term.block)[..., self.features.places[term], :]
+
     def without(self, term: Term) -> Self:
         """Return the same with a term's features set to zero."""
         block = getattr(self.regressors, term.block).copy()
