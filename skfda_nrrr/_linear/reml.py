@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize, minimize_scalar
 
 from .._core.spectrum import ROUNDED_EIGENVALUE, restricted_deviance, stacked_product
 from .._core.typing import Floats
@@ -31,29 +31,29 @@ def likeliest_ridges(
 
 
 def likeliest_ratios(design: PointDesign, ridges: Floats) -> Floats:
-    """Return the random terms' variance ratios, found in turn until none gains."""
+    """Return the random terms' variance ratios."""
     random, n_responses = design.random, len(design.observed.values)
     assert random is not None
-    few, ratios = design.thinned(-(-_FEW_POINTS // n_responses)), random.ratios.copy()
+    few = design.thinned(-(-_FEW_POINTS // n_responses))
 
-    def deviance(log_ratio: float, term: int) -> float:
-        ratios[term] = 10**log_ratio
-        tried = replace(few, random=replace(random, ratios=ratios))
+    def deviance(logs: Floats) -> float:
+        tried = replace(few, random=replace(random, ratios=10 ** np.atleast_1d(logs)))
         return float(_deviances(tried, ridges).min(axis=1).sum())
 
-    before = np.inf
-    while True:
-        for term in range(len(ratios)):
-            best = minimize_scalar(
-                deviance,
-                bounds=_LOG_RATIOS,
-                args=(term,),
-                options={"xatol": _LOG_TOLERANCE},
-            )
-            ratios[term] = 10**best.x
-        if len(ratios) == 1 or not best.fun < before - 1:
-            return ratios
-        before = best.fun
+    if (count := len(random.ratios)) == 1:
+        best = minimize_scalar(
+            deviance, bounds=_LOG_RATIOS, options={"xatol": _LOG_TOLERANCE}
+        )
+        return np.array([10**best.x])
+    # It ends when no point's deviance falls by 1 over a decade of any ratio.
+    size = few.observed.n_sections * few.observed.n_splines * n_responses
+    best = minimize(
+        lambda logs: deviance(logs) / size,
+        np.zeros(count),
+        bounds=[_LOG_RATIOS] * count,
+        options={"gtol": 1, "ftol": 0, "eps": 1e-3},
+    )
+    return np.asarray(10**best.x)
 
 
 def _deviances(

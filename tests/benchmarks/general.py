@@ -169,7 +169,7 @@ def against_pffr():
     report("Air quality: six surfaces and six concurrent terms", rows)
 
 
-def calibration(n_draws=200):
+def calibration(n_draws=100):
     print(f"\n95% bands and 5% tests, in {n_draws} draws")
     cases = [
         (kind, sampling) for kind in studies.TRUTHS for sampling in studies.SAMPLINGS

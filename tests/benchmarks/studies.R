@@ -19,9 +19,14 @@ if (arguments[2] == "lme4") {
   })
 } else {
   trials$Y <- Y
-  fit <- pffr(Y ~ rate + s(mouse, bs = "re"), yind = seq_len(ncol(Y)), data = trials,
-              family = binomial(), algorithm = "bam", method = "fREML", discrete = TRUE)
-  found <- t(coef(fit, n1 = ncol(Y))$smterms[[2]]$coef[, c("value", "se")])
+  model <- Y ~ rate + s(mouse, bs = "re")
+  fit <- if (arguments[3] == "default") {
+    pffr(model, yind = seq_len(ncol(Y)), data = trials, family = binomial())
+  } else {
+    pffr(model, yind = seq_len(ncol(Y)), data = trials, family = binomial(),
+         algorithm = "bam", method = "fREML", discrete = TRUE)
+  }
+  found <- t(coef(fit, n1 = ncol(Y))$smterms[[grep("rate", names(fit$smooth))]]$coef[, c("value", "se")])
 }
 sink()
 cat(proc.time()[["elapsed"]] - start, t(found))

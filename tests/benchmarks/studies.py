@@ -38,7 +38,7 @@ def against_spm1d():
         print("  spm1d", np.round(sorted(found), 1).tolist())
 
 
-def against_r(package, response, **options):
+def against_r(package, response, mode="default", **options):
     table, dopamine = datasets.fetch_licking(return_X_y=True)
     y = {"dopamine": dopamine, "lick": table["lick"].array}[response]
 
@@ -50,11 +50,11 @@ def against_r(package, response, **options):
     seconds, model = best_time(ours)
     X = np.c_[table["rate"], pd.factorize(table["mouse"])[0], table["session"]]
     given = {"X": X, "Y": y.data_matrix[..., 0]}
-    theirs, *found = r_peer.run_script("studies.R", given, package)
+    theirs, *found = r_peer.run_script("studies.R", given, package, mode)
     (effect, error), own = np.reshape(found, (2, -1)), model.effect("rate")
     gaps = np.abs(own(y.grid_points[0]).ravel() - effect) / error
     quality = f"apart by {np.median(gaps):.2f} of its errors, at most {gaps.max():.2f}"
-    rows = [("skfda-nrrr", seconds, ""), (f"R {package}", theirs, quality)]
+    rows = [("skfda-nrrr", seconds, ""), (f"R {package}, {mode}", theirs, quality)]
     report(f"{response} on {options['formula']}", rows)
 
 
@@ -97,7 +97,9 @@ def peers():
         formula = "rate + (1 + rate | mouse) + (1 | mouse:session)"
         against_r("lme4", "dopamine", formula=formula)
     if r_peer.has_package("refund"):
-        against_r("refund", "lick", formula="rate + (1 | mouse)", family="binomial")
+        for mode in "default", "discrete":
+            options = {"formula": "rate + (1 | mouse)", "family": "binomial"}
+            against_r("refund", "lick", mode, **options)
 
 
 def main():
