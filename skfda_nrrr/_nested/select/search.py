@@ -155,10 +155,10 @@ class Search(Walk):
             return
         self._go_round(KEPT)
         self._keep_only_on_evidence()
-        sparse = self._scores[self.best]
-        # Breiman's rule of one standard error.
-        is_clear = leader.value - sparse.value > sparse.error_of_excess_over(leader)
-        if self.grid.drops_on_evidence and not is_clear:
+        if (
+            self.grid.drops_on_evidence
+            and self._scores[self.best].value >= leader.value
+        ):
             self.best, self.leader = dense, leader
             self._set_aside = self._scores.keys() - known
 
