@@ -66,6 +66,20 @@ def relabel(axis: Axis, ticks: Ticks) -> None:
         axis.set_major_formatter(lambda position, _: literal(ticks(position)))
 
 
+def keep_in_view(
+    ax: Axes, curves: Sequence[np.ndarray], limits: Sequence[np.ndarray]
+) -> None:
+    """Let bands run off the axes where they would flatten the curves."""
+    values = np.hstack([*curves, *limits])
+    values = values[np.isfinite(values)]
+    low, high = np.quantile(values, [0.1, 0.9])
+    low, high = min(low, np.min(curves)), max(high, np.max(curves))
+    if values.min() < 2 * low - high or values.max() > 2 * high - low:
+        ax.set_ylim(
+            max(values.min(), 2 * low - high), min(values.max(), 2 * high - low)
+        )
+
+
 def diverging(values: np.ndarray) -> dict[str, Any]:
     """Return the arguments of a colour scale that is white at zero."""
     limit = float(np.nanmax(np.abs(values))) or 1.0

@@ -1,7 +1,7 @@
 """A model's formula, in lme4's syntax. It is parsed, and never evaluated."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -50,6 +50,8 @@ class Formula:
 
     @classmethod
     def parse(cls, text: Any) -> Self:
+        if isinstance(text, cls):
+            return text
         if not isinstance(text, str):
             raise ValueError(
                 f"formula must be text such as 'a * b + (1 | g)', not {text!r}."
@@ -57,7 +59,7 @@ class Formula:
         # Random effects are uncorrelated here, whichever bar is written.
         plain = re.sub(r"(`[^`]*`)|\|\|", lambda m: m[1] or "|", text)
         try:
-            model = formulae.model_description(plain.strip().removeprefix("~"))
+            model = formulae.model_description(plain.strip().removeprefix("~") or "0")
         except Exception as error:  # The parser raises errors of many kinds.
             raise ValueError(
                 f"The formula {text!r} cannot be read: {error} Write terms such as a, "
@@ -75,6 +77,10 @@ class Formula:
             tuple(sorted(fixed.values(), key=lambda own: (len(own), terms.index(own)))),
             tuple(distinct.values()),
         )
+
+    def without(self, column: Any) -> Self:
+        fixed = (own for own in self.fixed if column not in [a.column for a in own])
+        return replace(self, fixed=tuple(fixed))
 
     def fixed_table(self, X: Any) -> pd.DataFrame:
         """Return the columns of the fixed terms."""

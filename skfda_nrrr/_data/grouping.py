@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .._core.spectrum import Spectrum
 from .._core.typing import Floats, Ints
 from .formula import Atom, GroupedAtoms, term_name
 from .inputs import read_input
@@ -99,6 +100,20 @@ class Grouping:
             entries = term.values(table)[rows], (rows, codes[rows])
             blocks.append(sparse.csr_array(entries, (len(table), len(term.levels))))
         return sparse.hstack(blocks, format="csr")
+
+    def check_apart_from(self, fixed: Floats) -> None:
+        """Refuse a term whose effects the (columns, samples) fixed ones already fit."""
+        for term in self.terms:
+            if len(term.levels) > len(fixed):
+                continue
+            own = replace(self, terms=[term]).matrix(self.table).toarray().T
+            if len(Spectrum.of(np.vstack([fixed, own])).axes) == len(
+                Spectrum.of(fixed).axes
+            ):
+                raise ValueError(
+                    f"The random term ({term.name}) repeats fixed terms, so nothing is "
+                    "left to vary between its groups. Remove one of them."
+                )
 
     @property
     def places(self) -> list[slice]:

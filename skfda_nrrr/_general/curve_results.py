@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from skfda import FDataGrid
 
-from .._core.canvas import band_label, literal, panels
+from .._core.canvas import band_label, keep_in_view, literal, panels
 from .._core.names import find
 from .._core.parameters import check_level
 from .._core.scaling import reciprocal
@@ -52,6 +52,33 @@ class CurveTest:
         least = np.fmin.reduce([own.p_value for own in self._statistics])
         return float(np.minimum(self._n_tests * least, 1))
 
+    @property
+    def statistic(self) -> FDataGrid:
+        """F at each point. For one contrast it is the square of t."""
+        return self._curves(np.column_stack([own.ratios for own in self._statistics]))
+
+    @property
+    def df(self) -> pd.DataFrame:
+        """F's degrees of freedom for each response: their medians along t."""
+        rows = [(own.field.numerator_df, own.field.df) for own in self._statistics]
+        return pd.DataFrame(rows, self._names, ["numerator", "denominator"])
+
+    def threshold(self, level: float = 0.95) -> FDataGrid:
+        """Return the value beyond which :attr:`statistic` is significant.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            As in :meth:`intervals`.
+
+        Returns
+        -------
+        threshold : FDataGrid
+            It varies along t where the degrees of freedom do.
+        """
+        limits = [own.thresholds(self._adjusted(level)) for own in self._statistics]
+        return self._curves(np.column_stack(limits))
+
     def intervals(self, level: float = 0.95) -> pd.DataFrame:
         """Return where the curve differs from zero.
 
@@ -78,7 +105,7 @@ class CurveTest:
     def plot(
         self, level: float = 0.95, *, ax: Axes | Sequence[Axes] | None = None
     ) -> Figure:
-        """Draw each point's own p-value, the threshold, and the intervals beyond it.
+        """Draw the statistic, its threshold, and the intervals beyond it.
 
         Parameters
         ----------
@@ -93,10 +120,12 @@ class CurveTest:
         """
         figure, axes = self._panels(level, ax)
         for panel, own in zip(axes, self._statistics, strict=True):
-            panel.plot(self._grid, -np.log10(np.maximum(own.tails, 1e-300)))
-            limit = -np.log10(own.field.tail(self._adjusted(level)))
-            panel.axhline(limit, color="0.3", linestyle="--", label="threshold")
-            panel.set(ylabel="−log₁₀ p at each point", ylim=(0, None))
+            limits = own.thresholds(self._adjusted(level))
+            panel.plot(self._grid, own.ratios)
+            panel.plot(self._grid, limits, "--", color="0.3", label="threshold")
+            keep_in_view(panel, [np.nan_to_num(own.ratios)], [limits])
+            name = f"F({own.field.numerator_df:.3g}, {own.field.df:.3g})"
+            panel.set(ylabel=name, ylim=(0, None))
             panel.legend(fontsize="small")
         return figure
 
@@ -117,6 +146,13 @@ class CurveTest:
     def _only(self, k: int) -> Self:
         return replace(
             self, _responses=[self._responses[k]], _statistics=[self._statistics[k]]
+        )
+
+    def _curves(self, values: Floats) -> FDataGrid:
+        projection = self._model.features.reader.response.projection
+        names = [projection.like.names[k] for k in self._responses]
+        return projection.on_grid(
+            values[None], self._grid, pd.Index([self.name]), coordinate_names=names
         )
 
     def _adjusted(self, level: float) -> float:
@@ -233,6 +269,7 @@ class CurveEstimate(CurveTest):
             label = band_label(level, simultaneous)
             panel.fill_between(self._grid, *limits, alpha=0.3, linewidth=0, label=label)
             panel.plot(self._grid, centre)
+            keep_in_view(panel, [centre], limits)
             panel.axhline(self._scale.mean(np.zeros(1))[0], color="0.4", linewidth=0.8)
             scale = f" ({self._model.family.link} scale)" * on_link
             panel.set(ylabel=literal(name) + scale)
@@ -244,11 +281,4 @@ class CurveEstimate(CurveTest):
             super()._only(k),
             _values=self._values[:, [k]],
             _estimates=[self._estimates[k]],
-        )
-
-    def _curves(self, values: Floats) -> FDataGrid:
-        projection = self._model.features.reader.response.projection
-        names = [projection.like.names[k] for k in self._responses]
-        return projection.on_grid(
-            values[None], self._grid, pd.Index([self.name]), coordinate_names=names
         )

@@ -16,7 +16,7 @@ from .._data.folds import Split
 from .._data.grouping import Grouping
 from .._data.inputs import Input
 from .._data.samples import Samples
-from .._linear.families import Family, Iterated, Quantile
+from .._linear.families import Family, Iterated, Poisson, Quantile
 from .._linear.features import Features
 from .._linear.fit import Coefficients, CurveFit
 from .._linear.formula_terms import TermPlan
@@ -50,12 +50,16 @@ class ModelSettings(NamedTuple):
     def training(self, samples: Samples, refinement: int) -> Training:
         given = self.reader, samples, self.fit_intercept, self.max_lag, refinement
         training = Training.of(*given, self.plan, self.family.link == "identity")
+        if self.grouping is not None and self.plan is not None:
+            self.grouping.check_apart_from(training.regressors.scalars)
         return replace(training, in_basis=self.in_basis)
 
     def fit(
         self, training: Training, splits: Sequence[Split], run_all: RunAll
     ) -> CurveFit:
         random = None
+        if isinstance(self.family, Quantile):
+            self.family.check(training.rows_per_curve / max(training.n_unpenalised, 1))
         if self.grouping is not None and not training.clusters.are_rows:
             random = RandomEffects.of(self.grouping, training.clusters)
         if isinstance(self.family, Iterated):
@@ -163,7 +167,8 @@ class Model:
 
     @property
     def inference(self) -> Inference:
-        return Inference(self._unsmoothed, self.units, self.fits[-1].point_penalties)
+        given = self._unsmoothed, self.units, self.fits[-1].point_penalties
+        return Inference(*given, heavy_tails=isinstance(self.family, Poisson))
 
     @cached_property
     def _unsmoothed(self) -> WorkingModel:

@@ -80,6 +80,16 @@ class Specification:
             table[self._groups_name] = read_groups(groups, n_samples)
         return table
 
+    def outer_groups(self, X: Any, groups: Any) -> Any:
+        """Return the groups that folds and permutations must keep together."""
+        if self.formula is None or not self.formula.random:
+            return groups
+        table, terms = (
+            self.random_table(X, len(X), groups),
+            self.random_terms(groups is not None),
+        )
+        return outermost(terms, table, np.ones(len(X), dtype=bool))[0]
+
     def samples(
         self, x: Input, y: Input, sample_weight: Any, groups: Any, table: pd.DataFrame
     ) -> tuple[Samples, list[np.ndarray]]:

@@ -76,15 +76,27 @@ def predictor_importance(
     """
     if get_tags(last_step(model, *MODELS, fitted=False)).input_tags.pairwise:
         raise ValueError("Precomputed distances have no predictors. Give the metric.")
+    if formula := getattr(model, "formula", None):
+        # Whole groups are held out, so a random intercept serves for all random terms.
+        specification = model._specified()
+        groups, formula = specification.outer_groups(X, groups), specification.formula
+        X, formula = formula.fixed_table(X), replace(formula, random=())
+        model = clone(model).set_params(formula=formula)
     folds = HeldOut.of(model, X, y, groups, cv)
     names = _names(folds.samples.x)
 
     def errors(variable: int | None) -> Floats:
         if variable is not None and len(names) == 1:
             return baseline
-        own = X if variable is None else _held_constant(X, folds.samples.x, variable)
+        own, reduced = X, model
+        if variable is not None:
+            own = _held_constant(X, folds.samples.x, variable)
+            if formula and names[variable] in folds.samples.x.scalars:
+                reduced = clone(model).set_params(
+                    formula=formula.without(names[variable])
+                )
         return np.concatenate(
-            [folds.errors(clone(model), own, y, s) for s in folds.splits]
+            [folds.errors(clone(reduced), own, y, s) for s in folds.splits]
         )
 
     baseline, variables = folds.errors_of_mean(), [None, *range(len(names))]

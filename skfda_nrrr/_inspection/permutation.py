@@ -112,7 +112,10 @@ def permutation_test(
         PrincipalComponentRegression,
         fitted=False,
     )
-    x, responses = model._read(last_input(clone(estimator), X, refit=True), y)
+    X = last_input(clone(estimator), X, refit=True)
+    x, responses = model._read(X, y)
+    if isinstance(model, FunctionOnFunctionRegression):
+        groups = model._specified().outer_groups(X, groups)
     samples = Samples.of(x, responses, groups=groups)
     if groups is None and block_length is None:
         samples = samples.take(samples.weights.distinct)

@@ -35,7 +35,10 @@ class Outcomes(NamedTuple):
     weights: Floats  # The samples', at their rows, and 0 in gaps.
     leverage: Floats  # (responses, 1, 1): the fit's average.
     one: Floats  # The same shape: one count, or in rates the least positive value.
+    row_leverages: Callable[[], Floats]  # Under the scalars alone.
+    jitter: Callable[[], Floats]  # `tie_variances` of the values.
     least_squares: Callable[[Floats], Floats]  # The fit on the unpenalised columns.
+    holds_scale: bool = False  # A quantile and its scale can chase each other.
 
     def mean(self, values: Floats) -> Floats:
         sums = np.sum(self.weights * np.nan_to_num(values), axis=2, keepdims=True)
@@ -109,7 +112,7 @@ class Exponential(Iterated):
         values /= slopes
         values += linear
         slopes /= precision
-        working = Working(slopes, imagined=variance / precision**2)
+        working = Working(slopes, variance / precision**2, is_discrete=True)
         return Linearisation(values, working, precision, LINK_REACH)
 
 
@@ -146,6 +149,15 @@ class Poisson(Exponential):
         shift = y.one * y.leverage / 2
         return shift, np.ones_like(shift), y.one * shift
 
+    def clump(self, y: Outcomes, dispersions: Floats) -> Floats:
+        """Return the size of a clump of counts at each point, which is what an arm with
+        none may have missed. Clumps of c leave a share exp(-mean / c) of zeros, and a
+        dispersion of c. An effect would swell the first, and spread the second.
+        """
+        zeros = np.clip(y.mean(y.values == 0), 1e-300, 1)
+        by_zeros = y.mean(y.values) * reciprocal(-np.log(zeros))
+        return np.maximum(np.minimum(by_zeros, dispersions), y.one)
+
 
 @dataclass(frozen=True)
 class Quantile(Iterated):
@@ -158,6 +170,16 @@ class Quantile(Iterated):
     def describe(self) -> str:
         return f"the {self.level:g} quantile"
 
+    def check(self, rows_per_coefficient: float) -> None:
+        needed = 1 / min(self.level, 1 - self.level)
+        if round(rows_per_coefficient - needed, 9) < 0:
+            raise ValueError(
+                f"quantile={self.level:g} needs {needed:.0f} samples for each "
+                "coefficient, so that one lies beyond it, and there are "
+                f"{rows_per_coefficient:.3g}. Use fewer terms, or a quantile nearer "
+                "the median."
+            )
+
     def start(self, y: Outcomes) -> Linearisation:
         ones = np.ones_like(y.values)
         return Linearisation(y.values, Working(ones), ones[:, :1, :1], np.inf)
@@ -166,28 +188,55 @@ class Quantile(Iterated):
         self, y: Outcomes, linear: Floats, reach: Floats | float
     ) -> Linearisation:
         residuals = y.values - linear
-        sizes = np.abs(residuals)
-        scale = reach if np.ndim(reach) else y.mean(sizes) + _LEAST_SCALE
-        # A step of the M-estimate of scale under which |r| / (|r| + s) averages ½.
-        logs = y.least_squares(np.log(scale) + 4 * sizes / (sizes + scale) - 2)
-        scale = np.maximum(np.exp(logs), _LEAST_SCALE)
+        sizes = np.sqrt(residuals**2 + y.jitter())
+        scale = np.asarray(reach) if y.holds_scale else _rescaled(y, sizes, reach)
         counts = np.maximum(np.count_nonzero(y.weights, axis=2, keepdims=True), 1)
         width = counts ** (-1 / 3)
+        width = np.sqrt(width**2 + y.jitter() / scale**2)
         standard = residuals / (scale * width)
         kernel = np.exp(-(standard**2) / 2) / (np.sqrt(2 * np.pi) * width)
         # One imagined residual at zero keeps the density positive in a gap of the data.
-        density = y.mean(kernel) + 1 / (np.sqrt(2 * np.pi) * width * counts**2)
+        density = y.mean(kernel) + counts ** (1 / 3 - 2) / np.sqrt(2 * np.pi)
         values = linear + scale * (self.level - special.ndtr(-standard)) / density
         usual = y.mean(scale**-2) + 1e-300
         # A standard error is inverse to the density, and shares its relative error.
         variance = np.maximum(y.mean(kernel**2) - density**2, 1e-300 * counts)
         df = np.maximum(counts * density**2 / (2 * variance), 1)
+        # Each side of the quantile gets half an imagined sample, as events do.
+        weights = scale**-2 / usual
+        imagined = y.row_leverages() / 2 * weights / (usual * density**2)
         return Linearisation(
             values,
-            Working(scale**-2 / usual, df=df[..., 0]),
+            Working(weights, imagined, df[..., 0]),
             usual * density**2 / (self.level * (1 - self.level)),
             scale,
         )
+
+
+def _rescaled(y: Outcomes, sizes: Floats, last: Floats | float) -> Floats:
+    """Take a step of the M-estimate of scale under which |r| / (|r| + s) averages ½.
+    Two imagined residuals of the mean size, a coefficient, steady a small level.
+    """
+    usual, shares = y.mean(sizes) + _LEAST_SCALE, 2 * y.row_leverages()
+    scale = last if np.ndim(last) else usual
+    means = (sizes / (sizes + scale) + shares * usual / (usual + scale)) / (1 + shares)
+    logs = y.least_squares(np.log(scale) + 4 * means - 2)
+    return np.maximum(np.exp(logs), _LEAST_SCALE)
+
+
+def tie_variances(values: Floats) -> Floats:
+    """Return the variance of a jitter that spreads each tied value evenly over the gap
+    to the nearest other value in its section (Machado and Santos Silva, 2005).
+    """
+    variances = np.zeros(values.shape)
+    for place in np.ndindex(values.shape[:2]):
+        distinct, codes, counts = np.unique(
+            values[place], return_inverse=True, return_counts=True
+        )
+        gaps = np.diff(distinct, prepend=np.nan, append=np.nan)
+        nearest = np.nan_to_num(np.fmin(gaps[1:], gaps[:-1]))
+        variances[place] = ((counts > 1) * nearest**2 / 12)[codes]
+    return variances
 
 
 FAMILIES = {own.name: own() for own in (Family, Binomial, Poisson)}

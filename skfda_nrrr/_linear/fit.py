@@ -171,7 +171,7 @@ class CurveFit:
         partialled = working.partialled()
         design = working.design(partialled, working.ridges.min())
         coefs = [
-            NormalEquations.of(design, k, working.ridges[k]).solve(own.choice.weights)
+            own.solve(NormalEquations.of(design, k, working.ridges[k]))
             for k, own in enumerate(self.pointwise)
         ]
         surfaces = None

@@ -33,6 +33,7 @@ class Inference:
     units: Units  # Of the samples.
     point_penalties: Sequence[Floats]  # For each response, `Choice.point_penalties`.
     twice: bool = True  # As in `PartialRidge`, for the penalised columns too.
+    heavy_tails: bool = False  # As in `Sandwich`.
 
     def estimates(
         self, response: int, contrasts: Regressors, as_surface: bool = False
@@ -182,7 +183,9 @@ class Inference:
             imagined,
             None if df is None else df[response, sections.part],
             # A family's own variances serve for groups, whose rows may be summarised.
-            equal_variances=imagined is not None and not self.units.are_rows,
+            equal_variances=self._design.observed.is_discrete
+            and not self.units.are_rows,
+            heavy_tails=self.heavy_tails,
         )
 
     def _each(

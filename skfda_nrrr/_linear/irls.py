@@ -14,10 +14,19 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._core.scaling import reciprocal
+from .._core.spectrum import Spectrum
 from .._core.threads import RunAll
 from .._core.typing import Floats
 from .._data.folds import Split
-from .families import LINK_REACH, Exponential, Iterated, Linearisation, Outcomes
+from .families import (
+    LINK_REACH,
+    Exponential,
+    Iterated,
+    Linearisation,
+    Outcomes,
+    Poisson,
+    tie_variances,
+)
 from .fit import Coefficients, CurveFit
 from .observed import Observed, OnGrid, Working
 from .pointwise import NormalEquations
@@ -31,7 +40,7 @@ _MOST_STEPS, _MOST_CHOICES = 200, 5
 _CONVERGED, _SETTLED = 1e-3, 0.1
 
 
-class Step(NamedTuple):
+class WorkingStep(NamedTuple):
     """The working regression about a linear predictor."""
 
     observed: Observed
@@ -89,10 +98,11 @@ class Reweighting:
         bands and tests rest on. The penalised terms stay as they were fitted.
         """
         linear = self._predictor(fit.coefficients)
-        solve = partial(self._unpenalised, linear)
-        return _given(
-            fit, self._converged(self._unsmoothed, None, linear, solve)[0]
-        ).working
+        solve, y = partial(self._unpenalised, linear), self._unsmoothed
+        if isinstance(self.family, Poisson):
+            step = self._step(self._outcomes(fit.df), linear, None)
+            y = y._replace(one=self.family.clump(y, self._dispersions(step, linear)))
+        return _given(fit, self._converged(y, None, linear, solve)[0]).working
 
     def about(self, fit: CurveFit) -> CurveFit:
         """Return a fit with the working regression at its own coefficients."""
@@ -102,55 +112,69 @@ class Reweighting:
     def _converged(
         self,
         y: Outcomes,
-        last: Step | None,
+        last: WorkingStep | None,
         linear: Floats,
-        solve: Callable[[Step], Floats],
-    ) -> tuple[Step, Floats]:
-        """A section's steps are halved while they fail to shrink."""
-        damping, before = np.ones(1), np.full(1, np.inf)
-        for _ in range(_MOST_STEPS):
+        solve: Callable[[WorkingStep], Floats],
+    ) -> tuple[WorkingStep, Floats]:
+        """A section's steps are halved while they turn back."""
+        damping, before = np.ones(1), None
+        for count in range(_MOST_STEPS):
+            y = y._replace(holds_scale=count > _MOST_STEPS // 4)
             step = last = self._step(y, linear, last)
             change = solve(step) - linear
             sizes = self._sizes(step, change)
             if sizes.max() < _CONVERGED * self._n_free * self._observed.n_splines:
                 return step, linear
-            damping = np.minimum(damping * np.where(sizes < before, 1.25, 0.5), 1)
+            if before is not None:
+                goes_on = self._products(step, change, before) > 0
+                damping = np.minimum(damping * np.where(goes_on, 1.25, 0.5), 1)
             longest = np.maximum(self._longest(step, change), 1)
-            linear, before = linear + change * (damping / longest), sizes
+            linear, before = linear + change * (damping / longest), change
+        worst, grid = sizes.max(axis=0).argmax(), self._observed.grid
+        where = f" at t = {grid[worst]:.6g}" * (sizes.shape[1] == len(grid))
         warnings.warn(
-            f"The fit of {self.family.describe()} did not converge at some points. Use "
-            "fewer terms, or more samples.",
+            f"The fit of {self.family.describe()} did not converge{where}. Use fewer "
+            "terms, or more samples.",
             ConvergenceWarning,
             stacklevel=2,
         )
         return step, linear
 
-    def _start(self) -> Step:
+    def _start(self) -> WorkingStep:
         return self._as_step(self.family.start(self._unsmoothed))
 
-    def _step(self, y: Outcomes, linear: Floats, last: Step | None) -> Step:
+    def _step(
+        self, y: Outcomes, linear: Floats, last: WorkingStep | None
+    ) -> WorkingStep:
         reach = np.inf if last is None else last.reach
         return self._as_step(self.family.linearised(y, linear, reach))
 
-    def _as_step(self, own: Linearisation) -> Step:
+    def _as_step(self, own: Linearisation) -> WorkingStep:
         observed = replace(self._observed, values=own.values, working=own.working)
-        return Step(observed, own.precision, own.reach)
+        return WorkingStep(observed, own.precision, own.reach)
 
-    def _sizes(self, step: Step, change: Floats) -> Floats:
+    def _sizes(self, step: WorkingStep, change: Floats) -> Floats:
         """Return each section's squared change, in standard errors."""
+        return self._products(step, change, change)
+
+    def _products(self, step: WorkingStep, first: Floats, second: Floats) -> Floats:
         assert step.observed.working is not None
         weights = self._weights, step.observed.working.weights
-        sums = np.einsum("ksn,ksn,ksn,ksn->ks", *weights, change, change)
+        sums = np.einsum("ksn,ksn,ksn,ksn->ks", *weights, first, second)
         return sums[..., None] * step.precision
 
-    def _longest(self, step: Step, change: Floats) -> Floats:
+    def _dispersions(self, step: WorkingStep, linear: Floats) -> Floats:
+        squares = self._sizes(step, np.nan_to_num(step.observed.values - linear))
+        return squares * reciprocal(self._counts)[..., None]
+
+    def _longest(self, step: WorkingStep, change: Floats) -> Floats:
         """Return each section's largest change, over what a step may reach."""
         return np.max(np.abs(change) / step.reach, axis=2, keepdims=True)
 
-    def _smoothed(self, fit: CurveFit, step: Step) -> Floats:
+    def _smoothed(self, fit: CurveFit, step: WorkingStep) -> Floats:
         return self._predictor(_given(fit, step).refitted())
 
-    def _unpenalised(self, offset: Floats, step: Step) -> Floats:
+    def _unpenalised(self, offset: Floats, step: WorkingStep) -> Floats:
         return offset + self._least_squares(
             step.observed.values - offset, step.observed.working
         )
@@ -171,7 +195,8 @@ class Reweighting:
     def _outcomes(self, df: Floats) -> Outcomes:
         leverage = (np.maximum(df, 1) / self._counts.sum(axis=1))[:, None, None]
         given = self._observed.values, self._weights, leverage, self._one
-        return Outcomes(*given, self._least_squares)
+        lazy = (lambda: self._row_leverages), (lambda: self._jitter)
+        return Outcomes(*given, *lazy, self._least_squares)
 
     @property
     def _unsmoothed(self) -> Outcomes:
@@ -188,6 +213,17 @@ class Reweighting:
         if self._observed.has_gaps:
             return np.where(np.isnan(values), 0, weights)
         return np.broadcast_to(weights, values.shape)
+
+    @cached_property
+    def _row_leverages(self) -> Floats:
+        scalars = self.training.regressors.scalars[: self._n_free]
+        vectors = Spectrum.of(scalars * np.sqrt(self.training.weights)).vectors
+        share = len(self.training.weights) / self.training.rows_per_curve
+        return self._observed.by_row(share * np.sum(vectors**2, axis=0))
+
+    @cached_property
+    def _jitter(self) -> Floats:
+        return tie_variances(self._observed.values)
 
     @cached_property
     def _counts(self) -> Floats:
@@ -220,7 +256,7 @@ class GroupReweighting(Reweighting):
     family: Exponential
     random: RandomEffects
 
-    def _start(self) -> Step:
+    def _start(self) -> WorkingStep:
         y, scalars = self._unsmoothed, self.training.regressors.scalars
         shift, gain, _ = self.family.padding(y)
         sums = np.einsum(
@@ -234,7 +270,9 @@ class GroupReweighting(Reweighting):
             y, self.family.linear((means + shift) * gain) * constant, None
         )
 
-    def _step(self, y: Outcomes, linear: Floats, last: Step | None) -> Step:
+    def _step(
+        self, y: Outcomes, linear: Floats, last: WorkingStep | None
+    ) -> WorkingStep:
         (order, starts), size = self.random.clusters.members, len(self._columns) + 1
         roots = np.zeros((*y.values.shape[:2], len(starts) - 1, size, size))
         (shift, gain, variance), precision = (
@@ -243,7 +281,8 @@ class GroupReweighting(Reweighting):
         )
         given = order, starts, self._columns, self.training.weights[order]
         for k, coef in enumerate(np.ascontiguousarray(linear)):
-            family = self.family.link == "logit", shift[k].item(), gain[k].item()
+            shifts = shift[k, :, 0] + np.zeros(len(coef))
+            family = self.family.link == "logit", shifts, gain[k].item(0)
             values = np.require(y.values[k], requirements=["C", "W"])
             precision[k] = (
                 summarise_groups(values, *given, coef, *family, roots[k]) / values.size
@@ -257,20 +296,29 @@ class GroupReweighting(Reweighting):
             roots[..., :-1],
             self._counts,
             self._plain,
-            variance.ravel() / precision**2,
+            variance[..., 0] / precision[:, None] ** 2 + 0 * self._counts,
         )
-        return Step(observed, precision[:, None, None], LINK_REACH)
+        return WorkingStep(observed, precision[:, None, None], LINK_REACH)
 
-    def _sizes(self, step: Step, change: Floats) -> Floats:
+    def _products(self, step: WorkingStep, first: Floats, second: Floats) -> Floats:
         assert isinstance(step.observed, Summarised)
-        sums = np.sum(_times(step.observed.roots, change) ** 2, axis=(2, 3))
+        roots = step.observed.roots
+        sums = np.sum(_times(roots, first) * _times(roots, second), axis=(2, 3))
         return sums[..., None] * step.precision
 
-    def _longest(self, step: Step, change: Floats) -> Floats:
+    def _dispersions(self, step: WorkingStep, linear: Floats) -> Floats:
+        assert isinstance(step.observed, Summarised)
+        values = step.observed.values
+        rest = values - _times(step.observed.roots, linear).reshape(values.shape)
+        return (np.sum(rest**2, axis=2) * reciprocal(self._counts))[
+            ..., None
+        ] * step.precision
+
+    def _longest(self, step: WorkingStep, change: Floats) -> Floats:
         largest = np.abs(self.training.regressors.scalars).max(axis=1, keepdims=True)
         return np.abs(change) @ largest / step.reach
 
-    def _unpenalised(self, offset: Floats, step: Step) -> Floats:
+    def _unpenalised(self, offset: Floats, step: WorkingStep) -> Floats:
         scalars, curves, surfaces = self.training.regressors
         independent = replace(self.random, ratios=0 * self.random.ratios)
         given = self.training.weights, scalars, curves, surfaces, independent
@@ -308,6 +356,6 @@ def _solved(design: PointDesign) -> list[Floats]:
     return [NormalEquations.of(design, k, 1.0).solve(no_penalty) for k in responses]
 
 
-def _given(fit: CurveFit, step: Step) -> CurveFit:
+def _given(fit: CurveFit, step: WorkingStep) -> CurveFit:
     training = replace(fit.training, observed=step.observed)
     return replace(fit, working=replace(fit.working, training=training))

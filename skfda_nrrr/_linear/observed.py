@@ -31,9 +31,10 @@ class Working(NamedTuple):
     """What goes with the working responses of counts, events or quantiles."""
 
     weights: Floats  # Like the values, with a mean of 1.
-    # (responses, 1, 1): over a weight's square, the variance of imagined observations.
+    # Over a weight's square, the variance of imagined observations. It broadcasts.
     imagined: Floats | None = None
-    df: Floats | None = None  # (responses, sections): those of the values' scale.
+    df: Floats | None = None  # (responses, sections): those of a quantile's density.
+    is_discrete: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,11 @@ class Observed(ABC):
     def is_complete(self) -> bool:
         """Whether every sample has the same weight at all points."""
         return self.working is None and not self.has_gaps
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether these are the working responses of counts or events."""
+        return self.working is not None and self.working.is_discrete
 
     @cached_property
     def has_gaps(self) -> bool:

@@ -9,15 +9,16 @@ are banded.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy import special
 from scipy.linalg import solveh_banded
 
 from .._core.scaling import reciprocal
 from .._core.spectrum import ROUNDED_EIGENVALUE, stacked_product
-from .._core.typing import Floats
+from .._core.typing import Floats, Ints
 from .._stats.sandwich import PartialRidge, Sandwich
 from .._stats.units import Units
 from .differences import Curvature
@@ -80,6 +81,19 @@ class NormalEquations:
         sizes = self.at_each_frequency()[0].diagonal()
         return self.solve(np.outer([1 / self.right.size, STRENGTHS[-1], 0], sizes))
 
+    def to_least_squares(self, count: int, sides: Floats) -> Floats:
+        """Solve for the first columns at each point: (positions, columns, any)."""
+        block = self.information[:, :count, :count]
+        return (
+            np.linalg.pinv(block, ROUNDED_EIGENVALUE, hermitian=True) @ sides[:, :count]
+        )
+
+    def removed(self, count: int, coef: Floats) -> Floats:
+        """Return what smoothing took from the first columns' least squares."""
+        return self.to_least_squares(count, (self.right - self.times(coef))[..., None])[
+            ..., 0
+        ]
+
     @property
     def is_separable(self) -> bool:
         return self.information.shape[:2] == (1, self.right.shape[1])
@@ -110,6 +124,16 @@ class PointwiseFit:
     coef: Floats
     choice: Choice
     risk: float
+    # (positions, first columns): the share of what smoothing removed that is put back.
+    restored: Floats | None = None
+
+    def solve(self, equations: NormalEquations) -> Floats:
+        """Return the coefficients for some equations, under the same choices."""
+        coef = equations.solve(self.choice.weights)
+        if self.restored is not None:
+            count = self.restored.shape[1]
+            coef[:, :count] += self.restored * equations.removed(count, coef)
+        return coef
 
     @classmethod
     def of(
@@ -130,13 +154,51 @@ class PointwiseFit:
         start, coef, before = equations.lines(), np.zeros(design.coef_shape), np.inf
         while True:
             scores = unit_scores(design, response, ridge, coef, n_unpenalised, units)
-            scores = equations.curvature.by_frequency(scores)
-            noise = scores @ scores.mT
+            by_frequency = equations.curvature.by_frequency(scores)
+            noise = by_frequency @ by_frequency.mT
             fit = cls._given(equations, noise, terms, start)
             size = np.einsum("kii->", noise)
             if n_unpenalised == design.n_columns or not size < _SETTLED * before:
-                return fit
+                break
             start, coef, before = fit.coef, fit.coef, size
+        observed = design.observed
+        # Counts' weights already follow their variance. Splines have no single point.
+        if observed.n_splines > 1 or observed.is_discrete:
+            return fit
+        counts = np.count_nonzero(observed.point_weights(response), axis=1)
+        df = np.minimum(counts - n_unpenalised, units.count - 1)
+        kept = [
+            t.columns for t in terms if t.pool is None and t.columns[0] < n_unpenalised
+        ]
+        return fit._restoring(equations, scores, kept, n_unpenalised, df)
+
+    def _restoring(
+        self,
+        equations: NormalEquations,
+        scores: Floats,
+        terms: Sequence[Ints],
+        count: int,
+        df: Floats,
+    ) -> Self:
+        """One penalty serves all points, so it may blur those with little noise. Put
+        back what it removed beyond the universal threshold, √(2 log T) standard errors,
+        by the non-negative garrote (Gao, 1998).
+        """
+        removed = equations.removed(count, self.coef) ** 2
+        variances = np.sum(equations.to_least_squares(count, scores) ** 2, axis=2)
+        tail = special.ndtr(-np.sqrt(2 * np.log(len(scores))))
+        limits, restored = (
+            special.stdtrit(np.maximum(df, 1), tail) ** 2,
+            np.zeros(removed.shape),
+        )
+        for own in terms:
+            sizes = removed[:, own].sum(axis=1)
+            excess = np.maximum(sizes - limits * variances[:, own].sum(axis=1), 0)
+            restored[:, own] = (excess * reciprocal(sizes) * (df >= 1))[:, None]
+        if not restored.any():
+            return self
+        fit = replace(self, restored=restored)
+        return replace(fit, coef=fit.solve(equations))
 
     @classmethod
     def _given(

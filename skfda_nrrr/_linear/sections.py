@@ -125,10 +125,9 @@ class PointDesign:
         if working is None or working.imagined is None:
             return None
         gains = whitening.roots / working.weights[response, sections.part, None]
-        variance = working.imagined[response]
-        return lambda own: (
-            variance * np.sum((whitening.on_groups(own) * gains) ** 2, axis=2)
-        )
+        variance = np.broadcast_to(working.imagined, working.weights.shape)
+        gains = gains * np.sqrt(variance[response, sections.part, None])
+        return lambda own: np.sum((whitening.on_groups(own) * gains) ** 2, axis=2)
 
     def fitted(self, coef: Floats) -> Floats:
         """Return the (sections, rows) values that the columns' coefficients give."""

@@ -29,11 +29,15 @@ class Summarised(OnGrid):
     roots: Floats
     counts: Floats  # (responses, sections): the observations.
     plain: Floats  # The groups' roots under the samples' squared weights alone.
-    imagined: Floats  # (responses,), as in `Working`.
+    imagined: Floats  # (responses, sections), as in `Working`.
 
     @property
     def is_complete(self) -> bool:
         return False
+
+    @property
+    def is_discrete(self) -> bool:
+        return True
 
     @property
     def n_values(self) -> float:
@@ -90,6 +94,8 @@ class SummarisedDesign(PointDesign):
                 rest = own[..., j] - np.vecdot(roots[..., j, :], mixtures)
                 mixtures[..., j] = rest * reciprocal(roots[..., j, j])
             images = np.einsum("gij,sqgj->sqgi", self.observed.plain, mixtures)
-            return self.observed.imagined[response] * np.sum(images**2, axis=(2, 3))
+            return self.observed.imagined[response, sections.part, None] * np.sum(
+                images**2, axis=(2, 3)
+            )
 
         return variances

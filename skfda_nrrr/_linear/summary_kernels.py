@@ -39,15 +39,15 @@ def summarise_groups(
     weights: Floats,
     coef: Floats,
     is_logit: bool,
-    shift: float,
+    shifts: Floats,
     gain: float,
     roots: Floats,
 ) -> float:
     """Set the (sections, groups) roots of the weighted products of the columns and the
     working residual, and return the sum of the means' slopes.
 
-    The responses count as (y + shift) gain. `columns` and `weights` are in `order`, and
-    `coef` is for the last columns.
+    The responses count as (y + shifts) gain. `columns` and `weights` are in `order`,
+    and `coef` is for the last columns.
     """
     size, first, total = len(columns) + 1, len(columns) - coef.shape[1], 0.0
     for group in range(len(starts) - 1):
@@ -71,7 +71,9 @@ def summarise_groups(
                 slope, value = max(tails[i] * share**2, 2.0**-52), own[size - 1, i]
                 is_seen = value == value
                 own[size - 1, i] = (
-                    ((value + shift) * gain - mean) / slope if is_seen else 0.0
+                    ((value + shifts[section]) * gain - mean) / slope
+                    if is_seen
+                    else 0.0
                 )
                 slopes[i] = slope * weights[start + i] * is_seen
                 total += slope

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 from scipy.optimize import brentq
 
 from .._core.scaling import reciprocal
@@ -91,9 +91,20 @@ class RandomField:
 class Statistic:
     """A test at each point of a grid, with the field of all of them."""
 
-    tails: Floats  # Each point's own p-value; NaN where there is no test.
+    ratios: Floats  # F; NaN where there is no test.
+    df: Floats  # The denominator's, at each point.
     field: RandomField
     signs: Floats | float = 1.0  # Of the estimates, where there is one at each point.
+
+    @cached_property
+    def tails(self) -> Floats:
+        """Each point's own p-value."""
+        return np.asarray(special.fdtrc(self.field.numerator_df, self.df, self.ratios))
+
+    def thresholds(self, level: float) -> Floats:
+        """Return the F that no point reaches with this probability."""
+        tail = self.field.tail(level)
+        return np.asarray(stats.f.isf(tail, self.field.numerator_df, self.df))
 
     def intervals(self, grid: Floats, level: float) -> list[tuple[float, float, float]]:
         """Return the start, end and peak's p-value of each excursion beyond the
@@ -148,10 +159,9 @@ class Estimate:
     @property
     def statistic(self) -> Statistic:
         """The test of zero, which rejects where the simultaneous band excludes it."""
-        ratios = np.abs(self.values) * reciprocal(self.errors)
-        tails = 2 * special.stdtr(self.df, -ratios)
-        tails = np.where(np.isinf(self.errors), np.nan, tails)
-        return Statistic(tails, self.field, np.sign(self.values))
+        ratios = (self.values * reciprocal(self.errors)) ** 2
+        ratios = np.where(np.isinf(self.errors), np.nan, ratios)
+        return Statistic(ratios, self.df, self.field, np.sign(self.values))
 
     def band(self, level: float, simultaneous: bool) -> tuple[Floats, Floats]:
         tail = self.field.tail(level) if simultaneous else 1 - level

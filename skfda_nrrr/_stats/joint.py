@@ -89,10 +89,10 @@ class JointScores:
         rank = _box_df(sizes, row_sums, np.sum((scores @ scores.mT) ** 2))
         rank = min(rank, max(scores.shape[1], 1))
         ratios = self.squares * reciprocal(self.variances)
-        tails = special.fdtrc(rank, rank * self.df, ratios)
         angles = angles_along(scores.reshape(len(scores), -1), 0)
         field = RandomField((angles,), rank * float(np.median(self.df)), rank)
-        return Statistic(np.where(self.variances > 0, tails, np.nan), field)
+        ratios = np.where(self.variances > 0, ratios, np.nan)
+        return Statistic(ratios, rank * self.df, field)
 
     def integrated(self) -> "Integrated":
         rows = self.scores.reshape(-1, self.scores.shape[2])

@@ -107,6 +107,9 @@ class Sandwich:
     imagined: Callable[[Floats], Floats] | None = None  # Weights to further variances.
     scale_df: Floats | None = None  # (sections,), if the responses' scale is estimated.
     equal_variances: bool = False  # For the degrees of freedom. Else they are learnt.
+    # Lower the degrees of freedom where a few units' scores make up the variance: to
+    # those of a variance with the scores' own kurtosis (Pan and Wall, 2002).
+    heavy_tails: bool = False
 
     @cached_property
     def root(self) -> Floats:
@@ -215,7 +218,7 @@ class Sandwich:
 
     def degrees_of_freedom(self, weights: Floats, jointly: bool = False) -> Floats:
         """Return those of each estimate's variance, or of their sum."""
-        _, basis, is_singular = self._adjusted
+        (_, basis, is_singular), given = self._adjusted, weights
         if not self.equal_variances:
             weights = weights * np.sqrt(self._relative_variances)
         whole = np.sum(weights**2, axis=2, keepdims=True)
@@ -228,6 +231,12 @@ class Sandwich:
         spare = self.residual_df / (self.residual_df + self._nuisance_df)
         pooled = self.residual_df[:, None] * sets.shape[2]
         df = np.where(seen > _ESTIMABLE * whole, df * spare[:, None], pooled)
+        if self.heavy_tails:
+            squares = self.scores(given)[0] ** 2
+            squares = squares.sum(axis=1, keepdims=True) if jointly else squares
+            fourths = np.maximum(np.sum(squares**2, axis=2), 1e-150)
+            own = 3 * np.sum(squares, axis=2) ** 2 / fourths - 1
+            df = np.minimum(df, np.where(fourths > 1e-150, own * sets.shape[2], np.inf))
         if self.scale_df is not None:
             df = df / (1 + df / (self.scale_df[:, None] * sets.shape[2]))
         return np.maximum(df, 1)  # Any sum of squares has at least one.

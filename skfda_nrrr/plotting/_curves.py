@@ -117,7 +117,9 @@ def plot_prediction(
     """
     model, X = last_step(model, NESTED, GENERAL, TIME_VARYING), last_input(model, X)
     if y is not None:
-        check_paired(read_input(X, "X", images=True), _read_response(y))
+        is_general = isinstance(model, GENERAL)
+        x = model._read_predictors(X) if is_general else read_input(X, "X", images=True)
+        check_paired(x, _read_response(y))
     level = None if isinstance(model, TIME_VARYING) else level
     shown, one = _chosen(model, responses), take_samples(X, np.array([sample]))
     predicted = _sampled(model.predict(one))

@@ -13,7 +13,8 @@ from .._core.names import find
 from .._core.parameters import listed
 from .._core.typing import Floats
 from .._general.contrasts import Contrasts
-from .._general.report import references
+from .._general.report import POINTWISE_KINDS, references
+from .._linear.formula_terms import InteractionTerm, ModifiedTerm
 from ._kinds import GENERAL
 
 _MOST_PANELS = 40
@@ -34,7 +35,7 @@ def plot_effects(
 
     Curves share one vertical scale and surfaces one colour scale. A surface is outlined
     where its band excludes zero. For a nonlinear fit, each predictor also gets a panel
-    of the response against its value.
+    of the response against its value. An interaction's panel shows its test.
 
     Parameters
     ----------
@@ -71,11 +72,22 @@ def plot_effects(
         if t.hinges or (t.wiggles.any() and len(t.variables) == 1)
     }
     bent = [place for place in shown if place in with_hinges]
-    if len(effects) + len(bent) > _MOST_PANELS:
+    interactions = [
+        str(t.name)
+        for t in model._model.features.linear.terms
+        if isinstance(t, InteractionTerm | ModifiedTerm)
+        and t.kind in POINTWISE_KINDS
+        and set(t.variables) <= set(shown)
+    ]
+    if (n_panels := len(effects) + len(bent) + len(interactions)) > _MOST_PANELS:
         raise ValueError(
             f"There are over {_MOST_PANELS} effects. Name some predictors."
         )
-    figure, axes = panels(ax, len(effects) + len(bent), (3.3, 2.7))
+    figure, axes = panels(ax, n_panels, (3.3, 2.7))
+    for name in interactions[::-1]:
+        test = model.term_test(name)[response]
+        test.plot(level, ax=(panel := axes.pop()))
+        relabel(panel.xaxis, t_ticks)
 
     against = {
         place: f" − {own}"

@@ -8,7 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import stats
 
-from .._core.canvas import Ticks, band_label, figure_and_axes, literal, panels, relabel
+from .._core.canvas import (
+    Ticks,
+    band_label,
+    figure_and_axes,
+    keep_in_view,
+    literal,
+    panels,
+    relabel,
+)
 from .._core.estimators import last_step
 from .._core.scaling import reciprocal
 from .._core.threads import single_blas_thread
@@ -67,13 +75,15 @@ def plot_means(
         raise ValueError(f"Name 1 to {_MOST_LINES} values of {factor!r} to draw.")
     means = [model.mean_curve({**(at or {}), factor: own})[response] for own in values]
     figure, panel = figure_and_axes(ax)
-    lines = []
+    lines, bands = [], []
     for mean in means:
         points = (curve := mean.estimate).grid_points[0]
         lines += panel.plot(points, curve.data_matrix.ravel())
-        limits = (own.data_matrix.ravel() for own in mean.band(level, simultaneous))
+        limits = [own.data_matrix.ravel() for own in mean.band(level, simultaneous)]
+        bands += limits
         colour = lines[-1].get_color()
         panel.fill_between(points, *limits, color=colour, alpha=0.2, linewidth=0)
+    keep_in_view(panel, [np.asarray(own.get_ydata()) for own in lines], bands)
     panel.legend(lines, list(map(literal, values)), title=literal(factor))
     panel.set(
         xlabel=literal(curve.argument_names[0] or "t"),
@@ -138,9 +148,12 @@ def plot_diagnostics(
         model._model.x.labels,
     )
     sizes.plot(roots, ".", markersize=3, rasterized=True)
-    for sample in np.argsort(-roots)[:3]:
-        name = literal(sample if labels is None else labels[sample])
-        sizes.annotate(f" {name}", (sample, roots[sample]), fontsize="x-small")
+    largest = np.argsort(-roots)[:3]
+    names = [literal(k if labels is None else labels[k]) for k in largest]
+    marks = [
+        sizes.plot(k, roots[k], "o", c=f"C{j}")[0] for j, k in enumerate(largest, 1)
+    ]
+    sizes.legend(marks, names, fontsize="x-small", ncols=3, loc="lower center")
     sizes.set(xlabel="sample", ylabel="root mean square", ylim=(0, None))
     return figure
 

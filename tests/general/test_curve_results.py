@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from skfda import FDataGrid
 
 from skfda_nrrr import FunctionOnFunctionRegression as General
@@ -50,6 +51,29 @@ def test_pairs_and_responses_are_allowed_for(study):
     )
     assert model.term_test("site").p_value == model.terms()["p_value"].item()
     assert model.term_test("site")["hip"].p_value > 0.05
+
+
+def test_the_statistic_is_that_of_the_analysis_of_variance(study):
+    model, y = study
+    test = model.term_test("site")
+    expected = stats.f_oneway(y[::3], y[1::3], y[2::3]).statistic
+    assert_allclose(test.statistic.data_matrix[0], expected, rtol=1e-6)
+    assert (test.df["numerator"] <= 2).all()
+    beyond = test.statistic.data_matrix > test.threshold().data_matrix
+    found = test.intervals()
+    inside = (found[["start"]].to_numpy() <= T) & (found[["end"]].to_numpy() >= T)
+    assert inside.any()
+    assert (inside.any(axis=0) == beyond[0, :, 0]).all()
+
+
+def test_an_interaction_is_drawn_and_a_repeated_factor_refused(study):
+    table = pd.DataFrame({"site": LEVELS * 15, "z": np.arange(45.0)})
+    y = FDataGrid(study[1], T)
+    figure = plotting.plot_effects(General(formula="site * z").fit(table, y))
+    assert figure.axes[-1].get_title() == "site:z"
+    plt.close(figure)
+    with pytest.raises(ValueError, match=r"\(1 \| site\) repeats fixed terms"):
+        General(formula="site + (1 | site)").fit(table, y)
 
 
 def test_the_effect_size_is_cohens_d(study):

@@ -128,6 +128,7 @@ def test_a_known_subject_gets_their_own_rate():
         ({"family": "binomial"}, r"Sample 3 of y has a value outside \[0, 1\]"),
         ({"family": "poisson"}, r"Sample 7 of y has a value outside \[0, inf\]"),
         ({"family": "gamma"}, "family"),
+        ({"quantile": 0.99}, "needs 100 samples for each coefficient"),
         ({"quantile": 90}, "between 0 and 1"),
         ({"quantile": 0.5, "family": "poisson"}, "takes no family"),
         ({"quantile": 0.5, "nonlinear": True}, "in a formula"),
@@ -135,7 +136,7 @@ def test_a_known_subject_gets_their_own_rate():
 )
 def test_errors_name_the_cure(options, message):
     y = np.zeros((80, 30))
-    y[3, 4], y[7, 2] = 2, -1
+    y[:, 0], y[3, 4], y[7, 2] = np.linspace(0, 1, 80), 2, -1
     with pytest.raises(ValueError, match=message):
         General(**options).fit(ARMS, grid(y))
 
@@ -166,3 +167,20 @@ def test_summarised_groups_give_what_their_rows_give(kind, monkeypatch):
     monkeypatch.setattr(irls, "GroupReweighting", irls.Reweighting)
     for own, other in zip(fast, results(False), strict=True):
         assert_allclose(own, other, rtol=0.05, atol=0.03)
+
+
+def test_a_few_bursts_in_one_arm_are_no_evidence():
+    y = np.zeros((80, 30))
+    y[:3] = np.random.default_rng(0).integers(500, 2000, (3, 30))
+    assert General(family="poisson").fit(ARMS, grid(y)).terms()["p_value"].item() > 0.2
+
+
+def test_ties_at_the_quantile_are_no_evidence():
+    rng, p_values = np.random.default_rng(0), []
+    for _ in range(5):
+        y = np.round(rng.lognormal(4, 1.5, (80, 30))) * (rng.random((80, 30)) < 0.3)
+        model = General(quantile=0.5).fit(ARMS, grid(y))
+        p_values.append(model.terms()["p_value"].item())
+        medians = model.predict(ARMS).data_matrix
+        assert np.abs(medians).max() < np.quantile(y[y > 0], 0.05)
+    assert min(p_values) > 0.02

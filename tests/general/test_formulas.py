@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from skfda_nrrr import FunctionOnFunctionRegression as General
+from skfda_nrrr import predictor_importance
 
 from ..simulated import grid
 
@@ -182,3 +183,12 @@ def test_errors_name_the_term(formula, message):
     )
     with pytest.raises(ValueError, match=message):
         General(formula=formula).fit(table, grid(y))
+
+
+def test_importance_follows_the_formula():
+    table, y = study()
+    table = table.assign(subject=np.arange(72) // 4, note=np.nan)
+    model = General(formula="a * z + b + (1 + w | subject)")
+    found = predictor_importance(model, table, grid(y), cv=3)
+    assert list(found.index) == ["a", "z", "b"]
+    assert (found["importance"] > 0.1).tolist() == [True, True, False]
