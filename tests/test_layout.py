@@ -15,6 +15,7 @@ TREES = {
 LAYERS = [
     ["_core"],
     ["_data"],
+    ["_guesses"],
     ["_stats", "metrics", "tables"],
     ["_linear", "datasets"],
     ["_general", "_nested", "_scalar", "_time_varying"],

@@ -13,7 +13,7 @@ import skfda_nrrr as nrrr
 from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr import ScalarOnFunctionRegression as Scalar
 from skfda_nrrr import plotting
-from skfda_nrrr._stats.dependence import SerialDependence
+from skfda_nrrr._guesses.serial import SerialDependence
 
 from . import uncertainty_studies as studies
 from .nested.studies import holds

@@ -9,9 +9,9 @@ from sklearn.base import clone
 
 from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr import ScalarOnFunctionRegression
-from skfda_nrrr._data import chunks
 from skfda_nrrr._data.inputs import read_input
 from skfda_nrrr._data.samples import Samples
+from skfda_nrrr._nested import chunks
 
 from .simulated import grid, thinned, waves
 from .test_rules import X, Y, cases

@@ -27,6 +27,7 @@ class Weights:
     fingerprints: Hashes  # Equal for copies.
     labels: Ints | None = None  # Of groups or of near-copies, where there are any.
     effective: int | None = None  # The sample size, if it is less for their likeness.
+    in_order: bool = True  # Whether the samples may be a time series.
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -40,7 +41,8 @@ class Weights:
 
     def take(self, samples: Ints) -> Self:
         labels = None if self.labels is None else self.labels[samples]
-        return type(self)(self.values[samples], self.fingerprints[samples], labels)
+        own = self.values[samples], self.fingerprints[samples]
+        return type(self)(*own, labels, in_order=self.in_order)
 
     def in_units(self, labels: np.ndarray) -> Self:
         """Return the same weights, for samples that are left out in these units."""

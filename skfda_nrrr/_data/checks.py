@@ -24,6 +24,7 @@ class Locator:
     samples: Sequence[Hashable] | pd.Index | None
     variables: Sequence[Hashable] | pd.Index
     kind: str  # What a variable is called: "coordinate" or "column".
+    places: Ints | None = None  # The samples' positions, if they are a part.
 
     def refuse(self, faulty: Any, fault: str, cure: str) -> None:
         """Raise an error that names the first true one of (samples, variables)."""
@@ -34,7 +35,7 @@ class Locator:
         raise ValueError(f"{self.describe(sample, variable, fault, n_others)}. {cure}")
 
     def describe(self, sample: int, variable: int, fault: str, n_others: int) -> str:
-        place = f"Sample {sample}"
+        place = f"Sample {sample if self.places is None else self.places[sample]}"
         if self.samples is not None and self.samples[sample] not in (None, sample):
             place += f" ({str(self.samples[sample])!r})"
         others = f", as do {n_others} more" if n_others else ""

@@ -20,7 +20,6 @@ from .differences import Comparison
 from .image_space import ImageProjection, ImageSpace
 from .inputs import Input
 from .moments import Rows
-from .near_copies import with_near_copies
 from .projection import Projection
 from .quadrature import contains, describe_basis, same_basis
 from .samples import Samples
@@ -187,7 +186,7 @@ class Design:
 
     def matrix(self, data: Input, weights: Floats | None = None) -> Floats:
         """Check an input against the training one, and return a row for each sample."""
-        data.check_columns(self.outline)
+        data = data.like(self.outline)
         parts = [
             projection.coordinates(data.curves[column]).reshape(len(data), -1)
             for column, projection in self.projections.items()
@@ -200,6 +199,7 @@ class Design:
         """Yield samples whose gaps leave their rows uncertain, with (draws, samples,
         columns) errors of those rows.
         """
+        data = data.like(self.outline)
         step = max(1, _BATCH_VALUES // (_DRAWS * self.n_columns))
         for start in range(0, len(data), step) if self.borrows(data) else ():
             samples = np.arange(start, min(start + step, len(data)))
@@ -291,7 +291,7 @@ class Design:
 
     def compare(self, data: Input, rows: Floats) -> list[Comparison]:
         """Compare each column of observed curves with rows that predict them."""
-        data.check_columns(self.outline)
+        data = data.like(self.outline)
         comparisons = []
         for block in self.domains:
             for column, own in block.by_column():
@@ -349,14 +349,6 @@ class Designs(NamedTuple):
     def borrows(self, samples: Samples) -> bool:
         return self.x.borrows(samples.x) or self.y.borrows(samples.y)
 
-    def with_units(self, samples: Samples, rows: Rows | None = None) -> Samples:
-        """Return the samples with their near-copies known, unless groups say more."""
-        if samples.groups is not None:
-            return samples
-        rows = self.rows(samples) if rows is None else rows
-        sides = (rows.x, self.x.variables), (rows.y, self.y.variables)
-        return replace(samples, weights=with_near_copies(samples.weights, *sides))
-
     def describe_bases(self, samples: Samples) -> dict[str, str]:
         weights = samples.weights.values
         x = self.x.describe_bases(samples.x, weights)
@@ -367,7 +359,8 @@ class Designs(NamedTuple):
         x = self.x.matrix(samples.x, weights)
         if self.y.filling is None:
             return Rows(x, self.y.matrix(samples.y), weights)
-        return Rows(x, self.y.filling.coordinates(samples.y.curves[None], x), weights)
+        y = samples.y.like(self.y.outline)
+        return Rows(x, self.y.filling.coordinates(y.curves[None], x), weights)
 
 
 def check_names_columns(setting: Any, parameter: str, data: Input) -> None:

@@ -1,6 +1,6 @@
 """One argument of a fit, checked: X, y or exog, in any form that users hold it."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import filterfalse
@@ -14,11 +14,13 @@ from sklearn.utils import check_array
 from .._core.numbers import as_floats
 from .._core.typing import Floats, Hashes, Ints
 from .checks import Locator, WrongInputError, check_same_order, peaks
-from .curves import Curves, hash_rows, mix_hashes
+from .curves import Curves, SampledCurves, hash_rows, mix_hashes
 from .joining import join_curves
 from .reading import holds_curves, read_curves
 
 Form = Literal["fdata", "frame", "series", "array", "vector", "tensor"]
+# For columns of curves, the values of each variable that stand for gaps.
+Codes = Mapping[Hashable, tuple[tuple[float, ...], ...]]
 _NUMERIC = {"floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty"}
 
 
@@ -37,6 +39,7 @@ class Input:
     index: pd.Index | None = None  # That of a pandas object.
     flags: frozenset[Hashable] = field(default_factory=frozenset)  # Were boolean.
     positions: int = 1
+    codes: Codes = field(default_factory=dict)  # Those that were read as gaps.
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -129,6 +132,24 @@ class Input:
         locator.refuse_unobserved(np.isnan(values).all(axis=1))
         for own in self.curves.values():
             own.locator.refuse_unobserved(own.absent())
+
+    def with_codes(self, codes: Codes) -> Self:
+        """Return the same, with some values read as gaps."""
+        if not codes or codes is self.codes:
+            return self
+        curves = dict(self.curves)
+        for column, own in codes.items():
+            given = curves.get(column)
+            if isinstance(given, SampledCurves) and given.n_variables == len(own):
+                found = [np.isin(given.values[..., k], c) for k, c in enumerate(own)]
+                values = np.where(np.stack(found, axis=-1), np.nan, given.values)
+                curves[column] = replace(given, values=values)
+        return replace(self, curves=curves, codes=codes)
+
+    def like(self, fitted: Self) -> Self:
+        """Return new samples, checked and read as the training samples were."""
+        self.check_columns(fitted)
+        return self.with_codes(fitted.codes)
 
     def check_columns(self, fitted: Self) -> None:
         """Check that these are the columns of the fit: by name, where both have any."""

@@ -9,7 +9,6 @@ import pandas as pd
 
 from .._core.typing import Floats, Ints
 from .._core.weights import Weights, check_total, read_weights
-from . import wild
 from .checks import check_same_order
 from .curves import mix_hashes
 from .inputs import Input
@@ -26,27 +25,13 @@ class Samples:
 
     @classmethod
     def of(
-        cls,
-        x: Input,
-        y: Input,
-        sample_weight: Any = None,
-        groups: Any = None,
-        x_is_data: bool = True,
+        cls, x: Input, y: Input, sample_weight: Any = None, groups: Any = None
     ) -> Self:
-        """Check all training samples. X may hold distances instead of data."""
+        """Check all training samples."""
         samples = cls.part(x, y, sample_weight, groups)
         check_total(samples.weights.values)
         samples.check_not_tiny()
-        return samples.tamed(x_is_data)
-
-    def tamed(self, x_is_data: bool = True, y_is_data: bool = True) -> Self:
-        """Lower the weight of each sample that has a wild value."""
-        inputs, weights = [self.x] * x_is_data + [self.y] * y_is_data, self.weights
-        found = wild.extremes(
-            inputs, weights.values, wild.centres(inputs, weights.distinct)
-        )
-        factors = wild.taming_factors(found, len(self), weights.size)
-        return replace(self, weights=weights.times(factors))
+        return samples
 
     @classmethod
     def part(

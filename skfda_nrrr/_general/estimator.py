@@ -25,6 +25,7 @@ from .._data.folds import Split, make_splits
 from .._data.grouping import Grouping
 from .._data.inputs import Input, read_fdata
 from .._data.samples import Samples, paired_weights
+from .._guesses.screening import Guessing, GuessSetting, screen
 from .._linear.predictors import PredictorReader
 from .._stats.errors import error_lines
 from .._stats.prediction_band import (
@@ -42,7 +43,9 @@ from .studies import StudyResults
 _LEAST_SAMPLES = 4
 
 
-class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, StudyResults):
+class FunctionOnFunctionRegression(
+    Guessing, RegressorMixin, BandPredictor, StudyResults
+):
     """Predict curves from curves, numbers and categories, with an effect for each.
 
     The model is y(t) = μ(t) + Σ z γ(t) + Σ ∫ C(s, t) x(s) ds + Σ β(t) x(t) + b(t) +
@@ -87,6 +90,8 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, StudyResults):
     verbose : bool or None, default=None
         Whether to show progress. None shows it for a long fit in a terminal or
         notebook.
+    guesses : bool or dict, default=True
+        What the fit may assume unasked. See :doc:`/guesses`.
 
     Attributes
     ----------
@@ -129,6 +134,7 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, StudyResults):
         cv: Any = 10,
         n_jobs: int | None = None,
         verbose: bool | int | None = None,
+        guesses: GuessSetting = True,
     ) -> None:
         self.effects = effects
         self.formula = formula
@@ -142,6 +148,7 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, StudyResults):
         self.cv = cv
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.guesses = guesses
 
     def _specified(self) -> Specification:
         return Specification.of(
@@ -190,13 +197,12 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, StudyResults):
         samples, crossed = specification.samples(
             x, responses, sample_weight, groups, table
         )
+        samples, self._findings = screen(samples, self.guesses, specification.response)
         formula, bases = specification.formula, (self.x_basis, self.y_basis)
         intercept = bool(self.fit_intercept) and (not formula or formula.has_intercept)
         if formula and not (intercept or formula.fixed):
             raise ValueError("The formula has no fixed term. Write '1' for the mean.")
         designs = Designs.fit(samples, *bases, intercept, fills_y=False)
-        if not specification.is_discrete:
-            samples = designs.with_units(samples)
         kept = samples.weights.distinct
         samples, splits = _distinct(
             samples, make_splits(self.cv, samples.weights, samples.groups, samples.x)
@@ -228,7 +234,7 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, StudyResults):
         self._kept = _calibration_samples(splits, len(samples))
         self._few = samples.take(self._kept)
         self._lines = (
-            describe_data(samples, designs, model),
+            describe_data(samples, self._findings, designs, model),
             designs.describe_bases(samples),
         )
         self.x_names_, self.y_names_ = designs.x.curve_names, designs.y.curve_names
@@ -311,6 +317,7 @@ class FunctionOnFunctionRegression(RegressorMixin, BandPredictor, StudyResults):
             self._fitted.features.reader.response.projection,
             self._read(X, y),
         )
+        observed = observed.like(self._designs.y.outline)
         weights, curves = (
             paired_weights(x, observed, sample_weight=sample_weight),
             observed.curves[None],

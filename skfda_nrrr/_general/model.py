@@ -16,6 +16,7 @@ from .._data.folds import Split
 from .._data.grouping import Grouping
 from .._data.inputs import Input
 from .._data.samples import Samples
+from .._guesses.serial import SerialDependence
 from .._linear.families import Family, Iterated, Poisson, Quantile
 from .._linear.features import Features
 from .._linear.fit import Coefficients, CurveFit
@@ -30,7 +31,6 @@ from .._linear.sections import RandomEffects
 from .._linear.summarised import Summarised
 from .._linear.terms import HistoricalTerm, Term
 from .._linear.training import Training, WorkingModel
-from .._stats.dependence import SerialDependence
 from .._stats.joint import Integrated
 from .._stats.units import Units
 
@@ -107,7 +107,7 @@ class Model:
     @cached_property
     def units(self) -> Units:
         if self.training.labels is None:
-            return Units.of(None, self.fits[0].residual_rows)
+            return Units.of(None, self.fits[0].residual_rows, self.training.in_order)
         crossed = tuple(map(Units.labelled, self.settings.crossed))
         return replace(self.training.clusters, crossed=crossed)
 
@@ -216,7 +216,7 @@ class Model:
             fit = CurveFit.of(
                 WorkingModel.of(whole.linear, None), self.splits, run_in_turn
             )
-            units = Units.of(None, fit.residual_rows)
+            units = Units.of(None, fit.residual_rows, True)
         return integrated_tests(fit, units, whole, terms)
 
     @cached_property

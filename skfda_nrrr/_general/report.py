@@ -9,11 +9,11 @@ import pandas as pd
 from .._core.scaling import reciprocal
 from .._data.design import Designs
 from .._data.samples import Samples, missing_line
+from .._guesses.screening import Findings
 from .._linear.families import Family
 from .._linear.fit import CurveFit
 from .._linear.terms import Term
 from .._stats.bands import Statistic
-from .._stats.dependence import SerialDependence
 from .contrasts import MOST_AVERAGED, Contrasts
 from .curve_results import CurveTest
 from .model import Model
@@ -22,10 +22,11 @@ POINTWISE_KINDS = ("scalar", "concurrent")
 _STEPS = np.arange(-4, 5)  # Along the ridges, which are half a decade apart.
 
 
-def describe_data(samples: Samples, designs: Designs, model: Model) -> dict[str, str]:
-    lines = (
-        {"Samples": f"{len(samples):,}"} | designs.x.describe() | designs.y.describe()
-    )
+def describe_data(
+    samples: Samples, findings: Findings, designs: Designs, model: Model
+) -> dict[str, str]:
+    residuals = model.fits[0].residual_rows if samples.groups is None else None
+    lines = findings.describe(residuals) | designs.x.describe() | designs.y.describe()
     lines |= missing_line(samples.x, samples.y, treatments=["filled in", "skipped"])
     if known := references(designs):
         lines["Reference levels"] = ", ".join(f"{c}={own}" for c, own in known.items())
@@ -43,9 +44,7 @@ def describe_data(samples: Samples, designs: Designs, model: Model) -> dict[str,
     if samples.groups is not None:
         share = f"{model.group_share:.0%} of the noise's variance"
         return lines | {"Groups": f"{model.units.count:,}, with {share}"}
-    if model.training.labels is not None:
-        return lines | {"Near-copies": f"the samples form {model.units.count:,} units"}
-    return lines | SerialDependence.of(model.fits[0].residual_rows).describe()
+    return lines
 
 
 def selection_table(model: Model) -> pd.DataFrame:

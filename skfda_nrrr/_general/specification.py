@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from .._core.parameters import check_choice
-from .._core.weights import check_total
 from .._data.curves import BasisCurves, SampledCurves, mix_hashes
 from .._data.design import Designs
 from .._data.formula import (
@@ -21,6 +20,7 @@ from .._data.formula import (
 from .._data.grouping import outermost
 from .._data.inputs import Input, read_input
 from .._data.samples import Samples, read_groups
+from .._guesses.screening import ResponseKind
 from .._linear.families import FAMILIES, Exponential, Family, Quantile
 from .._linear.formula_terms import CurvePlan, TermPlan
 from .effects import read_effects
@@ -56,6 +56,12 @@ class Specification:
     @property
     def is_discrete(self) -> bool:
         return isinstance(self.family, Exponential)
+
+    @property
+    def response(self) -> ResponseKind:
+        if isinstance(self.family, Quantile):
+            return "quantiles"
+        return "counts" if self.is_discrete else "values"
 
     def read(self, X: Any) -> Input:
         """Return the predictors of the fixed terms."""
@@ -95,13 +101,11 @@ class Specification:
     ) -> tuple[Samples, list[np.ndarray]]:
         """Return the checked samples in their groups, and any groups that cross those.
 
-        Curves of counts repeat by chance, so none is taken for a copy or as wild.
+        Curves of counts repeat by chance, so none is taken for a copy.
         """
         self._check_range(y)
-        samples = Samples.part(x, y, sample_weight, groups)
+        samples = Samples.of(x, y, sample_weight, groups)
         weights = samples.weights
-        check_total(weights.values)
-        samples.check_not_tiny()
         outer = outermost(
             self.random_terms(groups is not None), table, weights.values > 0
         )
@@ -113,7 +117,7 @@ class Specification:
                 weights, fingerprints=mix_hashes([weights.fingerprints, labels])
             )
         samples = replace(samples, weights=weights, groups=outer[0] if outer else None)
-        return samples.tamed(y_is_data=type(self.family) is Family), outer[1:]
+        return samples, outer[1:]
 
     def plan(
         self, effects: Any, designs: Designs

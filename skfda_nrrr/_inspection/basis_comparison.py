@@ -86,6 +86,7 @@ def compare_bases(
             "bases must map labels to bases: {'splines': BSplineBasis(n_basis=15)}."
         )
     folds = HeldOut.of(estimator, X, y, groups, cv)
+    X, y = folds.with_gaps(X, y)
     rows, errors = [], []
     for basis in bases.values():
         candidate = clone(estimator)

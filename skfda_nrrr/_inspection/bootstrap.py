@@ -27,6 +27,7 @@ from .._data.folds import compact
 from .._data.moments import Rows
 from .._data.quadrature import domain_of
 from .._data.samples import Samples
+from .._guesses.screening import screen
 from .._nested.estimator import NestedReducedRankRegression
 from .._nested.solve import loadings
 from .._nested.solve.fit import Candidate, Fit
@@ -111,12 +112,12 @@ def bootstrap_surfaces(
     designs, fitted = model._designs, model._model
     grid = _SurfaceGrid(designs, n_points)
     x, responses = model._read(X, y)
-    samples = Samples.of(x, responses, sample_weight, groups)
+    samples = screen(Samples.of(x, responses, sample_weight, groups), model.guesses)[0]
     rows = designs.rows(samples)
     residuals = rows.y - fitted.linear_map.predict(rows.x)
     _check_fitted_on(residuals, rows.weights, fitted)
     scaled = designs.y.domains[0].of(residuals) / fitted.y_scale[:, None]
-    units = resampled_units(designs.with_units(samples, rows), block_length, scaled)
+    units = resampled_units(samples, block_length, scaled)
     seeds = check_random_state(random_state).randint(2**31 - 1, size=n_resamples)
 
     with single_blas_thread():

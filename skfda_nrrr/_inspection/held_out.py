@@ -1,13 +1,11 @@
 """Held-out errors of any model of this package, sample by sample."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from skfda.representation.basis import Basis, BSplineBasis, TensorBasis
 from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.model_selection import StratifiedGroupKFold, TimeSeriesSplit
@@ -16,13 +14,13 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._core.estimators import last_input, last_step
 from .._core.typing import Floats, Ints
-from .._data.design import Designs
 from .._data.differences import Comparison, squared_errors
 from .._data.folds import Split, make_splits
-from .._data.images import Images
 from .._data.inputs import Input, read_input, read_tensor, take_samples
+from .._data.joining import as_fdata
 from .._data.samples import Samples
 from .._general.estimator import FunctionOnFunctionRegression
+from .._guesses.screening import ResponseKind, screen
 from .._nested.estimator import NestedReducedRankRegression
 from .._nested.tensor import NestedReducedRankTensorRegression
 from .._scalar.distance.coordinate_ridge import PrincipalCoordinateRidge
@@ -62,19 +60,19 @@ class HeldOut:
         else:
             inputs = read_input(X, "X", True, True), read_input(y, "y", True, True)
         samples = Samples.part(*inputs, groups=groups)
+        samples = screened_as_by(model, samples)
         if isinstance(model, TimeVaryingReducedRankRegression):
             cv = TimeSeriesSplit(cv) if isinstance(cv, Integral) else cv
-        else:
-            designs = Designs.fit(
-                samples, _coarse_bases(inputs[0]), _coarse_bases(inputs[1])
-            )
-            samples = designs.with_units(samples, designs.rows(samples))
         if is_classifier(model):
             cv = _stratified(cv, samples)
-        splits = make_splits(cv, samples.weights, samples.groups)
+        splits = make_splits(cv, samples.weights, samples.groups, samples.x)
         if not splits:
             raise ValueError("Holding samples out needs at least two, or two groups.")
         return cls(samples, splits)
+
+    def with_gaps(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """Return the user's inputs, with the gaps that their codes stand for."""
+        return _with_gaps(X, self.samples.x), _with_gaps(y, self.samples.y)
 
     @property
     def units(self) -> Ints:
@@ -148,15 +146,19 @@ def _stratified(cv: Any, samples: Samples) -> Any:
     return list(cv.split(classes, classes, groups)) if hasattr(cv, "split") else cv
 
 
-def _coarse_bases(data: Input) -> dict[Hashable, Basis]:
-    """Images have no default basis, but a few functions show near-copies."""
-    bases = {}
-    for column, curves in data.curves.items():
-        if isinstance(images := curves.take(np.arange(1)).sampled(), Images):
-            sizes = [min(6, len(axis)) for axis in images.axes]
-            sides = [BSplineBasis(n_basis=size, order=2) for size in sizes]
-            bases[column] = TensorBasis(sides)
-    return bases
+def screened_as_by(model: Any, samples: Samples) -> Samples:
+    """Return the samples as a model's fit takes them."""
+    response: ResponseKind = "classes" if is_classifier(model) else "values"
+    if isinstance(model, FunctionOnFunctionRegression):
+        response = model._specified().response
+    return screen(samples, model.guesses, response)[0]
+
+
+def _with_gaps(given: Any, read: Input) -> Any:
+    curves = {column: as_fdata(read.curves[column].sampled()) for column in read.codes}
+    if not curves or None in curves:
+        return curves.get(None, given)
+    return pd.DataFrame({k: curves.get(k, given[k].array) for k in given}, given.index)
 
 
 def standard_error(values: Floats, units: Ints) -> float:

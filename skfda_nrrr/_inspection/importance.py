@@ -21,7 +21,7 @@ from .._data.blocks import variable_names
 from .._data.curves import BasisCurves, Curves
 from .._data.inputs import Input
 from .._data.joining import as_fdata
-from .._stats.dependence import dependence_of
+from .._stats.units import Units
 from .held_out import MODELS, HeldOut, standard_error
 
 
@@ -83,7 +83,7 @@ def predictor_importance(
         X, formula = formula.fixed_table(X), replace(formula, random=())
         model = clone(model).set_params(formula=formula)
     folds = HeldOut.of(model, X, y, groups, cv)
-    names = _names(folds.samples.x)
+    (X, y), names = folds.with_gaps(X, y), _names(folds.samples.x)
 
     def errors(variable: int | None) -> Floats:
         if variable is not None and len(names) == 1:
@@ -113,7 +113,7 @@ def predictor_importance(
     for rise in rises:
         units = folds.units
         if len(np.unique(units)) == len(units):
-            units = dependence_of(rise, None).blocks()
+            units = Units.of(None, rise, folds.samples.weights.in_order).labels
         error, df = standard_error(rise, units), max(units.max(), 1)
         rows.append(
             (

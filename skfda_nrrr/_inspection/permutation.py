@@ -19,6 +19,8 @@ from .._data.design import Designs
 from .._data.moments import Rows
 from .._data.samples import Samples
 from .._general.estimator import FunctionOnFunctionRegression
+from .._guesses.pilot import Pilot, spread_over
+from .._guesses.serial import SerialDependence
 from .._nested.estimator import NestedReducedRankRegression
 from .._nested.settings import layout_of
 from .._nested.solve.problem import Standardiser
@@ -26,7 +28,7 @@ from .._nested.tensor import NestedReducedRankTensorRegression
 from .._scalar.linear.classifier import ScalarOnFunctionClassifier
 from .._scalar.linear.components import PrincipalComponentRegression
 from .._scalar.linear.penalised import ScalarOnFunctionRegression
-from .._stats.dependence import SerialDependence, is_sorted
+from .held_out import screened_as_by
 from .resampling import exchangeable, resampled_units
 
 # The ridge weights that are tried, as shares of X'X's largest eigenvalue. The best
@@ -116,9 +118,10 @@ def permutation_test(
     x, responses = model._read(X, y)
     if isinstance(model, FunctionOnFunctionRegression):
         groups = model._specified().outer_groups(X, groups)
-    samples = Samples.of(x, responses, groups=groups)
-    if groups is None and block_length is None:
-        samples = samples.take(samples.weights.distinct)
+    samples = screened_as_by(model, Samples.of(x, responses, groups=groups))
+    used = np.flatnonzero(samples.weights.values)
+    is_free = groups is None and block_length is None
+    samples = samples.take(samples.weights.distinct if is_free else used)
     given, random = model.get_params(), check_random_state(random_state)
     with single_blas_thread():
         x_basis = given.get("x_basis", given.get("basis"))
@@ -130,20 +133,25 @@ def permutation_test(
             x_penalised=True,
         )
         rows = designs.rows(samples)
-        samples = designs.with_units(samples, rows)
         problem = Standardiser.fit(rows, layout).apply(rows)
-        is_series = groups is None and samples.weights.labels is None
-        if is_series and block_length is None and is_sorted(rows.y):
-            block_length = 1
-        if is_series and block_length is None:
+        whole, train = (
+            np.zeros(len(problem.x), int),
+            spread_over(np.arange(len(rows.x))),
+        )
+        errors = Pilot.fit(problem.x.T, whole, problem.y, train).errors
+        units = resampled_units(samples, block_length, errors)
+        if is_free and units.block_length:
+            # Under the null hypothesis, all of y but the covariates' part is noise.
             serial = SerialDependence.of(problem.y)
             x_rows, y_rows = (
                 serial.whiten(own - own.mean(axis=0)) for own in (rows.x, rows.y)
             )
             rows = Rows(x_rows, y_rows, rows.weights)
+            white = Standardiser.fit(rows, layout).apply(rows).y
+            units = resampled_units(samples, None, white)
         standardiser = Standardiser.fit(rows, layout)
         problem = standardiser.apply(rows)
-        tables = exchangeable(resampled_units(samples, block_length, problem.y))
+        tables = exchangeable(units)
         spectrum = Spectrum.of(problem.x)
         if not (spectrum.eigenvalues.size and problem.total):
             return PermutationTest(0.0, 1.0, np.zeros(n_permutations))

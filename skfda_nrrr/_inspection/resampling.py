@@ -7,7 +7,7 @@ from sklearn.utils import check_scalar
 
 from .._core.typing import Floats, Ints
 from .._data.samples import Samples
-from .._stats.dependence import SerialDependence
+from .._guesses.serial import SerialDependence
 from .._stats.units import Units
 
 
@@ -18,7 +18,8 @@ def resampled_units(
     weights, n_samples = samples.weights, len(samples)
     if samples.groups is not None and block_length is not None:
         raise ValueError("Give groups or block_length, not both.")
-    if block_length is None and samples.groups is None and weights.labels is None:
+    is_series = samples.groups is None and weights.labels is None and weights.in_order
+    if block_length is None and is_series:
         found = SerialDependence.of(residuals[weights.distinct]).block_length
         block_length = found * n_samples // weights.size if found > 1 else None
     if block_length is None:

@@ -191,8 +191,11 @@ def _surface_problem(
     if not coordinates.is_complete:  # A group's own curve would not cancel in the gaps.
         whitening = Whitening(whitening.roots)
     residuals = design.observed.values - [design.fitted(own) for own in coefs]
+    training = working.training
+    labels = training.clusters.labels[training.weights > 0]
+    count = len(np.unique(labels) if working.random is None else labels)
     return SurfaceProblem(
-        partialled.features, working.scalars, residuals, coordinates, whitening
+        partialled.features, working.scalars, residuals, coordinates, whitening, count
     )
 
 

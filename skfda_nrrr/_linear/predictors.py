@@ -56,6 +56,7 @@ class PredictorReader:
 
     def read(self, x: Input, at: Floats) -> Predictors:
         """Check predictors, and read them for responses at some points."""
+        x = x.like(self.designs.x.outline)
         rows, values, first = self.designs.x.matrix(x), {}, 0
         for column, projection in self.designs.x.projections.items():
             found: dict[tuple[bytes, bool], Floats] = {}

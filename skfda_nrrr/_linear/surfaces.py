@@ -38,6 +38,7 @@ class SurfaceProblem:
     residuals: Floats  # R: (responses, sections, rows)
     coordinates: ResponseCoordinates
     whitening: Whitening  # Of the samples.
+    n_independent: int  # Once whitened.
 
     def whitened(self, values: Floats) -> Floats:
         rows = values.reshape(1, -1, values.shape[-1])
@@ -141,9 +142,7 @@ class SurfaceFit:
     ) -> Self:
         """`parts` has the (parts, features) shares of the prior variances."""
         y, features = problem.working(), problem.whitened(problem.features)
-        n_spare = int(np.count_nonzero(problem.whitening.roots)) - len(
-            problem.unpenalised
-        )
+        n_spare = max(problem.n_independent - len(problem.unpenalised), 1)
         weights = _feature_weights(Spectrum.of(features), y, parts, n_spare)
         spectrum = Spectrum.of(np.sqrt(weights)[:, None] * features)
         validation = RidgeValidation(

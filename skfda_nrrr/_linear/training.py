@@ -10,7 +10,7 @@ from .._core.memory import require_memory
 from .._core.spectrum import Spectrum
 from .._core.typing import Floats
 from .._data.samples import Samples
-from .._stats.dependence import SerialDependence
+from .._guesses.serial import SerialDependence
 from .._stats.units import Units
 from .._stats.whitening import Whitening
 from . import reml
@@ -40,6 +40,7 @@ class Training:
     scale: Floats
     weights: Floats
     labels: np.ndarray | None  # Of groups or near-copies.
+    in_order: bool  # As in `Weights`.
     in_basis: bool = False  # The scalars' effects must lie in the responses' space.
 
     @classmethod
@@ -86,7 +87,16 @@ class Training:
             observed = observed.with_splines(columns, weights)
             if isinstance(observed, OnGrid):
                 regressors = features(reader.read(samples.x, observed.grid))
-        return cls(features, regressors, observed, level, scale, weights, labels)
+        return cls(
+            features,
+            regressors,
+            observed,
+            level,
+            scale,
+            weights,
+            labels,
+            samples.weights.in_order,
+        )
 
     @property
     def linear(self) -> Self:
@@ -134,6 +144,15 @@ class Training:
         return Units.labelled(
             np.arange(len(self.weights)) if self.labels is None else self.labels
         )
+
+    @property
+    def weights_of_firsts(self) -> Floats:
+        """Each unit's weight on its first sample, for a likelihood of independent ones."""
+        labels, weights = self.clusters.labels, np.zeros(len(self.weights))
+        weights[np.unique(labels, return_index=True)[1]] = np.bincount(
+            labels, self.weights
+        )
+        return weights
 
     @property
     def n_unpenalised(self) -> int:
@@ -188,6 +207,8 @@ class WorkingModel:
                 model.design(partialled, 0).leading(n_fixed),
                 partialled.spectrum,
             )
+            if random is None and training.labels is not None:
+                design = replace(design, weights=training.weights_of_firsts)
             return design, spectrum.ridges if spectrum.eigenvalues.size else np.ones(1)
 
         if random is not None:

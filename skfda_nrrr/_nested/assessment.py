@@ -12,7 +12,7 @@ from .._data.design import Designs
 from .._data.inputs import Input
 from .._data.moments import Rows
 from .._data.samples import Samples, missing_line
-from .._stats.dependence import describe_units
+from .._guesses.screening import Findings
 from .._stats.errors import error_lines
 from .._stats.prediction_band import MOST_SAMPLES, PredictionBand, learn_band
 from .solve.problem import LinearMap
@@ -35,6 +35,7 @@ def assess(
     designs: Designs,
     model: NestedFit,
     samples: Samples,
+    findings: Findings,
     rows: Rows,
     fold_of: Ints,
     fold_fits: Callable[[], Sequence[LinearMap]],
@@ -42,12 +43,12 @@ def assess(
 ) -> Assessment:
     """`fold_of` has the fold that holds each sample out, or -1."""
     fit, chosen, y = model.linear_map, samples.weights.distinct, designs.y.blocks[0]
-    data, band = missing_line(samples.x, samples.y), None
+    residuals, band = None, None
     if is_whole:
         first = chosen[:MOST_SAMPLES]  # Thinning would hide how neighbours are alike.
         residuals = rows.y[first] - fit.predict(rows.x[first])
         residuals /= np.repeat(model.y_scale, y.dim)
-        data |= describe_units(samples.weights, samples.groups, residuals)
+    data = findings.describe(residuals) | missing_line(samples.x, samples.y)
 
     def compare(observed: Input, own: Floats) -> Any:
         if y.projections:

@@ -19,13 +19,14 @@ from .._core.progress import progress_bar
 from .._core.summary import Section, Summary
 from .._core.threads import single_blas_thread
 from .._core.typing import Ints
-from .._data.chunks import Chunks, open_chunks
 from .._data.design import Designs
 from .._data.folds import Cells, Split, make_splits, training_sets
 from .._data.inputs import Input
 from .._data.moments import Data, Moments
 from .._data.samples import Samples
+from .._guesses.screening import Guessing, screen
 from .assessment import assess
+from .chunks import Chunks, open_chunks
 from .covariates import covariate_estimates, covariate_smoother
 from .report import choice_sections, fit_lines
 from .select.grid import PENALTIES
@@ -39,7 +40,7 @@ Penalty = float | Sequence[float] | str
 _MOST_WAITING_VALUES = 10**6
 
 
-class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
+class BaseNestedRegression(Guessing, RegressorMixin, BaseEstimator, ABC):
     """The fit of both nested estimators, which differ in what they read and show."""
 
     @staticmethod
@@ -70,6 +71,7 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
         self
         """
         samples = Samples.of(*self._read(X, y), sample_weight, groups)
+        samples, self._findings = screen(samples, self.guesses)
         return self._fit(samples)
 
     @atomic_fit
@@ -98,6 +100,7 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
             progress_bar(self.verbose, "Reading", "samples") as bar,
             open_chunks(chunks, self._read, groups, bar.update) as source,
         ):
+            self._findings = source.screen(self.guesses)
             return self._fit(source.reservoir, None if source.are_all_kept else source)
 
     @single_blas_thread()
@@ -113,10 +116,10 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
         settings = Settings.read(given, designs)
         layout, has_band = settings.grid.layout, bool(designs.y.domains)
         rows = designs.rows(samples)
-        samples = designs.with_units(samples, rows) if chunks is None else samples
         source, splits = chunks or samples, []
         if settings.cross_validates or has_band:
-            splits = make_splits(self.cv, source.weights, source.groups)
+            x = samples.x if chunks is None else None
+            splits = make_splits(self.cv, source.weights, source.groups, x)
 
         whole: Data
         if chunks is None:
@@ -143,6 +146,7 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
                 designs,
                 model,
                 samples,
+                self._findings,
                 rows,
                 fold_of,
                 fold_fits,
@@ -192,9 +196,9 @@ class BaseNestedRegression(RegressorMixin, BaseEstimator, ABC):
         """Return a report that prints as text, and shows as HTML in a notebook."""
         check_is_fitted(self)
         model, given, (x, y) = self._model, self.get_params(deep=False), self._designs
-        data = {"Samples": f"{model.n_samples:,}"} | x.describe() | y.describe()
+        data = x.describe() | y.describe()
         more, bases, errors, _ = self._assessment()
-        sections: dict[str, Section] = {"Data": data | more}
+        sections: dict[str, Section] = {"Data": more | data}
         sections |= {"Bases": bases} if bases else {}
         sections |= choice_sections(model, given, self.x_names_)
         sections["Fit"] = errors | fit_lines(model, given)

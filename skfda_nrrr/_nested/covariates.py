@@ -118,7 +118,9 @@ def covariate_estimates(
     residuals = y.of(rows.y[used] - fit.predict(rows.x[used])) / training.scale[:, None]
     penalties = [np.ones(features.width("scalars"))] * len(y.names)
     inference = Inference(
-        WorkingModel.of(training, None), Units.of(training.labels, residuals), penalties
+        WorkingModel.of(training, None),
+        Units.of(training.labels, residuals, training.in_order),
+        penalties,
     )
     contrasts = features.zeros(len(points), len(designs.x.scalars.names))
     for term in features.terms:

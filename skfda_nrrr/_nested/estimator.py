@@ -21,6 +21,7 @@ from .._data.design import Bases
 from .._data.differences import explained_share
 from .._data.inputs import Input, read_fdata, read_predictors
 from .._data.samples import paired_weights
+from .._guesses.screening import GuessSetting
 from .._stats.prediction_band import BandPredictor, PredictionBand
 from .assessment import gap_errors
 from .base import BaseNestedRegression, Penalty, Rank
@@ -93,6 +94,8 @@ class NestedReducedRankRegression(
     verbose : bool or None, default=None
         Whether to show progress. None shows it in a terminal or notebook, once a
         selection has run for three seconds.
+    guesses : bool or dict, default=True
+        What the fit may assume unasked. See :doc:`/guesses`.
 
     Attributes
     ----------
@@ -169,6 +172,7 @@ class NestedReducedRankRegression(
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
         verbose: bool | int | None = None,
+        guesses: GuessSetting = True,
     ) -> None:
         self.x_basis = x_basis
         self.y_basis = y_basis
@@ -192,6 +196,7 @@ class NestedReducedRankRegression(
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.guesses = guesses
 
     @property
     def x_basis_(self) -> Basis | dict[Hashable, Basis]:

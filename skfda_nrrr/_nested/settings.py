@@ -13,6 +13,7 @@ from .._core.parameters import check_choice
 from .._core.typing import Floats
 from .._data.blocks import Block
 from .._data.design import Designs
+from .._guesses.screening import Guesses
 from .select.criteria import CRITERIA
 from .select.grid import Grid
 from .solve.layout import Layout, Shape
@@ -24,6 +25,7 @@ class Settings:
     grid: Grid
     criterion: str
     one_standard_error: bool
+    may_find_no_effect: bool
     starts: Sequence[Start]
     tol: float
     max_iter: int
@@ -50,6 +52,7 @@ class Settings:
             grid,
             given["criterion"],
             bool(given["one_standard_error"]),
+            Guesses.read(given["guesses"]).no_effect,
             _starts(given, grid),
             float(given["tol"]),
             int(given["max_iter"]),

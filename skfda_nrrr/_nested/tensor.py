@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._core.typing import Floats
 from .._data.inputs import Input, read_tensor
 from .._data.samples import paired_weights
+from .._guesses.screening import GuessSetting
 from .base import BaseNestedRegression, Penalty, Rank
 
 
@@ -37,6 +38,8 @@ class NestedReducedRankTensorRegression(
         As in :class:`NestedReducedRankRegression`.
     tol, max_iter, n_jobs, verbose
         As in :class:`NestedReducedRankRegression`.
+    guesses : bool or dict, default=True
+        What the fit may assume unasked. See :doc:`/guesses`.
 
     Attributes
     ----------
@@ -80,6 +83,7 @@ class NestedReducedRankTensorRegression(
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
         verbose: bool | int | None = None,
+        guesses: GuessSetting = True,
     ) -> None:
         self.rank = rank
         self.x_rank = x_rank
@@ -99,6 +103,7 @@ class NestedReducedRankTensorRegression(
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.guesses = guesses
 
     @property
     def intercept_(self) -> Floats:

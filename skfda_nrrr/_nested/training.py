@@ -101,7 +101,7 @@ def train(
                 name, criteria, directions, settings.max_iter, run_all
             )
         search = Search(grid, scorer, bar.update)
-        search.run(n_samples, settings.one_standard_error)
+        search.run(n_samples, settings.one_standard_error, settings.may_find_no_effect)
         fit = solver.best_fit(
             search.best, settings.tol, settings.max_iter, settings.starts, run_all
         )

@@ -18,13 +18,12 @@ from .._core.summary import Section, Summary
 from .._core.typing import Floats
 from .._core.weights import Weights
 from .._data.inputs import Input, read_numbers, read_predictors
-from .._data.near_copies import Side, with_near_copies
 from .._data.samples import Samples, missing_line, paired_weights
-from .._stats.dependence import describe_samples
-from .responses import Responses
+from .._guesses.screening import Guessing, screen
+from .responses import Responses, effective_line
 
 
-class ScalarRegressor(RegressorMixin, BaseEstimator, ABC):
+class ScalarRegressor(Guessing, RegressorMixin, BaseEstimator, ABC):
     """A regression whose fitted values are a weighted sum of the responses."""
 
     def _read(self, X: Any, y: Any) -> tuple[Input, Input]:
@@ -35,20 +34,14 @@ class ScalarRegressor(RegressorMixin, BaseEstimator, ABC):
 
     def _read_samples(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Samples:
         """Check the training samples, and keep their responses."""
-        is_data = not get_tags(self).input_tags.pairwise
-        samples = Samples.of(
-            *self._read(X, y), sample_weight, groups, x_is_data=is_data
+        samples, self._findings = screen(
+            Samples.of(*self._read(X, y), sample_weight, groups),
+            self.guesses,
+            x_is_distance=get_tags(self).input_tags.pairwise,
         )
-        self._groups = samples.groups
         self._responses, self._missing = Responses.of(samples), missing_line(samples.x)
         self.response_names_ = self._responses.names
         return replace(samples, weights=self._responses.weights)
-
-    def _find_near_copies(self, x: Side, y_weight: float = 1.0) -> None:
-        """Learn which samples must be left out together, unless groups say so."""
-        if self._groups is None:
-            y = self._responses.values, np.arange(len(self.response_names_))
-            self._set_weights(with_near_copies(self._responses.weights, x, y, y_weight))
 
     def _set_weights(self, weights: Weights) -> None:
         self._responses = replace(self._responses, weights=weights)
@@ -137,7 +130,7 @@ class ScalarRegressor(RegressorMixin, BaseEstimator, ABC):
         rows = self._summary_rows()
         weights = self._responses.weights
         residuals = self.residuals_[weights.distinct]
-        counts = describe_samples(weights, self._groups, residuals)
+        counts = self._findings.describe(residuals) | effective_line(weights)
         sections: dict[str, Section] = {
             "Model": counts | self._missing | self._summary_model()
         }

@@ -33,3 +33,9 @@ class Responses:
     @property
     def centred(self) -> Floats:
         return self.values - self.weights.mean(self.values)
+
+
+def effective_line(weights: Weights) -> dict[str, str]:
+    """Return the line of a summary on what samples in units count for."""
+    size = weights.effective
+    return {"Effective sample size": f"{size:,}"} if size else {}

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from .._core.typing import Floats, Ints
+from .._guesses.serial import SerialDependence
 from . import unit_kernels
-from .dependence import SerialDependence
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +29,13 @@ class Units:
         return cls(np.arange(n_samples) // length, length)
 
     @classmethod
-    def of(cls, labels: np.ndarray | None, residuals: Floats) -> Self:
+    def of(cls, labels: np.ndarray | None, residuals: Floats, in_order: bool) -> Self:
         """Return groups or near-copies, if any are labelled; else blocks, if the
         (samples, ...) residuals are serially dependent; else the samples.
         """
         if labels is not None:
             return cls.labelled(labels)
-        length = SerialDependence.of(residuals).block_length
+        length = SerialDependence.of(residuals).block_length if in_order else 1
         n_samples = len(residuals)
         return (
             cls.blocks(n_samples, length) if length > 1 else cls(np.arange(n_samples))

@@ -20,6 +20,7 @@ from .._core.threads import single_blas_thread
 from .._data.design import Bases
 from .._data.differences import explained_share
 from .._data.samples import paired_weights
+from .._guesses.screening import Guessing, GuessSetting
 from .conditioning import Conditioning, Preparation
 from .em import Ascent
 from .inputs import RowReader
@@ -33,7 +34,7 @@ from .tracker import Tracker
 MODELS: dict[str, type[Parameters]] = {"A": ModelA, "B": ModelB}
 
 
-class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
+class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResults):
     """Reduced-rank regression whose coefficient drifts over time.
 
     The rows are consecutive times, and
@@ -85,6 +86,8 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
         The most iterations for each rank. With 0, the starting values are kept.
     verbose : bool, optional
         Show a progress bar. By default, only for a long fit in a terminal or notebook.
+    guesses : bool or dict, default=True
+        What the fit may assume unasked. See :doc:`/guesses`.
 
     Attributes
     ----------
@@ -160,6 +163,7 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
         tol: float = 1e-5,
         max_iter: int = 1000,
         verbose: bool | None = None,
+        guesses: GuessSetting = True,
     ) -> None:
         self.rank = rank
         self.model = model
@@ -176,6 +180,7 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
         self.tol = tol
         self.max_iter = max_iter
         self.verbose = verbose
+        self.guesses = guesses
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -211,7 +216,7 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
         )
         bases = self.x_basis, self.y_basis
         reader, data = RowReader.fit(
-            (X, y, exog), bases, self.exog_columns, options.fit_intercept
+            (X, y, exog), bases, self.exog_columns, options.fit_intercept, self.guesses
         )
         conditioning = Conditioning.fit(data, reader, options)
         ranks = _feasible_ranks(asked, conditioning)
@@ -226,7 +231,7 @@ class TimeVaryingReducedRankRegression(RegressorMixin, TimeVaryingResults):
         parameters, conditioning = best.ascent.parameters, best.conditioning
         if not self.init:
             parameters = in_standard_form(parameters, len(data.y), conditioning)
-        self._reader = reader
+        self._reader, self._findings = reader, reader.findings
         self._tracker = Tracker.of(parameters, conditioning, data)
 
         self.rank_, self.origin_ = parameters.rank, conditioning.origin

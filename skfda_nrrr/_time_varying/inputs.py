@@ -1,7 +1,7 @@
 """X, y and exog as rows that follow each other in time."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,11 +12,12 @@ from .._core.names import find
 from .._core.numbers import as_floats
 from .._core.parameters import listed
 from .._core.typing import Floats
-from .._data import wild
+from .._core.weights import Weights
 from .._data.design import Bases, Design
 from .._data.inputs import Input, check_not_text, read_input
 from .._data.reading import holds_curves
-from .._data.samples import check_paired, missing_line
+from .._data.samples import Samples, check_paired, missing_line
+from .._guesses.screening import Findings, Guesses, GuessSetting, screen
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class RowReader:
     y: Design
     exog: Design | None
     exog_columns: Sequence[Hashable]  # Of X.
+    findings: Findings
     lines: dict[str, str]  # For the summary.
 
     @classmethod
@@ -57,6 +59,7 @@ class RowReader:
         bases: tuple[Bases, Basis | None],
         exog_columns: Any,
         intercept: bool,
+        guesses: GuessSetting,
     ) -> tuple[Self, TimeRows]:
         columns = [] if exog_columns is None else listed(exog_columns)
         X, exog = _split_off(data[0], data[2], columns)
@@ -75,9 +78,9 @@ class RowReader:
         for one in inputs:
             one.check_not_tiny()
         y.check_observed()
-        weights = np.ones(len(x))
-        found = wild.extremes(inputs, weights, wild.centres(inputs, np.arange(len(x))))
-        weights[wild.taming_factors(found, len(x), len(x)) < 1] = 0
+        samples, findings = _screened(x, y, extra, guesses)
+        x = replace(x, curves=samples.x.curves, codes=samples.x.codes)
+        y, weights = samples.y, samples.weights.values
         x_design = Design.fit(x, weights, bases[0], "x_basis", intercept)
         y_design = Design.fit(y, weights, bases[1], "y_basis")
         reader = cls(
@@ -85,7 +88,9 @@ class RowReader:
             y_design,
             None if extra is None else Design.fit(extra, weights, intercept=intercept),
             columns,
-            missing_line(x, y, treatments=["skipped or filled in"] * 2)
+            findings,
+            {k: v for k, v in findings.describe().items() if k != "Samples"}
+            | missing_line(x, y, treatments=["skipped or filled in"] * 2)
             | x_design.describe_bases(x, weights)
             | y_design.describe_bases(y, weights),
         )
@@ -140,6 +145,18 @@ class RowReader:
             nothing if self.exog is None or exog is None else self.exog.matrix(exog),
             next((index for index in labels if index is not None), None),
         )
+
+
+def _screened(
+    x: Input, y: Input, exog: Input | None, guesses: GuessSetting
+) -> tuple[Samples, Findings]:
+    """Rows in time are never copies, and the filter itself follows their dependence."""
+    if exog is not None:
+        tables = [x.scalars, exog.scalars.add_prefix("exog ")]
+        x = replace(x, scalars=pd.concat(tables, axis=1))
+    weights = Weights(np.ones(len(x)), np.arange(len(x), dtype=np.uint64))
+    only = asdict(Guesses.read(guesses)) | {"near_copies": False, "serial": False}
+    return screen(Samples(x, y, weights), only)
 
 
 def check_follows(earlier: pd.Index, later: pd.Index | None) -> None:

@@ -11,6 +11,7 @@ NAMES = (
     "chunks",
     "general",
     "studies",
+    "guesses",
     "models",
     "coverage",
     "time_varying",

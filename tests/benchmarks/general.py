@@ -2,55 +2,18 @@
 
 import numpy as np
 import pandas as pd
-from skfda import FDataGrid
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import RidgeCV
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV
 
 from skfda_nrrr import FunctionOnFunctionRegression as General
 from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr import datasets
 
 from ..general import studies
-from . import r_peer
+from . import r_peer, real
 from .nested_scale import in_new_process
 from .timing import best_time, report
-
-SHUFFLED = KFold(5, shuffle=True, random_state=0)
-
-
-def tasks():
-    """Yield a name, (samples, points, variables) X and y, and the folds."""
-
-    def arrays(pair):
-        return [part.data_matrix for part in pair]
-
-    for name, center in ("Adelaide", True), ("Adelaide, uncentred", False):
-        yield (
-            name,
-            *arrays(datasets.fetch_adelaide(center=center, return_X_y=True)),
-            KFold(5),
-        )
-    yield "Air", *arrays(datasets.fetch_air_quality(True)), KFold(5)
-    yield "Ocean", *arrays(datasets.fetch_ocean(True)), KFold(5)
-    yield "Weather", *arrays(datasets.fetch_weather(True)), SHUFFLED
-    dti = datasets.fetch_dti()
-    x, y = (
-        dti.data.data_matrix,
-        dti.target.data_matrix[:, 12:],
-    )  # The rest is mostly gaps.
-    kept = (dti.frame["visit"] == 1) & ~np.isnan(np.hstack([x, y])).any(axis=(1, 2))
-    yield "DTI", x[kept], y[kept], SHUFFLED
-
-
-def as_curves(values):
-    return FDataGrid(values, np.linspace(0, 1, values.shape[1]))
-
-
-def on_curves(model):
-    return lambda x, y, new: (
-        model.fit(as_curves(x), as_curves(y)).predict(as_curves(new)).data_matrix
-    )
 
 
 def on_flat_values(model):
@@ -92,20 +55,10 @@ def peers():
     return {
         "RidgeCV": on_flat_values(RidgeCV(np.logspace(-9, 3, 25))),
         "Kernel ridge": on_flat_values(search),
-        "Nested": on_curves(Nested()),
-        "General": on_curves(General()),
-        "Nonlinear": on_curves(General(nonlinear=True)),
+        "Nested": real.predictor(Nested()),
+        "General": real.predictor(General()),
+        "Nonlinear": real.predictor(General(nonlinear=True)),
     }
-
-
-def unexplained(predict, x, y, folds):
-    errors, totals = np.zeros((2, y.shape[2]))
-    for train, test in folds.split(x):
-        errors += np.sum(
-            (y[test] - predict(x[train], y[train], x[test])) ** 2, axis=(0, 1)
-        )
-        totals += np.sum((y[test] - y[train].mean(axis=0)) ** 2, axis=(0, 1))
-    return np.mean(errors / totals)
 
 
 def accuracy():
@@ -115,12 +68,12 @@ def accuracy():
         for name in ("refund", "FRegSigCom")
         if r_peer.has_package(name)
     }
-    for name, x, y, folds in tasks():
+    for task in real.fetched():
         # R would take hours on Adelaide's seven responses.
-        models = peers() | (r_peers if y.shape[2] == 1 else {})
-        shares = {label: unexplained(own, x, y, folds) for label, own in models.items()}
+        models = peers() | (r_peers if task.y.shape[2] == 1 else {})
+        shares = {label: real.unexplained(own, task) for label, own in models.items()}
         print(
-            f"  {name:<20}",
+            f"  {task.name:<20}",
             *(f"{k} {v:.4g}" for k, v in shares.items()),
             sep="  ",
             flush=True,
@@ -132,7 +85,7 @@ def large_fit(n_samples, nonlinear=False):
     x, y = (part.data_matrix for part in datasets.fetch_adelaide(return_X_y=True))
     rng = np.random.default_rng(0)
     first, second = rng.integers(400, size=(2, n_samples))
-    X, Y = (as_curves(0.7 * v[first] + 0.3 * v[second]) for v in (x, y))
+    X, Y = (real.as_input(0.7 * v[first] + 0.3 * v[second]) for v in (x, y))
     for part in X, Y:
         part.data_matrix += (
             0.05
@@ -142,7 +95,7 @@ def large_fit(n_samples, nonlinear=False):
     seconds, model = best_time(lambda: General(nonlinear=nonlinear).fit(X, Y), 1)
     return (
         seconds,
-        f"R² of later weeks {model.score(as_curves(x[400:]), as_curves(y[400:])):.3f}",
+        f"R² of later weeks {model.score(real.as_input(x[400:]), real.as_input(y[400:])):.3f}",
     )
 
 
@@ -156,7 +109,7 @@ def scale():
 def against_pffr():
     x, y = (part.data_matrix for part in datasets.fetch_air_quality(True))
     ours, pffr, parts = (
-        on_curves(General()),
+        real.predictor(General()),
         in_r("refund"),
         (x[:284], y[:284], x[284:]),
     )

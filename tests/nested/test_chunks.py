@@ -14,7 +14,7 @@ from sklearn.model_selection import KFold, PredefinedSplit, TimeSeriesSplit
 
 from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr import NestedReducedRankTensorRegression as Tensor
-from skfda_nrrr._data import chunks as chunk_reading
+from skfda_nrrr._nested import chunks as chunk_reading
 from skfda_nrrr._nested.select.scoring import Fold
 
 from ..simulated import distance, grid, waves, with_values

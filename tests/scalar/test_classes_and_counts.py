@@ -201,7 +201,7 @@ def test_tools_take_classes_that_are_sorted():
     table = pd.DataFrame(
         {"x": X[order], "noise": np.random.default_rng(0).normal(size=200)}
     )
-    assert "none found" in repr(Classifier().fit(table, y[order]).summary())
+    assert "sorted by the response" in repr(Classifier().fit(table, y[order]).summary())
     ranking = nrrr.predictor_importance(Classifier(), table, y[order])
     assert_array_equal(ranking["p_value"][["x", "noise"]] < 0.01, [True, False])
     bases = {size: BSplineBasis(n_basis=size, order=1) for size in (1, 6)}

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from ..._core.scaling import reciprocal
 from ..._core.threads import RunAll, single_blas_thread
 from ..._core.typing import Floats
 from ..._data.folds import FoldData
@@ -132,6 +133,17 @@ class CrossValidation:
                     scores[candidate] = lost
                     del running[candidate]
         return [scores[candidate] for candidate in candidates]
+
+    def explained(self, score: Score) -> Floats:
+        """Return the share of each response's held-out error that some fits remove."""
+        pairs = zip(self.folds, score.fits, strict=True)
+        gains = sum(
+            fold.held_out.gains(fit.x_factor, fit.y_factor) for fold, fit in pairs
+        )
+        totals = sum(fold.held_out.squares for fold in self.folds)
+        shape = self.folds[0].held_out.layout.n_responses, -1
+        gains, totals = (np.reshape(own, shape).sum(axis=1) for own in (gains, totals))
+        return gains * reciprocal(totals)
 
     def _score(
         self, candidate: Candidate, results: Sequence[tuple[float, Fit]]

@@ -7,13 +7,11 @@ import pandas as pd
 
 from ..solve.fit import NO_EFFECT, Candidate
 from .grid import KEPT, PENALTIES
-from .scoring import LEVEL, Score
+from .scoring import LEVEL, CrossValidation, Score
 from .walk import COARSE_STRIDE, Walk
 
 _MOST_COMBINATIONS = 200  # Users' own lists are crossed in full up to this size.
 _MAX_ROUNDS = 8
-# On pure noise, the best candidate seldom gains more than this over the sample size.
-_CHANCE_GAIN = 2.0
 
 
 class Search(Walk):
@@ -21,14 +19,14 @@ class Search(Walk):
 
     _set_aside: Set[Candidate] = frozenset()  # Scored, but not to be chosen.
 
-    def run(self, n_samples: int, one_standard_error: bool) -> None:
+    def run(self, n_samples: int, one_standard_error: bool, may_be_empty: bool) -> None:
         # Only a search of our own may cut corners, and that rule needs every score.
         grid = self.grid
         self._race = bool(grid.automatic) and not one_standard_error
         self._explore()
         is_open = grid.automatic >= set(grid.ranks)
         lowest = self._scores[self.best]
-        if is_open and self._tells_nothing(n_samples):
+        if is_open and may_be_empty and self._tells_nothing(n_samples):
             self._choose(NO_EFFECT)
         elif one_standard_error:
             self._simplify()
@@ -45,11 +43,16 @@ class Search(Walk):
 
     def _tells_nothing(self, n_samples: int) -> bool:
         """Tell whether the best gains no more over the mean than a search finds in
-        noise.
+        noise: Akaike's 2 / n in all, and 2 (1 + log d) / n in each of d responses
+        (Foster and George, 1994).
         """
         none = self._scores[NO_EFFECT] = self._scorer([NO_EFFECT], None)[0]
-        chance = 0 if none.errors is None else _CHANCE_GAIN / n_samples
-        return none.merit <= self._scores[self.best].merit + chance
+        if not isinstance(self._scorer, CrossValidation) or self.leader is None:
+            return none.merit <= self._scores[self.best].merit
+        shares = self._scorer.explained(self.leader)
+        if shares.max() > 2 * (1 + math.log(len(shares))) / n_samples:
+            return False
+        return none.merit <= self._scores[self.best].merit + 2 / n_samples
 
     def _cut_only_on_evidence(self) -> None:
         """Charge each candidate the standard error of its gain over a plain ridge.

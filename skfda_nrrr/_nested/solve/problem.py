@@ -27,8 +27,18 @@ class Problem:
     as_rows: bool
     x: Floats
     y: Floats
-    total: float  # |Y|²
+    squares: Floats  # Of each column of Y.
     weight: float
+
+    @cached_property
+    def total(self) -> float:
+        return max(0.0, float(self.squares.sum()))
+
+    def gains(self, x_factor: Floats, y_factor: Floats) -> Floats:
+        """Return what a fit takes off each of `squares`."""
+        cross = (x_factor @ self.x if self.as_rows else x_factor) @ self.y
+        fitted = self.score_products(x_factor) @ y_factor
+        return np.einsum("rj,rj->j", 2 * cross - fitted, y_factor)
 
     def score_products(self, x_factor: Floats) -> Floats:
         """Return the products of the scores X x_factor' with each other."""
@@ -174,8 +184,8 @@ class Standardiser:
             x, y = data.centred(self.x_centre, self.y_centre)
             z = x[:, n_x:]
             x, y = (x[:, :n_x] - z @ on_x) * self.x_gain, (y - z @ on_y) * self.y_gain
-            total = float(np.vdot(y, y))
-            return Problem(self.layout, True, x.T.copy(), y, total, data.weight)
+            squares = np.einsum("ij,ij->j", y, y)
+            return Problem(self.layout, True, x.T.copy(), y, squares, data.weight)
 
         xx, xy, yy = data.centred(self.x_centre, self.y_centre)
         if len(on_x):
@@ -187,8 +197,7 @@ class Standardiser:
         xx, xy = xx * self.x_gain, xy * self.y_gain
         xx *= self.x_gain[:, None]
         xy *= self.x_gain[:, None]
-        total = max(0.0, float(yy @ self.y_gain**2))
-        return Problem(self.layout, False, xx, xy, total, data.weight)
+        return Problem(self.layout, False, xx, xy, yy * self.y_gain**2, data.weight)
 
     def restore(self, x_factor: Floats, y_factor: Floats) -> LinearMap:
         """Return a standardised fit in the data's units."""

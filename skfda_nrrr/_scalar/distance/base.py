@@ -82,7 +82,7 @@ class Geometry:
 
     def measure(self, x: Input) -> tuple[Floats, Floats]:
         """Return new samples' distances to the training samples, and covariates."""
-        x.check_columns(self.covariates.outline)
+        x = x.like(self.covariates.outline)
         values = self.covariates.encode(x)
         parts = (
             (c, metric.to_training(x.curves[c])) for c, metric in self.metrics.items()
@@ -123,9 +123,6 @@ class DistanceRegressor(ScalarRegressor):
         else:
             self._geometry, distances = Geometry.fit(self.metric, samples, join)
             covariates = self._geometry.covariates.encode(x, weights)
-        # Another metric may make different curves alike on purpose, as warping does.
-        # Then only equal responses show a copy.
-        self._find_near_copies((distances, None), 1.0 if self.metric is None else 1e8)
         return distances, covariates
 
     def _completions(self, x: Input) -> Iterator[Input]:

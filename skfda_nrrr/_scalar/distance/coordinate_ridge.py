@@ -19,6 +19,7 @@ from ..._core.scaling import Scaler
 from ..._core.typing import Floats, Ints
 from ..._core.weights import Weights
 from ..._data.inputs import Input
+from ..._guesses.screening import GuessSetting
 from ..linear.base import LinearRegressor
 from ..linear.choice import PenaltyChoice
 from ..linear.ridge import (
@@ -70,6 +71,8 @@ class PrincipalCoordinateRidge(
         (Cailliez's). Without it, directions with a negative eigenvalue are left out.
     covariance : {"sandwich", "model"}, default="sandwich"
         As in :class:`ScalarOnFunctionRegression`.
+    guesses : bool or dict, default=True
+        What the fit may assume unasked. See :doc:`/guesses`.
 
     Attributes
     ----------
@@ -124,6 +127,7 @@ class PrincipalCoordinateRidge(
         criterion: str = "auto",
         additive_constant: bool = False,
         covariance: str = "sandwich",
+        guesses: GuessSetting = True,
     ) -> None:
         self.metric = metric
         self.n_components = n_components
@@ -131,6 +135,7 @@ class PrincipalCoordinateRidge(
         self.criterion = criterion
         self.additive_constant = additive_constant
         self.covariance = covariance
+        self.guesses = guesses
 
     @atomic_fit
     def fit(

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..._core.estimators import atomic_fit
 from ..._core.parameters import read_candidates
 from ..._core.typing import Floats
+from ..._guesses.screening import GuessSetting
 from ..responses import Responses
 from ..tuning import last_best, search_log_scale
 from .base import ROUNDING, DistanceRegressor
@@ -45,6 +46,8 @@ class KernelRegressionCV(DistanceRegressor):
     bandwidth : float, sequence of float or "auto", default="auto"
         h, in the units of the distance, or candidates for it. The leave-one-out error
         chooses.
+    guesses : bool or dict, default=True
+        What the fit may assume unasked. See :doc:`/guesses`.
 
     Attributes
     ----------
@@ -83,10 +86,13 @@ class KernelRegressionCV(DistanceRegressor):
         metric: Any = None,
         kernel: Kernel = kernels.normal,
         bandwidth: float | Sequence[float] | str = "auto",
+        *,
+        guesses: GuessSetting = True,
     ) -> None:
         self.metric = metric
         self.kernel = kernel
         self.bandwidth = bandwidth
+        self.guesses = guesses
 
     @atomic_fit
     def fit(

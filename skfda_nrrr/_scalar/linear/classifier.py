@@ -19,10 +19,9 @@ from ..._core.typing import Floats
 from ..._data.design import Bases
 from ..._data.inputs import Input, read_predictors
 from ..._data.labels import read_labels
-from ..._data.near_copies import with_near_copies
 from ..._data.samples import Samples, missing_line, paired_weights
-from ..._stats.dependence import describe_samples
-from ..responses import Responses
+from ..._guesses.screening import Guessing, GuessSetting, screen
+from ..responses import Responses, effective_line
 from .choice import PenaltyChoice
 from .coefficients import CoefficientFunctions, aliased, scalar_estimates, scalar_terms
 from .design_effect import with_design_effects
@@ -33,7 +32,9 @@ from .ridge import RidgePath
 from .smoothing import Smoothing, describe_penalty
 
 
-class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEstimator):
+class ScalarOnFunctionClassifier(
+    Guessing, CoefficientFunctions, ClassifierMixin, BaseEstimator
+):
     """Logistic regression of two or more classes on curves, with smooth coefficients.
 
     With two classes, the log odds of the second are a + Σ ∫ β(t) x(t) dt + z'γ, and the
@@ -50,6 +51,8 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEsti
     criterion : {"auto", "reml", "loo"}, default="auto"
         What chooses ``alpha``: the restricted likelihood, or an approximation of the
         leave-one-out deviance. "auto" is REML, unless the other finds a far better fit.
+    guesses : bool or dict, default=True
+        What the fit may assume unasked. See :doc:`/guesses`.
 
     Attributes
     ----------
@@ -89,6 +92,7 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEsti
         penalty_order: float | str = "auto",
         scale: bool = True,
         covariance: str = "sandwich",
+        guesses: GuessSetting = True,
     ) -> None:
         self.basis = basis
         self.alpha = alpha
@@ -97,6 +101,7 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEsti
         self.penalty_order = penalty_order
         self.scale = scale
         self.covariance = covariance
+        self.guesses = guesses
 
     @staticmethod
     def _read(X: Any, y: Any) -> tuple[Input, Input]:
@@ -133,7 +138,9 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEsti
         check_choice(self.covariance, "covariance", COVARIANCES)
         indicators, classes = read_labels(y, "y")
         x = read_predictors(X, images=True)
-        samples = Samples.of(x, indicators, sample_weight, groups)
+        samples, self._findings = screen(
+            Samples.of(x, indicators, sample_weight, groups), self.guesses, "classes"
+        )
         smoothing = Smoothing.read(self.get_params(deep=False), x)
         is_seen = samples.weights.values @ indicators.numbers > 0
         self.classes_, values = classes[is_seen], indicators.numbers[:, is_seen]
@@ -144,13 +151,6 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEsti
             )
         weights = Responses.of(samples).weights
         self._scaler, rows = self._standard_rows(samples, smoothing.basis)
-        if groups is None:
-            sides = (
-                (rows, self._design.variables),
-                (values, np.zeros(is_seen.sum(), int)),
-            )
-            weights = with_near_copies(weights, *sides)
-
         rarest = min(weights.take(np.flatnonzero(own)).n_units for own in values.T)
         maps = smoothing.maps(self._design, self._scaler, rows, weights, rarest)
         if weights.labels is not None:
@@ -169,8 +169,10 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, ClassifierMixin, BaseEsti
         is_right = values[used].argmax(axis=1) == held_out.argmax(axis=1)
         self._accuracy = np.average(is_right, weights=weights.pooled[used])
         errors = choice.path.held_out_errors(choice.alpha)
-        self._lines = describe_samples(weights, samples.groups, errors)
-        self._lines |= missing_line(x) | {"Classes": listing(list(self.classes_))}
+        self._lines = self._findings.describe(errors) | effective_line(weights)
+        self._lines |= missing_line(samples.x) | {
+            "Classes": listing(list(self.classes_))
+        }
         return self
 
     def _record(self, choice: PenaltyChoice, order: float) -> None:

@@ -19,6 +19,7 @@ from ..._core.scaling import Scaler, leading_signs, relative_sizes
 from ..._core.typing import Floats
 from ..._data.blocks import Block
 from ..._data.design import Bases
+from ..._guesses.screening import GuessSetting
 from ..tuning import first_best
 from .choice import PenaltyChoice
 from .fit import LinearFit
@@ -59,6 +60,8 @@ class PrincipalComponentRegression(
         that units do not matter. It has no effect on one variable.
     covariance : {"sandwich", "model"}, default="sandwich"
         As in :class:`ScalarOnFunctionRegression`.
+    guesses : bool or dict, default=True
+        What the fit may assume unasked. See :doc:`/guesses`.
 
     Attributes
     ----------
@@ -111,12 +114,14 @@ class PrincipalComponentRegression(
         criterion: str = "bic",
         scale: bool = True,
         covariance: str = "sandwich",
+        guesses: GuessSetting = True,
     ) -> None:
         self.n_components = n_components
         self.basis = basis
         self.criterion = criterion
         self.scale = scale
         self.covariance = covariance
+        self.guesses = guesses
 
     @atomic_fit
     def fit(

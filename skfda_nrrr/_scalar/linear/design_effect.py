@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
-from ..._core.typing import Floats
+from ..._core.typing import Floats, Ints
 from ..._core.weights import Weights
-from ..._stats.dependence import group_variances
 from .ridge import ResponsePath, RidgePath
 
 
@@ -23,9 +23,24 @@ def with_design_effects(path: RidgePath, responses: Floats) -> Weights:
         response = ResponsePath(path, y)
         alpha = response.best("loo", response.candidates("reml")[::-4][::-1])
         errors = response.held_out(alpha)[used, None]
-        between, within = group_variances(errors, weights.pooled[used], units)
+        between, within = _group_variances(errors, weights.pooled[used], units)
         correlation = max(correlation, between / max(between + within, 1e-300))
     sizes = np.bincount(weights.units[used], minlength=weights.units.max() + 1)
     shares = 1 / (1 + np.maximum(sizes - 1, 0) * correlation)[weights.units]
     weights = weights.times(shares / weights.mean(shares))
     return replace(weights, effective=max(round(shares[used].sum()), path.n_free + 2))
+
+
+def _group_variances(
+    residuals: Floats, weights: Floats, groups: Ints
+) -> tuple[float, float]:
+    """Return the variances between and within groups, summed over columns."""
+    totals, n = np.bincount(groups, weights), len(groups)
+    if not 1 < len(totals) < n:
+        return 0.0, float(np.sum(np.var(residuals, axis=0)))
+    means = csr_array((weights / totals[groups], (groups, np.arange(n)))) @ residuals
+    within = np.sum(weights @ (residuals - means[groups]) ** 2) / (n - len(totals))
+    spread = np.sum(totals @ (means - np.average(means, 0, totals)) ** 2)
+    reach = totals.sum() - totals @ totals / totals.sum()
+    between = max(spread - (len(totals) - 1) * within, 0) / reach
+    return float(between), float(within * n / totals.sum())

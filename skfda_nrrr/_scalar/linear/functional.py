@@ -8,7 +8,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._core.scaling import Scaler
 from ..._core.typing import Floats, Ints
-from ..._data.design import Bases
 from ..._data.inputs import Input
 from ..._data.samples import Samples
 from .base import LinearRegressor
@@ -29,11 +28,6 @@ class FunctionalLinearRegressor(CoefficientFunctions, LinearRegressor):
             )
         self._responses = replace(self._responses, is_table=False)
         return samples
-
-    def _standard_rows(self, samples: Samples, basis: Bases) -> tuple[Scaler, Floats]:
-        scaler, rows = super()._standard_rows(samples, basis)
-        self._find_near_copies((rows, self._design.variables))
-        return scaler, rows
 
     def _features(self, x: Input) -> Floats:
         return self._design.matrix(x)
@@ -66,6 +60,7 @@ class FunctionalLinearRegressor(CoefficientFunctions, LinearRegressor):
             len(self._covariate_names),
             responses.centred[:, 0],
             responses.weights,
+            choice.path.independent_units(choice.alpha),
         )
 
     def _summary_model(self) -> dict[str, str]:

@@ -5,7 +5,7 @@ import numpy as np
 from ..._core.scaling import reciprocal
 from ..._core.spectrum import Spectrum
 from ..._core.typing import Floats
-from ..._stats.dependence import is_sorted
+from ..._stats.units import Units
 from ..tuning import last_best
 from .choice import VERY_STRONG_DEVIANCE, PenalisedPath
 from .fit import LinearFit, Sampling, WorkingRegression, narrow_root
@@ -88,13 +88,16 @@ class LinkPath(NewtonPath, PenalisedPath):
         return max(least, float(squares) / max(self._residual_df(fit), 1))
 
     def held_out_errors(self, alpha: float) -> Floats:
-        """Return Pearson's residuals; zeros, if the samples are sorted by response."""
-        return self.pearson(self.left_out(self.at(alpha))) * (not is_sorted(self.y))
+        """Return Pearson's residuals of left-out units."""
+        return self.pearson(self.left_out(self.at(alpha)))
+
+    def independent_units(self, alpha: float) -> Units:
+        return self.path.units(self.held_out_errors(alpha))
 
     def fits(self, alpha: float, plausible: Floats, is_robust: bool) -> list[LinearFit]:
         fit, deviation = self.at(alpha), np.sqrt(self.dispersion(alpha))
         regression, to_coef = self._last_step(fit)
-        units = self.path.units(self.held_out_errors(alpha))
+        units = self.independent_units(alpha)
         units = units.take(np.arange(len(self.y)).repeat(len(fit.coef)))
         residual_df = max(self._residual_df(fit), 1)
         sampling = Sampling(regression, units, deviation, residual_df, is_robust)

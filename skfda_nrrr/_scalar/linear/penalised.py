@@ -14,6 +14,7 @@ from ..._core.typing import Floats
 from ..._data.design import Bases
 from ..._data.inputs import Input, read_predictors
 from ..._data.samples import Samples
+from ..._guesses.screening import GuessSetting
 from .choice import PenaltyChoice
 from .functional import FunctionalLinearRegressor
 from .likelihoods import Counts
@@ -60,6 +61,8 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         Where standard errors come from. The sandwich takes them from the independent
         samples, groups or blocks, and holds if the noise is unequal. "model" gives the
         classical errors, as R's ``fda`` and ``mgcv`` do.
+    guesses : bool or dict, default=True
+        What the fit may assume unasked. See :doc:`/guesses`.
 
     Attributes
     ----------
@@ -115,6 +118,7 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         penalty_order: float | str = "auto",
         scale: bool = True,
         covariance: str = "sandwich",
+        guesses: GuessSetting = True,
     ) -> None:
         self.basis = basis
         self.alpha = alpha
@@ -124,6 +128,7 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         self.penalty_order = penalty_order
         self.scale = scale
         self.covariance = covariance
+        self.guesses = guesses
 
     def _read_predictors(self, X: Any) -> Input:
         return read_predictors(X, images=True)

@@ -86,10 +86,9 @@ class RidgePath:
 
     def units(self, errors: Floats) -> Units:
         """Return the distinct samples' independent units, given held-out errors."""
-        labels = self.weights.labels
-        return Units.of(
-            None if labels is None else labels[self.weights.distinct], errors
-        )
+        weights = self.weights
+        labels = None if weights.labels is None else weights.labels[weights.distinct]
+        return Units.of(labels, errors, weights.in_order)
 
     def left_out(self, residuals: Floats, vectors: Floats, kept: Floats) -> Floats:
         """Leave each unit out of fits that keep shares of some further vectors."""
@@ -199,6 +198,9 @@ class ResponsePath(PenalisedPath):
         result[self.path.used] = np.where(np.isfinite(own), own, 0) / self.path.roots
         return result
 
+    def independent_units(self, alpha: float) -> Units:
+        return self.path.units(self.held_out(alpha)[self.path.weights.distinct])
+
     def noise_variance(self, alpha: float) -> float:
         """Return that of an error of weight 1."""
         alphas = np.array([alpha])
@@ -238,7 +240,7 @@ class ResponsePath(PenalisedPath):
 
     def fits(self, alpha: float, plausible: Floats, is_robust: bool) -> list[LinearFit]:
         path, deviation = self.path, np.sqrt(self.noise_variance(alpha))
-        units = path.units(self.held_out(alpha)[path.weights.distinct])
+        units = self.independent_units(alpha)
         residual_df = float(self.residual_df(np.array([alpha]))[0])
         sampling = Sampling(
             self.working(alpha), units, deviation, residual_df, is_robust

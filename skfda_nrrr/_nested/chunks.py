@@ -6,20 +6,22 @@ import pickle
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import IO, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from .._core.typing import Floats, Ints
 from .._core.weights import Weights, check_total
-from . import wild
-from .curves import SampledCurves
-from .design import Designs
-from .folds import Cells, cell_moments
-from .inputs import Input
-from .moments import Moments
-from .samples import Samples, read_groups
+from .._data.curves import SampledCurves
+from .._data.design import Designs
+from .._data.folds import Cells, cell_moments
+from .._data.inputs import Input
+from .._data.moments import Moments
+from .._data.samples import Samples, read_groups
+from .._guesses.profiles import Profile
+from .._guesses.screening import Findings, Guesses, GuessSetting, screen
 
 Read = Callable[[Any, Any], tuple[Input, Input]]
 Task = Callable[[Samples, int, Any], Any]  # Takes a chunk, its start and shared data.
@@ -43,7 +45,8 @@ class Chunks(ABC):
 
     `reservoir` holds the samples at `kept`. They are drawn by their fingerprints, so
     neither the order nor the size of the chunks matters. With them come samples that
-    show each level, each end of a domain and the densest curve.
+    show each level, each end of a domain, the densest curve and each variable's
+    extremes.
     """
 
     def __init__(self, censuses: Sequence[_Census], groups: Any) -> None:
@@ -55,12 +58,34 @@ class Chunks(ABC):
         parts = self._collect(_take_kept, self.kept)
         samples = Samples.join([part for part in parts if part is not None])
         samples.check_not_tiny()
+        pooled = replace(samples.weights, values=self.weights.pooled[self.kept])
+        self.reservoir = replace(samples, weights=pooled)
         if self.are_all_kept:
-            self.reservoir = replace(samples, groups=self.groups).tamed()
-        else:
-            self.weights = self.weights.times(self._taming_factors(samples))
-            pooled = replace(samples.weights, values=self.weights.pooled[self.kept])
-            self.reservoir = replace(samples, weights=pooled)
+            self.reservoir = replace(samples, groups=self.groups)
+
+    def screen(self, guesses: GuessSetting) -> Findings:
+        """Screen the reservoir, which holds each variable's extremes. Another sample is
+        wild if it lies further beyond the tame ones than they are spread.
+        """
+        if self.are_all_kept:
+            self.reservoir, findings = screen(self.reservoir, guesses)
+            return findings
+        alone = asdict(Guesses.read(guesses)) | {"near_copies": False}
+        self.reservoir, findings = screen(self.reservoir, alone, places=self.kept)
+        wild, coded = np.zeros((2, len(self.weights)), dtype=bool)
+        if findings.wild.any() or findings.codes:
+            tame = self.reservoir.take(self.reservoir.weights.distinct)
+            low, high = _ranges(tame)
+            limits = (
+                2 * np.nanmin(low, axis=0) - np.nanmax(high, axis=0),
+                2 * np.nanmax(high, axis=0) - np.nanmin(low, axis=0),
+            )
+            shared = tame.x.codes, tame.y.codes, limits
+            wild, coded = np.hstack(list(self._collect(_faults, shared)))
+        wild[self.kept] = findings.wild
+        self.weights = self.weights.times(1.0 * ~wild)
+        labels, size = pd.RangeIndex(len(wild)), self.weights.size
+        return replace(findings, labels=labels, n_distinct=size, wild=wild, coded=coded)
 
     @property
     def are_all_kept(self) -> bool:
@@ -71,11 +96,6 @@ class Chunks(ABC):
         return self._pool(
             _cell_moments, (designs, cells, self.weights.values), Moments.pool
         )
-
-    def _taming_factors(self, drawn: Samples) -> Floats:
-        centres = wild.centres((drawn.x, drawn.y), drawn.weights.distinct)
-        found = self._pool(_extremes, centres, wild.Extremes.join)
-        return wild.taming_factors(found, len(self.weights), self.weights.size)
 
     def _choose(self, censuses: Sequence[_Census]) -> Ints:
         n_samples, n_values = len(self.weights), sum(c.n_values for c in censuses)
@@ -217,6 +237,10 @@ def _census(samples: Samples) -> _Census:
                 for key, values in curves.extremes().items():
                     sample = used[values[used].argmin()]
                     landmarks[curves.label, key] = values[sample], sample
+    low, high = _ranges(samples)
+    for k, values in enumerate(np.hstack([low, -high]).T if used.size else ()):
+        sample = used[values[used].argmin()]
+        landmarks[k] = values[sample], sample
     return _Census(samples.weights, n_values, landmarks)
 
 
@@ -225,8 +249,25 @@ def _take_kept(samples: Samples, start: int, kept: Ints) -> Samples | None:
     return samples.take(own - start) if own.size else None
 
 
-def _extremes(samples: Samples, start: int, centres: wild.Centres) -> dict[Any, Any]:
-    return wild.extremes((samples.x, samples.y), samples.weights.values, centres, start)
+def _ranges(samples: Samples) -> tuple[Floats, Floats]:
+    """Return the (samples, variables) least and largest values."""
+    used = samples.weights.distinct
+    tables = [t for own in (samples.x, samples.y) for t in Profile(own, used).tables]
+    low, high = (
+        np.hstack([end.reduce(table.values, axis=1) for table in tables])
+        for end in (np.fmin, np.fmax)
+    )
+    return low, high
+
+
+def _faults(samples: Samples, start: int, shared: Any) -> np.ndarray:
+    """Tell which samples are wild, and which have codes."""
+    x_codes, y_codes, (least, most) = shared
+    x, y = samples.x.with_codes(x_codes), samples.y.with_codes(y_codes)
+    before, (low, high) = _ranges(samples), _ranges(replace(samples, x=x, y=y))
+    is_tame = (low >= least) & (high <= most)
+    has_code = (before[0] != low) | (before[1] != high)
+    return np.array([~is_tame.all(axis=1), has_code.any(axis=1)])
 
 
 def _cell_moments(

@@ -1,0 +1,1 @@
+"""What a fit assumes of its samples unasked. What a model can explain is data."""

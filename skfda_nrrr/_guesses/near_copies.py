@@ -1,0 +1,100 @@
+"""Samples that are alike beyond what their levels, numbers or class explain, such as
+several scans of one specimen.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+from sklearn.utils.extmath import randomized_svd
+
+from .._core.memory import in_batches
+from .._core.scaling import Scaler, reciprocal
+from .._core.spectrum import Spectrum
+from .._core.typing import Floats, Ints
+from .pilot import spread_over
+from .profiles import Profile
+from .tails import GROSS_SHARE, LEAST_GAP, LEVEL
+
+_NEIGHBOURS = 24  # Up to half as many samples can be near-copies of each other.
+_INDEXED_AXES, _PROBES = 10, 200  # These bound the work.
+# A near-copy has an intraclass correlation above 0.9, "excellent" for Koo and Li
+# (2016). That is a squared distance of under a tenth of the usual one.
+_NEAR = 0.1
+_LEAST_UNITS = 10  # Fewer are the levels of a design, not specimens.
+
+
+def near_copies(x: Profile, y: Profile, y_is_class: bool) -> Ints | None:
+    """Return the unit of each distinct sample, if more than a tenth have a near-copy.
+
+    Those lie far closer to each other than the spacing of the rest could explain.
+    """
+    if (n := len(x.used)) < 2 * _LEAST_UNITS:
+        return None
+    factors = x.factors + [y.bins.argmax(axis=1)] * y_is_class
+    cells = np.zeros(n, dtype=np.intp)
+    for codes in factors:
+        cells = pd.factorize(cells * (codes.max() + 1) + codes[x.used])[0]
+    rows = _unexplained(x, None if y_is_class else y, cells)
+    if not (shared := np.flatnonzero(rows.any(axis=1))).size > _LEAST_UNITS:
+        return None
+    rows = rows[shared]
+    axes = randomized_svd(spread_over(rows), _INDEXED_AXES, n_iter=1, random_state=0)[2]
+    tree = KDTree(rows @ axes.T)
+    probes = spread_over(np.arange(len(rows)), _PROBES)
+    if len(np.unique(_links(rows, tree, probes)[0])) < GROSS_SHARE * len(probes):
+        return None
+    first, second = shared[_links(rows, tree, np.arange(len(rows)))]
+    is_link = cells[first] == cells[second]
+    if x.is_distance:  # A metric may make different curves alike on purpose.
+        is_link &= np.all(y.bins[x.used[first]] == y.bins[x.used[second]], axis=1)
+    links = coo_array((is_link, (first, second)), (n, n))
+    n_units, units = connected_components(links.multiply(links.T) > 0, directed=False)
+    if n_units < _LEAST_UNITS or np.mean(np.bincount(units)[units] > 1) < GROSS_SHARE:
+        return None
+    return np.asarray(units)
+
+
+def _unexplained(x: Profile, y: Profile | None, cells: Ints) -> Floats:
+    """Return x and y with equal weight, less their cells' means, and in units of their
+    cells' spread. y is also less a cubic in each number.
+    """
+    used = x.used
+    sides: list[Floats] = []
+    ones, counts = np.ones(len(used)), np.bincount(cells)
+
+    def within(values: Floats) -> Floats:
+        return values - pd.DataFrame(values).groupby(cells).transform("mean").to_numpy()
+
+    for own in [x] if y is None else [x, y]:
+        rows = within(Scaler.fit(own.bins[used], own.variables, ones)(own.bins[used]))
+        if own is y and 0 < 3 * x.n_numbers < len(used) / 2:
+            numbers = sides[0][:, : x.n_numbers]
+            powers = within(np.hstack([numbers, numbers**2, numbers**3]))
+            vectors = Spectrum.of(powers.T).vectors
+            rows = rows - vectors.T @ (vectors @ rows)
+        rows[:, np.abs(rows).max(axis=0) < 1e-9] = 0
+        sides.append(rows / (np.linalg.norm(rows) or 1.0))
+    rows = np.hstack(sides)
+    spreads = np.bincount(cells, np.sum(rows**2, axis=1)) / np.maximum(counts - 1, 1)
+    return rows * reciprocal(np.sqrt(2 * spreads))[cells, None]
+
+
+def _links(rows: Floats, tree: KDTree, samples: Ints) -> Ints:
+    """Return (2, any) pairs of some samples and the neighbours before a gap."""
+    count = min(_NEIGHBOURS, len(rows) - 1)
+    others = tree.query(tree.data[samples], count + 1)[1]
+    squares = np.empty(others.shape)
+    for part in in_batches(len(samples), count * rows.shape[1]):
+        steps = rows[others[part]] - rows[samples[part], None]
+        squares[part] = np.einsum("ijk,ijk->ij", steps, steps)
+    nearest = np.sort(squares, axis=1)[:, 1:]
+    # In d dimensions, the j-th gap between log distances, times j d, is exponential.
+    gaps = np.diff(np.log(nearest + 1e-14), axis=1) / 2
+    surprises, half = gaps * np.arange(1, count), count // 2
+    least = np.median(surprises[:, half:]) / np.log(2) * np.log(len(rows) / LEVEL)
+    is_edge = (surprises > least) & (gaps > LEAST_GAP) & (nearest[:, :-1] < _NEAR)
+    reach = np.where(is_edge, nearest[:, :-1], -1)[:, : half - 1].max(axis=1)
+    own, places = np.nonzero((squares <= reach[:, None]) & (others != samples[:, None]))
+    return np.array([samples[own], others[own, places]])

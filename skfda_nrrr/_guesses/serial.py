@@ -1,0 +1,132 @@
+"""How much each sample resembles the one before it, measured on residuals."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import special, stats
+
+from .._core.scaling import Scaler
+from .._core.spectrum import Spectrum
+from .._core.typing import Floats
+from .pilot import MOST_SAMPLES
+from .profiles import Profile
+from .tails import LEVEL
+
+# Below this, a 5% test that ignores it rejects at most 7.5% (Bradley, 1978).
+_LEAST_CORRELATED = 0.1
+_MOST_CORRELATED = 0.98
+_LEAST_BLOCKS = 8
+_LEAST_SAMPLES = 12
+
+
+@dataclass(frozen=True)
+class SerialDependence:
+    """The residuals' correlation at lag 1, and the factor by which all lags together
+    raise the variance of a mean.
+    """
+
+    correlation: float
+    inflation: float
+    n_samples: int
+
+    @classmethod
+    def of(cls, residuals: Floats) -> Self:
+        """Measure (samples, ...) residuals. Dependence within chance counts as none."""
+        n = len(residuals)
+        rows = residuals.reshape(n, -1)
+        if n < _LEAST_SAMPLES or not np.ptp(rows, axis=0).any():
+            return cls.none(n)
+        rows = (rows - rows.mean(axis=0)) / np.abs(rows).max()
+        products, total = (
+            np.einsum("ij,ij->i", rows[1:], rows[:-1]),
+            np.vdot(rows, rows),
+        )
+        first, error = products.sum() / total + 1 / n, np.linalg.norm(products) / total
+        if first <= max(-special.ndtri(LEVEL) * error, _LEAST_CORRELATED):
+            return cls.none(n)
+        # A sample's correlation falls short by about this much.
+        first = min(first + 3 * first / n, _MOST_CORRELATED)
+        inflation = 1.0
+        for lag in range(1, n // 4):
+            own = np.vdot(rows[lag:], rows[:-lag]) / total
+            if own <= error or lag > 200:
+                break
+            inflation += 2 * own
+        return cls(float(first), max(inflation, (1 + first) / (1 - first)), n)
+
+    @classmethod
+    def none(cls, n_samples: int) -> Self:
+        return cls(0.0, 1.0, n_samples)
+
+    @property
+    def effective_size(self) -> float:
+        """How many independent samples would give as precise a mean."""
+        return self.n_samples / self.inflation
+
+    @property
+    def block_length(self) -> int:
+        """How many consecutive samples are nearly independent of the next so many."""
+        if not self.correlation:
+            return 1
+        wanted = int(np.ceil(2 * self.inflation))
+        return max(1, min(wanted, self.n_samples // _LEAST_BLOCKS))
+
+    def whiten(self, rows: Floats) -> Floats:
+        """Take from each row what the one before it predicts."""
+        white = rows.copy()
+        white[1:] -= self.correlation * rows[:-1]
+        white[0] *= np.sqrt(1 - self.correlation**2)
+        return white
+
+    def describe(self) -> str:
+        if not self.correlation:
+            return "none found"
+        return (
+            f"correlation {self.correlation:.2f} between neighbours; block length "
+            f"{self.block_length}, effective sample size {self.effective_size:.0f}"
+        )
+
+
+def is_sorted(x: Profile, y: Profile) -> bool:
+    """Tell whether the rows follow some measure of the response, and are otherwise in
+    no order. Neighbours' errors are then alike, but the samples are no time series.
+    """
+    used = x.used[:MOST_SAMPLES]
+    if len(used) < _LEAST_SAMPLES or (key := _sorting_key(y, used)) is None:
+        return False
+    levels = [codes[used, None] == np.unique(codes) for codes in x.factors]
+    known = Spectrum.of(np.hstack([key, *levels]).T).vectors
+    ones = np.ones(len(used))
+    rows = np.hstack(
+        [Scaler.fit(o.bins[used], o.variables, ones)(o.bins[used]) for o in (x, y)]
+    )
+    rest = rows - known.T @ (known @ rows)
+    return not SerialDependence.of(rest.round(9)).correlation
+
+
+def _sorting_key(y: Profile, used: np.ndarray) -> Floats | None:
+    """Return functions of a measure that rises or falls with the rows, if any does."""
+    bins = y.bins[used]
+    n_runs = 1 + np.diff(bins, axis=0).any(axis=1).sum()
+    if n_runs <= len(used) / 2:  # Classes or counts.
+        codes = np.unique(bins, axis=0, return_inverse=True)[1].reshape(-1, 1)
+        is_by_value = n_runs <= 2 * (codes.max() + 1)
+        return 1.0 * (codes == np.unique(codes)) if is_by_value else None
+    keys = []
+    for table in y.tables:
+        values = np.ma.masked_invalid(table.values[used])
+        measures = [own(axis=1) for own in (values.mean, values.max, values.min)]
+        measures += [values.std(axis=1)]
+        keys += [own.filled(0) for own in measures]
+    keys_of_curves = np.hstack(keys)
+    rows = np.arange(len(used)) - (len(used) - 1) / 2
+    trends = np.abs(rows @ stats.rankdata(keys_of_curves, axis=0)) / (rows @ rows)
+    keys += [np.nan_to_num(own.values[used].reshape(len(used), -1)) for own in y.tables]
+    signs = np.sign(np.diff(every := np.hstack(keys), axis=0))
+    # A series steps up about as often as down (Moore and Wallis, 1943).
+    shares = np.abs(signs.sum(axis=0)) / len(signs)
+    if trends.max() <= _MOST_CORRELATED and shares.max() <= 0.5:
+        return None
+    key = every[:, shares.argmax() if shares.max() > 0.5 else trends.argmax()]
+    return np.column_stack([np.vander(stats.zscore(key), 4), rows / len(rows)])
