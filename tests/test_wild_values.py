@@ -8,9 +8,15 @@ import pytest
 from sklearn.base import clone
 
 from skfda_nrrr import NestedReducedRankRegression as Nested
-from skfda_nrrr import ScalarOnFunctionRegression
+from skfda_nrrr import (
+    ScalarOnFunctionRegression,
+    bootstrap_surfaces,
+    permutation_test,
+    predictor_importance,
+)
 from skfda_nrrr._data.inputs import read_input
 from skfda_nrrr._data.samples import Samples
+from skfda_nrrr._guesses.screening import screen
 from skfda_nrrr._nested import chunks
 
 from .simulated import grid, thinned, waves
@@ -70,14 +76,84 @@ def test_a_wild_value_in_a_chunk(monkeypatch):
 
 @pytest.mark.parametrize("n", [20, 200])
 def test_heavy_tails_and_rare_events_stay_quiet(n):
-    rng, n_warned = np.random.default_rng(0), 0
+    rng, n_found = np.random.default_rng(0), 0
     for _ in range(50):
         prices = np.exp(1.5 * waves(rng, n))
         rain = rng.gamma(0.3, 10, prices.shape) * (rng.random(prices.shape) < 0.2)
         x = np.dstack([prices, rain, rng.standard_t(2, prices.shape)])
         y = np.column_stack([rng.lognormal(0, 1.5, n), np.arange(n) == 3])
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            Samples.of(read_input(grid(x), "X"), read_input(y, "y"))
-        n_warned += len(caught)
-    assert n_warned <= 1
+        with warnings.catch_warnings(action="ignore"):
+            samples = Samples.of(read_input(grid(x), "X"), read_input(y, "y"))
+            n_found += screen(samples, True)[1].wild.any()
+    assert n_found <= 2  # Two tests at 1% each.
+
+
+def explained_extremes(rng, n=200):
+    x, noise, rare = waves(rng, n), rng.normal(0, 0.1, n), np.arange(n) % 25 == 0
+    y, dose = x[:, 9, 0] + noise, rng.uniform(0, 0.1, n) + rare * rng.uniform(9, 30, n)
+    return grid(x), {
+        "rare dose": (dose, y + dose),
+        "saturating dose": (dose, y + 20 * np.tanh(dose)),
+        "idle dose": (dose, y),
+        "one large dose": (one := dose * (~rare | (np.arange(n) == 0)), y + 3 * one),
+        "noisy arm": (rare, y + 100 * noise * rare),
+        "one flagged sample": (np.arange(n) == 4, y + 50 * (np.arange(n) == 4)),
+        "threshold": (noise**2, noise + 30 * (y > np.quantile(y, 0.95))),
+    }
+
+
+@pytest.mark.parametrize("name", explained_extremes(np.random.default_rng(0))[1])
+def test_extremes_that_a_model_can_explain_are_data(name):
+    curves, examples = explained_extremes(np.random.default_rng(1))
+    z, y = examples[name]
+    model = ScalarOnFunctionRegression().fit(pd.DataFrame({"x": curves, "z": z}), y)
+    assert not model.guesses_["wild"].any()
+
+
+def test_slips_within_the_range_of_y_are_found_and_the_summary_names_them():
+    rng = np.random.default_rng(0)
+    x = waves(rng, 120)
+    y = 4 + x[:, 9, 0] + rng.normal(0, 0.03, 120)
+    y[[5, 60]] = y[[60, 5]] + [2, -2]
+    with pytest.warns(UserWarning, match="Sample 5 of .*1 more"):
+        model = ScalarOnFunctionRegression().fit(grid(x), y)
+    assert "left out 2: 5, 60" in repr(model.summary())
+    assert "120, of which 118" in repr(model.summary())
+
+
+@cases()
+def test_the_guesses_can_be_overruled(case):
+    values = X.copy()
+    values[17, 1, 0] = -9999
+    for setting in False, {"wild": False}:
+        model = clone(case.model).set_params(guesses=setting)
+        assert not model.fit(case.x(values), case.y()).guesses_["wild"].any()
+    with pytest.raises(ValueError, match="guesses must be"):
+        model.set_params(guesses={"outliers": False}).fit(case.x(), case.y())
+
+
+@cases(lambda case: not case.takes_arrays)
+def test_codes_in_most_samples_are_gaps_at_fit_and_after(case):
+    is_code = np.random.default_rng(0).random(X.shape) < 0.04
+    coded, gappy = (case.x(np.where(is_code, own, X)) for own in (-999, np.nan))
+    with pytest.warns(UserWarning, match="-999.*read as a gap"):
+        predicted = case.predictions(coded)
+    np.testing.assert_allclose(predicted, case.predictions(gappy), atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:Sample")
+def test_tools_treat_the_samples_as_the_fit_does():
+    rng = np.random.default_rng(0)
+    x = waves(rng, 100, 2)
+    y = x[..., :1] + 0.3 * waves(rng, 100)
+    x[::4, 7, 0], y[9] = -9999, 1000 * y[9]
+    X, Y = grid(x), grid(y)
+    model = Nested(cv=3).fit(X, Y)
+    assert np.flatnonzero(model.guesses_["wild"]).tolist() == [9]
+    assert predictor_importance(model, X, Y, cv=3).loc["x0", "importance"] > 0.8
+    kept = np.arange(100) != 9
+    clean = grid(np.where(x == -9999, np.nan, x)[kept]), grid(y[kept])
+    tests = permutation_test(model, X, Y), permutation_test(model, *clean)
+    assert tests[0].statistic == pytest.approx(tests[1].statistic)
+    errors = bootstrap_surfaces(model, X, Y, n_resamples=10).standard_error
+    assert errors.data_matrix.max() < np.abs(model.coef_.coefficients).max()

@@ -43,9 +43,16 @@ def near_copies(x: Profile, y: Profile, y_is_class: bool) -> Ints | None:
     axes = randomized_svd(spread_over(rows), _INDEXED_AXES, n_iter=1, random_state=0)[2]
     tree = KDTree(rows @ axes.T)
     probes = spread_over(np.arange(len(rows)), _PROBES)
-    if len(np.unique(_links(rows, tree, probes)[0])) < GROSS_SHARE * len(probes):
+    reach = _reach(_neighbours(rows, tree, probes)[1], len(rows))
+    if np.mean(reach >= 0) < GROSS_SHARE:
         return None
-    first, second = shared[_links(rows, tree, np.arange(len(rows)))]
+    others, squares = _neighbours(rows, tree, np.arange(len(rows)))
+    # Where samples lie thick there is no gap, but repeats differ by as much.
+    usual = np.quantile(reach[reach >= 0], 1 - GROSS_SHARE)
+    own, places = np.nonzero(
+        squares <= np.maximum(_reach(squares, len(rows)), usual)[:, None]
+    )
+    first, second = shared[own], shared[others[own, places]]
     is_link = cells[first] == cells[second]
     if x.is_distance:  # A metric may make different curves alike on purpose.
         is_link &= np.all(y.bins[x.used[first]] == y.bins[x.used[second]], axis=1)
@@ -81,20 +88,22 @@ def _unexplained(x: Profile, y: Profile | None, cells: Ints) -> Floats:
     return rows * reciprocal(np.sqrt(2 * spreads))[cells, None]
 
 
-def _links(rows: Floats, tree: KDTree, samples: Ints) -> Ints:
-    """Return (2, any) pairs of some samples and the neighbours before a gap."""
-    count = min(_NEIGHBOURS, len(rows) - 1)
-    others = tree.query(tree.data[samples], count + 1)[1]
+def _neighbours(rows: Floats, tree: KDTree, samples: Ints) -> tuple[Ints, Floats]:
+    """Return some samples' nearest on the tree's axes, with their squared distances."""
+    others = tree.query(tree.data[samples], min(_NEIGHBOURS + 1, len(rows)))[1]
     squares = np.empty(others.shape)
-    for part in in_batches(len(samples), count * rows.shape[1]):
+    for part in in_batches(len(samples), others.shape[1] * rows.shape[1]):
         steps = rows[others[part]] - rows[samples[part], None]
         squares[part] = np.einsum("ijk,ijk->ij", steps, steps)
+    return others, squares
+
+
+def _reach(squares: Floats, n_samples: int) -> Floats:
+    """Return the last squared distance before a gap in each row, or -1."""
     nearest = np.sort(squares, axis=1)[:, 1:]
     # In d dimensions, the j-th gap between log distances, times j d, is exponential.
-    gaps = np.diff(np.log(nearest + 1e-14), axis=1) / 2
-    surprises, half = gaps * np.arange(1, count), count // 2
-    least = np.median(surprises[:, half:]) / np.log(2) * np.log(len(rows) / LEVEL)
+    gaps, half = np.diff(np.log(nearest + 1e-14), axis=1) / 2, nearest.shape[1] // 2
+    surprises = gaps * np.arange(1, nearest.shape[1])
+    least = np.median(surprises[:, half:]) / np.log(2) * np.log(n_samples / LEVEL)
     is_edge = (surprises > least) & (gaps > LEAST_GAP) & (nearest[:, :-1] < _NEAR)
-    reach = np.where(is_edge, nearest[:, :-1], -1)[:, : half - 1].max(axis=1)
-    own, places = np.nonzero((squares <= reach[:, None]) & (others != samples[:, None]))
-    return np.array([samples[own], others[own, places]])
+    return np.where(is_edge, nearest[:, :-1], -1)[:, : half - 1].max(axis=1)

@@ -108,10 +108,10 @@ def is_sorted(x: Profile, y: Profile) -> bool:
 def _sorting_key(y: Profile, used: np.ndarray) -> Floats | None:
     """Return functions of a measure that rises or falls with the rows, if any does."""
     bins = y.bins[used]
-    n_runs = 1 + np.diff(bins, axis=0).any(axis=1).sum()
-    if n_runs <= len(used) / 2:  # Classes or counts.
+    starts = np.flatnonzero(np.append(True, np.diff(bins, axis=0).any(axis=1)))
+    if len(starts) <= len(used) / 2:  # Classes or counts.
         codes = np.unique(bins, axis=0, return_inverse=True)[1].reshape(-1, 1)
-        is_by_value = n_runs <= 2 * (codes.max() + 1)
+        is_by_value = np.bincount(codes[starts, 0]).max() <= 2
         return 1.0 * (codes == np.unique(codes)) if is_by_value else None
     keys = []
     for table in y.tables:

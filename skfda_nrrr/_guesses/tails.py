@@ -2,8 +2,7 @@
 
 In a power-law tail, j times the j-th gap between the largest logarithms is exponential,
 and its mean is the tail's index (Hill, 1975). So the k-th, or the mean of the first k,
-over the mean of the next m has an F law (Bhattacharya, Kallitsis and Stoev, 2019). The
-index is taken as the normal law's plus a constant, as in Tukey's h law.
+over the mean of the next m has an F law (Bhattacharya, Kallitsis and Stoev, 2019).
 """
 
 import numpy as np
@@ -17,10 +16,12 @@ LEAST_GAP = np.log(2)  # Among many samples, a smaller one is significant but tr
 N_SPACINGS = 20  # They give the index to a fifth.
 
 
-def tame_limit(sizes: Floats, level: float = LEVEL) -> float:
+def tame_limit(sizes: Floats, level: float = LEVEL, is_signed: bool = False) -> float:
     """Return the size below the highest break in the tail, or infinity.
 
-    Ties count once. A tenth of the sizes may lie beyond it.
+    Ties count once. A tenth of the sizes may lie beyond it. `is_signed` says that
+    they are absolute values of single numbers, whose index is taken as the normal law's
+    plus a constant, as in Tukey's h law.
     """
     logs = np.log(distinct := np.unique(sizes[sizes > 0])[::-1])
     half = len(logs) // 2
@@ -28,7 +29,7 @@ def tame_limit(sizes: Floats, level: float = LEVEL) -> float:
     if most < 1:
         return np.inf
     ranks = np.arange(1, len(logs) + 1)
-    normal = np.log(special.ndtri(1 - (ranks - 0.5) / (2 * len(logs))))
+    normal = np.log(special.ndtri(1 - (ranks - 0.5) / (2 * len(logs)))) * is_signed
     sums = np.cumsum(-np.diff([logs, normal]) * ranks[:-1], axis=1)
     k, m = ranks[:most], min(N_SPACINGS, half)
     (first, least), (rest, usual) = (
@@ -36,7 +37,7 @@ def tame_limit(sizes: Floats, level: float = LEVEL) -> float:
         (sums[:, k + m - 1] - sums[:, k - 1]) / m,
     )
     # Towards the top, the normal law's own index falls, and so does its part of ours.
-    indices, gaps = least + np.maximum(rest - usual, 0), logs[k - 1] - logs[k]
+    indices, gaps = least + np.maximum(rest - usual, 1e-12), logs[k - 1] - logs[k]
     together = special.fdtrc(2 * k, 2 * m, first / indices)
     last = special.fdtrc(2, 2 * m, k * gaps / indices * (gaps > LEAST_GAP))
     # The shares 1 / (k (k + 1)) of the level sum to 1.
@@ -45,7 +46,12 @@ def tame_limit(sizes: Floats, level: float = LEVEL) -> float:
     return float(distinct[is_end.argmax() + 1]) if is_end.any() else np.inf
 
 
-def beyond_tails(sizes: Floats, used: Ints) -> Bools:
-    """Tell which of (samples, variables) lie beyond the tails of some samples."""
-    level = LEVEL / max(sizes.shape[1], 1)
-    return sizes > np.array([tame_limit(own, level) for own in sizes[used].T])
+def beyond_tails(sizes: Floats, used: Ints, widths: Ints) -> Bools:
+    """Tell which of (samples, variables) lie beyond the tails of some samples. Each is
+    the largest of so many absolute values.
+    """
+    level, columns = (
+        LEVEL / max(len(widths), 1),
+        zip(sizes[used].T, widths, strict=True),
+    )
+    return sizes > np.array([tame_limit(own, level, k == 1) for own, k in columns])

@@ -13,7 +13,7 @@ from .._core.typing import Bools, Floats, Ints
 from .._data.samples import Samples
 from .pilot import Pilot, excess_in_errors, spread_over
 from .profiles import Profile
-from .tails import GROSS_SHARE, LEVEL, beyond_tails
+from .tails import GROSS_SHARE, LEVEL, beyond_tails, tame_limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,9 @@ class Trial:
         pilot = self.pilot(self._among(~out))
         if not self.x.is_distance:
             leverages = pilot.leverages * ~self.x.has_gaps * ~far_x
-            far_x |= _rows(self._beyond(np.sqrt(leverages)[:, None]))
+            far_x |= leverages * (self.samples.weights.values > 0) > tame_limit(
+                leverages[self.x.used]
+            )
         # Errors that outweigh all others may hide each other (Rousseeuw, 1984).
         squares = (pilot.squares / (1 + pilot.leverages))[self._among(~out)]
         limit = np.quantile(squares, 1 - GROSS_SHARE)
@@ -98,7 +100,7 @@ class Trial:
         # Ties at the median, as of a rare event's zeros, are no tail.
         is_tied = (np.median(self.y.sizes[used], axis=0) == 0) & self.judges_y
         sizes[~far_x[:, None] & (self.y.sizes == 0) & is_tied] = 0
-        strays = self._beyond(sizes * among[:, None])
+        strays = self._beyond(sizes * among[:, None], variables)
         strays |= (self._has_code & among)[:, None] & self._far_y
         own = np.sum((sizes**2 * strays)[used], axis=0)
         strays &= own > np.sum((squares * ~strays)[used], axis=0)
@@ -134,6 +136,8 @@ class Trial:
         """
         if not (members := self._among(group)).size:
             return group & False
+        if len(members) == 1 and self._far_y[members].any():
+            return group
         rest = self._among(~group & ~_rows(self._far_x))
         both, flags = np.union1d(rest, members), np.where(group, 1.0, 0.0)[:, None]
         chances = (flags - self.pilot(both, flags).errors)[:, 0]
@@ -167,17 +171,17 @@ class Trial:
     def _among(self, chosen: Bools) -> Ints:
         return spread_over(self.x.used[chosen[self.x.used]])
 
-    def _beyond(self, sizes: Floats) -> Bools:
+    def _beyond(self, sizes: Floats, variables: Ints) -> Bools:
         is_used = self.samples.weights.values[:, None] > 0
-        return beyond_tails(sizes, self.x.used) & is_used
+        return beyond_tails(sizes, self.x.used, np.bincount(variables)) & is_used
 
     @cached_property
     def _far_x(self) -> Bools:
-        return self._beyond(self.x.sizes) & (not self.x.is_distance)
+        return self._beyond(self.x.sizes, self.x.variables) & (not self.x.is_distance)
 
     @cached_property
     def _far_y(self) -> Bools:
-        return self._beyond(self.y.sizes) & self.judges_y
+        return self._beyond(self.y.sizes, self.y.variables) & self.judges_y
 
     @cached_property
     def _has_code(self) -> Bools:
@@ -212,8 +216,10 @@ def _rows(flags: Bools) -> Bools:
 
 def _are_high(values: Floats, members: Ints, rest: Ints, level: float = LEVEL) -> bool:
     """Tell whether some samples rank too high among others for chance, by Fisher's
-    combination of their ranks.
+    combination of their ranks, or as high as so few can.
     """
     higher = len(rest) - np.searchsorted(np.sort(values[rest]), values[members])
     logs = np.log((higher + 1) / (len(rest) + 1))
-    return bool(special.chdtrc(2 * len(members), -2 * logs.sum()) < level)
+    return not higher.any() or bool(
+        special.chdtrc(2 * len(members), -2 * logs.sum()) < level
+    )

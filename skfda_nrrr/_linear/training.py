@@ -147,7 +147,7 @@ class Training:
 
     @property
     def weights_of_firsts(self) -> Floats:
-        """Each unit's weight on its first sample, for a likelihood of independent ones."""
+        """Each unit's weight on its first sample, as those are independent."""
         labels, weights = self.clusters.labels, np.zeros(len(self.weights))
         weights[np.unique(labels, return_index=True)[1]] = np.bincount(
             labels, self.weights

@@ -72,12 +72,8 @@ def accuracy():
         # R would take hours on Adelaide's seven responses.
         models = peers() | (r_peers if task.y.shape[2] == 1 else {})
         shares = {label: real.unexplained(own, task) for label, own in models.items()}
-        print(
-            f"  {task.name:<20}",
-            *(f"{k} {v:.4g}" for k, v in shares.items()),
-            sep="  ",
-            flush=True,
-        )
+        cells = (f"{label} {share:.4g}" for label, share in shares.items())
+        print(f"  {task.name:<20}", *cells, sep="  ", flush=True)
 
 
 def large_fit(n_samples, nonlinear=False):
@@ -93,10 +89,8 @@ def large_fit(n_samples, nonlinear=False):
             * rng.standard_normal(part.data_matrix.shape, np.float32)
         )
     seconds, model = best_time(lambda: General(nonlinear=nonlinear).fit(X, Y), 1)
-    return (
-        seconds,
-        f"R² of later weeks {model.score(real.as_input(x[400:]), real.as_input(y[400:])):.3f}",
-    )
+    score = model.score(real.as_input(x[400:]), real.as_input(y[400:]))
+    return seconds, f"R² of later weeks {score:.3f}"
 
 
 def scale():

@@ -46,7 +46,7 @@ def planted(fault, side, rng, x, y):
 
 
 def repeats(rng, x, y):
-    """Three scans of each sample. Their noise is smooth, and a hundredth of the spread."""
+    """Three scans of each sample, with smooth noise of a hundredth of the spread."""
     rows = rng.permutation(3 * len(x)) % len(x)
 
     def scanned(v):

@@ -92,7 +92,7 @@ def numbers():
 
 
 def unexplained(predict, task):
-    """Return the held-out squared error over that of the mean, for the mean response."""
+    """Return the held-out squared error over that of the mean, averaged over y."""
     _, x, y, splits = task
     axes, errors, totals = tuple(range(min(y.ndim, 2))), 0, 0
     for train, test in splits:

@@ -134,16 +134,13 @@ class CrossValidation:
                     del running[candidate]
         return [scores[candidate] for candidate in candidates]
 
-    def explained(self, score: Score) -> Floats:
-        """Return the share of each response's held-out error that some fits remove."""
+    def correlations(self, score: Score) -> Floats:
+        """Return those of each held-out response with its predictions by some fits."""
         pairs = zip(self.folds, score.fits, strict=True)
-        gains = sum(
-            fold.held_out.gains(fit.x_factor, fit.y_factor) for fold, fit in pairs
-        )
-        totals = sum(fold.held_out.squares for fold in self.folds)
-        shape = self.folds[0].held_out.layout.n_responses, -1
-        gains, totals = (np.reshape(own, shape).sum(axis=1) for own in (gains, totals))
-        return gains * reciprocal(totals)
+        sums = sum(own.held_out.agreement(f.x_factor, f.y_factor) for own, f in pairs)
+        shape = 3, self.folds[0].held_out.layout.n_responses, -1
+        cross, fitted, squares = np.reshape(sums, shape).sum(axis=2)
+        return cross * reciprocal(np.sqrt(np.abs(fitted * squares)))
 
     def _score(
         self, candidate: Candidate, results: Sequence[tuple[float, Fit]]

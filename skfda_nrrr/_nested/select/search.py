@@ -49,8 +49,8 @@ class Search(Walk):
         none = self._scores[NO_EFFECT] = self._scorer([NO_EFFECT], None)[0]
         if not isinstance(self._scorer, CrossValidation) or self.leader is None:
             return none.merit <= self._scores[self.best].merit
-        shares = self._scorer.explained(self.leader)
-        if shares.max() > 2 * (1 + math.log(len(shares))) / n_samples:
+        each = self._scorer.correlations(self.leader)
+        if each.max() > math.sqrt(2 * (1 + math.log(len(each))) / n_samples):
             return False
         return none.merit <= self._scores[self.best].merit + 2 / n_samples
 
