@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -114,6 +115,38 @@ def test_no_cache_needs_to_be_writable(tmp_path):
     out, err = start([script], **folders).communicate()
     assert out == "42\n"
     assert "no cache is writable" in err
+
+
+def test_a_file_that_changes_after_the_import_poisons_no_cache(tmp_path):
+    (module := tmp_path / "module.py").write_text(
+        KERNEL.replace("print(double(21))", "")
+    )
+    script, upgrade = tmp_path / "script.py", module.read_text().replace("2 *", "300 *")
+    script.write_text(
+        f"import module\nopen(module.__file__, 'w').write({upgrade!r})\n"
+        "print(module.double(1))"
+    )
+    assert [start([script]).communicate()[0] for _ in range(2)] == ["2\n", "300\n"]
+    assert not list(tmp_path.rglob("*.nb?"))
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "import resource, signal; signal.signal(signal.SIGXFSZ, signal.SIG_IGN); "
+        "import skfda_nrrr; resource.setrlimit(resource.RLIMIT_FSIZE, (9, 9))",
+        "import fcntl, os; fcntl.flock = lambda *_: os.close(-1)",
+        "import sys; sys.stderr = None",
+        "",
+    ],
+    ids=["full disk", "no locks", "no stderr", "zip"],
+)
+def test_a_kernel_runs_whatever_its_surroundings(tmp_path, fault):
+    with zipfile.ZipFile(archive := tmp_path / "code.zip", "w") as file:
+        file.writestr("module.py", KERNEL)
+    code = f"{fault}\nimport sys; sys.path.append({str(archive)!r}); import module"
+    run = start(["-c", code], NUMBA_CACHE_DIR=str(tmp_path))
+    assert run.communicate()[0] == "42\n"
 
 
 def test_every_kernel_gives_the_same_without_the_jit():

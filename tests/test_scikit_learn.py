@@ -7,10 +7,21 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from skfda.misc.metrics import PairwiseMetric
+from skfda.preprocessing.dim_reduction import FPCA
 from skfda.representation.basis import BSplineBasis
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    RegressorMixin,
+    clone,
+    is_classifier,
+)
 from sklearn.model_selection import StratifiedKFold, TimeSeriesSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 import skfda_nrrr as nrrr
 from skfda_nrrr import NestedReducedRankRegression as Nested
@@ -18,14 +29,77 @@ from skfda_nrrr import TimeVaryingReducedRankRegression as TimeVarying
 from skfda_nrrr.datasets import make_time_varying_regression
 
 from .simulated import smooth_problem
+from .test_rules import ESTIMATORS, Case
 
 X, Y, _ = smooth_problem(40, n_points=12)
 NUMBERS = Y.data_matrix[:, 1, 0]
 SMALL = {"rank": 2, "x_rank": 1, "y_rank": 1, "cv": 3}
 
 
+class OnArrays(BaseEstimator):
+    """Takes each row as a curve, so that scikit-learn's checks reach a model."""
+
+    def __init__(self, model):
+        self.model = model
+
+    def fit(self, X, y):
+        X, y = validate_data(self, X, y, ensure_min_samples=5, ensure_min_features=2)
+        case = Case(self.model)
+        if is_classifier(self):
+            check_classification_targets(y)
+        elif not case.is_scalar:
+            y = case.x(np.tile(1.0 * y[:, None, None], (1, 4, 1)), range(4))
+        self.model_ = clone(self.model).fit(self._curves(X), y)
+        return self
+
+    def _curves(self, X):
+        return Case(self.model).x(X[..., None], range(X.shape[1]))
+
+    def _apply(self, method, X):
+        check_is_fitted(self)
+        X = self._curves(validate_data(self, X, reset=False))
+        result = getattr(self.model_, method)(X)
+        return getattr(result, "data_matrix", result)
+
+
+class Regressor(RegressorMixin, OnArrays):
+    def predict(self, X):
+        result = self._apply("predict", X)
+        return result.reshape(len(result), -1)[:, 0]
+
+
+class Classifier(ClassifierMixin, OnArrays):
+    @property
+    def classes_(self):
+        return self.model_.classes_
+
+    def predict(self, X):
+        return self._apply("predict", X)
+
+    def predict_proba(self, X):
+        return self._apply("predict_proba", X)
+
+
+def test_parameters_follow_the_conventions():
+    others = [nrrr.AdditiveExpansion(), nrrr.ForEachVariable(FPCA(2))]
+    for model in [kind() for kind in ESTIMATORS] + others:
+        for check in (
+            estimator_checks.check_no_attributes_set_in_init,
+            estimator_checks.check_parameters_default_constructible,
+            estimator_checks.check_get_params_invariance,
+            estimator_checks.check_set_params,
+            estimator_checks.check_mixin_order,
+        ):
+            check(type(model).__name__, model)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @parametrize_with_checks(
     [
+        *(
+            (Classifier if is_classifier(own()) else Regressor)(own())
+            for own in ESTIMATORS
+        ),
         TimeVarying(tol=1e-3),
         nrrr.KernelRegressionCV("precomputed"),
         nrrr.PrincipalCoordinateRidge("precomputed"),
@@ -94,7 +168,8 @@ def test_results_do_not_depend_on_joblibs_backend(config):
     def results():
         errors = nrrr.bootstrap_surfaces(model, X, Y, n_resamples=30, n_jobs=2)
         distances = PairwiseMetric(nrrr.DTWDistance(n_jobs=2))(many)
-        return errors.standard_error.data_matrix, distances
+        table = nrrr.predictor_importance(model, X, Y, cv=2, n_jobs=2)
+        return errors.standard_error.data_matrix, distances, table
 
     expected = results()
     with joblib.parallel_config(**config):

@@ -12,12 +12,21 @@ from matplotlib.figure import Figure
 Ticks: TypeAlias = Mapping[float, str] | Callable[[float], str] | None
 
 
+class ShownOnce(Figure):
+    """A notebook shows a cell's last value, and then pyplot's open figures."""
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        if "inline" in plt.get_backend():
+            plt.close(self)
+        return {}
+
+
 def figure_and_axes(
     ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)
 ) -> tuple[Figure, Axes]:
     """Return the user's axes with their figure, or new ones."""
     if ax is None:
-        return plt.subplots(figsize=size, layout="constrained")
+        return plt.subplots(figsize=size, layout="constrained", FigureClass=ShownOnce)
     return cast(Figure, ax.figure.figure), ax
 
 
@@ -37,7 +46,7 @@ def panels(
     n_rows = -(-count // n_columns)
     if ax is None:
         inches = max(5.0, size[0] * n_columns), max(3.4, size[1] * n_rows)
-        figure = plt.figure(figsize=inches, layout="constrained")
+        figure = plt.figure(figsize=inches, layout="constrained", FigureClass=ShownOnce)
         return figure, [
             figure.add_subplot(n_rows, n_columns, k + 1) for k in range(count)
         ]

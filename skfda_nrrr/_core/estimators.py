@@ -32,8 +32,7 @@ def atomic_fit(fit: Method) -> Method:
 
 def last_step(model: Any, *kinds: type, fitted: bool = True) -> Any:
     """Return the estimator that a tool works on, if it is of one of these kinds."""
-    while isinstance(model, Pipeline):
-        model = model[-1]
+    model = _steps(model)[-1]
     if not isinstance(model, kinds):
         raise TypeError(
             f"This takes a {' or a '.join(kind.__name__ for kind in kinds)}, or a "
@@ -47,8 +46,13 @@ def last_step(model: Any, *kinds: type, fitted: bool = True) -> Any:
 
 def last_input(model: Any, X: Any, refit: bool = False) -> Any:
     """Return X as the last step of a Pipeline sees it. `refit` fits the others."""
-    while isinstance(model, Pipeline):
-        if len(model) > 1 and X is not None:
-            X = model[:-1].fit_transform(X) if refit else model[:-1].transform(X)
-        model = model[-1]
+    for step in _steps(model)[:-1] if X is not None else ():
+        X = step.fit_transform(X) if refit else step.transform(X)
     return X
+
+
+def _steps(model: Any) -> list[Any]:
+    if not isinstance(model, Pipeline):
+        return [model]
+    used = (step for _, step in model.steps if step not in (None, "passthrough"))
+    return [inner for step in used for inner in _steps(step)]

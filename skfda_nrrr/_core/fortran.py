@@ -1,6 +1,8 @@
 """Calls from kernels to SciPy's BLAS and LAPACK, which take every argument's address.
 
 Numba's own wrappers lack some routines, copy their arguments and are slow to compile.
+SciPy may be built for integers of 32 or of 64 bits. Ours have 64 and start as zero, so
+on a little-endian machine they serve both.
 """
 
 import ctypes
@@ -29,7 +31,7 @@ def routine(library: str, name: str, n_arguments: int, returns: bool = False) ->
 
 
 def _in_python(number: float) -> Any:
-    kind = ctypes.c_double if isinstance(number, float) else ctypes.c_int
+    kind = ctypes.c_double if isinstance(number, float) else ctypes.c_int64
     return ctypes.byref(kind(number))
 
 
@@ -40,7 +42,7 @@ def _on_stack(typing_context: Any, number: Any) -> Any:
         return builder.bitcast(cell, context.get_value_type(numba.types.voidptr))
 
     is_float = isinstance(number, numba.types.Float)
-    return numba.types.voidptr(numba.float64 if is_float else numba.int32), build
+    return numba.types.voidptr(numba.float64 if is_float else numba.int64), build
 
 
 # The address of a float, an integer, or a letter's code, which is its first byte.

@@ -4,6 +4,9 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import io
+import os
+import pickle
 import signal
 import sys
 import threading
@@ -12,8 +15,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import psutil
+import platformdirs
 from filelock import FileLock
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.extending import is_jitted
 
 from . import fortran
@@ -26,6 +30,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "cont
 
 def inner_kernel(function: Function) -> Function:
     """Compile a function that only other kernels call. They carry it to disk."""
+    _source(function.__module__)
     # Leaving out the wrappers shortens compilation.
     compiler = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
     return cast(Function, compiler(function))
@@ -38,6 +43,7 @@ def kernel(function: Function) -> Function:
     """
     if numba.config.DISABLE_JIT:
         return function
+    _source(function.__module__)
     compiled: list[Callable[..., Any]] = []
     lock = threading.Lock()
 
@@ -55,37 +61,66 @@ def kernel(function: Function) -> Function:
 
 
 def _compile(function: Any, args: tuple[Any, ...]) -> Any:
-    # Numba names its cache for the function, and renews it only when that function's
-    # own file changes. With the digest in the name, any change renews it.
-    function.__qualname__ = f"{function.__name__}_{_digest(*sorted(_inputs(function)))}"
-    compiler = functools.partial(numba.njit, no_cfunc_wrapper=True, **_OPTIONS)
+    # With the digest in the name, any change renews Numba's cache.
+    function.__qualname__ = f"{function.__name__}_{_digest(function)}"
+    dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher._cache, folder = _KernelCache(function), _Locator().get_cache_path()
     with contextlib.ExitStack() as stack:
-        try:
-            dispatcher = compiler(cache=True)(function)
-        except RuntimeError:  # No folder is writable.
-            dispatcher = compiler()(function)
+        # Workers that start together wait for the first, then load its result.
+        with contextlib.suppress(OSError, NotImplementedError):
+            stack.enter_context(FileLock(Path(folder, "compile.lock")))
+        if not os.access(folder, os.W_OK | os.X_OK) or not Path(folder).is_dir():
             _announce("in each process, as no cache is writable. Set NUMBA_CACHE_DIR")
-        else:
-            # Workers that start together wait for the first, then load its result.
-            # Each user has a lock, as nobody else may open it.
-            folder, user = (
-                Path(dispatcher.stats.cache_path),
-                psutil.Process().username(),
-            )
-            stack.enter_context(FileLock(folder / f"compile-{_digest(user)}.lock"))
-            if not any(folder.glob(f"*{function.__qualname__}*")):
-                _announce("once per installation")
+        elif not any(Path(folder).glob(f"*{function.__qualname__}*")):
+            _announce("once per installation")
         dispatcher.compile(tuple(numba.typeof(arg) for arg in args))
     return dispatcher
 
 
-def _inputs(function: Any) -> set[str]:
-    """Return the sources and constants that a kernel is compiled from."""
-    found = {inspect.getsource(module) for module in (sys.modules[__name__], fortran)}
-    seen, waiting = set(), [function]
+class _Locator:
+    """Keeps compiled kernels in the user's cache folder, and out of the package."""
+
+    @classmethod
+    def from_function(cls, function: Any, path: str) -> "_Locator":
+        return cls()
+
+    def get_cache_path(self) -> str:
+        root = numba.config.CACHE_DIR or platformdirs.user_cache_dir()
+        return str(Path(root, "skfda-nrrr", "kernels"))
+
+    def ensure_cache_path(self) -> None:
+        Path(self.get_cache_path()).mkdir(parents=True, exist_ok=True)
+
+    def get_source_stamp(self) -> int:
+        return 0
+
+    def get_disambiguator(self) -> str:
+        return numba.__version__
+
+
+class _KernelCache(FunctionCache):
+    """A cache that cannot be read or written costs time, and stops no fit."""
+
+    _impl_class = type(
+        "_Impl", (CompileResultCacheImpl,), {"_locator_classes": [_Locator]}
+    )
+
+    def _guard_against_spurious_io_errors(self) -> Any:
+        return contextlib.suppress(OSError, EOFError, pickle.UnpicklingError)
+
+
+@functools.cache
+def _source(module: str) -> str:
+    """Read at import, since the file may be replaced before the first call."""
+    return inspect.getsource(sys.modules[module])
+
+
+def _digest(function: Any) -> str:
+    """Return that of the sources and constants that a kernel is compiled from."""
+    found, seen, waiting = set(_SHARED_SOURCES), set(), [function]
     while waiting:
         function = waiting.pop()
-        found.add(Path(inspect.getfile(function)).read_text("utf-8"))
+        found.add(_source(function.__module__))
         for name in function.__code__.co_names:
             value = function.__globals__.get(name)
             if isinstance(value, int | float | str):
@@ -93,20 +128,18 @@ def _inputs(function: Any) -> set[str]:
             elif is_jitted(value) and value not in seen:
                 seen.add(value)
                 waiting.append(inspect.unwrap(value))
-    return found
+    return hashlib.sha256("".join(sorted(found)).encode()).hexdigest()[:12]
 
 
-def _digest(*texts: str) -> str:
-    return hashlib.sha256("".join(texts).encode()).hexdigest()[:12]
+_SHARED_SOURCES = _source(__name__), _source(fortran.__name__)
 
 
 @functools.cache
 def _announce(how_often: str) -> None:
-    print(
-        f"skfda-nrrr is compiling its kernels. This takes some seconds, {how_often}.",
-        file=sys.stderr,
-        flush=True,
+    message = (
+        f"skfda-nrrr is compiling its kernels. This takes some seconds, {how_often}."
     )
+    print(message, file=sys.stderr or io.StringIO(), flush=True)
 
 
 @contextlib.contextmanager

@@ -179,7 +179,7 @@ def scaled_columns(matrix: Floats, factors: Floats) -> Floats:
 @inner_kernel
 def cholesky(matrix: Floats, shift: float) -> Floats:
     """Add `shift` to the diagonal, and factor the matrix in place."""
-    size, status = len(matrix), np.empty(1, np.int32)
+    size, status = len(matrix), np.zeros(1, np.int64)
     _axpy(at(size), at(1.0), at(shift), at(0), entry(matrix, 0), at(size + 1))
     _potrf(at(_LOWER), at(size), entry(matrix, 0), at(size), entry(status, 0))
     if status[0]:
@@ -271,13 +271,13 @@ def orthonormalise(rows: Floats, images: Floats) -> None:
 def leading_eigenvectors(matrix: Floats, count: int) -> Floats:
     """Return them in rows, the largest last. The matrix is overwritten."""
     size = len(matrix)
-    vectors, work = empty(count, size), empty(40, size)
+    vectors, work = empty(count, size), empty(45, size)
     # Unlike `entry`, `.ctypes` keeps an array alive that nothing reads afterwards.
     _syevr(
         at(_VECTORS), at(_BY_INDEX), at(_LOWER), at(size), entry(matrix, 0), at(size),
         at(0.0), at(0.0), at(size - count + 1), at(size), at(0.0), at(0),
         work.ctypes, entry(vectors, 0), at(size), entry(work, size),
-        entry(work, 2 * size), at(32 * size), entry(work, 34 * size), at(10 * size),
+        entry(work, 3 * size), at(32 * size), entry(work, 35 * size), at(10 * size),
         at(0),
     )  # fmt: skip
     return vectors

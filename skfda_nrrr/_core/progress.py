@@ -13,6 +13,8 @@ def progress_bar(
     """Return a bar that shows always (true), never (false), or on a long job in a
     terminal or notebook (None).
     """
+    if sys.stderr is None:  # As in a program without a console.
+        return tqdm(disable=True)
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     return tqdm(
         desc=description,

@@ -25,11 +25,16 @@ def single_blas_thread() -> Iterator[None]:
 
     The limit is process-wide, and only the thread that set it can lift it. So one
     caller at a time owns it, and the others run under it for as long as it lasts.
+    Under OpenMP, each thread has a limit of its own.
     """
     with contextlib.ExitStack() as stack:
         if _limit_owner.acquire(blocking=False):
             stack.callback(_limit_owner.release)
             stack.enter_context(_pools().limit(limits=1, user_api="blas"))
+        else:
+            stack.enter_context(
+                _pools().select(threading_layer="openmp").limit(limits=1)
+            )
         yield
 
 
@@ -47,7 +52,7 @@ def threads(n_jobs: int | None) -> Iterator[RunAll]:
     # joblib's own threads poll for results, which would add 5 ms to every round.
     pool = ThreadPoolExecutor(n_threads)
     try:
-        yield lambda jobs: list(pool.map(call, jobs))
+        yield lambda jobs: list(pool.map(single_blas_thread()(call), jobs))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait.
 

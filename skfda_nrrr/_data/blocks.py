@@ -12,6 +12,7 @@ from .._core.typing import Floats
 from .projection import Projection
 from .quadrature import length
 from .space import CurveSpace
+from .surfaces import Surfaces
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,4 +116,4 @@ def surfaces(x: Block, y: Block, coordinates: Floats) -> FDataBasis | Floats:
         return spaces[0].to_fdata(flat.reshape(len(flat), 1, -1), **names)
     coefficients = x.space.to_basis @ flat @ y.space.to_basis.T
     basis = TensorBasis([*x.space.factors, *y.space.factors])
-    return FDataBasis(basis, coefficients.reshape(len(flat), -1), **names)
+    return Surfaces(basis, coefficients.reshape(len(flat), -1), **names)

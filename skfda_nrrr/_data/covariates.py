@@ -24,12 +24,15 @@ class Covariates:
     indicated: dict[Hashable, pd.Index]  # The levels that get an indicator.
 
     @classmethod
-    def fit(cls, data: Input, weights: Floats, intercept: bool = True) -> Self:
+    def fit(cls, data: Input, weights: Floats, intercept: bool | None = True) -> Self:
+        """With None for `intercept`, every level gets an indicator."""
         table, levels, indicated = data.scalars, {}, {}
         for place, name in enumerate(sorted(data.categorical, key=str)):
             seen = table[name][weights > 0].cat.remove_unused_categories()
             levels[name] = seen.cat.categories.astype(object)
-            indicated[name] = levels[name][1 if intercept or place else 0 :]
+            indicated[name] = levels[name][
+                int(intercept is not None and bool(intercept or place)) :
+            ]
         for name in data.flags if table.columns.is_unique else ():
             if len(values := table[name][weights > 0].dropna().unique()) == 1:
                 levels[name] = pd.Index(values, dtype=object)

@@ -49,7 +49,7 @@ class Design:
         weights: Floats,
         basis: Bases = None,
         parameter: str = "basis",
-        intercept: bool = True,
+        intercept: bool | None = True,
     ) -> Self:
         """Learn from training data. `basis` may map column names to bases, and
         `parameter` is what the user calls it.
@@ -313,7 +313,7 @@ class Designs(NamedTuple):
         samples: Samples,
         x_basis: Bases = None,
         y_basis: Bases = None,
-        intercept: bool = True,
+        intercept: bool | None = True,
         fills_y: bool = True,
     ) -> Self:
         """`fills_y` is for models that need coordinates of sparse responses."""

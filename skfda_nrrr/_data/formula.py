@@ -11,6 +11,7 @@ from formulae.terms import Call, Intercept
 from formulae.terms.call_resolver import LazyValue, LazyVariable
 
 from .._core.names import listing
+from .frames import as_pandas
 
 CURVE_EFFECTS = ("surface", "concurrent", "historical")
 _FUNCTIONS = ("s", "factor", *CURVE_EFFECTS)
@@ -90,7 +91,9 @@ class Formula:
         """Return the columns of the random terms, or those of them that X has."""
         terms = [own.effect + own.grouping for own in self.random]
         if not required:
-            terms = [t for t in terms if {a.column for a in t} <= set(map(str, X))]
+            terms = [
+                t for t in terms if {a.column for a in t} <= set(map(str, as_pandas(X)))
+            ]
         return _columns(X, terms)
 
 
@@ -128,7 +131,7 @@ def _atom(component: Any) -> Atom:
 
 
 def _columns(X: Any, terms: Any) -> pd.DataFrame:
-    if not isinstance(X, pd.DataFrame):
+    if not isinstance(X := as_pandas(X), pd.DataFrame):
         raise TypeError(
             f"With a formula, X must be a DataFrame, not {type(X).__name__}."
         )

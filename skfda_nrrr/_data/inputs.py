@@ -15,6 +15,7 @@ from .._core.numbers import as_floats
 from .._core.typing import Floats, Hashes, Ints
 from .checks import Locator, WrongInputError, check_same_order, peaks
 from .curves import Curves, SampledCurves, hash_rows, mix_hashes
+from .frames import as_pandas
 from .joining import join_curves
 from .reading import holds_curves, read_curves
 
@@ -221,6 +222,7 @@ def read_input(
         )
     if holds_curves(data):
         return read_fdata(data, label, allow_missing, images)
+    data = as_pandas(data)
     if isinstance(data, pd.DataFrame | pd.Series):
         return _read_pandas(data, label, allow_missing, images)._checked(allow_missing)
     values = data if issparse(data) else np.atleast_1d(as_floats(data, label))
@@ -269,7 +271,7 @@ def read_numbers(data: Any, label: str) -> Input:
 
 def check_not_text(data: Any, label: str) -> None:
     """Refuse a response of text or categories."""
-    if isinstance(data, pd.DataFrame):
+    if isinstance(data := as_pandas(data), pd.DataFrame):
         columns = [column for _, column in data.items()]
     else:
         columns = [data]
@@ -305,7 +307,7 @@ def read_tensor(data: Any, label: str) -> Input:
 
 def take_samples(data: Any, samples: Ints) -> Any:
     """Return some samples of a user's input. pandas cannot slice irregular columns."""
-    if isinstance(data, pd.DataFrame):
+    if isinstance(data := as_pandas(data), pd.DataFrame):
         columns = {name: column.array[samples] for name, column in data.items()}
         return pd.DataFrame(columns, index=data.index[samples])
     if isinstance(data, pd.Series):

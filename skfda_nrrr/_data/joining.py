@@ -5,7 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from skfda import FDataGrid, FDataIrregular
+from skfda import FDataBasis, FDataGrid, FDataIrregular
+from skfda.representation import FData
+from skfda.representation.basis import VectorValuedBasis
 
 from .._core.typing import Floats, Ints
 from .curves import BasisCurves, Curves, GridCurves, SampledCurves, ScatteredCurves
@@ -95,3 +97,32 @@ def as_fdata(curves: SampledCurves) -> FDataGrid | FDataIrregular:
         points = curves.points[curves.index]
         return FDataIrregular(curves.starts[:-1], points, curves.values, **keywords)
     return FDataGrid(curves.values, curves.points, **keywords)
+
+
+def side_by_side(parts: list[Any], common: dict[str, Any]) -> FData:
+    """Return curves of the same samples and width as the coordinates of one FData."""
+    first, width = parts[0], parts[0].n_variables
+    if isinstance(first, BasisCurves):
+        bases = [basis for part in parts for basis in part.bases]
+        keywords = first.keywords() | {"coordinate_names": common["names"]}
+        return FDataBasis(
+            VectorValuedBasis(bases) if len(bases) > 1 else bases[0],
+            np.hstack([own for part in parts for own in part.coefficients]),
+            sample_names=common["sample_names"],
+            **keywords,
+        )
+    if all(
+        isinstance(part, GridCurves) and np.array_equal(part.points, first.points)
+        for part in parts
+    ):
+        values = np.concatenate([part.values for part in parts], axis=2)
+        return as_fdata(GridCurves(**common, points=first.points, values=values))
+    pieces = []
+    for k, part in enumerate(parts):
+        samples, index, values = part.flat()
+        padding = [(0, 0), (k * width, (len(parts) - 1 - k) * width)]
+        wide = np.pad(values, padding, constant_values=np.nan)
+        pieces.append((samples, part.points[index], wide))
+    samples, seen, values = map(np.concatenate, zip(*pieces, strict=True))
+    points, index = np.unique(seen, return_inverse=True)
+    return as_fdata(gather(common, samples, points, index, values))

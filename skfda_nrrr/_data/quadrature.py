@@ -99,8 +99,11 @@ def cell_weights(points: Floats, domain: Domain) -> Floats:
 
 def gauss_rule(bases: Iterable[Basis], domain: Domain) -> tuple[Floats, Floats]:
     """Return nodes and weights that integrate products of the bases' functions."""
-    breaks = np.concatenate([domain, *map(breakpoints, bases)])
-    breaks = np.unique(np.clip(breaks, *domain))
+    return gauss_pieces(np.concatenate(list(map(breakpoints, bases))), domain)
+
+
+def gauss_pieces(breaks: Floats, domain: Domain) -> tuple[Floats, Floats]:
+    breaks = np.unique(np.clip(np.append(domain, breaks), *domain))
     nodes, weights = _GAUSS
     halves = np.diff(breaks)[:, None] / 2
     return (breaks[:-1, None] + halves * (nodes + 1)).ravel(), (
@@ -127,17 +130,17 @@ def basis_values(basis: Basis, points: Floats, derivative: int = 0) -> Floats:
     """Return the (points, functions) matrix of a scalar basis or of a derivative."""
     points = np.clip(points, *domain_of(basis))
     if isinstance(basis, BSplineBasis):
-        return _spline(basis, np.eye(basis.n_basis))(points, nu=derivative)
+        return _spline_values(basis, np.eye(basis.n_basis), points, derivative)
     if isinstance(basis, FiniteElementBasis) and derivative:
         # Nor a finite element, which in one dimension is a linear spline.
         order = np.argsort(basis.vertices[:, 0])
-        knots = np.pad(breakpoints(basis)[order], 1, mode="edge")
-        return BSpline(knots, np.eye(basis.n_basis)[order], 1)(points, nu=derivative)
+        lines = BSplineBasis(knots=breakpoints(basis)[order].tolist(), order=2)
+        return _spline_values(lines, np.eye(basis.n_basis)[order], points, derivative)
     functions = basis.fdata if isinstance(basis, CustomBasis) else basis
     if isinstance(functions, FDataBasis):
         if isinstance(functions.basis, BSplineBasis):
-            spline = _spline(functions.basis, functions.coefficients.T)
-            return spline(points, nu=derivative)
+            given = functions.basis, functions.coefficients.T
+            return _spline_values(*given, points, derivative)
         inner = basis_values(functions.basis, points, derivative)
         return inner @ functions.coefficients.T
     if derivative:
@@ -145,8 +148,12 @@ def basis_values(basis: Basis, points: Floats, derivative: int = 0) -> Floats:
     return np.array(functions(points)[..., 0].T, dtype=np.float64)
 
 
-def _spline(basis: BSplineBasis, coefficients: Floats) -> BSpline:
+def _spline_values(
+    basis: BSplineBasis, coefficients: Floats, points: Floats, derivative: int
+) -> Floats:
     """scikit-fda cannot differentiate a spline that has repeated knots."""
     degree = basis.order - 1
+    if derivative > degree:  # SciPy before 1.17 would write out of bounds.
+        return np.zeros((len(points), coefficients.shape[1]))
     knots = np.pad(np.array(basis.knots, dtype=np.float64), degree, mode="edge")
-    return BSpline(knots, coefficients, degree)
+    return np.asarray(BSpline(knots, coefficients, degree)(points, nu=derivative))

@@ -17,6 +17,10 @@ from .quadrature import Domain, describe, length, same_basis
 
 # Roughness goes with the fourth power of a domain's length, and enters squares.
 _LONGEST_DOMAIN = 1e20
+_OTHER_MODELS = (
+    " To predict numbers, use ScalarOnFunctionRegression; for classes, "
+    "ScalarOnFunctionClassifier."
+)
 
 
 def read_curves(
@@ -32,7 +36,8 @@ def read_curves(
             f"{type(data).__name__}. Wrap an array of shape (samples, points, "
             "variables) as FDataGrid(array, grid_points=points); join columns of "
             "curves with skfda.concatenate(..., as_coordinates=True)."
-            + (" To predict classes, use ScalarOnFunctionClassifier." * (label == "y"))
+            + _OTHER_MODELS
+            * (label == "y")
         )
     if isinstance(data, pd.Series):
         data = data.array

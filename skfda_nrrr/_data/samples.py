@@ -12,6 +12,7 @@ from .._core.weights import Weights, check_total, read_weights
 from .checks import check_same_order
 from .curves import mix_hashes
 from .inputs import Input
+from .times import as_dates
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +102,24 @@ def check_paired(*inputs: Input, **extras: Any) -> None:
     for name, extra in extras.items():
         labelled.append((name, extra.index if isinstance(extra, pd.Series) else None))
     check_same_order(labelled)
+    if first.form == "frame" and len(inputs) > 1:
+        for curves in first.curves.values():
+            _check_same_dates(curves.label, curves.labels, inputs[1])
+
+
+def _check_same_dates(label: str, labels: pd.Index | None, y: Input) -> None:
+    """A row of a table is one time."""
+    if labels is None or y.labels is None or labels.equals(y.labels):
+        return
+    own, other = as_dates(labels), as_dates(y.labels)
+    if own is None or other is None:
+        return
+    if (rows := np.flatnonzero(own.tz_localize(None) != other.tz_localize(None))).size:
+        raise ValueError(
+            f"Sample {rows[0]} of {label} is dated {labels[rows[0]]}, and that of "
+            f"{y.label} {y.labels[rows[0]]}. Take the same dates from both. For "
+            "earlier curves, use tables.lag, or remove their sample_names."
+        )
 
 
 def read_groups(groups: Any, n_samples: int) -> np.ndarray | None:

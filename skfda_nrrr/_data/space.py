@@ -19,6 +19,7 @@ from .quadrature import (
     gauss_rule,
 )
 from .roughness import SECOND_DERIVATIVE, Operator, diagonalise
+from .surfaces import fdata_in
 
 # Combinations of functions that are this much smaller than the largest are zero.
 _DEPENDENT = 1e-7
@@ -109,4 +110,4 @@ def in_basis(basis: Basis, coefficients: Floats, **names: object) -> FDataBasis:
     n_samples, n_variables, _ = coefficients.shape
     if n_variables > 1:
         basis = VectorValuedBasis([basis] * n_variables)
-    return FDataBasis(basis, coefficients.reshape(n_samples, -1), **names)
+    return fdata_in(basis, coefficients.reshape(n_samples, -1), **names)

@@ -15,6 +15,7 @@ from .._core.typing import Floats
 from .._data.blocks import Block, surface_names, surfaces
 from .._data.filling import spline_through
 from .._data.space import in_basis
+from .._data.surfaces import Surfaces
 from .._linear.features import Regressors
 from .._linear.lagged import HistoricalBasis
 from .._linear.terms import HistoricalTerm
@@ -56,10 +57,9 @@ class EffectCurves:
         for place, own in lagged.items():
             values[:, :, place] = self.on_grid(own).transpose(1, 2, 0)
         along_t = spline_through(grid, values.reshape(len(grid), count, -1))
-        basis = HistoricalBasis(
-            y.space.domain, term.lags, along_t, smooth if on_surfaces else None
-        )
-        return FDataBasis(basis, np.eye(count), **surface_names(x, y))
+        basis = HistoricalBasis(y.space.domain, term.lags, along_t)
+        historical = Surfaces(basis, np.eye(count), **surface_names(x, y))
+        return historical + smooth if on_surfaces else historical
 
     def curves(self, x: Block, kind: str) -> FDataBasis:
         """Return the effects of scalars, or concurrent ones."""

@@ -110,6 +110,11 @@ def bootstrap_surfaces(
     check_scalar(n_points, "n_points", Integral, min_val=2)
     check_level(level)
     designs, fitted = model._designs, model._model
+    if not designs.x.domains:
+        raise ValueError(
+            "The model has no predictor curves, and so no surfaces. For the bands of "
+            "scalars' effects, use FunctionOnFunctionRegression."
+        )
     grid = _SurfaceGrid(designs, n_points)
     x, responses = model._read(X, y)
     samples = screen(Samples.of(x, responses, sample_weight, groups), model.guesses)[0]

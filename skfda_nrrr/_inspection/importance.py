@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
 from scipy import stats
 from skfda import FDataBasis, FDataGrid
@@ -19,6 +20,7 @@ from .._core.progress import progress_bar
 from .._core.typing import Floats
 from .._data.blocks import variable_names
 from .._data.curves import BasisCurves, Curves
+from .._data.frames import as_pandas
 from .._data.inputs import Input
 from .._data.joining import as_fdata
 from .._stats.units import Units
@@ -76,6 +78,7 @@ def predictor_importance(
     """
     if get_tags(last_step(model, *MODELS, fitted=False)).input_tags.pairwise:
         raise ValueError("Precomputed distances have no predictors. Give the metric.")
+    X = as_pandas(X)
     if formula := getattr(model, "formula", None):
         # Whole groups are held out, so a random intercept serves for all random terms.
         specification = model._specified()
@@ -85,29 +88,15 @@ def predictor_importance(
     folds = HeldOut.of(model, X, y, groups, cv)
     (X, y), names = folds.with_gaps(X, y), _names(folds.samples.x)
 
-    def errors(variable: int | None) -> Floats:
-        if variable is not None and len(names) == 1:
-            return baseline
-        own, reduced = X, model
-        if variable is not None:
-            own = _held_constant(X, folds.samples.x, variable)
-            if formula and names[variable] in folds.samples.x.scalars:
-                reduced = clone(model).set_params(
-                    formula=formula.without(names[variable])
-                )
-        return np.concatenate(
-            [folds.errors(clone(reduced), own, y, s) for s in folds.splits]
-        )
-
     baseline, variables = folds.errors_of_mean(), [None, *range(len(names))]
-    jobs = Parallel(n_jobs, prefer="threads", return_as="generator")(
-        map(delayed(errors), variables)
-    )
-    results = []
-    with progress_bar(None, "Refitting", "predictors", len(variables)) as bar:
-        for own in jobs:
-            results.append(own)
-            bar.update()
+    jobs, results = [delayed(_errors)(model, X, y, folds, k) for k in variables], []
+    with (
+        Parallel(n_jobs, prefer="threads") as parallel,
+        progress_bar(None, "Refitting", "predictors", len(jobs)) as bar,
+    ):
+        for first in range(0, len(jobs), step := effective_n_jobs(n_jobs)):
+            results += parallel(jobs[first : first + step])
+            bar.update(len(results) - first)
     rises = (np.array(results[1:]) - results[0]) / (baseline.mean() or 1.0)
     rows = []
     for rise in rises:
@@ -125,6 +114,20 @@ def predictor_importance(
     columns = ["importance", "importance_se", "p_value"]
     table = pd.DataFrame(rows, pd.Index(names, name="predictor"), columns)
     return table.sort_values("importance", ascending=False, kind="stable")
+
+
+def _errors(model: Any, X: Any, y: Any, folds: HeldOut, variable: int | None) -> Floats:
+    """Return the held-out errors without one predictor, or with all."""
+    x = folds.samples.x
+    if variable is not None:
+        if len(names := _names(x)) == 1:
+            return folds.errors_of_mean()
+        X = _held_constant(X, x, variable)
+        if getattr(model, "formula", None) and names[variable] in x.scalars:
+            model = clone(model).set_params(
+                formula=model.formula.without(names[variable])
+            )
+    return np.concatenate([folds.errors(clone(model), X, y, s) for s in folds.splits])
 
 
 def _names(x: Input) -> list[str]:

@@ -2,30 +2,40 @@
 
 from typing import Any
 
-from skfda import FDataGrid
+from sklearn.base import ClassifierMixin
 
 from .._core.estimators import last_input, last_step
-from .._general.estimator import FunctionOnFunctionRegression
-from .._nested.estimator import NestedReducedRankRegression
+from .._scalar.base import ScalarRegressor
+from .held_out import MODELS
+
+_REGRESSORS = tuple(own for own in MODELS if not issubclass(own, ClassifierMixin))
 
 
 def predict_band(
-    model: Any, X: Any, *args: Any, **options: Any
-) -> tuple[FDataGrid, FDataGrid]:
+    model: Any, X: Any, level: float = 0.9, *args: Any, **options: Any
+) -> tuple[Any, Any]:
     """Return the prediction band of a model that may be the last step of a Pipeline.
 
     Parameters
     ----------
     model : estimator, or a Pipeline that ends in one
-        A fitted NestedReducedRankRegression or FunctionOnFunctionRegression.
+        Any fitted regressor of this package.
     X
         The predictors, as the first step takes them.
+    level : float, default=0.9
+        The coverage.
     *args, **options
-        ``level``, ``grid_points`` and ``simultaneous``, as in the model's own method.
+        Those of the model's own ``predict_band``, such as ``simultaneous``. A model of
+        numbers gives its ``predict_interval``.
 
     Returns
     -------
-    lower, upper : FDataGrid
+    lower, upper : FDataGrid or ndarray
     """
-    last = last_step(model, NestedReducedRankRegression, FunctionOnFunctionRegression)
-    return last.predict_band(last_input(model, X), *args, **options)
+    last = last_step(model, *_REGRESSORS)
+    band = (
+        last.predict_interval
+        if isinstance(last, ScalarRegressor)
+        else last.predict_band
+    )
+    return band(last_input(model, X), level, *args, **options)

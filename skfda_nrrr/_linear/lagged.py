@@ -1,25 +1,35 @@
 """Historical effects: functions of the time t and the lag t - s, and zero elsewhere."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy.interpolate import BSpline
-from skfda import FDataBasis
 from skfda.representation.basis import Basis
 
 from .._core.memory import require_memory
 from .._core.typing import Floats
-from .._data.quadrature import ROUNDING, Domain, length
+from .._data.quadrature import (
+    ROUNDING,
+    Domain,
+    basis_values,
+    breakpoints,
+    gauss_pieces,
+    length,
+)
 from .._data.space import CurveSpace
+from .._data.surfaces import SurfaceBasis
 
 _GAUSS_NODES = 1 + np.array([-1, 1]) / np.sqrt(3)  # On (0, 2).
 
 
-def lag_values(lags: CurveSpace, s: Floats, t: Floats) -> Floats:
+def lag_values(lags: CurveSpace, s: Floats, t: Floats, derivative: int = 0) -> Floats:
     """Return the (..., dim) functions of the lag, zero beyond their domain."""
     lag, slack = t - s, ROUNDING**2 * length(lags.domain)
     inside = (lag >= -slack) & (lag <= lags.domain[1] + slack)
-    return lags.evaluate(lag.ravel()).reshape(*lag.shape, -1) * inside[..., None]
+    values = basis_values(lags.basis, lag.ravel(), derivative) @ lags.to_basis
+    return values.reshape(*lag.shape, -1) * inside[..., None]
 
 
 def lag_integrals(lags: CurveSpace, s: Floats, t: Floats) -> Floats:
@@ -47,8 +57,8 @@ def lag_integrals(lags: CurveSpace, s: Floats, t: Floats) -> Floats:
     return weights[:, :-1]
 
 
-class HistoricalBasis(Basis):
-    """Some historical surfaces on (s, t), each plus a smooth one if those are given.
+class HistoricalBasis(SurfaceBasis):
+    """Some historical surfaces on (s, t), or their derivatives.
 
     Their own products of splines would be too many to evaluate.
     """
@@ -58,31 +68,47 @@ class HistoricalBasis(Basis):
         domain: Domain,
         lags: CurveSpace,
         along_t: BSpline,
-        smooth: FDataBasis | None = None,
+        orders: Sequence[int] = (0, 0),
     ) -> None:
         """`along_t` gives the (surfaces, lags) coordinates."""
-        self.lags, self.along_t, self.smooth = lags, along_t, smooth
+        self.lags, self.along_t, self.orders = lags, along_t, tuple(orders)
         super().__init__(domain_range=[domain] * 2, n_basis=along_t.c.shape[1])
 
     def _evaluate(self, eval_points: Floats) -> Floats:
-        (s, t), knots = eval_points.T, self.along_t.t
-        times, places = np.unique(t, return_inverse=True)
-        coordinates = self.along_t(np.clip(times, knots[0], knots[-1])).swapaxes(0, 1)
-        functions = lag_values(self.lags, s, t)
-        values = np.array(
-            [np.sum(own[places] * functions, axis=1) for own in coordinates]
-        )
-        return values[..., None] + (
-            0 if self.smooth is None else self.smooth(eval_points)
-        )
+        (s, t), (in_s, in_t), knots = eval_points.T, self.orders, self.along_t.t
+        times, places = np.unique(np.clip(t, knots[0], knots[-1]), return_inverse=True)
+        values = np.zeros((self.n_basis, len(t)))
+        for k in range(min(in_t, self.along_t.k) + 1):  # Leibniz's rule.
+            functions = lag_values(self.lags, s, t, in_s + in_t - k)
+            functions *= (-1) ** in_s * math.comb(in_t, k)
+            for total, own in zip(
+                values, self.along_t(times, k).swapaxes(0, 1), strict=True
+            ):
+                total += np.sum(own[places] * functions, axis=1)
+        return values[..., None]
+
+    def partial(self, orders: Sequence[int]) -> "HistoricalBasis":
+        both = np.add(self.orders, orders).tolist()
+        return HistoricalBasis(self.domain_range[0], self.lags, self.along_t, both)
+
+    def integrals(self, box: Sequence[Domain]) -> Floats:
+        """By Gauss's rule, on the pieces between all kinks."""
+        (first, last), kinks = box[0], breakpoints(self.lags.basis)
+        breaks = np.concatenate([self.along_t.t, first + kinks, last + kinks])
+        totals = np.zeros(self.n_basis)
+        for t, weight in zip(*gauss_pieces(breaks, box[1]), strict=True):
+            past = max(first, t - kinks[-1]), min(last, t)
+            if past[0] < past[1]:
+                s, weights = gauss_pieces(t - kinks, past)
+                values = self._evaluate(np.column_stack([s, np.full_like(s, t)]))
+                totals += weight * values[..., 0] @ weights
+        return totals
 
     def __eq__(self, other: Any) -> bool:
         return (
             super().__eq__(other)
-            and self.lags.basis == other.lags.basis
+            and (self.lags.basis, self.orders) == (other.lags.basis, other.orders)
             and np.array_equal(self.along_t.c, other.along_t.c)
-            and (self.smooth is other.smooth or self.smooth.equals(other.smooth))  # type: ignore[union-attr]
         )
 
-    def __hash__(self) -> int:
-        return super().__hash__()
+    __hash__ = Basis.__hash__

@@ -13,6 +13,7 @@ from .._data.inputs import Input
 from .._data.moments import Rows
 from .._data.samples import Samples, missing_line
 from .._guesses.screening import Findings
+from .._stats.conformal import HeldOutSizes
 from .._stats.errors import error_lines
 from .._stats.prediction_band import MOST_SAMPLES, PredictionBand, learn_band
 from .solve.problem import LinearMap
@@ -29,6 +30,7 @@ class Assessment(NamedTuple):
     bases: dict[str, str]
     errors: dict[str, str]
     band: PredictionBand | None
+    sizes: HeldOutSizes | None  # In its place, for arrays.
 
 
 def assess(
@@ -43,7 +45,7 @@ def assess(
 ) -> Assessment:
     """`fold_of` has the fold that holds each sample out, or -1."""
     fit, chosen, y = model.linear_map, samples.weights.distinct, designs.y.blocks[0]
-    residuals, band = None, None
+    residuals, band, sizes = None, None, None
     if is_whole:
         first = chosen[:MOST_SAMPLES]  # Thinning would hide how neighbours are alike.
         residuals = rows.y[first] - fit.predict(rows.x[first])
@@ -75,7 +77,10 @@ def assess(
             band = learn_band(
                 designs.x, errors, few.x, *held_out, values, y.projection.points
             )
-    return Assessment(data, designs.describe_bases(samples), error_lines(cases), band)
+        else:
+            sizes = HeldOutSizes.of(few.y.numbers - predicted, weights[used])
+    bases = designs.describe_bases(samples)
+    return Assessment(data, bases, error_lines(cases), band, sizes)
 
 
 def gap_errors(

@@ -112,14 +112,14 @@ class BaseNestedRegression(Guessing, RegressorMixin, BaseEstimator, ABC):
             samples = samples.take(np.arange(len(samples)))
         given = self.get_params(deep=False)
         bases = given.get("x_basis"), given.get("y_basis")
-        designs = Designs.fit(samples, *bases, bool(self.fit_intercept))
+        # Under a ridge, the levels need an indicator each, or the first would matter.
+        intercept = bool(self.fit_intercept) if samples.x.curves else None
+        designs = Designs.fit(samples, *bases, intercept)
         settings = Settings.read(given, designs)
-        layout, has_band = settings.grid.layout, bool(designs.y.domains)
+        layout = settings.grid.layout
         rows = designs.rows(samples)
-        source, splits = chunks or samples, []
-        if settings.cross_validates or has_band:
-            x = samples.x if chunks is None else None
-            splits = make_splits(self.cv, source.weights, source.groups, x)
+        source, x = chunks or samples, samples.x if chunks is None else None
+        splits = make_splits(self.cv, source.weights, source.groups, x)
 
         whole: Data
         if chunks is None:
@@ -154,7 +154,7 @@ class BaseNestedRegression(Guessing, RegressorMixin, BaseEstimator, ABC):
             )
         )
         self._covariate_estimates = None
-        if has_band and designs.x.scalars.names:
+        if designs.x.domains and designs.x.scalars.names:
             job = partial(covariate_estimates, *covariates, model.unsmoothed)
             self._covariate_estimates = Deferred(job)
             if not can_wait:
@@ -197,7 +197,7 @@ class BaseNestedRegression(Guessing, RegressorMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         model, given, (x, y) = self._model, self.get_params(deep=False), self._designs
         data = x.describe() | y.describe()
-        more, bases, errors, _ = self._assessment()
+        more, bases, errors, *_ = self._assessment()
         sections: dict[str, Section] = {"Data": more | data}
         sections |= {"Bases": bases} if bases else {}
         sections |= choice_sections(model, given, self.x_names_)

@@ -32,7 +32,11 @@ class CovariateCurves(ABC):
         """A named coefficient curve for each scalar covariate or level, or None."""
         y, names = self._response, self._designs.x.covariate_names
         coordinates = y.of(self._model.linear_map.covariate_coef)
-        return y.projection.in_basis(coordinates, pd.Index(names)) if names else None
+        return (
+            y.projection.in_basis(coordinates, pd.Index(names))
+            if len(coordinates)
+            else None
+        )
 
     @property
     def covariate_se_(self) -> FDataGrid | None:
@@ -64,7 +68,7 @@ class CovariateCurves(ABC):
         check_level(level)
         if self.covariate_coef_ is None:
             raise ValueError(
-                "X had no scalar columns, so there are no covariate curves."
+                "X had no scalar columns beside its curves, and so no covariates."
             )
         lower, upper = self._covariate_results(
             lambda own: own.band(level, simultaneous)

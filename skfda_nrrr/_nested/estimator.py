@@ -1,6 +1,6 @@
 """Nested reduced-rank regression of curves on curves."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from .._core.typing import Floats
 from .._data.blocks import Block, surfaces
 from .._data.design import Bases
 from .._data.differences import explained_share
-from .._data.inputs import Input, read_fdata, read_predictors
+from .._data.inputs import Input, read_fdata, read_input
 from .._data.samples import paired_weights
 from .._guesses.screening import GuessSetting
 from .._stats.prediction_band import BandPredictor, PredictionBand
@@ -40,7 +40,9 @@ class NestedReducedRankRegression(
 
     ``X`` and ``y`` are FDataGrid (NaN marks a gap), FDataBasis or FDataIrregular,
     with a coordinate for each variable. ``X`` may also be a DataFrame of such columns
-    and of numeric or categorical ones.
+    and of numeric or categorical ones. If it has no curves, as after an FPCA, its
+    columns are the predictors, and the model is plain reduced-rank regression.
+    ``coef_`` then holds curves, and :meth:`transform` gives an array.
 
     Each rank and penalty takes a number, a sequence of candidates or ``"auto"``, and a
     rank also takes ``"full"``. Whatever is not fixed is selected.
@@ -145,7 +147,7 @@ class NestedReducedRankRegression(
 
     @staticmethod
     def _read(X: Any, y: Any) -> tuple[Input, Input]:
-        return read_predictors(X, images=True), read_fdata(y, "y", images=True)
+        return read_input(X, "X", images=True), read_fdata(y, "y", images=True)
 
     def __init__(
         self,
@@ -208,8 +210,8 @@ class NestedReducedRankRegression(
     def x_ranks_(self) -> dict[Hashable, int]:
         """The rank of each column's domain. One FData is the column None."""
         check_is_fitted(self)
-        domains = zip(self._designs.x.domains, self._model.x_ranks, strict=True)
-        return {column: rank for x, rank in domains for column in x.projections}
+        domains = zip(self._predictors, self._model.x_ranks, strict=True)
+        return {column: rank for x, rank in domains for column, _ in x.by_column()}
 
     @property
     def y_basis_(self) -> Basis:
@@ -221,6 +223,15 @@ class NestedReducedRankRegression(
         """μ(t), for uncentred predictors."""
         y = self._response
         return y.projection.in_basis(y.of(self._model.linear_map.intercept[None]))
+
+    @property
+    def _has_curves(self) -> bool:
+        check_is_fitted(self)
+        return bool(self._designs.x.domains)
+
+    @property
+    def _predictors(self) -> Sequence[Block]:
+        return self._designs.x.domains or self._designs.x.blocks
 
     @property
     def _response(self) -> Block:
@@ -235,7 +246,7 @@ class NestedReducedRankRegression(
         """
         y, fit = self._response, self._model.linear_map
         return self._designs.x.per_column(
-            lambda x: _surfaces(x, y, fit.x_factor, fit.y_factor), curves_only=True
+            lambda x: _surfaces(x, y, fit.x_factor, fit.y_factor), self._has_curves
         )
 
     def surface(
@@ -267,7 +278,7 @@ class NestedReducedRankRegression(
             x, x_factor = view.of_effect(x_factor)
             x = x.part(view.names.index(name))
         else:
-            x = self._designs.x.variable(predictor, "predictor", curves_only=True)
+            x = self._designs.x.variable(predictor, "predictor", self._has_curves)
         if latent in ("y", "both"):
             y, y_factor = self._y_view().of_data(y_factor)
         y = y.part(find(response, y.names, "response"))
@@ -285,7 +296,7 @@ class NestedReducedRankRegression(
                 self.x_scale_[part.variables],
                 names[part.latents],
             )
-            for x, part in zip(self._designs.x.domains, parts, strict=True)
+            for x, part in zip(self._predictors, parts, strict=True)
             if part.sizes[1]
         ]
 
@@ -312,7 +323,7 @@ class NestedReducedRankRegression(
             gives an FDataGrid, as new samples have no points of their own.
         """
         check_is_fitted(self)
-        return self._predict(read_predictors(X, images=True), grid_points)
+        return self._predict(read_input(X, "X", images=True), grid_points)
 
     def _predict(self, x: Input, grid_points: ArrayLike | None) -> FData:
         return self._designs.y.restore(self._predict_rows(x), x.labels, grid_points)
@@ -343,8 +354,10 @@ class NestedReducedRankRegression(
             that ``X`` was at fit. Several domains give a column each, named as the
             domain's first column in ``X``.
         """
-        views, x = self._x_views(), read_predictors(X, images=True)
+        views, x = self._x_views(), read_input(X, "X", images=True)
         rows = self._designs.x.matrix(x)
+        if not self._has_curves:
+            return views[0].of_data(rows)[1]
         curves = [view.curves(rows, x.labels) for view in views]
         if len(self._designs.x.domains) == 1:
             return curves[0]
@@ -353,6 +366,8 @@ class NestedReducedRankRegression(
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the columns of curves that ``set_output`` makes."""
+        if not self._has_curves:
+            return np.array(self._x_views()[0].names, dtype=object)
         names = [next(iter(view.block.projections)) for view in self._x_views()]
         names = names if len(self._designs.x.domains) > 1 else ["latent"]
         return pd.Index(names, object, tupleize_cols=False).to_numpy()

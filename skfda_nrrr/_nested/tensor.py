@@ -126,6 +126,16 @@ class NestedReducedRankTensorRegression(
         rows = self._designs.x.matrix(read_tensor(X, "X"))
         return self._designs.y.restore(self._model.linear_map.predict(rows))
 
+    def predict_band(
+        self, X: ArrayLike, level: float = 0.9, simultaneous: bool = True
+    ) -> tuple[Floats, Floats]:
+        """Return conformal limits that hold all of a new response, or each value."""
+        centre, sizes = self.predict(X), self._assessment().sizes
+        if sizes is None:
+            raise ValueError("A band needs held-out samples. Fit on more samples.")
+        margins = self._designs.y.restore(sizes.margins(level, simultaneous)[None])
+        return centre - margins, centre + margins
+
     def transform(self, X: ArrayLike) -> Floats:
         """Return the (n_samples, Jx, x_rank) latent predictors, after scaling."""
         check_is_fitted(self)

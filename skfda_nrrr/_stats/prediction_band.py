@@ -20,6 +20,7 @@ from .._data.differences import Comparison
 from .._data.filling import interpolate
 from .._data.images import Images, n_points
 from .._data.inputs import Input, read_input
+from .conformal import conformal_quantile
 from .noise_scale import NoiseScale
 
 MOST_SAMPLES = 4000  # Enough to place a quantile within half a point.
@@ -95,15 +96,7 @@ class PredictionBand:
         """Return how many expected sizes the band reaches on each side."""
         if not simultaneous:
             return float(weighted_quantile(*self.single, level))
-        total = len(self.whole[0])
-        place = np.ceil(level * (total + 1) - 1e-9)
-        if place > total:
-            needed = int(np.ceil(level / (1 - level) - 1e-9))
-            raise ValueError(
-                f"level={level} needs at least {needed} held-out samples, and the fit "
-                f"had {total:g}. Lower the level, or fit on more samples."
-            )
-        return float(weighted_quantile(*self.whole, place / total))
+        return conformal_quantile(*self.whole, level)
 
 
 class BandPredictor(ABC):

@@ -3,6 +3,7 @@
 import functools
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Literal, Self
 
@@ -19,11 +20,12 @@ from .._core.progress import progress_bar
 from .._core.threads import single_blas_thread
 from .._data.design import Bases
 from .._data.differences import explained_share
+from .._data.inputs import Input
 from .._data.samples import paired_weights
 from .._guesses.screening import Guessing, GuessSetting
 from .conditioning import Conditioning, Preparation
 from .em import Ascent
-from .inputs import RowReader
+from .inputs import RowReader, TimeRows
 from .model_a import ModelA
 from .model_b import ModelB
 from .parameters import Parameters
@@ -303,13 +305,21 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
         tracker = self._fitted
         inputs, design = self._reader.read_inputs(X, y, exog), self._reader.y
         data = self._reader.rows(*inputs)
-        forecasts = tracker.forecast(data)
-        if not return_interval:
-            return design.restore(forecasts, data.index)
+        if return_interval:
+            return self._with_interval(inputs[0], data, level)
+        padded, places = tracker.following(data)
+        return design.restore(tracker.forecast(padded)[places], data.index)
+
+    def _with_interval(
+        self, x: Input, data: TimeRows, level: float
+    ) -> tuple[Any, Any, Any]:
+        tracker, design = self._tracker, self._reader.y
+        padded, places = tracker.following(data)
+        forecasts = tracker.forecast(padded)[places]
         probe = design.value_probe()
         centre = forecasts @ probe.T
-        variances = tracker.forecast_deviations(data, probe) ** 2
-        for rows, moves in self._reader.x.perturbations(inputs[0]):
+        variances = tracker.forecast_deviations(padded, probe)[places] ** 2
+        for rows, moves in self._reader.x.perturbations(x):
             coef = tracker.coefficients(
                 tracker.end[0][:, None], probe, np.eye(moves.shape[2])
             )[0]
@@ -320,6 +330,28 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
             design.restore_values(centre - margin, data.index),
             design.restore_values(centre + margin, data.index),
         )
+
+    def predict_band(
+        self, X: Any, level: float = 0.9, exog: Any = None
+    ) -> tuple[Any, Any]:
+        """Return pointwise prediction intervals for the rows that follow those seen.
+
+        Parameters
+        ----------
+        X, exog
+            As in `predict`. The first row is one step ahead, the second two, and so on.
+        level : float, default=0.9
+            The probability that an interval holds one value of y.
+
+        Returns
+        -------
+        lower, upper : ndarray, DataFrame, Series or FDataGrid
+        """
+        _ = self._fitted
+        x, extra = self._reader.read_regressors(X, exog)
+        data = self._reader.rows(x, None, extra)
+        unknown = np.full((len(x), self._reader.y.n_columns), np.nan)
+        return self._with_interval(x, replace(data, y=unknown), level)[1:]
 
     def update(self, X: Any, y: Any, exog: Any = None) -> Self:
         """Follow the coefficient through new rows, keeping the fitted parameters.

@@ -11,12 +11,14 @@ from skfda.representation.basis import Basis
 from .._core.names import find
 from .._core.numbers import as_floats
 from .._core.parameters import listed
-from .._core.typing import Floats
+from .._core.typing import Floats, Ints
 from .._core.weights import Weights
 from .._data.design import Bases, Design
+from .._data.frames import as_pandas
 from .._data.inputs import Input, check_not_text, read_input
 from .._data.reading import holds_curves
 from .._data.samples import Samples, check_paired, missing_line
+from .._data.times import as_dates
 from .._guesses.screening import Findings, Guesses, GuessSetting, screen
 
 
@@ -34,6 +36,24 @@ class TimeRows:
         arrays = zip(*((part.x, part.y, part.exog) for part in parts), strict=True)
         x, y, exog = map(np.concatenate, arrays)
         return cls(x, y, exog, join_indexes(parts))
+
+    def padded(self, skipped: Ints | None) -> tuple[Self, Ints]:
+        """Return the rows with blank ones for skipped steps, and their own places."""
+        if skipped is None:
+            return self, np.arange(len(self.x))
+        rows, places = (
+            np.arange(len(skipped)).repeat(skipped + 1),
+            np.cumsum(skipped + 1) - 1,
+        )
+        y = np.full((len(rows), self.y.shape[1]), np.nan)
+        y[places] = self.y
+        index = None if self.index is None else self.index[rows]
+        index = (
+            None
+            if index is None
+            else index.where(np.isin(np.arange(len(rows)), places))
+        )
+        return type(self)(self.x[rows], y, self.exog[rows], index), places
 
 
 def join_indexes(parts: Sequence[TimeRows]) -> pd.Index:
@@ -159,29 +179,51 @@ def _screened(
     return screen(Samples(x, y, weights), only)
 
 
-def check_follows(earlier: pd.Index, later: pd.Index | None) -> None:
-    """Check that new rows, if they have dates, come after the rows already seen."""
-    if later is None or not _is_dated(later) or later.dtype.kind != earlier.dtype.kind:
-        return
-    if _is_dated(earlier) and later[0] <= earlier[-1]:
+def skipped_steps(
+    earlier: pd.Index, later: pd.Index | None, steps: Floats
+) -> Ints | None:
+    """Return how many steps are missing before each new row, if any are.
+
+    `steps` holds the usual and the longest one of the fit, in seconds.
+    """
+    known, dates = as_dates(earlier[-1:]), as_dates(later)
+    if known is None or dates is None or later is None:
+        return None
+    gaps = np.diff(seconds(dates), prepend=seconds(known))
+    if gaps[0] <= 0:
         raise ValueError(
             f"The new rows start at {later[0]}, but the model has seen rows up to "
             f"{earlier[-1]}. Pass only the rows after that."
         )
+    if not (is_long := gaps > steps[1] + steps[0] / 2).any():
+        return None
+    return np.where(is_long, np.rint(gaps / steps[0]) - 1, 0).astype(np.intp)
 
 
-def _is_dated(index: pd.Index | None) -> bool:
-    return isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
+def usual_steps(index: pd.Index | None) -> Floats:
+    """Return the mean and the longest time between rows, or infinities."""
+    if (dates := as_dates(index)) is None or dates[0] == dates[-1]:
+        return np.full(2, np.inf)
+    gaps = np.diff(seconds(dates))
+    return np.array([gaps.mean(), gaps.max()])
+
+
+def seconds(dates: pd.DatetimeIndex) -> Floats:
+    return np.asarray(dates.as_unit("us").asi8 / 1e6)
 
 
 def _check_sequence(inputs: Sequence[Input]) -> None:
     for one in inputs:
-        index = one.labels
-        if index is not None and _is_dated(index) and not index.is_monotonic_increasing:
-            row = int(np.argmin(index[1:] >= index[:-1])) + 1
+        index, dates = one.labels, as_dates(one.labels)
+        if (
+            index is not None
+            and dates is not None
+            and not dates.is_monotonic_increasing
+        ):
+            row = int(np.argmin(dates[1:] >= dates[:-1])) + 1
             raise ValueError(
                 f"The rows of {one.label} are not in time order: row {row} "
-                f"({index[row]}) follows {index[row - 1]}. Sort them with sort_index()."
+                f"({index[row]}) follows {index[row - 1]}. Sort them by date."
             )
     check_paired(*inputs)
 
@@ -218,6 +260,7 @@ def _names_a_column(row: pd.Series) -> bool:
 
 def _split_off(X: Any, exog: Any, columns: Sequence[Hashable]) -> tuple[Any, Any]:
     """Return X without some of its columns, and those as exog."""
+    X = as_pandas(X)
     if not columns:
         return X, exog
     if exog is not None:

@@ -9,9 +9,9 @@ from scipy.special import stdtrit
 
 from .._core.memory import require_memory
 from .._core.parameters import check_choice, check_level
-from .._core.typing import Floats
+from .._core.typing import Floats, Ints
 from .conditioning import Conditioning
-from .inputs import TimeRows, check_follows, join_indexes
+from .inputs import TimeRows, join_indexes, skipped_steps, usual_steps
 from .parameters import Parameters
 from .state_space import Bank, Timeline, run_filter, run_smoother
 from .uncertainty import EstimationError
@@ -29,6 +29,7 @@ class Tracker:
     error: EstimationError
     chunks: tuple[TimeRows, ...]
     end: tuple[Floats, Floats]
+    steps: Floats  # As in `skipped_steps`.
 
     @classmethod
     def of(
@@ -40,14 +41,24 @@ class Tracker:
         if data.index is None:
             data = replace(data, index=pd.RangeIndex(len(data.y)))
         return cls(
-            parameters, bank, conditioning, error, (data,), run_filter(bank, rows).end
+            parameters,
+            bank,
+            conditioning,
+            error,
+            (data,),
+            run_filter(bank, rows).end,
+            usual_steps(data.index),
         )
+
+    def following(self, data: TimeRows) -> tuple[TimeRows, Ints]:
+        """Return new rows with blank ones where their dates jump, and their places."""
+        return data.padded(skipped_steps(self.chunks[-1].index, data.index, self.steps))
 
     def extended(self, data: TimeRows) -> Self:
         """Return the tracker that has seen these rows as well."""
         known: pd.Index = self.chunks[-1].index
-        check_follows(known, index := data.index)
-        if index is None:
+        data = self.following(data)[0]
+        if (index := data.index) is None:
             first = int(known[-1]) + 1 if known.dtype.kind == "i" else self.n_steps
             index = pd.RangeIndex(first, first + len(data.y))
         if index.nlevels == known.nlevels:

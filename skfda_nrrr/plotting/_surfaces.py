@@ -265,18 +265,8 @@ def _surface(
 def _image(surface: FDataBasis, n_points: int) -> Floats:
     """Return a surface's (t, s) values at the centres of its pixels."""
     centres = (np.arange(n_points) + 0.5) / n_points
-    if not hasattr(surface.basis, "basis_list"):  # A historical one.
-        points = [
-            start + centres * (stop - start) for start, stop in surface.domain_range
-        ]
-        return surface(points, grid=True)[0, ..., 0].T
-    s_values, t_values = (
-        basis(start + centres * (stop - start))[..., 0]
-        for basis, (start, stop) in zip(
-            surface.basis.basis_list, surface.domain_range, strict=True
-        )
-    )
-    return t_values.T @ surface.coefficients.reshape(len(s_values), -1).T @ s_values
+    points = [start + centres * (stop - start) for start, stop in surface.domain_range]
+    return surface(points, grid=True)[0, ..., 0].T
 
 
 def _labels(names: Sequence[str]) -> tuple[range, list[str]]:

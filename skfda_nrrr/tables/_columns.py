@@ -10,9 +10,11 @@ import pandas as pd
 from .._core.names import find
 from .._core.numbers import as_floats
 from .._core.typing import Floats, Ints
+from .._data.times import as_counts, as_dates
 
 _DATES = {"datetime64", "datetime", "date", "period"}
 _DURATIONS = {"timedelta64", "timedelta", "time"}
+_OFFSET = r"(?<=\d)(?<!^\d{4})(?<!^\d{4}-\d\d) ?(?:Z|[+-]\d\d:?\d\d)$"
 
 
 def column(table: pd.DataFrame, name: Hashable) -> pd.Series:
@@ -39,10 +41,13 @@ def read_labels(columns: Sequence[pd.Series]) -> tuple[Ints, list[Hashable]]:
     for values in columns:
         refuse(_is_blank(values), values, "is no label", "Fill it in, or drop the row.")
         own, labels = pd.factorize(values, sort=True)
-        if labels.inferred_type == "string":  # As numbers, "2" comes before "10".
-            numbers = pd.to_numeric(labels, errors="coerce")
-            order = np.argsort(labels if numbers.hasnans else numbers, kind="stable")
-            own, labels = np.argsort(order)[own], labels[order]
+        if labels.inferred_type == "categorical":
+            labels = labels.astype(labels.categories.dtype)
+        if labels.inferred_type == "string":
+            merged, labels = pd.factorize(labels.str.strip())
+            is_ordered = getattr(values.dtype, "ordered", False)
+            order = np.arange(len(labels)) if is_ordered else _natural_order(labels)
+            own, labels = np.argsort(order)[merged[own]], labels[order]
         codes.append(own)
         levels.append(labels)
     if len(columns) == 1:
@@ -60,18 +65,61 @@ def read_values(values: pd.Series) -> Floats:
     return as_floats(values.to_numpy(), f"Column {values.name!r}")
 
 
-def read_points(points: pd.Series, unit: Any, origin: Any) -> Floats:
-    """Return points as numbers, less the origin: one for all rows, or one for each."""
-    own = _typed(points)
+def _natural_order(labels: pd.Index) -> Ints:
+    """Sort dates as dates, and "day 2" before "day 10"."""
+    keys = (
+        own for own in (as_dates(labels), as_counts(labels), labels) if own is not None
+    )
+    return np.asarray(np.argsort(next(keys), kind="stable"))
+
+
+def read_points(points: pd.Series, unit: Any, origin: Any) -> tuple[Floats, Ints]:
+    """Return points as numbers, less the origin: one for all rows, or one for each.
+
+    From the start of its own day, a time counts by the clock. So also return a number
+    for each row that tells the two passes of a repeated hour apart.
+    """
+    own, passes = _typed(points), np.zeros(len(points), dtype=np.intp)
     if origin is not None:
-        own = own - _typed(pd.Series(origin, points.index, name="origin"))
+        given = pd.Series(origin, points.index, name="origin")
+        start = _typed(given)
+        if own.dtype.kind == start.dtype.kind == "M":
+            clock, start_clock = _on_clock(points, own), _on_clock(given, start)
+            if own.dt.tz is None or _are_days(start, start_clock, np.ndim(origin) > 0):
+                if own.dt.tz is not None:
+                    if isinstance(given.dtype, pd.DatetimeTZDtype):
+                        clock = own.dt.tz_convert(given.dt.tz).dt.tz_localize(None)
+                    passes = pd.factorize(own.dt.tz_convert(None) - clock)[0]
+                own, start = clock, start_clock
+            elif start.dt.tz is None:  # One local date: the time elapsed since then.
+                first = own.argmin()
+                offset = clock.iloc[first] - own.dt.tz_convert(None).iloc[first]
+                start = (start - offset).dt.tz_localize("UTC")
+        own = own - start
     if own.dtype.kind == "M":
-        own = own - pd.Timestamp(0, tz=own.dt.tz)
+        own = own - pd.Timestamp(0, tz=own.dt.tz and "UTC")
     if own.dtype.kind == "m":
         own = own / pd.to_timedelta(1, unit)
     numbers = read_values(own)
     refuse(np.isinf(numbers), points, "is no point", "Correct it, or drop the row.")
-    return numbers
+    return numbers, passes
+
+
+def _are_days(starts: pd.Series, clock: pd.Series, is_column: bool) -> bool:
+    """Tell whether a column of origins holds local dates, or one time of each day."""
+    if not is_column or starts.dt.tz is None:
+        return is_column
+    # Where the clocks go forward at midnight, one day starts an hour late.
+    hours = (clock - clock.dt.normalize())[~clock.duplicated()]
+    return bool((hours == hours.mode()[0]).mean() > 0.5)
+
+
+def _on_clock(given: pd.Series, times: pd.Series) -> pd.Series:
+    """Return what the local clock showed, also if each row has its own offset."""
+    if times.dt.tz is None or isinstance(given.dtype, pd.DatetimeTZDtype):
+        return times.dt.tz_localize(None)
+    text = given.astype(str).str.strip().str.replace(_OFFSET, "", regex=True)
+    return pd.to_datetime(text, format="ISO8601")
 
 
 def _typed(points: pd.Series) -> pd.Series:
@@ -85,12 +133,13 @@ def _typed(points: pd.Series) -> pd.Series:
         return points.dt.to_timestamp()
     if kind == "time":
         return pd.to_timedelta(points.map(datetime.time.isoformat))
-    if kind in _DATES | _DURATIONS:
+    if kind in _DATES:
+        is_zoned = getattr(points.iloc[0], "tzinfo", None) is not None
         return (
-            pd.to_datetime(points, utc=True)
-            if kind in _DATES
-            else pd.to_timedelta(points)
+            points if points.dtype.kind == "M" else pd.to_datetime(points, utc=is_zoned)
         )
+    if kind in _DURATIONS:
+        return pd.to_timedelta(points)
     if points.dtype.kind in "iufb":
         return points.astype(np.float64)
     text = points.astype(str).str.strip()
@@ -100,7 +149,12 @@ def _typed(points: pd.Series) -> pd.Series:
         pd.to_timedelta(
             text.where(clock).str.replace(r"^(\d+:\d+)$", r"\1:00", regex=True)
         ),
-        pd.to_datetime(text, errors="coerce", format="ISO8601", utc=True),
+        pd.to_datetime(
+            text,
+            errors="coerce",
+            format="ISO8601",
+            utc=bool(text.str.contains(_OFFSET).any()),
+        ),
     ]
     best = max(readings, key=pd.Series.count)
     refuse(best.isna(), points, "is no number, time or ISO date like the others", cure)
@@ -110,7 +164,7 @@ def _typed(points: pd.Series) -> pd.Series:
 def _is_blank(values: pd.Series) -> pd.Series:
     blank = (
         [v for v in values.unique() if isinstance(v, str) and not v.strip()]
-        if values.dtype.kind == "O"
+        if values.dtype.kind in "OU"
         else []
     )
     return values.isna() | values.isin(blank)

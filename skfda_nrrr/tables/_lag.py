@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from skfda import FDataBasis
+from pandas.tseries import frequencies
 from skfda.representation import FData
-from skfda.representation.basis import VectorValuedBasis
 
 from .._core.names import with_defaults
-from .._core.parameters import read_counts
+from .._core.parameters import listed
 from .._core.typing import Ints
-from .._data.curves import BasisCurves, Curves, GridCurves, SampledCurves
-from .._data.joining import as_fdata, gather
+from .._data.curves import Curves, SampledCurves
+from .._data.joining import as_fdata, side_by_side
 from .._data.reading import read_curves
+from .._data.times import as_counts, as_dates, text_readings
 
 
 def lag(curves: FData, lags: Any, *, step: Any = None) -> tuple[FData, FData]:
@@ -28,7 +28,8 @@ def lag(curves: FData, lags: Any, *, step: Any = None) -> tuple[FData, FData]:
     step : str, duration or number, optional
         The time between two curves, such as "D", for a series that skips some. Curves
         are then paired by their ``sample_names``, and those that lack a predecessor are
-        left out. Without it they are paired by position.
+        left out. Without it they are paired by position, and their dates or
+        numbers must be evenly spaced.
 
     Returns
     -------
@@ -47,11 +48,9 @@ def lag(curves: FData, lags: Any, *, step: Any = None) -> tuple[FData, FData]:
     >>> X.data_matrix[0, 0], y.data_matrix[0, 0]
     (array([2., 1.]), array([3.]))
     """
-    series, steps = read_curves(curves, "curves", True), read_counts(lags, "lags")
-    if steps is None:
-        raise ValueError("lags must be a positive integer, or a list of them.")
-    steps = steps if np.iterable(lags) else list(range(1, steps[0] + 1))
-    sources = _predecessors(series, steps, step)
+    series, steps = read_curves(curves, "curves", True), _read_lags(lags)
+    times = _times(series)
+    sources = _predecessors(times, series.n_samples, steps, step)
     # A curve with no value at all can neither predict nor be predicted.
     present = np.append(~series.absent().any(axis=1), False)
     targets = np.flatnonzero(present[:-1] & present[sources].all(axis=0))
@@ -60,62 +59,97 @@ def lag(curves: FData, lags: Any, *, step: Any = None) -> tuple[FData, FData]:
             f"None of the {series.n_samples} curves has predecessors at the lags "
             f"{steps}. Use shorter lags, or a longer series."
         )
+    targets = targets if times is None else targets[times[targets].argsort()]
     y = series.take(targets)
     names = [f"{name} lag {k}" for k in steps for name in with_defaults(y.names, "y")]
     parts = [series.take(own) for own in sources[:, targets]]
-    X = _side_by_side(parts, y.common() | {"names": tuple(names)})
+    X = side_by_side(parts, y.common() | {"names": tuple(names)})
     return X, as_fdata(y) if isinstance(y, SampledCurves) else curves[targets]
 
 
-def _predecessors(series: Curves, lags: list[int], step: Any) -> Ints:
-    """Return the (lags, samples) positions of earlier curves, or -1."""
-    labels = series.labels
-    if labels is not None and labels.inferred_type in ("date", "datetime"):
-        labels = pd.to_datetime(labels)
-    if step is not None:
-        if labels is None or labels.inferred_type in ("string", "mixed"):
-            raise ValueError("step needs sample_names that are dates or numbers.")
-        step = pd.tseries.frequencies.to_offset(step) if isinstance(step, str) else step
-        return np.array([labels.get_indexer(labels - k * step) for k in lags])
-    if isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex) and len(labels) > 1:
-        dates = labels.to_timestamp() if isinstance(labels, pd.PeriodIndex) else labels
-        if not (dates.is_monotonic_increasing and _are_even(dates)):
-            raise ValueError(
-                "The dates of the curves are uneven or out of order, so the curve "
-                "before may not be the step before. Give step, such as 'D'; or, to "
-                "pair them by position, remove their sample_names."
-            )
-    return np.maximum(np.arange(series.n_samples) - np.array(lags)[:, None], -1)
-
-
-def _are_even(dates: pd.DatetimeIndex) -> bool:
-    """Tell whether the steps are equal, in time, working days or months."""
-    days = dates.tz_localize(None).to_numpy().astype("datetime64[D]")
-    counts = dates.asi8, np.busday_count(days[0], days), days.astype("datetime64[M]")
-    steps = (np.diff(own.astype(np.int64)) for own in (*counts, days))
-    return any(own.min() == own.max() > 0 for own in steps)
-
-
-def _side_by_side(parts: list[Any], common: dict[str, Any]) -> FData:
-    first, width = parts[0], parts[0].n_variables
-    if isinstance(first, BasisCurves):
-        bases = first.bases * len(parts)
-        keywords = first.keywords() | {"coordinate_names": common["names"]}
-        return FDataBasis(
-            VectorValuedBasis(bases) if len(bases) > 1 else bases[0],
-            np.hstack([own for part in parts for own in part.coefficients]),
-            sample_names=common["sample_names"],
-            **keywords,
+def _read_lags(lags: Any) -> list[int]:
+    given = np.array(listed(lags))
+    if (
+        given.dtype.kind not in "iu"
+        or given.ndim != 1
+        or not given.size
+        or given.min() < 1
+    ):
+        raise ValueError(
+            f"lags must be a positive integer, or a list of them, not {lags!r}."
         )
-    if isinstance(first, GridCurves):
-        values = np.concatenate([part.values for part in parts], axis=2)
-        return as_fdata(GridCurves(**common, points=first.points, values=values))
-    pieces = []
-    for k, part in enumerate(parts):
-        samples, index, values = part.flat()
-        padding = [(0, 0), (k * width, (len(parts) - 1 - k) * width)]
-        wide = np.pad(values, padding, constant_values=np.nan)
-        pieces.append((samples, part.points[index], wide))
-    samples, seen, values = map(np.concatenate, zip(*pieces, strict=True))
-    points, index = np.unique(seen, return_inverse=True)
-    return as_fdata(gather(common, samples, points, index, values))
+    return np.unique(given).tolist() if np.iterable(lags) else [*range(1, lags + 1)]
+
+
+def _times(series: Curves) -> pd.Index | None:
+    """Return the dates or numbers that name the curves, if any do."""
+    if (labels := series.labels) is None:
+        return None
+    times = as_dates(labels)
+    if times is None and len(text_readings(labels)) < 2:
+        times = as_counts(labels)
+    # Other text is in the user's own order, unless that is the alphabet's.
+    is_text = labels.inferred_type == "string" and len(labels) > 2
+    if times is None and is_text and labels.is_monotonic_increasing:
+        raise ValueError(
+            f"The curves are in the alphabetical order of names such as {labels[1]!r}, "
+            "which are no clear dates or numbers. Convert them with pandas.to_datetime "
+            "and a format; or, to pair by position, remove the sample_names."
+        )
+    return times
+
+
+def _predecessors(
+    times: pd.Index | None, count: int, lags: list[int], step: Any
+) -> Ints:
+    """Return the (lags, samples) positions of earlier curves, or -1."""
+    if step is None:
+        if times is not None and count > 1 and not _are_even(times):
+            raise ValueError(
+                "The dates or numbers of the curves are uneven or out of order, so the "
+                "curve before may not be the step before. Give step, such as 'D'; or, "
+                "to pair them by position, remove their sample_names."
+            )
+        return np.maximum(np.arange(count) - np.array(lags)[:, None], -1)
+    if times is None or not times.is_unique:
+        raise ValueError("step needs sample_names that are distinct dates or numbers.")
+    if isinstance(times, pd.DatetimeIndex):
+        times, step = _on_calendar(times, step)
+    return np.array([times.get_indexer(times - k * step) for k in lags])
+
+
+def _on_calendar(dates: pd.DatetimeIndex, step: Any) -> tuple[pd.DatetimeIndex, Any]:
+    """Days and longer steps follow the clock, and start from any date."""
+    is_month = isinstance(step, str) and step.lstrip("0123456789") in ("M", "Q", "Y")
+    step = frequencies.to_offset(f"{step}S" if is_month else step)
+    if isinstance(step, pd.offsets.Tick) and step.nanos % pd.Timedelta(days=1).value:
+        return dates, step
+    dates = dates.tz_localize(None)
+    if all(map(step.is_on_offset, dates)):
+        return dates, step
+    lengths = {
+        "W": ("weeks", 1),
+        "M": ("months", 1),
+        "Q": ("months", 3),
+        "Y": ("years", 1),
+    }
+    if (kind := step.name[0]) not in lengths:
+        raise ValueError(
+            f"Some curves' dates do not fall on the steps of {step.name!r}. Leave "
+            "those out, or give another step."
+        )
+    if kind != "W" and dates.is_month_end.all():
+        dates = dates - pd.offsets.MonthBegin()
+    unit, size = lengths[kind]
+    return dates, pd.DateOffset(**{unit: size * step.n})
+
+
+def _are_even(times: pd.Index) -> bool:
+    """Tell whether the steps are equal: in time, working days, months or days."""
+    if not isinstance(times, pd.DatetimeIndex):
+        steps = np.diff(times.to_numpy(np.float64))
+        return bool(steps.min() > 0 and np.allclose(steps, steps[0], atol=0))
+    days = times.tz_localize(None).to_numpy().astype("datetime64[D]")
+    counts = times.asi8, np.busday_count(days[0], days), days.astype("datetime64[M]")
+    differences = (np.diff(own.astype(np.int64)) for own in (*counts, days))
+    return any(own.min() == own.max() > 0 for own in differences)

@@ -12,6 +12,7 @@ from skfda.representation import FData
 from .._core.memory import require_memory
 from .._core.typing import Floats, Ints
 from .._data.checks import WrongInputError
+from .._data.frames import as_pandas
 from .._data.joining import merge_points
 from .._data.quadrature import even_grid
 from ._columns import column, read_labels, read_points, read_values
@@ -22,7 +23,7 @@ _N_PLACES = 10**10  # Points closer than one over this, of their range, are the 
 
 
 def from_long(
-    table: pd.DataFrame,
+    table: Any,
     *,
     sample: Hashable | list[Hashable],
     point: Hashable,
@@ -39,7 +40,8 @@ def from_long(
     Parameters
     ----------
     table : DataFrame
-        The names below are of its columns, or of levels of its index.
+        Of pandas, polars or Arrow. The names below are of its columns, or of levels of
+        its index.
     sample : name or list of names
         Which curve a row belongs to.
     point : name
@@ -52,7 +54,9 @@ def from_long(
         What dates and durations are counted in: "D", "h", "min", "s" and so on.
     origin : name, number or date, optional
         What is subtracted from the points: one value, or a column such as each
-        subject's first visit. Without it, dates count from 1970-01-01 (UTC).
+        subject's first visit. Without it, dates count from 1970-01-01 (UTC). From a
+        column of days, times count by the local clock: a repeated hour is averaged, and
+        a skipped one is a gap.
 
     Returns
     -------
@@ -72,12 +76,13 @@ def from_long(
     array([[ 4.,  7.],
            [nan,  9.]])
     """
+    table = as_pandas(table)
     if not isinstance(table, pd.DataFrame) or not len(table):
-        raise WrongInputError("table must be a pandas DataFrame with at least one row.")
+        raise WrongInputError("table must be a DataFrame with at least one row.")
     samples, sample_names = read_labels([column(table, n) for n in _names(sample)])
     if origin is not None and origin in [*table.columns, *table.index.names]:
         origin = column(table, origin).array
-    seen = read_points(column(table, point), unit, origin)
+    seen, passes = read_points(column(table, point), unit, origin)
     points, index = merge_points(seen, _N_PLACES)
     measured = sorted(set(_names(value)), key=str)
     values = np.column_stack([read_values(column(table, name)) for name in measured])
@@ -93,7 +98,14 @@ def from_long(
     n_rows = n_samples * len(points) if is_grid else len(cells)
     require_memory(n_rows * len(names), "This table of curves", "Read fewer variables.")
     places = (cells[cell] if is_grid else cell) * n_kinds + kinds
-    filled = _place(values, places, n_rows * n_kinds, table).reshape(n_rows, -1)
+    sums, counts = np.zeros((2, n_rows * n_kinds, values.shape[1]))
+    for own in (passes == k for k in np.unique(passes)):
+        placed = _place(values[own], places[own], len(sums), table.index[own])
+        sums, counts = (
+            sums + np.nan_to_num(placed, posinf=np.inf, neginf=-np.inf),
+            counts + ~np.isnan(placed),
+        )
+    filled = (sums / np.where(counts > 0, counts, np.nan)).reshape(n_rows, -1)
     keywords = {
         "sample_names": sample_names,
         "coordinate_names": names,
@@ -169,7 +181,7 @@ def _labels(names: tuple[Any, ...]) -> pd.Index:
     return pd.Index(filled, tupleize_cols=False)
 
 
-def _place(values: Floats, places: Ints, size: int, table: pd.DataFrame) -> Floats:
+def _place(values: Floats, places: Ints, size: int, labels: pd.Index) -> Floats:
     """Put each row of values in its place, which others may share if they agree."""
     filled = np.full((size, values.shape[1]), np.nan)
     np.fmax.at(filled, places, values)
@@ -177,7 +189,7 @@ def _place(values: Floats, places: Ints, size: int, table: pd.DataFrame) -> Floa
         row, place = clashes[0]
         rivals = (places == places[row]) & (values[:, place] > values[row, place])
         rows = sorted([row, rivals.argmax()])
-        first, second = table.index[rows].tolist()
+        first, second = labels[rows].tolist()
         raise ValueError(
             f"Rows {first!r} and {second!r} repeat a sample, point and variable with "
             f"different values, {values[rows, place].tolist()}. Average or drop such "

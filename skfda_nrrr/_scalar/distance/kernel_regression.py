@@ -14,6 +14,7 @@ from ..._core.estimators import atomic_fit
 from ..._core.parameters import read_candidates
 from ..._core.typing import Floats
 from ..._guesses.screening import GuessSetting
+from ..._stats.conformal import HeldOutSizes
 from ..responses import Responses
 from ..tuning import last_best, search_log_scale
 from .base import ROUNDING, DistanceRegressor
@@ -145,6 +146,9 @@ class KernelRegressionCV(DistanceRegressor):
         fitted = smoother.predict(distances, self._bandwidths)
         df = [smoother.trace(distances, bandwidth) for bandwidth in self._bandwidths]
         self._record_fit(fitted, df, [row["loo"] for row in best])
+        weights = self._responses.weights
+        residuals = search.residuals(self._bandwidths)[weights.distinct]
+        self._held_out = HeldOutSizes.of(residuals, weights.pooled[weights.distinct])
         self.bandwidth_ = self._per_response(self._bandwidths)
         return self
 
@@ -166,6 +170,23 @@ class KernelRegressionCV(DistanceRegressor):
             return self._smoother.predict(distances, self._bandwidths)
 
         return self._like_y(self._in_batches(self._read_predictors(X), average))
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Floats, Floats]:
+        """Return conformal intervals, from the sizes of the leave-one-out errors.
+
+        Parameters
+        ----------
+        X : FData, DataFrame or array of shape (n_samples, n_training_samples)
+            Samples of the kind given to `fit`.
+        level : float, default=0.95
+            The probability that an interval holds a new response.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n_samples,) or (n_samples, n_responses)
+        """
+        means, margins = self.predict(X), self._held_out.margins(level)
+        return means - margins, means + margins
 
     def _hat_matrix(self, response: int) -> Floats:
         distances = self.distances() if self._matrix is None else self._matrix
@@ -288,6 +309,20 @@ class _LeaveOneOut:
                 total += weights[rows] @ (centred[rows] - means) ** 2
         self.known |= new
         return np.array([self.known[h] for h in bandwidths]) / weights.sum()
+
+    def residuals(self, bandwidths: list[float]) -> Floats:
+        """Return each response's at its own bandwidth."""
+        responses = self.smoother.responses
+        residuals = responses.centred
+        for rows, block in self._others():
+            for k, bandwidth in enumerate(bandwidths):
+                shares = (
+                    self.smoother.closeness(block)(bandwidth) * responses.weights.values
+                )
+                residuals[rows, k] -= (
+                    shares @ responses.centred[:, k] / shares.sum(axis=1)
+                )
+        return residuals
 
     def table(self, response: int, bandwidths: Floats | None) -> pd.DataFrame:
         """Return one response's errors at given bandwidths, or along a search."""

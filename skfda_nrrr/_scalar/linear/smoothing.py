@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import block_diag, eye_array
+from scipy.sparse import block_diag, coo_array, eye_array
 from skfda.representation.basis import BSplineBasis
 from sklearn.utils import check_scalar
 
@@ -160,8 +160,10 @@ class Penalty:
             blocks = [b / factor for b, factor in zip(blocks, factors, strict=True)]
         covariates = np.eye(len(self.design.scalars.names))
         return (
-            block_diag([*(free for free, _ in splits), covariates], "csr"),
-            block_diag([*blocks, covariates[:, :0]], "csr"),
+            block_diag(
+                list(map(coo_array, [*(free for free, _ in splits), covariates])), "csr"
+            ),
+            block_diag(list(map(coo_array, [*blocks, covariates[:, :0]])), "csr"),
         )
 
 

@@ -1,0 +1,51 @@
+"""Labels that tell the time, in whichever form people hold them."""
+
+import warnings
+
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+
+def as_dates(labels: pd.Index | None) -> pd.DatetimeIndex | None:
+    """Return dates, periods or text as timestamps, if that is clear."""
+    if labels is None or not len(labels) or isinstance(labels, pd.DatetimeIndex):
+        return labels if isinstance(labels, pd.DatetimeIndex) else None
+    if isinstance(labels, pd.CategoricalIndex):
+        return as_dates(labels.astype(labels.categories.dtype))
+    if isinstance(labels, pd.PeriodIndex):
+        return labels.to_timestamp()
+    if labels.inferred_type in ("date", "datetime"):
+        zones = {getattr(own, "tzinfo", None) for own in labels}
+        return pd.to_datetime(labels.astype(object), utc=len(zones) > 1)
+    readings = text_readings(labels)
+    return readings[0] if len(readings) == 1 else None
+
+
+def text_readings(labels: pd.Index) -> list[pd.DatetimeIndex]:
+    """Return each different way to read all of some text as dates."""
+    if labels.inferred_type != "string" or labels[0].strip().isdigit():
+        return []
+    readings: list[pd.DatetimeIndex] = []
+    is_year_first = labels[0][:4].isdigit()
+    for day_first in [False] + [True] * (not is_year_first):
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            form = guess_datetime_format(labels[0], day_first)
+        if form is not None and "%Y" in form:
+            dates = pd.to_datetime(labels, "coerce", format=form, utc="%z" in form)
+            if not (dates.hasnans or any(map(dates.equals, readings))):
+                readings.append(dates)
+    return readings
+
+
+def as_counts(labels: pd.Index) -> pd.Index | None:
+    """Return numbers, or the one that varies in text such as "day 7"."""
+    if labels.dtype.kind in "iuf":
+        return labels
+    if labels.inferred_type != "string":
+        return None
+    if not (numbers := pd.to_numeric(labels, errors="coerce")).hasnans:
+        return numbers
+    parts = labels.str.extract(r"^(.*?)(\d+)(\D*)$")
+    if parts[1].hasnans or (parts[[0, 2]].nunique() > 1).any():
+        return None
+    return pd.Index(parts[1].map(int))
