@@ -60,7 +60,10 @@ def test_scans_do_not_flatten_a_concurrent_effect(rng):
     assert General().fit(X, Y).score(*new) > once - 0.03
 
 
-@pytest.mark.parametrize("key", [np.mean, np.max, lambda y, axis: -y[:, 20]])
+@pytest.mark.parametrize(
+    "key",
+    [np.mean, np.max, lambda y, axis: -y[:, 20], lambda y, axis: y.mean(axis) > 0],
+)
 def test_rows_sorted_by_a_response_are_no_series(rng, key):
     x = waves(rng, 100)
     y = 0.5 * x + waves(rng, 100)

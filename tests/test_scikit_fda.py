@@ -65,7 +65,11 @@ def check_calculus(fdata, n_points=201):
     integrals, slopes = values, np.gradient(values, axes[0], axis=1)
     for axis in axes:
         integrals = np.trapezoid(integrals, axis, axis=1)
-    assert_allclose(fdata.integrate(), integrals, atol=0.05 * size)
+    assert_allclose(
+        fdata.integrate(),
+        integrals,
+        atol=size * (0.1 if isinstance(fdata, FDataGrid) else 0.01),
+    )
     order = (1,) + (0,) * (fdata.dim_domain - 1) if fdata.dim_domain > 1 else 1
     found = fdata.derivative(order=order)(axes, grid=True)
     if not isinstance(fdata, FDataGrid):

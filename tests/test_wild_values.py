@@ -157,3 +157,20 @@ def test_tools_treat_the_samples_as_the_fit_does():
     assert tests[0].statistic == pytest.approx(tests[1].statistic)
     errors = bootstrap_surfaces(model, X, Y, n_resamples=10).standard_error
     assert errors.data_matrix.max() < np.abs(model.coef_.coefficients).max()
+
+
+@pytest.mark.parametrize("kind", ["few values", "code near the range", "light tail"])
+def test_faults_in_other_kinds_of_response(kind):
+    rng = np.random.default_rng(0)
+    x, faulty = waves(rng, 300), np.arange(300) % 25 == 0
+    y = {
+        "few values": np.where(faulty, -999, np.floor(x[:, 9, 0]).clip(0, 4)),
+        "code near the range": np.where(
+            faulty, -99, 100 + 20 * x[:, 9, 0] + x[::-1, 0, 0]
+        ),
+        "light tail": (x[:, 9, 0] + rng.standard_t(1.5, 300) / 5).clip(-4, 4) + 9,
+    }[kind]
+    y *= 1 + 9 * faulty * (kind == "light tail")
+    with pytest.warns(UserWarning, match="Sample 0 of y"):
+        model = ScalarOnFunctionRegression().fit(grid(x), y)
+    assert (model.guesses_["wild"] == faulty).all()

@@ -31,6 +31,7 @@ from .projection import Projection, check_inside
 from .quadrature import Domain, describe, hull, length
 from .roughness import Operator
 from .space import CurveSpace
+from .surfaces import fdata_on
 
 # New images may leave out this share of a side, as coarser pixels' centres do.
 _MOST_UNCOVERED = 0.2
@@ -173,7 +174,7 @@ class ImageProjection(Projection):
         self, values: Floats, points: Any, labels: pd.Index | None, **names: Any
     ) -> FDataGrid:
         spans = [(axis.min(), axis.max()) for axis in points]
-        return FDataGrid(
+        return fdata_on(
             values.reshape(len(values), *map(len, points), -1),
             [axis.copy() for axis in points],
             domain_range=list(map(hull, zip(self.box, spans, strict=True))),

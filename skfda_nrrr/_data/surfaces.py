@@ -1,4 +1,4 @@
-"""Functions of several arguments in a basis, with the calculus that scikit-fda 0.10
+"""Functions of several arguments, with the calculus that scikit-fda 0.10
 lacks for them.
 """
 
@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from skfda import FDataBasis
+from skfda import FDataBasis, FDataGrid
 from skfda.representation.basis import Basis, TensorBasis, VectorValuedBasis
 
 from .._core.memory import in_batches
@@ -116,6 +116,25 @@ class JoinedBasis(SurfaceBasis):
         )
 
     __hash__ = Basis.__hash__
+
+
+class GridSurfaces(FDataGrid):
+    """An FDataGrid of several arguments, which adds also if its axes differ in size."""
+
+    def copy(self, **changes: Any) -> FDataGrid:
+        copied = super().copy(**changes)
+        copied.__class__ = GridSurfaces
+        return copied
+
+    def _check_same_dimensions(self, other: FDataGrid) -> None:
+        if self.dim_domain != other.dim_domain or not all(
+            map(np.array_equal, self.grid_points, other.grid_points)
+        ):
+            raise ValueError("Grid points for both objects must be equal")
+
+
+def fdata_on(values: Floats, axes: Sequence[Floats], **names: Any) -> FDataGrid:
+    return (GridSurfaces if len(axes) > 1 else FDataGrid)(values, axes, **names)
 
 
 def fdata_in(basis: Basis, coefficients: Floats, **names: Any) -> FDataBasis:

@@ -17,6 +17,7 @@ from .._core.typing import Floats
 from .._data.blocks import Block, surface_names
 from .._data.changes import Change
 from .._data.design import Designs
+from .._data.surfaces import fdata_on
 from .._linear.penalised_terms import historical_estimate, surface_estimate
 from .._linear.predictors import PredictorReader
 from .._linear.terms import HistoricalTerm, SurfaceTerm
@@ -171,7 +172,7 @@ class GeneralResults(BaseEstimator):
         names = self._names(self._reader.variables[variable], k)
         names["argument_names"] = names["argument_names"][-len(points) :]
         lower, upper = estimate.band(level, simultaneous)
-        return FDataGrid(lower[None], points, **names), FDataGrid(
+        return fdata_on(lower[None], points, **names), fdata_on(
             upper[None], points, **names
         )
 
@@ -304,7 +305,7 @@ class GeneralResults(BaseEstimator):
         block = self._reader.variables[variable]
         names = self._names(block, response)
         names["argument_names"] = str(block.names[0]), names["argument_names"][-1]
-        return FDataGrid(means[None], (values, self._model.coefficients.grid), **names)
+        return fdata_on(means[None], (values, self._model.coefficients.grid), **names)
 
     def _names(self, block: Block, response: int) -> dict[str, Any]:
         return surface_names(block, self._reader.response.part(response))

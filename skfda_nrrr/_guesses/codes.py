@@ -1,8 +1,10 @@
-"""Codes for "missing" in curves, such as -9999: one exact value, repeated, far out."""
+"""Codes for "missing", such as -9999: one exact value, repeated, far out."""
+
+import re
 
 import numpy as np
 
-from .._core.typing import Floats, Ints
+from .._core.typing import Bools, Floats, Ints
 from .._data.curves import SampledCurves
 from .._data.inputs import Codes, Input
 from .tails import N_SPACINGS, tame_limit
@@ -19,14 +21,31 @@ def suspected_codes(data: Input, used: Ints) -> Codes:
     return found
 
 
+def coded_numbers(data: Input, used: Ints) -> Bools:
+    """Tell which of the (samples, variables) plain numbers hold a code."""
+    values = data.located_numbers()[0]
+    found = np.zeros((len(data), values.shape[2]), dtype=bool)
+    for k, own in enumerate(np.moveaxis(values, 2, 0)):
+        found[:, k] = np.isin(own, _codes(own[used].ravel())).any(axis=1)
+    return found
+
+
 def _codes(values: Floats) -> tuple[float, ...]:
+    """Return repeated values beyond the tail; and a row of nines, the usual code
+    (Pearson, 2006), if it is a standard deviation beyond all other values.
+    """
     ends = np.fmin.reduce(values), np.fmax.reduce(values)
-    if all(np.count_nonzero(values == end) < 2 for end in ends):
+    repeated = [end for end in ends if np.count_nonzero(values == end) > 1]
+    if not repeated:
         return ()
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    if len(distinct) <= N_SPACINGS:  # Among few values, a tie is no surprise.
-        return ()
-    sizes = np.abs(distinct - np.median(distinct))
-    largest = np.sort(sizes)[-2 * N_SPACINGS :]
-    is_code = (sizes > tame_limit(largest)) & (counts > 1)
+    is_code = np.zeros(len(distinct), dtype=bool)
+    if len(distinct) > N_SPACINGS:  # Among few values, a tie is no surprise.
+        sizes = np.abs(distinct - np.median(distinct))
+        is_code = (sizes > tame_limit(np.sort(sizes)[-2 * N_SPACINGS :])) & (counts > 1)
+    for end in repeated if len(distinct) > 2 else ():
+        others = distinct[distinct != end]
+        is_nines = re.fullmatch(r"-?9{2,}(\.9+)?", f"{end:.7g}")
+        if is_nines and np.abs(others - end).min() > others.std():
+            is_code |= distinct == end
     return tuple(distinct[is_code].tolist())

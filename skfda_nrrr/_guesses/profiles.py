@@ -79,9 +79,7 @@ class Profile:
         is_plain = self.data.positions == 1 and not self.is_distance
         return self.data.numbers.shape[1] * is_plain
 
-    def describe(
-        self, sample: int, variable: int, n_others: int, places: Ints | None
-    ) -> str:
+    def describe(self, sample: int, variable: int, places: Ints | None) -> str:
         """Say where a sample strays furthest in a variable."""
         for table, deviations in self._deviations():
             if variable < deviations.shape[2]:
@@ -93,7 +91,7 @@ class Profile:
                 break
             variable -= deviations.shape[2]
         return replace(table.locator, places=places).describe(
-            sample, variable, fault, n_others
+            sample, variable, fault, 0
         )
 
     def _deviations(self) -> Iterator[tuple[Table, Floats]]:

@@ -64,7 +64,7 @@ class Findings:
     wild: Bools
     coded: Bools  # Some of their values were read as gaps.
     codes: tuple[float, ...] = ()
-    units: Ints | None = None  # Of near-copies.
+    units: Ints | None = None  # Of groups or near-copies.
     n_groups: int = 0
     is_sorted: bool = False
 
@@ -110,7 +110,7 @@ class Guessing:
     @property
     def guesses_(self) -> pd.DataFrame:
         """For each training sample: whether it was left out as ``wild``, whether it had
-        a ``missing_code``, and its ``unit``, which near-copies share.
+        a ``missing_code``, and its ``unit``, which a group or near-copies share.
         """
         check_is_fitted(self)
         return self._findings.table()
@@ -137,10 +137,12 @@ def screen(
             len(trial.x.used) > len(samples.weights.distinct) / 2
             and (found := trial.wild()).any()
         ):
+            first, more = int(found.argmax()), found.sum() - 1
             _warn(
-                f"{trial.describe(np.flatnonzero(found), places)}. A fit to the other "
-                "samples cannot account for that, so the sample is left out. Correct "
-                "it, or write NaN for a gap. To keep it, pass guesses={'wild': False}."
+                f"{trial.describe(first, places)}. A fit to the other samples cannot "
+                f"account for this one{f' and {more} more' * bool(more)}, so guesses_ "
+                "lists it as wild and it is left out. Correct it, or write NaN for a "
+                "gap in a curve. To keep it, pass guesses={'wild': False}."
             )
             trial = trial.on(_without(trial.samples, found))
     samples = trial.samples
@@ -164,7 +166,7 @@ def screen(
         weights.values < given.weights.values,
         coded,
         _values(samples.x.codes, samples.y.codes),
-        weights.labels,
+        weights.labels if is_free else pd.factorize(samples.groups)[0],
         0 if is_free else len(pd.unique(samples.groups)),
         by_response,
     )

@@ -25,7 +25,7 @@ def tame_limit(sizes: Floats, level: float = LEVEL, is_signed: bool = False) -> 
     """
     logs = np.log(distinct := np.unique(sizes[sizes > 0])[::-1])
     half = len(logs) // 2
-    most = min(max(int(GROSS_SHARE * len(logs)), 1), half - 2)
+    most = min(max(int(GROSS_SHARE * len(sizes)), 1), half - 2)
     if most < 1:
         return np.inf
     ranks = np.arange(1, len(logs) + 1)

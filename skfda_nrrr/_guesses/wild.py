@@ -11,9 +11,10 @@ from scipy import special
 from .._core.scaling import Scaler, reciprocal
 from .._core.typing import Bools, Floats, Ints
 from .._data.samples import Samples
+from .codes import coded_numbers
 from .pilot import Pilot, excess_in_errors, spread_over
 from .profiles import Profile
-from .tails import GROSS_SHARE, LEVEL, beyond_tails, tame_limit
+from .tails import GROSS_SHARE, LEAST_GAP, LEVEL, beyond_tails, tame_limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,8 @@ class Trial:
     def wild(self) -> Bools:
         if not (self.judges_y or self.samples.x.curves or self._far_x.any()):
             return np.zeros(len(self.samples), dtype=bool)
+        if self.judges_y and (coded := self._coded(self.y)).any():
+            return _rows(coded)
         far_x, far_y = _rows(self._far_x), _rows(self._far_y)
         out = far_x | far_y
         pilot = self.pilot(self._among(~out))
@@ -60,17 +63,13 @@ class Trial:
             wild = self._judge_near(strays, pilot)
         return wild & ~self._needed(wild)
 
-    def describe(self, wild: Ints, places: Ints | None) -> str:
-        """Name the first wild sample's most extreme value."""
-        sides = [self.x] * (not self.x.is_distance) + [self.y] * self.judges_y
-        ratios = [
-            own.sizes[wild[0]] * reciprocal(np.median(own.sizes[own.used], axis=0))
-            for own in sides
-        ]
-        k = int(np.argmax([own.max(initial=-1) for own in ratios]))
-        return sides[k].describe(
-            wild[0], int(ratios[k].argmax()), len(wild) - 1, places
-        )
+    def describe(self, sample: int, places: Ints | None) -> str:
+        """Name a wild sample's most extreme value: in x, if it is far out there."""
+        is_in_y = self.judges_y and not self._far_x[sample].any()
+        side = self.y if is_in_y and self.y.sizes[sample].any() else self.x
+        usual = np.quantile(side.sizes[side.used], 1 - GROSS_SHARE, axis=0)
+        variable = np.argmax(side.sizes[sample] * reciprocal(usual))
+        return side.describe(sample, int(variable), places)
 
     def pilot(self, train: Ints, y: Floats | None = None) -> Pilot:
         return Pilot.fit(*self._features, self._responses if y is None else y, train)
@@ -101,7 +100,14 @@ class Trial:
         is_tied = (np.median(self.y.sizes[used], axis=0) == 0) & self.judges_y
         sizes[~far_x[:, None] & (self.y.sizes == 0) & is_tied] = 0
         strays = self._beyond(sizes * among[:, None], variables)
-        strays |= (self._has_code & among)[:, None] & self._far_y
+        # Where the fit explains little, the errors' tail is y's own, which was tested.
+        rest = self._among(~out)
+        spreads = np.sqrt(np.mean(self.y.sizes[rest] ** 2, axis=0))
+        usual = np.sqrt(np.mean(sizes[rest] ** 2, axis=0))
+        is_telling = sizes * spreads > np.exp(LEAST_GAP) * self.y.sizes * usual
+        strays &= is_telling | far_x[:, None]
+        others = np.where(self._far_y | far_x[:, None], 0, sizes)[used].max(axis=0)
+        strays |= self._far_y & (sizes * among[:, None] > others)
         own = np.sum((sizes**2 * strays)[used], axis=0)
         strays &= own > np.sum((squares * ~strays)[used], axis=0)
         # A filled gap is no evidence against a sample.
@@ -124,10 +130,12 @@ class Trial:
             about_mean = (y[members] - y[members].mean(axis=0)) * k / (k - 1)
             errors = np.minimum(errors, np.sum(about_mean**2, axis=1))
         is_predicted = np.median(errors - deviations[members] / 2) < 0
-        if is_predicted and _are_high(deviations, members, rest):
+        if (is_predicted or not strays[members].any()) and _are_high(
+            deviations, members, rest
+        ):
             return group & False
         if excess_in_errors(joint.squares[rest], pilot.squares[rest]) > 1:
-            return group
+            return group & (strays | _rows(self._far_x))
         return group & strays & (not self._are_alike(members, rest))
 
     def _judge_near(self, group: Bools, pilot: Pilot) -> Bools:
@@ -144,11 +152,11 @@ class Trial:
         fitted = self._responses - pilot.errors
         sizes = np.sum((fitted - fitted[rest].mean(axis=0)) ** 2, axis=1)
         if any(_are_high(own, members, rest, LEVEL / 2) for own in (chances, sizes)):
-            return group & self._has_code
+            return group & False
         if self.samples.groups is not None:
             by_group = pd.Series(group).groupby(pd.factorize(self.samples.groups)[0])
             is_effect = by_group.transform("all") & (by_group.transform("size") > 1)
-            return group & (self._has_code | ~is_effect.to_numpy())
+            return group & ~is_effect.to_numpy()
         return group
 
     def _are_alike(self, members: Ints, rest: Ints) -> bool:
@@ -168,6 +176,11 @@ class Trial:
             needed |= self.x.sizes[:, ~self.x.sizes[kept].any(axis=0)].any(axis=1)
         return needed
 
+    def _coded(self, side: Profile) -> Bools:
+        found = coded_numbers(side.data, side.used)
+        found &= self.samples.weights.values[:, None] > 0
+        return np.pad(found, [(0, 0), (0, side.sizes.shape[1] - found.shape[1])])
+
     def _among(self, chosen: Bools) -> Ints:
         return spread_over(self.x.used[chosen[self.x.used]])
 
@@ -177,20 +190,13 @@ class Trial:
 
     @cached_property
     def _far_x(self) -> Bools:
-        return self._beyond(self.x.sizes, self.x.variables) & (not self.x.is_distance)
+        if self.x.is_distance:
+            return self.x.sizes < 0
+        return self._beyond(self.x.sizes, self.x.variables) | self._coded(self.x)
 
     @cached_property
     def _far_y(self) -> Bools:
         return self._beyond(self.y.sizes, self.y.variables) & self.judges_y
-
-    @cached_property
-    def _has_code(self) -> Bools:
-        """Whether a far response repeats another's exactly, whatever x says."""
-        sizes = pd.DataFrame(np.where(self._far_y, self.y.sizes, np.nan))
-        counts = [
-            own.map(own.iloc[self.y.used].value_counts()) for _, own in sizes.items()
-        ]
-        return np.any(np.array(counts) > 1, axis=0)
 
     @cached_property
     def _features(self) -> tuple[Floats, Ints]:

@@ -27,6 +27,7 @@ from .._data.folds import compact
 from .._data.moments import Rows
 from .._data.quadrature import domain_of
 from .._data.samples import Samples
+from .._data.surfaces import fdata_on
 from .._guesses.screening import screen
 from .._nested.estimator import NestedReducedRankRegression
 from .._nested.solve import loadings
@@ -330,7 +331,7 @@ class _SurfaceGrid:
             own = values[:, self._starts[first] : self._starts[first + len(x.names)]]
             axes = self._axes(x) + self._axes(self._y)
             own = own.reshape(-1, *map(len, axes))
-            return FDataGrid(own, axes, **surface_names(x, self._y))
+            return fdata_on(own, axes, **surface_names(x, self._y))
 
         return self._x.per_column(make, curves_only=True)
 

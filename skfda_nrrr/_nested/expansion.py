@@ -26,6 +26,7 @@ from .._data.inputs import read_predictors
 from .._data.joining import as_fdata
 from .._data.quadrature import even_grid
 from .._data.samples import paired_weights
+from .._data.surfaces import fdata_on
 from .estimator import NestedReducedRankRegression
 
 
@@ -88,7 +89,7 @@ class AdditiveExpansion(TransformerMixin, BaseEstimator):
     >>> from sklearn.pipeline import make_pipeline
     >>> t = np.linspace(0, 1, 10)
     >>> level = np.random.default_rng(0).normal(size=(80, 1))
-    >>> X, y = FDataGrid(level + 0 * t, t), FDataGrid(level**2 * t, t)
+    >>> X, y = FDataGrid(level + 0 * t, t), fdata_on(level**2 * t, t)
     >>> model = make_pipeline(AdditiveExpansion(), NestedReducedRankRegression())
     >>> model.fit(X, y).score(X, y) > 0.99
     True
@@ -238,7 +239,7 @@ class AdditiveExpansion(TransformerMixin, BaseEstimator):
         weights = np.stack(
             [one((at_s, at_t), grid=True)[0, ..., 0] for one in surfaces]
         )
-        return FDataGrid(
+        return fdata_on(
             (spline(at_values) - spline.means) @ weights.swapaxes(0, 1),
             grid_points=(at_values, at_t),
             argument_names=(originals[index], surfaces[0].argument_names[1]),

@@ -21,6 +21,7 @@ from ..._data.blocks import Block, variable_names
 from ..._data.design import Bases, Design
 from ..._data.images import as_axes
 from ..._data.samples import Samples
+from ..._data.surfaces import fdata_on
 from ..._stats.bands import Estimate
 from .fit import LinearFit, narrow_root
 
@@ -172,7 +173,7 @@ class CoefficientFunctions:
             if block.start not in found:
                 found[block.start] = of_block(block)
             axes, curves = found[block.start]
-            return FDataGrid(
+            return fdata_on(
                 curves[place], axes, interpolation=SplineInterpolation(3), **names
             )
 
