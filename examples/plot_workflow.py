@@ -43,7 +43,9 @@ y = FDataGrid(
 
 preparation = make_pipeline(
     ForEachVariable(BasisSmoother(FourierBasis(n_basis=9))),
-    ForEachVariable(LeastSquaresShiftRegistration(extrapolation="periodic")),
+    ForEachVariable(
+        LeastSquaresShiftRegistration(extrapolation="periodic", max_iter=20)
+    ),
 )
 registered = preparation.fit_transform(X)
 figure, axes = plt.subplots(1, 2, figsize=(9, 3.2), layout="constrained", sharey=True)
@@ -78,7 +80,7 @@ plotting.plot_basis_comparison(table)
 # %%
 # Read the latent curves
 # ----------------------
-# The latent predictor is about A − B + C / 2, and sensor D has no part in it. A surface
+# The first latent predictor is about A − B + C / 2; sensor D has no part. A surface
 # is an FData, so it can be integrated and differentiated.
 
 plotting.plot_loadings(pipeline)

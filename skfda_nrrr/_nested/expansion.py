@@ -241,7 +241,7 @@ class AdditiveExpansion(TransformerMixin, BaseEstimator):
         )
         return fdata_on(
             (spline(at_values) - spline.means) @ weights.swapaxes(0, 1),
-            grid_points=(at_values, at_t),
+            axes=(at_values, at_t),
             argument_names=(originals[index], surfaces[0].argument_names[1]),
             sample_names=[f"s = {point:g}" for point in at_s],
         )
