@@ -117,6 +117,18 @@ def test_an_order_that_is_in_doubt_is_refused(names):
         (pd.date_range("2024-01-01", periods=30, freq="MS").shift(14, "D"), "MS", 1),
         (pd.period_range("2024-01", periods=30, freq="M"), "Y", 12),
         (pd.bdate_range("2024-01-01", periods=30), "B", 1),
+        (
+            pd.date_range("2024-01-31", periods=30, freq="ME"),
+            pd.DateOffset(months=1),
+            1,
+        ),
+        (pd.date_range("2024-01", periods=30, freq="MS").strftime("%b %Y"), "M", 1),
+        (
+            pd.date_range("2024-03-25", periods=30, tz="Europe/London").astype(str),
+            "D",
+            1,
+        ),
+        (pd.to_timedelta(range(30), "D"), np.timedelta64(2, "D"), 2),
     ],
 )
 def test_a_step_follows_the_calendar(dates, step, apart):
@@ -159,3 +171,23 @@ def test_a_column_of_other_dates_is_refused():
     days = grid(waves(np.random.default_rng(0), 40), sample_names=names)
     with pytest.raises(ValueError, match=r"X\['heat'\] is dated 2024-01-01"):
         General().fit(pd.DataFrame({"heat": days[:-7]}), days[7:])
+
+
+def test_several_series_are_paired_within_each():
+    days = pd.date_range("2017-10-10", periods=9).tz_localize(
+        "America/Sao_Paulo", nonexistent="shift_forward"
+    )
+    names = [(site, day) for site in "ab" for day in days]
+    curves = grid(np.arange(18.0)[:, None] * [1, 1], sample_names=pd.Series(names))
+    with pytest.raises(ValueError, match="several series"):
+        tables.lag(curves, 1)
+    X, y = tables.lag(curves, 1, step="D")
+    assert_array_equal(y.data_matrix - X.data_matrix, np.ones((16, 2, 1)))
+    with pytest.raises(ValueError, match="does not suit"):
+        tables.lag(curves, 1, step=1)
+
+
+def test_the_time_varying_model_matches_the_columns_of_any_table(series):
+    X = series[0].set_axis(["a", "b"], axis=1).assign(c=list("uv") * 60)
+    model = TimeVarying(1, "A").fit(pl.from_pandas(X), series[1].to_numpy())
+    assert_allclose(model.predict(pl.from_pandas(X[["c", "b", "a"]])), model.predict(X))

@@ -137,7 +137,7 @@ def test_each_variable_is_transformed_on_its_own(transformer):
         assert (joined.coordinate_names, joined.sample_names[0]) == (("u", "v"), 20)
         assert_allclose(joined([0.3, 0.6])[..., 1:], second([0.3, 0.6]))
     else:
-        assert_allclose(joined[:, 3:], second)
+        assert_allclose(joined.iloc[:, 3:], second)
     table = pd.DataFrame({"site": list("abc") * 10, "x": X})
     result = ForEachVariable(transformer).fit_transform(table)
     assert result["site"].equals(table["site"])

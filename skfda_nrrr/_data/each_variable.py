@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from skfda import concatenate
 from skfda.representation import FData
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
@@ -23,7 +24,7 @@ class ForEachVariable(TransformerMixin, BaseEstimator):
     scikit-fda's ``FPCA``, registration and basis smoother take one variable. This fits
     a copy to each, and joins the results: curves as the coordinates of one FData, and
     scores side by side. In a DataFrame it takes every column of curves, and the others
-    pass through.
+    pass through. Most of scikit-fda's transformers need curves with no gaps.
 
     Parameters
     ----------
@@ -37,6 +38,7 @@ class ForEachVariable(TransformerMixin, BaseEstimator):
 
     Examples
     --------
+    >>> from skfda import FDataGrid
     >>> from skfda.preprocessing.dim_reduction import FPCA
     >>> values = np.random.default_rng(0).normal(size=(30, 20, 2))
     >>> X = FDataGrid(values, range(20), coordinate_names=["wind", "heat"])
@@ -84,7 +86,8 @@ class ForEachVariable(TransformerMixin, BaseEstimator):
         Returns
         -------
         transformed : FData, ndarray or DataFrame
-            A DataFrame if X is one. Scores are named ``"variable:k"``.
+            Scores come as a DataFrame, with columns ``"variable:k"``, if X is one or
+            has ``sample_names``.
         """
         check_is_fitted(self)
         read_predictors(X).check_columns(self._outline)
@@ -92,7 +95,14 @@ class ForEachVariable(TransformerMixin, BaseEstimator):
         if isinstance(X, pd.DataFrame):
             return pd.DataFrame(columns, X.index)
         first, *others = columns.values()
-        return first if isinstance(first, FData) else np.column_stack([first, *others])
+        if isinstance(first, FData):
+            return first
+        labels = read_predictors(X).labels  # They let a model check the order of y.
+        return (
+            np.column_stack([first, *others])
+            if labels is None
+            else pd.DataFrame(columns, labels)
+        )
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the columns. ``set_output`` makes an FData one column."""
@@ -102,12 +112,12 @@ class ForEachVariable(TransformerMixin, BaseEstimator):
     def _variables(self, X: Any) -> Iterator[tuple[Hashable, str, FData]]:
         first = 0
         for column, known in self._outline.curves.items():
-            given = X if column is None else X[column]
-            fdata = given.array if isinstance(given, pd.Series) else given
+            fdata = _curves_of(X, column)
             read_curves(fdata[:1], "X").check_variables(known.names)
             names = [None] * first + variable_names(column, known.names)
             for k, name in enumerate(with_defaults(names, "x")[first:]):
-                yield column, name, fdata.coordinates[k]
+                is_unique = names.count(name) < 2
+                yield column, name if is_unique else f"{name} {k}", fdata.coordinates[k]
             first = len(names)
 
     def _transformed(self, X: Any) -> dict[Hashable, Any]:
@@ -120,11 +130,13 @@ class ForEachVariable(TransformerMixin, BaseEstimator):
             if (parts := results.get(column)) is None:
                 columns[column] = X[column].array
             elif all(isinstance(own, FData) for own in parts.values()):
-                curves = [read_curves(own, "X") for own in parts.values()]
-                given = X if column is None else X[column].array
+                curves = [
+                    read_curves(own, "the transformer's result")
+                    for own in parts.values()
+                ]
                 names = {
                     "names": self._outline.curves[column].names,
-                    "sample_names": tuple(given.sample_names),
+                    "sample_names": tuple(_curves_of(X, column).sample_names),
                 }
                 joined = side_by_side(curves, curves[0].common() | names)
                 columns["curves" if column is None else column] = joined
@@ -133,3 +145,9 @@ class ForEachVariable(TransformerMixin, BaseEstimator):
                     scores = np.reshape(np.asarray(scores), (len(X), -1))
                     columns |= {f"{name}:{k}": own for k, own in enumerate(scores.T)}
         return columns
+
+
+def _curves_of(X: Any, column: Hashable) -> FData:
+    given = X if column is None else X[column]
+    given = given.array if isinstance(given, pd.Series) else given
+    return given if isinstance(given, FData) else concatenate(list(given))

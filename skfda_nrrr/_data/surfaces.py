@@ -126,6 +126,23 @@ class GridSurfaces(FDataGrid):
         copied.__class__ = GridSurfaces
         return copied
 
+    def integrate(self, *, domain: Any = None) -> Floats:
+        """Return the (samples, coordinates) integrals, also between grid points."""
+        box, axes = (
+            np.reshape(self.domain_range if domain is None else domain, (-1, 2)),
+            [],
+        )
+        for points, ends in zip(self.grid_points, box, strict=True):
+            axes.append(
+                np.unique(
+                    np.clip(np.append(points, ends), *np.clip(ends, *points[[0, -1]]))
+                )
+            )
+        values = self(axes, grid=True)
+        for axis in axes:
+            values = np.trapezoid(values, axis, axis=1)
+        return np.asarray(values)
+
     def _check_same_dimensions(self, other: FDataGrid) -> None:
         if self.dim_domain != other.dim_domain or not all(
             map(np.array_equal, self.grid_points, other.grid_points)

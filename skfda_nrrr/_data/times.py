@@ -1,9 +1,13 @@
 """Labels that tell the time, in whichever form people hold them."""
 
+import re
 import warnings
 
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
+
+# Forms that pandas can read, and cannot name: "Jan 2017", "12/2016" and "31-Dec-16".
+_MONTHS = r"[A-Za-z]{3,9}[ -]\d{4}|\d\d?/\d{4}|\d\d?-[A-Za-z]{3}-\d\d"
 
 
 def as_dates(labels: pd.Index | None) -> pd.DatetimeIndex | None:
@@ -12,10 +16,16 @@ def as_dates(labels: pd.Index | None) -> pd.DatetimeIndex | None:
         return labels if isinstance(labels, pd.DatetimeIndex) else None
     if isinstance(labels, pd.CategoricalIndex):
         return as_dates(labels.astype(labels.categories.dtype))
+    if labels.dtype.kind == "M":  # Backed by Arrow.
+        return as_dates(pd.Index(labels.tolist(), dtype=object))
+    if labels.dtype.kind == "m":
+        return pd.Timestamp(0) + pd.TimedeltaIndex(labels.tolist())
     if isinstance(labels, pd.PeriodIndex):
         return labels.to_timestamp()
     if labels.inferred_type in ("date", "datetime"):
-        zones = {getattr(own, "tzinfo", None) for own in labels}
+        zones = {getattr(own, "tzinfo", None) for own in labels if own is not pd.NaT}
+        if len(zones) > 1 and len({own.time() for own in labels}) == 1:  # Local days.
+            return pd.DatetimeIndex([own.replace(tzinfo=None) for own in labels])
         return pd.to_datetime(labels.astype(object), utc=len(zones) > 1)
     readings = text_readings(labels)
     return readings[0] if len(readings) == 1 else None
@@ -30,8 +40,14 @@ def text_readings(labels: pd.Index) -> list[pd.DatetimeIndex]:
     for day_first in [False] + [True] * (not is_year_first):
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             form = guess_datetime_format(labels[0], day_first)
-        if form is not None and "%Y" in form:
+        if form is None and re.fullmatch(_MONTHS, labels[0]):
+            form = "mixed"
+        if form is not None and ("%Y" in form or form == "mixed"):
             dates = pd.to_datetime(labels, "coerce", format=form, utc="%z" in form)
+            if "%z" in form and not dates.hasnans:
+                dates = as_dates(
+                    pd.Index(list(map(pd.Timestamp, labels)), dtype=object)
+                )
             if not (dates.hasnans or any(map(dates.equals, readings))):
                 readings.append(dates)
     return readings

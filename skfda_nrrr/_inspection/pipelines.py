@@ -33,6 +33,8 @@ def predict_band(
     lower, upper : FDataGrid or ndarray
     """
     last = last_step(model, *_REGRESSORS)
+    if isinstance(last, ScalarRegressor):
+        options.pop("simultaneous", None)  # A number is one point.
     band = (
         last.predict_interval
         if isinstance(last, ScalarRegressor)

@@ -215,6 +215,8 @@ def seconds(dates: pd.DatetimeIndex) -> Floats:
 def _check_sequence(inputs: Sequence[Input]) -> None:
     for one in inputs:
         index, dates = one.labels, as_dates(one.labels)
+        if dates is not None and dates.hasnans:
+            raise ValueError(f"Row {dates.isna().argmax()} of {one.label} has no date.")
         if (
             index is not None
             and dates is not None
@@ -234,7 +236,7 @@ def _width(design: Design) -> int:
 
 def _as_rows(data: Any, width: int, vector_is_row: bool) -> Any:
     """Make a table of a lone row, which has an entry for each of several columns."""
-    if isinstance(data, pd.Series):
+    if isinstance(data := as_pandas(data), pd.Series):
         is_row = len(data) == width and (width > 1 or _names_a_column(data))
         return data.to_frame().T.infer_objects() if is_row else data
     if (

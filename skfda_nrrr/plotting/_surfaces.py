@@ -252,6 +252,8 @@ def _surface(
     model: Any, response: int | str, predictor: int | str, latent: str | None
 ) -> FDataBasis:
     if isinstance(model, NESTED):
+        if not model._has_curves:
+            raise ValueError("The effects of scalars are curves. Use coef_.plot().")
         return model.surface(response, predictor, latent)
     surface = model.surface(response, predictor)
     if latent is not None or surface.dim_domain != 2:

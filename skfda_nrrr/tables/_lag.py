@@ -1,5 +1,6 @@
 """A series of curves as predictors and responses."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from skfda.representation import FData
 from .._core.names import with_defaults
 from .._core.parameters import listed
 from .._core.typing import Ints
-from .._data.curves import Curves, SampledCurves
+from .._data.curves import SampledCurves
 from .._data.joining import as_fdata, side_by_side
 from .._data.reading import read_curves
 from .._data.times import as_counts, as_dates, text_readings
@@ -49,8 +50,8 @@ def lag(curves: FData, lags: Any, *, step: Any = None) -> tuple[FData, FData]:
     (array([2., 1.]), array([3.]))
     """
     series, steps = read_curves(curves, "curves", True), _read_lags(lags)
-    times = _times(series)
-    sources = _predecessors(times, series.n_samples, steps, step)
+    times, owners = _times(series.labels)
+    sources = _predecessors(times, owners, series.n_samples, steps, step)
     # A curve with no value at all can neither predict nor be predicted.
     present = np.append(~series.absent().any(axis=1), False)
     targets = np.flatnonzero(present[:-1] & present[sources].all(axis=0))
@@ -59,7 +60,9 @@ def lag(curves: FData, lags: Any, *, step: Any = None) -> tuple[FData, FData]:
             f"None of the {series.n_samples} curves has predecessors at the lags "
             f"{steps}. Use shorter lags, or a longer series."
         )
-    targets = targets if times is None else targets[times[targets].argsort()]
+    targets = (
+        targets if times is None else targets[times[targets].argsort(kind="stable")]
+    )
     y = series.take(targets)
     names = [f"{name} lag {k}" for k in steps for name in with_defaults(y.names, "y")]
     parts = [series.take(own) for own in sources[:, targets]]
@@ -81,10 +84,20 @@ def _read_lags(lags: Any) -> list[int]:
     return np.unique(given).tolist() if np.iterable(lags) else [*range(1, lags + 1)]
 
 
-def _times(series: Curves) -> pd.Index | None:
-    """Return the dates or numbers that name the curves, if any do."""
-    if (labels := series.labels) is None:
-        return None
+def _times(labels: pd.Index | None) -> tuple[pd.Index | None, Ints | None]:
+    """Return the dates or numbers that name the curves, if any do. For names such as
+    (site, date), also return which series each curve belongs to.
+    """
+    if labels is None:
+        return None, None
+    if all(isinstance(own, tuple) for own in labels):
+        parts = pd.MultiIndex.from_tuples(labels)
+        for k in range(parts.nlevels):
+            if (dates := as_dates(parts.get_level_values(k))) is not None:
+                return dates, pd.factorize(parts.droplevel(k))[
+                    0
+                ] if parts.nlevels > 1 else None
+        return None, None
     times = as_dates(labels)
     if times is None and len(text_readings(labels)) < 2:
         times = as_counts(labels)
@@ -96,35 +109,51 @@ def _times(series: Curves) -> pd.Index | None:
             "which are no clear dates or numbers. Convert them with pandas.to_datetime "
             "and a format; or, to pair by position, remove the sample_names."
         )
-    return times
+    return times, None
 
 
 def _predecessors(
-    times: pd.Index | None, count: int, lags: list[int], step: Any
+    times: pd.Index | None, owners: Ints | None, count: int, lags: list[int], step: Any
 ) -> Ints:
     """Return the (lags, samples) positions of earlier curves, or -1."""
+    owners = np.zeros(count, dtype=np.intp) if owners is None else owners
     if step is None:
-        if times is not None and count > 1 and not _are_even(times):
+        if times is not None and count > 1 and (owners.any() or not _are_even(times)):
             raise ValueError(
-                "The dates or numbers of the curves are uneven or out of order, so the "
-                "curve before may not be the step before. Give step, such as 'D'; or, "
-                "to pair them by position, remove their sample_names."
+                "The dates or numbers of the curves are uneven, out of order or of "
+                "several series, so the curve before may not be the step before. Give "
+                "step, such as 'D'; or, to pair by position, remove their sample_names."
             )
         return np.maximum(np.arange(count) - np.array(lags)[:, None], -1)
-    if times is None or not times.is_unique:
-        raise ValueError("step needs sample_names that are distinct dates or numbers.")
-    if isinstance(times, pd.DatetimeIndex):
-        times, step = _on_calendar(times, step)
-    return np.array([times.get_indexer(times - k * step) for k in lags])
+    is_dated = isinstance(times, pd.DatetimeIndex)
+    is_number = isinstance(step, Real) and not isinstance(step, np.timedelta64)
+    if times is None or is_dated == is_number:
+        raise ValueError(
+            f"step={step!r} does not suit the curves' sample_names. Give a number for "
+            "numbers, and a duration such as 'D' for dates."
+        )
+    if is_dated:
+        times, step = _on_calendar(times, step, owners)
+    if not (known := pd.MultiIndex.from_arrays([owners, times])).is_unique:
+        raise ValueError("step needs sample_names that are distinct.")
+    earlier = (pd.MultiIndex.from_arrays([owners, times - k * step]) for k in lags)
+    return np.array(list(map(known.get_indexer, earlier)))
 
 
-def _on_calendar(dates: pd.DatetimeIndex, step: Any) -> tuple[pd.DatetimeIndex, Any]:
+def _on_calendar(
+    dates: pd.DatetimeIndex, step: Any, owners: Ints
+) -> tuple[pd.DatetimeIndex, Any]:
     """Days and longer steps follow the clock, and start from any date."""
     is_month = isinstance(step, str) and step.lstrip("0123456789") in ("M", "Q", "Y")
+    step = pd.Timedelta(step) if isinstance(step, np.timedelta64) else step
     step = frequencies.to_offset(f"{step}S" if is_month else step)
     if isinstance(step, pd.offsets.Tick) and step.nanos % pd.Timedelta(days=1).value:
         return dates, step
     dates = dates.tz_localize(None)
+    if pd.MultiIndex.from_arrays([owners, dates.normalize()]).is_unique:
+        dates = dates.normalize()  # A day may start late, where the clocks go forward.
+    if type(step) is pd.DateOffset and dates.is_month_end.all():
+        dates = dates - pd.offsets.MonthBegin()
     if all(map(step.is_on_offset, dates)):
         return dates, step
     lengths = {
@@ -133,9 +162,9 @@ def _on_calendar(dates: pd.DatetimeIndex, step: Any) -> tuple[pd.DatetimeIndex, 
         "Q": ("months", 3),
         "Y": ("years", 1),
     }
-    if (kind := step.name[0]) not in lengths:
+    if (kind := step.rule_code[0]) not in lengths:
         raise ValueError(
-            f"Some curves' dates do not fall on the steps of {step.name!r}. Leave "
+            f"Some curves' dates do not fall on the steps of {step.freqstr!r}. Leave "
             "those out, or give another step."
         )
     if kind != "W" and dates.is_month_end.all():
