@@ -16,7 +16,7 @@ LAYERS = [
     ["_core"],
     ["_data"],
     ["_guesses"],
-    ["_stats", "metrics", "tables"],
+    ["_stats", "_kernels", "metrics", "tables"],
     ["_linear", "datasets"],
     ["_general", "_nested", "_scalar", "_time_varying"],
     ["_inspection"],

@@ -1,5 +1,8 @@
 """The estimators inside scikit-learn's and joblib's machinery."""
 
+import os
+from unittest import mock
+
 import joblib
 import numpy as np
 import pandas as pd
@@ -18,8 +21,6 @@ from sklearn.base import (
 )
 from sklearn.model_selection import StratifiedKFold, TimeSeriesSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.utils import estimator_checks
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -30,6 +31,10 @@ from skfda_nrrr.datasets import make_time_varying_regression
 
 from .simulated import smooth_problem
 from .test_rules import ESTIMATORS, Case
+
+# scikit-learn 1.6 asks for this at import, where array-api-compat is installed.
+with mock.patch.dict(os.environ, SCIPY_ARRAY_API="1"):
+    from sklearn.utils import estimator_checks
 
 X, Y, _ = smooth_problem(40, n_points=12)
 NUMBERS = Y.data_matrix[:, 1, 0]
@@ -94,7 +99,7 @@ def test_parameters_follow_the_conventions():
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks(
+@estimator_checks.parametrize_with_checks(
     [
         *(
             (Classifier if is_classifier(own()) else Regressor)(own())

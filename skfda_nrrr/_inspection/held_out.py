@@ -25,6 +25,7 @@ from .._nested.estimator import NestedReducedRankRegression
 from .._nested.tensor import NestedReducedRankTensorRegression
 from .._scalar.distance.coordinate_ridge import PrincipalCoordinateRidge
 from .._scalar.distance.kernel_regression import KernelRegressionCV
+from .._scalar.kernel.estimators import MultiKernelClassifier, MultiKernelRegression
 from .._scalar.linear.classifier import ScalarOnFunctionClassifier
 from .._scalar.linear.components import PrincipalComponentRegression
 from .._scalar.linear.penalised import ScalarOnFunctionRegression
@@ -38,6 +39,8 @@ MODELS = (
     ScalarOnFunctionRegression,
     ScalarOnFunctionClassifier,
     PrincipalComponentRegression,
+    MultiKernelRegression,
+    MultiKernelClassifier,
     KernelRegressionCV,
     PrincipalCoordinateRidge,
 )

@@ -24,7 +24,7 @@ from .responses import Responses, effective_line
 
 
 class ScalarRegressor(Guessing, RegressorMixin, BaseEstimator, ABC):
-    """A regression whose fitted values are a weighted sum of the responses."""
+    """A regression of one or several numbers."""
 
     def _read(self, X: Any, y: Any) -> tuple[Input, Input]:
         return self._read_predictors(X), read_numbers(y, "y")
@@ -42,32 +42,6 @@ class ScalarRegressor(Guessing, RegressorMixin, BaseEstimator, ABC):
         self._responses, self._missing = Responses.of(samples), missing_line(samples.x)
         self.response_names_ = self._responses.names
         return replace(samples, weights=self._responses.weights)
-
-    def _set_weights(self, weights: Weights) -> None:
-        self._responses = replace(self._responses, weights=weights)
-
-    def _record_fit(self, fitted: Floats, df: Any, loo: Any) -> None:
-        """Set the attributes that describe the (samples, responses) fitted values."""
-        residuals, weights = self._responses.values - fitted, self._responses.weights
-        sse = weights.values @ residuals**2
-        total = weights.values @ self._responses.centred**2
-        self.fitted_values_ = self._like_y(fitted)
-        self.residuals_ = self._like_y(residuals)
-        self.sse_ = self._per_response(sse)
-        self.r2_ = self._per_response(1 - sse / np.where(total > 0, total, np.inf))
-        self.df_ = self._per_response(df)
-        self.loo_error_ = self._per_response(loo)
-
-    def _record_selection(
-        self, tables: list[pd.DataFrame], criteria: list[str], chosen: list[int]
-    ) -> None:
-        """Join the responses' tables of candidates, given the row chosen in each."""
-        for response, table in enumerate(tables):
-            table["score"] = table[criteria[response]]
-            table["selected"] = np.arange(len(table)) == chosen[response]
-            if self._responses.is_table:
-                table.insert(0, "response", response)
-        self.selection_results_ = pd.concat(tables, ignore_index=True)
 
     def _like_y(self, values: Floats) -> Floats:
         return values if self._responses.is_table else values[:, 0]
@@ -104,6 +78,46 @@ class ScalarRegressor(Guessing, RegressorMixin, BaseEstimator, ABC):
             return y.numbers[:, [names.index(str(name)) for name in fitted]]
         return y.numbers
 
+    def _fit_section(self, rows: dict[str, Any]) -> Section:
+        if self._responses.is_table:
+            return pd.DataFrame(rows, index=with_defaults(self.response_names_, "y"))
+        return {name: f"{value:.4g}" for name, value in rows.items()}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan, tags.input_tags.two_d_array = True, False
+        return tags
+
+
+class SmootherRegressor(ScalarRegressor):
+    """One whose fitted values are a weighted sum of the responses."""
+
+    def _set_weights(self, weights: Weights) -> None:
+        self._responses = replace(self._responses, weights=weights)
+
+    def _record_fit(self, fitted: Floats, df: Any, loo: Any) -> None:
+        """Set the attributes that describe the (samples, responses) fitted values."""
+        residuals, weights = self._responses.values - fitted, self._responses.weights
+        sse = weights.values @ residuals**2
+        total = weights.values @ self._responses.centred**2
+        self.fitted_values_ = self._like_y(fitted)
+        self.residuals_ = self._like_y(residuals)
+        self.sse_ = self._per_response(sse)
+        self.r2_ = self._per_response(1 - sse / np.where(total > 0, total, np.inf))
+        self.df_ = self._per_response(df)
+        self.loo_error_ = self._per_response(loo)
+
+    def _record_selection(
+        self, tables: list[pd.DataFrame], criteria: list[str], chosen: list[int]
+    ) -> None:
+        """Join the responses' tables of candidates, given the row chosen in each."""
+        for response, table in enumerate(tables):
+            table["score"] = table[criteria[response]]
+            table["selected"] = np.arange(len(table)) == chosen[response]
+            if self._responses.is_table:
+                table.insert(0, "response", response)
+        self.selection_results_ = pd.concat(tables, ignore_index=True)
+
     def hat_matrix(self, response: int | str = 0) -> Floats:
         """Return the matrix that turns the training responses into fitted values.
 
@@ -134,11 +148,7 @@ class ScalarRegressor(Guessing, RegressorMixin, BaseEstimator, ABC):
         sections: dict[str, Section] = {
             "Model": counts | self._missing | self._summary_model()
         }
-        if self._responses.is_table:
-            labels = with_defaults(self.response_names_, "y")
-            sections["Fit"] = pd.DataFrame(rows, index=labels)
-        else:
-            sections["Fit"] = {name: f"{value:.4g}" for name, value in rows.items()}
+        sections["Fit"] = self._fit_section(rows)
         return Summary(type(self).__name__, sections | self._summary_tables())
 
     def _summary_rows(self) -> dict[str, Any]:
@@ -156,8 +166,3 @@ class ScalarRegressor(Guessing, RegressorMixin, BaseEstimator, ABC):
 
     @abstractmethod
     def _hat_matrix(self, response: int) -> Floats: ...
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan, tags.input_tags.two_d_array = True, False
-        return tags

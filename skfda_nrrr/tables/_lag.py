@@ -29,8 +29,8 @@ def lag(curves: FData, lags: Any, *, step: Any = None) -> tuple[FData, FData]:
     step : str, duration or number, optional
         The time between two curves, such as "D", for a series that skips some. Curves
         are then paired by their ``sample_names``, and those that lack a predecessor are
-        left out. Without it they are paired by position, and their dates or
-        numbers must be evenly spaced.
+        left out. Without it they are paired by position, or by date where an
+        even series of dates has holes.
 
     Returns
     -------
@@ -117,6 +117,8 @@ def _predecessors(
 ) -> Ints:
     """Return the (lags, samples) positions of earlier curves, or -1."""
     owners = np.zeros(count, dtype=np.intp) if owners is None else owners
+    if step is None and isinstance(times, pd.DatetimeIndex) and not owners.any():
+        step = _skipping_step(times)
     if step is None:
         if times is not None and count > 1 and (owners.any() or not _are_even(times)):
             raise ValueError(
@@ -171,6 +173,18 @@ def _on_calendar(
         dates = dates - pd.offsets.MonthBegin()
     unit, size = lengths[kind]
     return dates, pd.DateOffset(**{unit: size * step.n})
+
+
+def _skipping_step(dates: pd.DatetimeIndex) -> Any:
+    """Return the step of a series that is even but for a few holes, or None."""
+    if len(dates) < 3 or _are_even(dates):
+        return None
+    gaps = np.diff(dates.tz_localize(None).to_numpy())
+    step = gaps.min()
+    if step <= 0 * step or (gaps % step).any() or np.median(gaps) > step:
+        return None
+    is_workday = step == np.timedelta64(1, "D") and dates.dayofweek.max() < 5
+    return None if is_workday else step
 
 
 def _are_even(times: pd.Index) -> bool:

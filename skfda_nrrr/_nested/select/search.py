@@ -4,7 +4,9 @@ import math
 from collections.abc import Set
 
 import pandas as pd
+from scipy.special import ndtri
 
+from ..._guesses.tails import LEVEL as GUESS_LEVEL
 from ..solve.fit import NO_EFFECT, Candidate
 from .grid import KEPT, PENALTIES
 from .scoring import LEVEL, CrossValidation, Score
@@ -43,14 +45,13 @@ class Search(Walk):
 
     def _tells_nothing(self, n_samples: int) -> bool:
         """Tell whether the best gains no more over the mean than a search finds in
-        noise: Akaike's 2 / n in all, and 2 (1 + log d) / n in each of d responses
-        (Foster and George, 1994).
+        noise: Akaike's 2 / n in all, and no significant correlation in any response.
         """
         none = self._scores[NO_EFFECT] = self._scorer([NO_EFFECT], None)[0]
         if not isinstance(self._scorer, CrossValidation) or self.leader is None:
             return none.merit <= self._scores[self.best].merit
         each = self._scorer.correlations(self.leader)
-        if each.max() > math.sqrt(2 * (1 + math.log(len(each))) / n_samples):
+        if each.max() > -ndtri(GUESS_LEVEL / len(each)) / math.sqrt(n_samples):
             return False
         return none.merit <= self._scores[self.best].merit + 2 / n_samples
 

@@ -1,7 +1,7 @@
 """Distances from samples to the training samples, by a metric or as given."""
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -15,10 +15,11 @@ from ..._core.parameters import is_word
 from ..._core.scaling import Scaler
 from ..._core.typing import Floats
 from ..._data.checks import check_same_order
+from ..._data.common_grid import completions
 from ..._data.covariates import Covariates
 from ..._data.inputs import Input, read_input, read_predictors
 from ..._data.samples import Samples
-from ..base import ScalarRegressor
+from ..base import SmootherRegressor
 from .column_metrics import ColumnMetric, fit_column_metric
 
 # Distances that differ by less than this share of the largest differ by rounding.
@@ -100,7 +101,7 @@ class Geometry:
         return np.sqrt(squares)
 
 
-class DistanceRegressor(ScalarRegressor):
+class DistanceRegressor(SmootherRegressor):
     """A regression that sees curves through their distances alone."""
 
     metric: Any
@@ -126,15 +127,8 @@ class DistanceRegressor(ScalarRegressor):
         return distances, covariates
 
     def _completions(self, x: Input) -> Iterator[Input]:
-        """Yield the samples with their gaps, if any, filled by random draws."""
         metrics = self._geometry.metrics if self._geometry else {}
-        draws = {
-            c: own
-            for c, metric in metrics.items()
-            if (own := metric.completions(x.curves[c]))
-        }
-        for curves in zip(*draws.values(), strict=True):
-            yield replace(x, curves=x.curves | dict(zip(draws, curves, strict=True)))
+        return completions({c: m.grid for c, m in metrics.items() if m.grid}, x)
 
     def _measure(self, x: Input) -> tuple[Floats, Floats]:
         if self._geometry is not None:

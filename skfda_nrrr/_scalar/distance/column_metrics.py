@@ -12,36 +12,18 @@ from sklearn.metrics import euclidean_distances
 
 from ..._core.scaling import Scaler, relative_sizes
 from ..._core.typing import Floats
-from ..._data.bases import PREDICTOR, default_projection
-from ..._data.curves import BasisCurves, Curves, GridCurves
-from ..._data.filling import values_at
+from ..._data.common_grid import CommonGrid
+from ..._data.curves import BasisCurves, Curves
 from ..._data.quadrature import trapezoid_weights
 from .dtw import DTWDistance
 from .sequences import Sequences
 
 # scikit-fda copies both curves of every pair unless the metric has a fast path.
 _BLOCK_FLOATS = 2**22
-_LEAST_BASIS_POINTS = 501
-_DRAWS = 20
 
 
 class ColumnMetric(ABC):
-    grid: "_CommonGrid | None" = None
-
-    def completions(self, curves: Curves) -> list[Curves]:
-        """Return draws of whole curves, or none if the curves need no filling."""
-        if self.grid is None or not self.grid.projection.borrows(curves):
-            return []
-        projection, points = self.grid.projection, self.grid.points
-        errors = projection.errors(curves, _DRAWS, np.random.default_rng(0))
-        values, design = self.grid.values(curves), projection.space.evaluate(points)
-        common = curves.common()
-        common["domain"] = projection.domain
-        return [
-            GridCurves(**common, points=points, values=values + design @ own.mT)
-            for own in errors
-            if own.any()
-        ]
+    grid: CommonGrid | None = None
 
     @abstractmethod
     def within(self) -> Floats:
@@ -68,28 +50,13 @@ def fit_column_metric(metric: Any, curves: Curves, weights: Floats) -> ColumnMet
     return _AnyMetric(clone(metric, safe=False), curves, weights)
 
 
-class _CommonGrid:
-    """Puts curves on the training grid. Values that were observed there are kept."""
-
-    def __init__(self, curves: Curves, weights: Floats) -> None:
-        self.projection = default_projection(curves, weights, PREDICTOR)
-        space = self.projection.space
-        self.domain, self.points = space.domain, space.grid(_LEAST_BASIS_POINTS)
-        if isinstance(curves, GridCurves):
-            self.points = curves.points
-
-    def values(self, curves: Curves) -> Floats:
-        """Return the (samples, points, variables) values, with no gap."""
-        return values_at(self.projection, curves, self.points)
-
-
 class _ScaledL2(ColumnMetric):
     """The L2 distance, with each variable divided by its relative spread."""
 
-    grid: _CommonGrid
+    grid: CommonGrid
 
     def __init__(self, curves: Curves, weights: Floats) -> None:
-        self.grid = _CommonGrid(curves, weights)
+        self.grid = CommonGrid(curves, weights)
         flat = self._flat(curves)
         n_points = len(self.grid.points)
         scaler = Scaler.fit(flat, np.arange(flat.shape[1]) // n_points, weights)
@@ -128,10 +95,10 @@ class _Warping(ColumnMetric):
 class _AnyMetric(ColumnMetric):
     """A scikit-fda metric, which gets whole curves on one grid or in one basis."""
 
-    grid: _CommonGrid
+    grid: CommonGrid
 
     def __init__(self, metric: Any, curves: Curves, weights: Floats) -> None:
-        self.metric, self.grid = metric, _CommonGrid(curves, weights)
+        self.metric, self.grid = metric, CommonGrid(curves, weights)
         # An Lp distance ignores a shift, and scikit-fda's loses digits to a large one.
         # It also needs a grid unless p is 2.
         is_lp = isinstance(metric, LpDistance)

@@ -18,7 +18,7 @@ from ..._core.weights import Weights
 from ..._data.inputs import Input
 from ..._data.samples import Samples
 from ..._stats.noise_scale import NoiseScale
-from ..base import ScalarRegressor
+from ..base import SmootherRegressor
 from .choice import PenaltyChoice
 from .coefficients import aliased, scalar_estimates, scalar_terms
 from .design_effect import with_design_effects
@@ -26,7 +26,7 @@ from .fit import COVARIANCES, LinearFit
 from .ridge import RidgePath
 
 
-class LinearRegressor(ScalarRegressor):
+class LinearRegressor(SmootherRegressor):
     """A regression that is linear in some features of the curves, and in covariates."""
 
     covariance: str

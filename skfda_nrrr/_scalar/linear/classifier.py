@@ -6,22 +6,18 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.estimators import atomic_fit
-from ..._core.names import listing
 from ..._core.parameters import check_choice
 from ..._core.summary import Section, Summary
 from ..._core.threads import single_blas_thread
 from ..._core.typing import Floats
 from ..._data.design import Bases
 from ..._data.inputs import Input, read_predictors
-from ..._data.labels import read_labels
-from ..._data.samples import Samples, missing_line, paired_weights
-from ..._guesses.screening import Guessing, GuessSetting, screen
-from ..responses import Responses, effective_line
+from ..._guesses.screening import Guessing, GuessSetting
+from ..responses import effective_line
 from .choice import PenaltyChoice
 from .coefficients import CoefficientFunctions, aliased, scalar_estimates, scalar_terms
 from .design_effect import with_design_effects
@@ -103,9 +99,8 @@ class ScalarOnFunctionClassifier(
         self.covariance = covariance
         self.guesses = guesses
 
-    @staticmethod
-    def _read(X: Any, y: Any) -> tuple[Input, Input]:
-        return read_predictors(X, images=True), read_labels(y, "y")[0]
+    def _read_predictors(self, X: Any) -> Input:
+        return read_predictors(X, images=True)
 
     @atomic_fit
     @single_blas_thread()
@@ -136,20 +131,9 @@ class ScalarOnFunctionClassifier(
         """
         check_choice(self.criterion, "criterion", ("auto", "reml", "loo"))
         check_choice(self.covariance, "covariance", COVARIANCES)
-        indicators, classes = read_labels(y, "y")
-        x = read_predictors(X, images=True)
-        samples, self._findings = screen(
-            Samples.of(x, indicators, sample_weight, groups), self.guesses, "classes"
-        )
-        smoothing = Smoothing.read(self.get_params(deep=False), x)
-        is_seen = samples.weights.values @ indicators.numbers > 0
-        self.classes_, values = classes[is_seen], indicators.numbers[:, is_seen]
-        if len(self.classes_) < 2:
-            raise ValueError(
-                f"y has only one class, {self.classes_[0]!r}. Give samples of two or "
-                "more."
-            )
-        weights = Responses.of(samples).weights
+        samples, values = self._read_samples(X, y, sample_weight, groups)
+        smoothing = Smoothing.read(self.get_params(deep=False), samples.x)
+        weights = samples.weights
         self._scaler, rows = self._standard_rows(samples, smoothing.basis)
         rarest = min(weights.take(np.flatnonzero(own)).n_units for own in values.T)
         maps = smoothing.maps(self._design, self._scaler, rows, weights, rarest)
@@ -169,10 +153,9 @@ class ScalarOnFunctionClassifier(
         is_right = values[used].argmax(axis=1) == held_out.argmax(axis=1)
         self._accuracy = np.average(is_right, weights=weights.pooled[used])
         errors = choice.path.held_out_errors(choice.alpha)
-        self._lines = self._findings.describe(errors) | effective_line(weights)
-        self._lines |= missing_line(samples.x) | {
-            "Classes": listing(list(self.classes_))
-        }
+        self._lines = (
+            self._findings.describe(errors) | effective_line(weights) | self._lines
+        )
         return self
 
     def _record(self, choice: PenaltyChoice, order: float) -> None:
@@ -231,27 +214,6 @@ class ScalarOnFunctionClassifier(
         scores = np.column_stack([fit.predict(rows) for fit in self._fits])
         return scores[:, 0] if len(self._fits) == 1 else scores
 
-    def predict_log_proba(self, X: Any) -> Floats:
-        """Return the logarithms of :meth:`predict_proba`."""
-        scores = self.decision_function(X)
-        return log_softmax(np.outer(scores, [0, 1]) if scores.ndim == 1 else scores, 1)
-
-    def predict_proba(self, X: Any) -> Floats:
-        """Return probabilities, with a column for each of ``classes_``."""
-        return np.exp(self.predict_log_proba(X))
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Return each sample's likeliest class."""
-        likeliest = self.predict_log_proba(X).argmax(axis=1)
-        return self.classes_[likeliest]
-
-    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """Return the share of the samples whose class is predicted."""
-        weights = paired_weights(*self._read(X, y), sample_weight=sample_weight)
-        return float(
-            np.average(np.asarray(y).ravel() == self.predict(X), weights=weights)
-        )
-
     def summary(self) -> Summary:
         """Return a report of the fit, which prints as text and shows as HTML."""
         check_is_fitted(self)
@@ -268,8 +230,3 @@ class ScalarOnFunctionClassifier(
             "Scalar terms": self._by_class(self._tables(), 0),
         }
         return Summary(type(self).__name__, sections)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan, tags.input_tags.two_d_array = True, False
-        return tags

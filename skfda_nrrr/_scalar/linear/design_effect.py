@@ -44,3 +44,11 @@ def _group_variances(
     reach = totals.sum() - totals @ totals / totals.sum()
     between = max(spread - (len(totals) - 1) * within, 0) / reach
     return float(between), float(within * n / totals.sum())
+
+
+def effective_share(residuals: Floats, weights: Floats, units: Ints) -> float:
+    """Return what a sample counts for, on average, given (samples, any) residuals."""
+    codes = pd.factorize(units)[0]
+    between, within = _group_variances(residuals, weights, codes)
+    correlation = between / max(between + within, 1e-300)
+    return float(np.mean(1 / (1 + (np.bincount(codes)[codes] - 1) * correlation)))

@@ -16,13 +16,17 @@ def left_out_residuals(
     repeats: Floats,
     units: Ints | None,
 ) -> Floats:
-    """Return (fits, samples) residuals, from those of the fits to all samples.
+    """Return (fits, ..., samples) residuals, from those of the fits to all samples.
 
     A fit's hat matrix is ``vectors @ diag(kept[fit]) @ vectors.T``. A sample that has
     `repeats` copies leaves with them. One that no other could predict gets infinity.
     """
+    if residuals.ndim == 2:
+        return left_out_residuals(residuals[:, None], vectors, kept, repeats, units)[
+            :, 0
+        ]
     if units is None:
-        slack = 1 - kept @ (repeats[:, None] * vectors**2).T
+        slack = 1 - (kept @ (repeats[:, None] * vectors**2).T)[:, None]
         return np.where(
             slack > _NO_SLACK, residuals / np.maximum(slack, _NO_SLACK), np.inf
         )
@@ -36,9 +40,9 @@ def left_out_residuals(
         for fits in np.array_split(
             np.arange(len(kept)), 1 + len(kept) * own.size // _MOST_FLOATS
         ):
-            given = residuals[fits][:, members, None]
+            given = residuals.mT[fits][:, members]
             turned = basis.mT @ given
             slack = identity - (own * kept[fits, None, None]) @ own.mT
             change = np.linalg.solve(slack, turned) - turned
-            result[fits[:, None, None], members] = (given + basis @ change)[..., 0]
+            result.mT[fits[:, None, None], members] = given + basis @ change
     return result

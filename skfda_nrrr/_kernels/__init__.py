@@ -1,0 +1,1 @@
+"""Views of curves, and kernels on them. They know no response and no model."""

@@ -1,0 +1,142 @@
+"""Ways to look at curves: their values, slopes, bends and local shapes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+from scipy.signal import savgol_filter
+
+from .._core.scaling import Scaler, reciprocal
+from .._core.typing import Floats, Ints
+from .filters import FilterBank
+
+# Savitzky-Golay windows, as shares of the domain: half a decade apart.
+_NARROW, _WIDE = 0.03, 0.1
+_ROUNDING = 1e-10  # Of a view of curves with a variance of 1.
+
+
+def _derivative(values: Floats, order: int, share: float) -> Floats:
+    n_points = values.shape[1]
+    if n_points < 3:
+        return np.diff(values, axis=1, append=values[:, -1:])
+    window = min(max(int(share * n_points) | 1, 5), n_points - 1 | 1)
+    return np.asarray(
+        savgol_filter(values, window - 2 * (window > n_points), 2, order, axis=1)
+    )
+
+
+def _corrected(values: Floats) -> Floats:
+    """The standard normal variate (Barnes, Dhanoa and Lister, 1989)."""
+    centred = values - values.mean(axis=1, keepdims=True)
+    return centred * reciprocal(centred.std(axis=1, keepdims=True).round(12))
+
+
+def _corrected_slope(values: Floats) -> Floats:
+    return _derivative(_corrected(values), 1, _NARROW)
+
+
+_TRANSFORMS: dict[str, Callable[[Floats], Floats]] = {
+    "values": np.asarray,
+    "slope": partial(_derivative, order=1, share=_NARROW),
+    "smoothed slope": partial(_derivative, order=1, share=_WIDE),
+    "curvature": partial(_derivative, order=2, share=_NARROW),
+    "scatter-corrected": _corrected,
+    "scatter-corrected slope": _corrected_slope,
+}
+ROUGH, SMOOTH = "local shapes", "local levels"
+VIEWS = *_TRANSFORMS, ROUGH, SMOOTH
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """Predictors as arrays."""
+
+    curves: Sequence[Floats]  # For each column, (samples, even points, variables).
+    scalars: Floats  # (samples, columns)
+
+    def __len__(self) -> int:
+        return len(self.scalars)
+
+    def take(self, samples: Ints | slice) -> Self:
+        return type(self)([own[samples] for own in self.curves], self.scalars[samples])
+
+
+@dataclass(frozen=True, eq=False)
+class _OfColumn:
+    """One view of one column of curves, in which each variable has a variance of 1."""
+
+    standard: Scaler  # Of the values, for each variable.
+    transform: Callable[[Floats], Floats]
+    tails: Scaler | None  # Beyond its spread, a feature grows only as a logarithm.
+    scaler: Scaler
+
+    @classmethod
+    def fit(cls, name: str, values: Floats, weights: Floats) -> Self:
+        _, n_points, n_variables = values.shape
+        flat, each = values.reshape(-1, n_variables), np.arange(n_variables)
+        standard = Scaler.fit(flat, each, weights.repeat(n_points))
+        transform = _TRANSFORMS.get(name) or FilterBank.fit(
+            standard(values), name == ROUGH
+        )
+        view, tails = transform(standard(values)), None
+        if name == ROUGH:  # A spike in a few curves would decide their distances.
+            low, middle, high = np.quantile(view, [0.25, 0.5, 0.75], axis=0)
+            tails = Scaler(
+                middle, np.maximum(high - low, view.std(axis=0) / 10).round(10)
+            )
+            view = np.arcsinh(tails(view))
+        means = np.tensordot(weights / weights.sum(), view, 1)
+        variances = np.tensordot(weights / weights.sum(), (view - means) ** 2, 1)
+        if name in _TRANSFORMS:
+            sizes = np.sqrt(variances.sum(axis=0))
+        else:  # Pooled outputs have no common unit.
+            varies = variances > _ROUNDING**2
+            sizes = np.sqrt(variances * varies * varies.sum(axis=0))
+        return cls(
+            standard, transform, tails, Scaler(means, sizes * (sizes > _ROUNDING))
+        )
+
+    def __call__(self, values: Floats) -> Floats:
+        view = self.transform(self.standard(values))
+        view = view if self.tails is None else np.arcsinh(self.tails(view))
+        return self.scaler(view).reshape(len(values), -1)
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """Turns predictors into rows with a total variance of 1. Scalars come last."""
+
+    name: str
+    columns: Sequence[_OfColumn]
+    scalars: Scaler
+    variables: Ints  # That of each feature.
+    gains: Floats  # Of each variable.
+
+    @classmethod
+    def fit(cls, name: str, x: Measured, factors: Ints, weights: Floats) -> Self:
+        """`factors` has the variable, from 0, of each scalar column."""
+        columns = [_OfColumn.fit(name, own, weights) for own in x.curves]
+        variables, first = [], 0
+        for own in columns:
+            n_features, n_variables = own.scaler.means.shape
+            variables.append(first + np.tile(np.arange(n_variables), n_features))
+            first += n_variables
+        every = np.concatenate([*variables, first + factors])
+        scalars = Scaler.fit(x.scalars, factors, weights)
+        return cls(name, columns, scalars, every, np.empty(0)).weighted(
+            np.ones(every.max() + 1)
+        )
+
+    def weighted(self, relevance: Floats) -> Self:
+        """Return the view in which the variables' variances are in this proportion."""
+        return replace(self, gains=np.sqrt(relevance / relevance.sum()))
+
+    def __call__(self, x: Measured) -> Floats:
+        parts = [
+            own(values) for own, values in zip(self.columns, x.curves, strict=True)
+        ]
+        rows = np.hstack([*parts, self.scalars(x.scalars)])
+        rows *= self.gains[self.variables]
+        return rows

@@ -1,0 +1,1 @@
+"""Kernel ridges on several views of the curves, and their stack."""

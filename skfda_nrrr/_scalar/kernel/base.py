@@ -1,0 +1,137 @@
+"""What the regressor and the classifier share: the fit, and how to read it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from skfda import FDataGrid
+from sklearn.utils.validation import check_is_fitted
+
+from ..._core.names import find, with_defaults
+from ..._core.summary import Section
+from ..._core.threads import single_blas_thread, threads
+from ..._core.typing import Floats
+from ..._data.samples import Samples
+from ..._guesses.screening import Guessing, GuessSetting
+from ..._kernels.views import Measured
+from .machine import Machine, Targets
+from .reader import EvenReader
+
+_BUMPS, _PROBED_SAMPLES = 40, 50  # These bound the work of `sensitivity`.
+
+
+class MultiKernel(Guessing):
+    def __init__(
+        self, *, n_jobs: int | None = None, guesses: GuessSetting = True
+    ) -> None:
+        self.n_jobs = n_jobs
+        self.guesses = guesses
+
+    def _fit(self, samples: Samples, values: Floats, are_classes: bool) -> Targets:
+        """Fit (samples, columns) values, and return those that were held out."""
+        used, weights = samples.weights.distinct, samples.weights
+        x = samples.x if len(used) == len(samples) else samples.x.take(used)
+        pooled = weights.pooled[used]
+        y = Targets(
+            values[used], pooled / pooled.mean(), weights.units[used], are_classes
+        )
+        reader = self._reader = EvenReader.fit(x, y.weights)
+        measured = reader(x)
+        with single_blas_thread(), threads(self.n_jobs) as run_all:
+            self._machine = Machine.fit(measured.take, reader.factors, y, run_all)
+        self._held_out_rows = measured.take(self._machine.held_out)
+        self._probed = measured.take(
+            np.arange(len(x))[:: -(-len(x) // _PROBED_SAMPLES)]
+        )
+        self._is_whole = len(self._machine.held_out) == len(used)
+        table = self._machine.table
+        lowest = table.groupby("response")["score"].idxmin()
+        table = table.assign(selected=table.index.isin(lowest))
+        is_one = table["response"].max() == 0
+        self.selection_results_ = table.drop(columns=["response"] * int(is_one))
+        names = with_defaults(reader.names, "x")
+        self.variable_weights_ = pd.Series(
+            self._machine.relevance, names, name="weight"
+        )
+        return y.take(self._machine.held_out)
+
+    @property
+    def view_weights_(self) -> pd.DataFrame:
+        """The weight of each view and kernel in the prediction."""
+        check_is_fitted(self)
+        table, names = self._machine.table, self._output_names
+        weights = table.pivot_table(
+            "weight", "view", ["response", "kernel"], fill_value=0
+        )
+        weights = weights.loc[weights.sum(axis=1).sort_values(ascending=False).index]
+        if table["response"].max() == 0:
+            return weights[0]
+        return weights.rename(columns=dict(enumerate(names)), level=0)
+
+    def sensitivity(self, predictor: int | str = 0) -> FDataGrid:
+        """Return where along a curve the prediction is sensitive.
+
+        Some training curves get a small, narrow bump at each of 40 places. The result
+        is the root mean square change of the predictions, scaled to a bump as high as
+        the variable's standard deviation.
+
+        Parameters
+        ----------
+        predictor : int or str, default=0
+            The variable, by index or name.
+
+        Returns
+        -------
+        sensitivity : FDataGrid
+            With a sample for each response, in its units; or for each class's chance.
+        """
+        check_is_fitted(self)
+        x, outline = self._probed, self._reader.covariates.outline.curves
+        places = [
+            (j, c, k)
+            for j, c in enumerate(self._reader.grids)
+            for k in range(outline[c].n_variables)
+        ]
+        names = self.variable_weights_.index[: len(places)]
+        j, column, k = places[find(predictor, names, "predictor")]
+        points, before = self._reader.points(column), self._outputs(x)
+        centres = np.linspace(points[0], points[-1], min(_BUMPS, len(points)))
+        # Each is a step wide, and a hundredth of a standard deviation high.
+        bumps = np.exp(
+            -(((points - centres[:, None]) / (centres[1] - centres[0])) ** 2) / 2
+        )
+        height, changes = np.sqrt(x.curves[j][..., k].var(axis=0).mean()) / 100, []
+        for bump in bumps:
+            curves = [own.copy() for own in x.curves]
+            curves[j][..., k] += height * bump
+            after = self._outputs(replace(x, curves=curves))
+            changes.append(100 * np.sqrt(np.mean((after - before) ** 2, axis=0)))
+        return FDataGrid(
+            np.transpose(changes),
+            centres,
+            sample_names=self._output_names,
+            argument_names=outline[column].arguments,
+            coordinate_names=[names[find(predictor, names, "predictor")]],
+        )
+
+    @property
+    def _output_names(self) -> list[str]:
+        raise NotImplementedError
+
+    def _outputs(self, x: Measured) -> Floats:
+        with single_blas_thread():
+            return self._machine.predict(x)
+
+    def _sections(self, lines: dict[str, str], fit: Section) -> dict[str, Section]:
+        residuals = self._machine.residuals if self._is_whole else None
+        weights = self.view_weights_
+        sections = {
+            "Model": self._findings.describe(residuals) | lines,
+            "Fit": fit,
+            "Weights of the views": weights[weights.any(axis=1)].round(2),
+        }
+        if len(self.variable_weights_) > 1:
+            sections["Weights of the variables"] = self.variable_weights_.round(
+                2
+            ).to_frame()
+        return sections

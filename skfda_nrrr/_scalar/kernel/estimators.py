@@ -1,0 +1,277 @@
+"""Numbers and classes from curves, by a stack of kernel ridges."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, ndtri, softmax
+from sklearn.utils.validation import check_is_fitted
+
+from ..._core.estimators import atomic_fit
+from ..._core.names import with_defaults
+from ..._core.summary import Summary
+from ..._core.typing import Floats, Ints
+from ..._data.inputs import read_predictors
+from ..._kernels.views import Measured
+from ..._stats.conformal import HeldOutSizes
+from ..._stats.noise_scale import NoiseScale
+from ..base import ScalarRegressor
+from ..classes import CurveClassifier
+from .base import MultiKernel
+
+
+class MultiKernelRegression(MultiKernel, ScalarRegressor):
+    """Predict numbers that depend on curves in no known way, with nothing to tune.
+
+    The curves are seen in eight ways: as values, as derivatives, corrected for scatter,
+    and through random filters that find a shape wherever it lies. Each view gets a
+    linear and two nonlinear kernel ridges, and these are averaged with weights from
+    their leave-one-out errors. See :doc:`/kernels`.
+
+    Parameters
+    ----------
+    n_jobs : int, default=None
+        How many views are fitted at once, in threads.
+    guesses : bool or dict, default=True
+        What the fit may assume unasked. See :doc:`/guesses`.
+
+    Attributes
+    ----------
+    variable_weights_ : Series
+        Each variable's share in the distances between samples.
+    loo_error_, r2_ : float or ndarray of shape (n_responses,)
+        The mean squared error of held-out samples, and their R².
+    selection_results_ : DataFrame
+        For each ``view`` and ``kernel``: its ``alpha``, ``df`` and held-out ``score``,
+        and its ``weight``. The best single one is marked as ``selected``.
+    response_names_ : tuple
+
+    Examples
+    --------
+    >>> from skfda import FDataGrid
+    >>> rng, t = np.random.default_rng(0), np.linspace(0, 1, 100)
+    >>> height, place = rng.uniform(1, 2, 150), rng.uniform(0.1, 0.9, (150, 1))
+    >>> X = FDataGrid(height[:, None] * np.exp(-(((t - place) / 0.03) ** 2)), t)
+    >>> model = MultiKernelRegression().fit(X[:100], height[:100])
+    >>> model.score(X[100:], height[100:]) > 0.99
+    True
+    """
+
+    @atomic_fit
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit every kernel ridge, and their weights.
+
+        Parameters
+        ----------
+        X : FData or DataFrame
+            Curves, or a table with columns of curves, numbers and categories.
+        y : array-like of shape (n_samples,) or (n_samples, n_responses)
+            Each response gets its own ridges and weights.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Multiplies each squared error. A weight of 2 is the same as a repeat.
+        groups : array-like of shape (n_samples,), default=None
+            Labels of subjects or batches. A group is left out as a whole.
+
+        Returns
+        -------
+        self
+        """
+        samples = self._read_samples(X, y, sample_weight, groups)
+        held = self._fit(samples, self._responses.values, False)
+        residuals, weights = self._machine.residuals, held.weights
+        self._held_out = held.values, held.values - residuals
+        errors = np.average(residuals**2, axis=0, weights=weights)
+        totals = samples.weights.mean(self._responses.centred**2)
+        self.loo_error_ = self._per_response(errors)
+        self.r2_ = self._per_response(1 - errors / np.where(totals > 0, totals, np.inf))
+        rows, self._noise = _coarse(self._held_out_rows), []
+        for fitted, own in zip(self._held_out[1].T, residuals.T, strict=True):
+            model, scale = NoiseScale.fit(*rows, fitted[:, None], weights * own**2)
+            self._noise.append((model, HeldOutSizes.of(own / scale, weights)))
+        del self._held_out_rows
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """Predict the responses of new samples.
+
+        Parameters
+        ----------
+        X : FData or DataFrame
+            Predictors of the kind given to `fit`, at any points in the fitted domain.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_responses)
+        """
+        check_is_fitted(self)
+        return self._like_y(self._outputs(self._reader(read_predictors(X))))
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Floats, Floats]:
+        """Return conformal intervals, from the sizes of the held-out errors.
+
+        They are wider for curves with gaps, and where those errors were larger.
+
+        Parameters
+        ----------
+        X : FData or DataFrame
+            Predictors of the kind given to `fit`.
+        level : float, default=0.95
+            The probability that an interval holds a new response.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n_samples,) or (n_samples, n_responses)
+        """
+        check_is_fitted(self)
+        measured = self._reader(x := read_predictors(X))
+        means, rows = self._outputs(measured), _coarse(measured)[0]
+        margins = np.empty_like(means)
+        for k, (model, sizes) in enumerate(self._noise):
+            scale = 1.0 if model is None else model(rows, means[:, [k]])
+            margins[:, k] = sizes.margins(level) * scale
+        if draws := [self._outputs(own) for own in self._reader.completions(x)]:
+            variances = np.mean((draws - means) ** 2, axis=0)
+            margins = np.sqrt(margins**2 + ndtri((1 + level) / 2) ** 2 * variances)
+        return self._like_y(means - margins), self._like_y(means + margins)
+
+    def summary(self) -> Summary:
+        """Return a report of the fit, which prints as text and shows as HTML."""
+        check_is_fitted(self)
+        rows = {"Held-out RMSE": np.sqrt(self.loo_error_), "Held-out R²": self.r2_}
+        return Summary(
+            type(self).__name__, self._sections(self._missing, self._fit_section(rows))
+        )
+
+    @property
+    def _output_names(self) -> list[str]:
+        return with_defaults(self.response_names_, "y")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class MultiKernelClassifier(MultiKernel, CurveClassifier):
+    """Predict classes that depend on curves in no known way, with nothing to tune.
+
+    It is :class:`MultiKernelRegression` on the classes' indicators. Their predictions
+    become probabilities by a softmax, whose temperature is fitted to held-out samples.
+
+    Parameters
+    ----------
+    n_jobs, guesses
+        As in :class:`MultiKernelRegression`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    loo_error_ : float
+        The log loss of held-out samples.
+    variable_weights_, selection_results_
+        As in :class:`MultiKernelRegression`.
+
+    Examples
+    --------
+    >>> from skfda import FDataGrid
+    >>> rng, t = np.random.default_rng(0), np.linspace(0, 1, 100)
+    >>> speed = rng.choice([20, 30], 100)
+    >>> X = FDataGrid(np.sin(speed[:, None] * t + rng.uniform(0, 7, (100, 1))), t)
+    >>> MultiKernelClassifier().fit(X[:30], speed[:30]).score(X[30:], speed[30:])
+    1.0
+    """
+
+    @atomic_fit
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit every kernel ridge, their weights, and the temperature.
+
+        Parameters
+        ----------
+        X, sample_weight, groups
+            As in :meth:`MultiKernelRegression.fit`.
+        y : array-like of shape (n_samples,)
+            Labels of any one type.
+
+        Returns
+        -------
+        self
+        """
+        samples, values = self._read_samples(X, y, sample_weight, groups)
+        held = self._fit(samples, values, True)
+        scores = held.values - self._machine.residuals
+        # Platt's (1999) targets keep it finite where no held-out sample is wrong.
+        doubt = 1 / (len(np.unique(held.units)) + len(self.classes_))
+        targets = held.values * (1 - doubt * len(self.classes_)) + doubt
+
+        def loss(log_gain: float, targets: Floats = targets) -> float:
+            logs = log_softmax(np.exp(log_gain) * scores, axis=1)
+            return float(
+                np.average(-np.sum(targets * logs, axis=1), weights=held.weights)
+            )
+
+        log_gain = minimize_scalar(loss, bounds=(-5, 10), options={"xatol": 1e-6}).x
+        self._gain, self.loo_error_ = np.exp(log_gain), loss(log_gain, held.values)
+        self._held_out = held.values, softmax(self._gain * scores, axis=1)
+        is_right = scores.argmax(axis=1) == held.values.argmax(axis=1)
+        self._accuracy = np.average(is_right, weights=held.weights)
+        del self._held_out_rows
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return the log odds of the second class or, of more classes, their scores.
+
+        Parameters
+        ----------
+        X : FData or DataFrame
+            Predictors of the kind given to `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+        """
+        check_is_fitted(self)
+        scores = self._gain * super()._outputs(self._reader(read_predictors(X)))
+        return scores if len(self.classes_) > 2 else scores[:, 1] - scores[:, 0]
+
+    def summary(self) -> Summary:
+        """Return a report of the fit, which prints as text and shows as HTML."""
+        check_is_fitted(self)
+        fit = {
+            "Held-out log loss": f"{self.loo_error_:.4g}",
+            "Held-out accuracy": f"{self._accuracy:.4g}",
+        }
+        return Summary(type(self).__name__, self._sections(self._lines, fit))
+
+    def _outputs(self, x: Measured) -> Floats:
+        return np.asarray(softmax(self._gain * super()._outputs(x), axis=1))
+
+    @property
+    def _output_names(self) -> list[str]:
+        return list(map(str, self.classes_))
+
+
+def _coarse(x: Measured) -> tuple[Floats, Ints]:
+    """Return a few values of each variable as rows, and each column's variable."""
+    parts = [
+        v[:, :: -(-v.shape[1] // 32)]
+        for own in x.curves
+        for v in np.moveaxis(own, 2, 0)
+    ]
+    parts += list(x.scalars.T[..., None])
+    return np.hstack(parts), np.repeat(
+        np.arange(len(parts)), [p.shape[1] for p in parts]
+    )
