@@ -138,9 +138,8 @@ def test_lags_let_a_model_find_a_cycle(form):
 def test_a_skipped_day_is_never_paired_by_position():
     dates = pd.to_datetime("2020-01-01") + pd.to_timedelta([0, 1, 3, 4, 5], "D")
     days = FDataGrid(np.c_[dates.day, dates.day], sample_names=dates)
-    with pytest.raises(ValueError, match="Give step"):
-        lag(days, 1)
-    X, y = lag(days, 1, step="D")
+    X, y = lag(days, 1)
+    assert X.equals(lag(days, 1, step="D")[0])
     assert_array_equal(y.data_matrix[:, 0, 0], [2, 5, 6])
     assert_array_equal(X.data_matrix, y.data_matrix - 1)
     assert X.sample_names == y.sample_names == tuple(dates[[1, 3, 4]])

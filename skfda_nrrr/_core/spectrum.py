@@ -62,7 +62,7 @@ class Spectrum:
     def shrinkage(self, ridge: Any) -> Floats:
         """Return the share of each direction's effect that a ridge does not fit."""
         with np.errstate(divide="ignore"):
-            return np.asarray(1 / (1 + self.eigenvalues / np.float64(ridge)))
+            return np.asarray(1 / (1 + self.eigenvalues / np.asarray(ridge, float)))
 
     def gains(self, ridge: Any) -> Floats:
         """Return the factors from y V' to the coefficients on the axes."""

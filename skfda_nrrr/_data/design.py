@@ -12,7 +12,7 @@ from skfda.representation.basis import Basis
 
 from .._core.names import find, listing
 from .._core.typing import Floats, Ints
-from .bases import PREDICTOR, RESPONSE, choose_space
+from .bases import PREDICTOR, RESPONSE, Role, choose_space
 from .blocks import Block, variable_names
 from .covariates import Covariates
 from .curves import Curves
@@ -50,12 +50,12 @@ class Design:
         basis: Bases = None,
         parameter: str = "basis",
         intercept: bool | None = True,
+        role: Role = PREDICTOR,
     ) -> Self:
         """Learn from training data. `basis` may map column names to bases, and
         `parameter` is what the user calls it.
         """
         check_names_columns(basis, parameter, data)
-        role = RESPONSE if data.label == "y" else PREDICTOR
         covariates = Covariates.fit(data, weights, intercept)
         blocks, start = [], 0
         for columns in _by_domain(data.curves):
@@ -319,7 +319,7 @@ class Designs(NamedTuple):
         """`fills_y` is for models that need coordinates of sparse responses."""
         weights = samples.weights.relative
         x = Design.fit(samples.x, weights, x_basis, "x_basis", intercept)
-        y = Design.fit(samples.y, weights, y_basis, "y_basis")
+        y = Design.fit(samples.y, weights, y_basis, "y_basis", role=RESPONSE)
         projection = y.projections.get(None) if fills_y else None
         is_sparse = projection is not None and hides_much(
             projection, samples.y.curves[None]

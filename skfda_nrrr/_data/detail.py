@@ -20,7 +20,6 @@ _FIRST_CURVES, _MOST_CURVES = 128, 2000
 # Detail may bring a design up to this many columns, or to this many values.
 _MOST_COLUMNS, _MOST_VALUES = 2000, 10**6
 _EDGE_ERRORS = 4.0  # How far beyond the edge of white noise an eigenvalue must lie.
-_CLEAR = 20.0  # Detail so many times above the noise is clear.
 _NEARLY_ALL = 0.8  # From this share of the points on, a basis has one function each.
 
 
@@ -30,6 +29,7 @@ class Limits(NamedTuple):
     negligible: float  # Of any detail.
     trace: float  # Of clear detail.
     must_inform: bool  # Clear detail counts only if the rest does not determine it.
+    clear: float = 20.0  # Detail so many times above the noise is clear.
 
 
 def with_detail(
@@ -142,7 +142,7 @@ def _components(rows: Floats, n_spare: int, share: float, limits: Limits) -> Flo
     if len(rows) < n_spare and _are_smooth(rows, axes[:count], is_wide):
         count = len(sizes)
     else:
-        is_clear = sizes > _CLEAR * edge[min(count, len(edge) - 1)]
+        is_clear = sizes > limits.clear * edge[min(count, len(edge) - 1)]
         count = np.count_nonzero((is_clear | (left > limits.negligible))[:count])
     count = np.count_nonzero(left[:count] > limits.trace)
     return axes[:count] @ rows if is_wide else axes[:count]

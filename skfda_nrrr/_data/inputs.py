@@ -226,6 +226,8 @@ def read_input(
     if isinstance(data, pd.DataFrame | pd.Series):
         return _read_pandas(data, label, allow_missing, images)._checked(allow_missing)
     values = data if issparse(data) else np.atleast_1d(as_floats(data, label))
+    if values.ndim > 2:
+        return read_fdata(data, label)  # It says how to make curves of an array.
     values = check_array(
         values, ensure_all_finite=False, ensure_2d=False, input_name=label
     )

@@ -39,7 +39,7 @@ def text_readings(labels: pd.Index) -> list[pd.DatetimeIndex]:
     is_year_first = labels[0][:4].isdigit()
     for day_first in [False] + [True] * (not is_year_first):
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            form = guess_datetime_format(labels[0], day_first)
+            form = guess_datetime_format(str(labels[0]), day_first)
         if form is None and re.fullmatch(_MONTHS, labels[0]):
             form = "mixed"
         if form is not None and ("%Y" in form or form == "mixed"):

@@ -13,6 +13,7 @@ from .._core.numbers import as_floats
 from .._core.parameters import listed
 from .._core.typing import Floats, Ints
 from .._core.weights import Weights
+from .._data.bases import RESPONSE
 from .._data.design import Bases, Design
 from .._data.frames import as_pandas
 from .._data.inputs import Input, check_not_text, read_input
@@ -102,7 +103,7 @@ class RowReader:
         x = replace(x, curves=samples.x.curves, codes=samples.x.codes)
         y, weights = samples.y, samples.weights.values
         x_design = Design.fit(x, weights, bases[0], "x_basis", intercept)
-        y_design = Design.fit(y, weights, bases[1], "y_basis")
+        y_design = Design.fit(y, weights, bases[1], "y_basis", role=RESPONSE)
         reader = cls(
             x_design,
             y_design,

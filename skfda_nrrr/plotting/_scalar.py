@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
+from sklearn.base import is_classifier
 from sklearn.calibration import calibration_curve
 
 from .._core.canvas import band_label, figure_and_axes, literal, panels
@@ -16,7 +17,7 @@ from .._core.parameters import check_choice
 from .._core.typing import Floats
 from .._data.samples import check_paired
 from ._effects import draw_surfaces
-from ._kinds import CLASSIFIER, DISTANCE, LINEAR, SCALAR
+from ._kinds import CLASSIFIER, DISTANCE, KERNELS, LINEAR, SCALAR
 from ._selection import chosen_by
 
 _CRITERIA = {
@@ -37,6 +38,7 @@ def plot_coefficient(
     model: Any,
     predictor: int | str = 0,
     *,
+    response: int | str = 0,
     level: float = 0.95,
     simultaneous: bool = False,
     ax: Axes | None = None,
@@ -53,6 +55,8 @@ def plot_coefficient(
         PrincipalComponentRegression.
     predictor : int or str, default=0
         The position or name of the functional variable.
+    response : int or str, default=0
+        The position or name of the response, if there are several.
     level : float, default=0.95
         The band's coverage.
     simultaneous : bool, default=False
@@ -77,6 +81,10 @@ def plot_coefficient(
         curves[name] if isinstance(curves, dict) else curves[index]
         for curves in (model.coef_, *model.coef_band(level, simultaneous=simultaneous))
     )
+    if not isinstance(model, CLASSIFIER):  # Responses have units of their own.
+        k = find(response, model.response_names_, "response")
+        if coef.dim_codomain > 1:
+            coef, lower, upper = (own.coordinates[k] for own in (coef, lower, upper))
     points, band = lower.grid_points[0], band_label(level, simultaneous)
     lows, highs = (np.moveaxis(own.data_matrix[0], -1, 0) for own in (lower, upper))
     labels = [literal(own or "Estimate") for own in coef.coordinate_names]
@@ -184,7 +192,8 @@ def plot_fitted(
     """Draw fitted or predicted responses against the observed ones.
 
     For classes, it draws each one's observed share against its predicted probability,
-    in bins. The training samples get their leave-one-out probabilities.
+    in bins. There and in the multi-kernel models, training samples get their held-out
+    predictions.
 
     Parameters
     ----------
@@ -207,13 +216,17 @@ def plot_fitted(
     >>> X, y = make_blips(random_state=0)
     >>> figure = plot_fitted(KernelRegressionCV().fit(X[:70], y[:70]), X[70:], y[70:])
     """
-    model, X = last_step(model, *SCALAR, CLASSIFIER), last_input(model, X)
+    model, X = last_step(model, *SCALAR, CLASSIFIER, *KERNELS), last_input(model, X)
     if (X is None) != (y is None):
         raise ValueError("Give both X and y, or neither for the training sample.")
-    if isinstance(model, CLASSIFIER):
+    if is_classifier(model):
         return _plot_calibration(model, X, y, ax)
     index = find(response, model.response_names_, "response")
-    if X is None:
+    kind = "Fitted" if X is None else "Predicted"
+    if X is None and isinstance(model, KERNELS):
+        observed, fitted = (own[:, index] for own in model._held_out)
+        kind = "Held-out"
+    elif X is None:
         fitted, observed = _column(model.fitted_values_, index), _observed(model, index)
     else:
         x, given = model._read(X, y)
@@ -229,7 +242,7 @@ def plot_fitted(
     name = _response_name(model, index)
     ax.set(
         xlabel=f"Observed {name}",
-        ylabel=f"{'Fitted' if X is None else 'Predicted'} {name}",
+        ylabel=f"{kind} {name}",
     )
     return figure
 

@@ -13,7 +13,8 @@ from .._core.canvas import figure_and_axes, literal, panels
 from .._core.estimators import last_step
 from .._core.names import find
 from .._nested.select.grid import PENALTIES, RANKS
-from ._kinds import CLASSIFIER, GENERAL, NESTED, SCALAR, TENSOR, TIME_VARYING
+from ._kernels import draw_views
+from ._kinds import CLASSIFIER, GENERAL, KERNELS, NESTED, SCALAR, TENSOR, TIME_VARYING
 
 _COUNTS, _WEIGHTS = (*RANKS, "n_components"), (*PENALTIES, "bandwidth", "shrinkage")
 
@@ -27,7 +28,8 @@ def plot_selection(
     """Draw the candidates' scores against each tuning parameter, with the choice.
 
     The line joins the best score found at each value. For a nested model, the bar on
-    the choice is one standard error.
+    the choice is one standard error. A multi-kernel model shows each view's error and
+    weight.
 
     Parameters
     ----------
@@ -42,11 +44,15 @@ def plot_selection(
     -------
     figure : Figure
     """
-    model = last_step(model, NESTED, GENERAL, TENSOR, TIME_VARYING, *SCALAR, CLASSIFIER)
+    model = last_step(
+        model, NESTED, GENERAL, TENSOR, TIME_VARYING, *SCALAR, CLASSIFIER, *KERNELS
+    )
     results = model.selection_results_
     if "response" in results:
         index = find(response, model.response_names_, "response")
         results = results[results["response"] == index]
+    if isinstance(model, KERNELS):
+        return draw_views(results, ax)
     counts = [name for name in results if name.partition("[")[0] in _COUNTS]
     varied = [
         n for n in (*counts, *_WEIGHTS) if n in results and results[n].nunique() > 1

@@ -53,7 +53,7 @@ def read_labels(columns: Sequence[pd.Series]) -> tuple[Ints, list[Hashable]]:
     if len(columns) == 1:
         return codes[0], levels[0].tolist()
     seen, places = np.unique(codes, axis=1, return_inverse=True)
-    return places, pd.MultiIndex(levels, seen).tolist()
+    return places.ravel(), pd.MultiIndex(levels, seen).tolist()
 
 
 def read_values(values: pd.Series) -> Floats:

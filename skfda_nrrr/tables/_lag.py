@@ -183,7 +183,7 @@ def _skipping_step(dates: pd.DatetimeIndex) -> Any:
     step = gaps.min()
     if step <= 0 * step or (gaps % step).any() or np.median(gaps) > step:
         return None
-    is_workday = step == np.timedelta64(1, "D") and dates.dayofweek.max() < 5
+    is_workday = step == np.timedelta64(1, "D") and dates.day_of_week.max() < 5
     return None if is_workday else step
 
 

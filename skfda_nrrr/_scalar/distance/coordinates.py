@@ -9,10 +9,10 @@ from scipy.linalg.blas import dnrm2, dsymv
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from ..._core.scaling import leading_signs
+from ..._core.spectrum import ROUNDED_EIGENVALUE
 from ..._core.typing import Floats
 
-# An eigenvalue below this share of the largest is rounding error.
-_LEAST_EIGENVALUE = 1e-9
+_EUCLIDEAN = 1e-9  # A negative eigenvalue below this share of the norm counts as zero.
 # Lanczos iteration beats the dense solver from this many rows for each eigenvector.
 _ROWS_PER_VECTOR = 20
 _LEAST_LANCZOS_ROWS = 500
@@ -42,7 +42,7 @@ class PrincipalCoordinates:
         squares = _shifted_squares(distances, constant, zero)
         mean_squares = weights @ squares / weights.sum()
         values, vectors = leading_eigenpairs(_double_centre(squares, weights), count)
-        kept = values > _LEAST_EIGENVALUE * max(values[0], 0)
+        kept = values > ROUNDED_EIGENVALUE * max(values[0], 0)
         maps = np.sqrt(weights)[:, None] * vectors[:, kept] / np.sqrt(values[kept])
         maps -= np.outer(weights / weights.sum(), maps.sum(axis=0))
         # The largest coordinate is positive, whatever its sample's weight.
@@ -119,7 +119,7 @@ def cailliez_constant(distances: Floats, zero: float) -> float:
         products = _double_centre(_shifted_squares(distances, constant, zero), weights)
         products *= -1
         values, vectors = leading_eigenpairs(products, 1, tolerance=1e-7)
-        if values[0] <= _LEAST_EIGENVALUE * dnrm2(products.ravel()):
+        if values[0] <= _EUCLIDEAN * dnrm2(products.ravel()):
             break
         v = vectors[:, 0] - vectors[:, 0].mean()
         linear = -np.einsum("i,ij,j", v, distances, v)

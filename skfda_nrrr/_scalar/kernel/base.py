@@ -1,5 +1,6 @@
 """What the regressor and the classifier share: the fit, and how to read it."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -86,33 +87,41 @@ class MultiKernel(Guessing):
             With a sample for each response, in its units; or for each class's chance.
         """
         check_is_fitted(self)
-        x, outline = self._probed, self._reader.covariates.outline.curves
-        places = [
-            (j, c, k)
-            for j, c in enumerate(self._reader.grids)
-            for k in range(outline[c].n_variables)
-        ]
-        names = self.variable_weights_.index[: len(places)]
-        j, column, k = places[find(predictor, names, "predictor")]
-        points, before = self._reader.points(column), self._outputs(x)
+        x, (j, column, k) = self._probed, self._place(predictor)
+        (points, values), before = self._probed_curves(predictor), self._outputs(x)
         centres = np.linspace(points[0], points[-1], min(_BUMPS, len(points)))
         # Each is a step wide, and a hundredth of a standard deviation high.
         bumps = np.exp(
             -(((points - centres[:, None]) / (centres[1] - centres[0])) ** 2) / 2
         )
-        height, changes = np.sqrt(x.curves[j][..., k].var(axis=0).mean()) / 100, []
+        height, changes = np.sqrt(values.var(axis=0).mean()) / 100, []
         for bump in bumps:
             curves = [own.copy() for own in x.curves]
             curves[j][..., k] += height * bump
             after = self._outputs(replace(x, curves=curves))
             changes.append(100 * np.sqrt(np.mean((after - before) ** 2, axis=0)))
+        names = self.variable_weights_.index
         return FDataGrid(
             np.transpose(changes),
             centres,
             sample_names=self._output_names,
-            argument_names=outline[column].arguments,
+            argument_names=self._reader.covariates.outline.curves[column].arguments,
             coordinate_names=[names[find(predictor, names, "predictor")]],
         )
+
+    def _place(self, predictor: int | str) -> tuple[int, Hashable, int]:
+        """Return a variable's column, by position and name, and its place there."""
+        places = [
+            (j, column, k)
+            for j, column in enumerate(self._reader.grids)
+            for k in range(self._probed.curves[j].shape[2])
+        ]
+        names = self.variable_weights_.index[: len(places)]
+        return places[find(predictor, names, "predictor")]
+
+    def _probed_curves(self, predictor: int | str) -> tuple[Floats, Floats]:
+        j, column, k = self._place(predictor)
+        return self._reader.points(column), self._probed.curves[j][..., k]
 
     @property
     def _output_names(self) -> list[str]:

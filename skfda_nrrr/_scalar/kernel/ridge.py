@@ -44,8 +44,8 @@ class KernelFit:
         units: Ints | None,
         is_joint: bool,
     ) -> Self:
-        """Average over the ridges by leaving out each unit. `is_joint` weighs them alike
-        for all responses. The kernel is overwritten.
+        """Average over the ridges by leaving out each unit. `is_joint` weighs them
+        alike for all responses. The kernel is overwritten.
         """
         shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
         means, level = shares @ kernel, shares @ y

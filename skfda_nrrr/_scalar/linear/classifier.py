@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.estimators import atomic_fit
@@ -16,7 +15,8 @@ from ..._core.threads import single_blas_thread
 from ..._core.typing import Floats
 from ..._data.design import Bases
 from ..._data.inputs import Input, read_predictors
-from ..._guesses.screening import Guessing, GuessSetting
+from ..._guesses.screening import GuessSetting
+from ..classes import CurveClassifier
 from ..responses import effective_line
 from .choice import PenaltyChoice
 from .coefficients import CoefficientFunctions, aliased, scalar_estimates, scalar_terms
@@ -28,9 +28,7 @@ from .ridge import RidgePath
 from .smoothing import Smoothing, describe_penalty
 
 
-class ScalarOnFunctionClassifier(
-    Guessing, CoefficientFunctions, ClassifierMixin, BaseEstimator
-):
+class ScalarOnFunctionClassifier(CoefficientFunctions, CurveClassifier):
     """Logistic regression of two or more classes on curves, with smooth coefficients.
 
     With two classes, the log odds of the second are a + Σ ∫ β(t) x(t) dt + z'γ, and the

@@ -17,6 +17,7 @@ from ..._core.parameters import check_level
 from ..._core.scaling import Scaler
 from ..._core.spectrum import Spectrum
 from ..._core.typing import Bools, Floats
+from ..._data.bases import PREDICTOR_OF_NUMBER
 from ..._data.blocks import Block, variable_names
 from ..._data.design import Bases, Design
 from ..._data.images import as_axes
@@ -82,7 +83,9 @@ class CoefficientFunctions:
 
     def _standard_rows(self, samples: Samples, basis: Bases) -> tuple[Scaler, Floats]:
         """Fit the design, and return its rows in standard columns, with the map."""
-        design = self._design = Design.fit(samples.x, samples.weights.relative, basis)
+        design = self._design = Design.fit(
+            samples.x, samples.weights.relative, basis, role=PREDICTOR_OF_NUMBER
+        )
         require_memory(
             16 * design.n_columns * len(samples),
             f"A fit of {len(samples):,} samples on {design.n_columns:,} terms",

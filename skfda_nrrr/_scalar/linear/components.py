@@ -178,7 +178,7 @@ class PrincipalComponentRegression(
         self._to_scores = to_scores[:, :count]
         self.explained_variance_ = variances[:count]
         self.explained_variance_ratio_ = shares[:count]
-        self._record_functional(scaler, rows, PenaltyChoice.at(regression(count), 0))
+        self._record_functional(scaler, rows, [PenaltyChoice.at(regression(count), 0)])
         self.components_ = self._as_curves(
             self._to_scores * scaler.gains[: len(to_scores), None]
         )

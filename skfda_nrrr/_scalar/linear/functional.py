@@ -1,11 +1,13 @@
 """What the models y = a + ∫ β(t) x(t) dt of a number share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from ..._core.names import with_defaults
 from ..._core.scaling import Scaler
 from ..._core.typing import Floats, Ints
 from ..._data.inputs import Input
@@ -21,12 +23,13 @@ class FunctionalLinearRegressor(CoefficientFunctions, LinearRegressor):
 
     def _read_samples(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Samples:
         samples = super()._read_samples(X, y, sample_weight, groups)
-        if len(self.response_names_) > 1:
+        is_table = len(self.response_names_) > 1
+        if is_table and not get_tags(self).target_tags.multi_output:
             raise ValueError(
                 f"y has {len(self.response_names_)} columns, but {type(self).__name__} "
                 "takes one response. Fit a model to each column."
             )
-        self._responses = replace(self._responses, is_table=False)
+        self._responses = replace(self._responses, is_table=is_table)
         return samples
 
     def _features(self, x: Input) -> Floats:
@@ -36,30 +39,34 @@ class FunctionalLinearRegressor(CoefficientFunctions, LinearRegressor):
         return self._design.perturbations(x)
 
     def _record_functional(
-        self, scaler: Scaler, rows: Floats, choice: PenaltyChoice
+        self, scaler: Scaler, rows: Floats, choices: Sequence[PenaltyChoice]
     ) -> None:
-        self._record_linear(scaler, rows, [choice], self._design.covariate_names)
-        self._record_coefficients()
-        self.f_statistic_ = self._f_test()[0]
+        self._record_linear(scaler, rows, choices, self._design.covariate_names)
+        names = with_defaults(self.response_names_, "y")
+        self._record_coefficients(names if self._responses.is_table else None)
+        self.f_statistic_ = self._per_response([self._f_test(c)[0] for c in choices])
 
-    def _f_test(self) -> tuple[float, float]:
-        (choice,), size = self._choices, self._responses.weights.size
+    def _f_test(self, choice: PenaltyChoice) -> tuple[float, float]:
         null, own = choice.path.deviances(choice.alpha)
-        return f_test(null, own, choice.df, size)
+        return f_test(null, own, choice.df, self._responses.weights.size)
 
     @property
-    def p_value_(self) -> float:
-        """The p-value of the whole model against the mean."""
+    def p_value_(self) -> Any:
+        """The p-value of the whole model against the mean, for each response."""
         check_is_fitted(self)
-        if self.covariance == "model" and len(self.selection_results_) == 1:
-            return self._f_test()[1]
-        (choice,), responses = self._choices, self._responses
+        pairs = zip(self._choices, self._responses.centred.T, strict=True)
+        return self._per_response([self._p_value(*pair) for pair in pairs])
+
+    def _p_value(self, choice: PenaltyChoice, centred: Floats) -> float:
+        is_given = len(self.selection_results_) == len(self._choices)
+        if self.covariance == "model" and is_given:
+            return self._f_test(choice)[1]
         return robust_p_value(
             choice.path.working(choice.alpha),
             self._rows,
             len(self._covariate_names),
-            responses.centred[:, 0],
-            responses.weights,
+            centred,
+            self._responses.weights,
             choice.path.independent_units(choice.alpha),
         )
 

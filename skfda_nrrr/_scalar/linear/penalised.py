@@ -94,6 +94,11 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         ``score`` by the criterion, and whether it was ``selected``.
     predictor_names_, response_names_ : tuple
 
+    Notes
+    -----
+    If y has several columns, each gets its own penalty. The numbers above are then
+    arrays with an entry for each response, and ``coef_`` has a coordinate for each.
+
     Examples
     --------
     >>> import numpy as np
@@ -148,7 +153,7 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         ----------
         X : FData or DataFrame
             Curves, or a table with columns of curves, numbers and categories.
-        y : array-like of shape (n_samples,)
+        y : array-like of shape (n_samples,) or (n_samples, n_responses)
         sample_weight : array-like of shape (n_samples,), default=None
             Multiplies each squared error. A weight of 2 is the same as a repeat.
         groups : array-like of shape (n_samples,), default=None
@@ -164,54 +169,71 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
             raise ValueError("To predict classes, use ScalarOnFunctionClassifier.")
         check_choice(self.family, "family", ("gaussian", "poisson"))
         samples = self._read_samples(X, y, sample_weight, groups)
-        self._likelihood = _read_counts(samples) if self.family == "poisson" else None
+        self._counts = _read_counts(samples) if self.family == "poisson" else []
         smoothing = Smoothing.read(self.get_params(deep=False), samples.x)
         scaler, rows = self._standard_rows(samples, smoothing.basis)
-        weights, n_events = self._responses.weights, np.inf
-        if self._likelihood is not None and self._likelihood.least_dispersion == 1:
-            n_events = self._responses.values[weights.distinct].sum()
-        maps = smoothing.maps(self._design, scaler, rows, weights, n_events)
-        self._learn_design_effects(partial(RidgePath, rows, *maps[-1]))
-        y, counts = self._responses.values, self._likelihood
-        paths = [
-            ResponsePath(path, y[:, 0])
-            if counts is None
-            else LinkPath(path, rows, y, counts)
-            for path in smoothing.paths(rows, maps, self._responses.weights)
+        weights, y = self._responses.weights, self._responses.values
+        n_events = [
+            y[weights.distinct, k].sum()
+            for k, own in enumerate(self._counts)
+            if own.least_dispersion == 1
         ]
-        choice = PenaltyChoice.among(paths, smoothing.alphas, self.criterion)
-        self.alpha_, self.penalty_order_ = choice.alpha, smoothing.orders[choice.place]
-        self.criterion_ = choice.criterion
-        self._record_selection([choice.table.copy()], [choice.criterion], [choice.best])
-        self._record_functional(scaler, rows, choice)
-        if counts is not None:
-            self.dispersion_ = choice.path.dispersion(choice.alpha)
-            self.deviance_explained_ = choice.deviance_explained
+        maps = smoothing.maps(
+            self._design, scaler, rows, weights, min(n_events, default=np.inf)
+        )
+        self._learn_design_effects(partial(RidgePath, rows, *maps[-1]))
+        ridges, choices = smoothing.paths(rows, maps, self._responses.weights), []
+        for k, values in enumerate(y.T):
+            paths = [
+                LinkPath(path, rows, y[:, [k]], self._counts[k])
+                if self._counts
+                else ResponsePath(path, values)
+                for path in ridges
+            ]
+            choices.append(PenaltyChoice.among(paths, smoothing.alphas, self.criterion))
+        self._record_choices(choices, smoothing.orders)
+        self._record_functional(scaler, rows, choices)
         return self
 
+    def _record_choices(
+        self, choices: list[PenaltyChoice], orders: list[float]
+    ) -> None:
+        each, criteria = self._per_response, [own.criterion for own in choices]
+        self.alpha_, self.criterion_ = each([c.alpha for c in choices]), each(criteria)
+        self.penalty_order_ = each([orders[own.place] for own in choices])
+        tables, rows = [c.table.copy() for c in choices], [c.best for c in choices]
+        self._record_selection(tables, criteria, rows)
+        if self._counts:
+            self.dispersion_ = each([c.path.dispersion(c.alpha) for c in choices])
+            self.deviance_explained_ = each([c.deviance_explained for c in choices])
+
     def _from_linear(self, means: Floats, errors: Any) -> tuple[Floats, Any]:
-        if self._likelihood is None:
+        if not self._counts:
             return means, errors
-        means = self._likelihood.means(means)
+        means = self._counts[0].means(means)
         return means, means * errors
 
     def _interval(
         self, means: Floats, errors: Floats, rows: Floats, level: float
     ) -> tuple[Floats, Floats]:
-        if self._likelihood is None:
+        if not self._counts:
             return super()._interval(means, errors, rows, level)
-        counts, weights = self._likelihood, self._responses.weights
+        weights, limits = self._responses.weights, []
         used, pooled = weights.distinct, weights.pooled[weights.distinct]
-        law = counts.variance_function(
-            self._responses.values[used, 0],
-            self.fitted_values_[used],
-            pooled / pooled.mean(),
-            self.df_,
-        )
-        return counts.interval(means, errors, law, level)
+        fitted = self.fitted_values_[used].reshape(len(used), -1)
+        for k, counts in enumerate(self._counts):
+            law = counts.variance_function(
+                self._responses.values[used, k],
+                fitted[:, k],
+                pooled / pooled.mean(),
+                self._choices[k].df,
+            )
+            limits.append(counts.interval(means[:, [k]], errors[:, [k]], law, level))
+        lower, upper = np.concatenate(limits, axis=2)
+        return lower, upper
 
     def _hat_matrix(self, response: int) -> Floats:
-        if self._likelihood is not None:
+        if self._counts:
             raise ValueError(
                 "Fitted counts are not linear in y, so they have no hat matrix. Fit "
                 "with family='gaussian' to see one."
@@ -219,23 +241,29 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         return super()._hat_matrix(response)
 
     def _summary_model(self) -> dict[str, str]:
-        family = (
-            {} if self._likelihood is None else {"Family": "Poisson, with a log link"}
-        )
+        family = {"Family": "Poisson, with a log link"} if self._counts else {}
         return super()._summary_model() | family | describe_penalty(self)
 
     def _summary_rows(self) -> dict[str, Any]:
         rows = super()._summary_rows()
-        if self._likelihood is not None:
+        if self._counts:
             rows["Deviance explained"] = self.deviance_explained_
             rows["Dispersion"] = self.dispersion_
         return rows
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
-def _read_counts(samples: Samples) -> Counts:
+
+def _read_counts(samples: Samples) -> list[Counts]:
     values, locator = samples.y.located_numbers()
     cure = "Counts cannot be: correct it, or use family='gaussian'."
     locator.refuse(values[:, 0] < 0, "is negative", cure)
-    if not (used := values[samples.weights.values > 0]).any():
-        raise ValueError("Every count in y is zero. Give samples with some events.")
-    return Counts(used)
+    if not (used := values[samples.weights.values > 0]).any(axis=0).all():
+        raise ValueError(
+            "Every count in y, or in a column of it, is zero. Give samples with some "
+            "events."
+        )
+    return [Counts(used[..., [k]]) for k in range(used.shape[2])]

@@ -96,11 +96,13 @@ class Smoothing:
 
 
 def describe_penalty(model: Any) -> dict[str, str]:
-    chosen = len(model.selection_results_) > 1
-    how = f", chosen by {model.criterion_.upper()}" if chosen else ""
-    lines = {"alpha": f"{model.alpha_:.4g}{how}"}
+    alphas, criteria = np.atleast_1d(model.alpha_, model.criterion_)
+    how = ", chosen by {}" if len(model.selection_results_) > len(alphas) else ""
+    pairs = zip(alphas, criteria, strict=True)
+    lines = {"alpha": "; ".join(f"{a:.4g}{how.format(c.upper())}" for a, c in pairs)}
     if model.operator is None:
-        lines["Order of the penalty"] = f"{model.penalty_order_:g}"
+        orders = np.atleast_1d(model.penalty_order_)
+        lines["Order of the penalty"] = "; ".join(f"{own:g}" for own in orders)
     return lines
 
 
