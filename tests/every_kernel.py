@@ -8,6 +8,7 @@ from skfda import FDataGrid
 from skfda.misc.metrics import PairwiseMetric
 
 import skfda_nrrr as nrrr
+from skfda_nrrr._kernels.filters import FilterBank
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(20, 8, 3)).cumsum(axis=1)
@@ -34,6 +35,7 @@ def results():
     general = nrrr.FunctionOnFunctionRegression(family="binomial", cv=2)
     general.fit(X[:, 0, :1], events, groups=np.arange(20) // 5)
     yield general.effect_band(0)[1].data_matrix
+    yield FilterBank.fit(X, True)(X[:3])
     uneven = [values[: 3 + k % 5] for k, values in enumerate(X)]
     yield PairwiseMetric(nrrr.DTWDistance(window=1))(uneven)
     for y in Y[:, 0], np.where(HOLES[:, 0, :2], np.nan, Y[:, 0]):

@@ -12,7 +12,7 @@ import pandas as pd
 from .._core.threads import RunAll, run_in_turn
 from .._core.typing import Floats, Ints
 from .._data.filling import interpolate
-from .._data.folds import Split
+from .._data.folds import Split, merged
 from .._data.grouping import Grouping
 from .._data.inputs import Input
 from .._data.samples import Samples
@@ -35,6 +35,7 @@ from .._stats.joint import Integrated
 from .._stats.units import Units
 
 _LINEARITY_LEVEL = 0.05
+_SHARE_FOLDS = 5  # This bounds the work.
 
 
 class ModelSettings(NamedTuple):
@@ -92,11 +93,11 @@ class Model:
         model = cls(training, [fit], 0.0, fit.coefficients, splits, samples.x, settings)
         on_step()
         if model._is_nonlinear():
-            on_step()
             bent = CurveFit.of(
                 WorkingModel.of(training, fit.working.random), splits, run_all
             )
-            if share := _nonlinear_share(fit, bent, model.units):
+            on_step()
+            if share := _nonlinear_share(fit, bent, splits, model.units):
                 coefficients = fit.coefficients.towards(bent.coefficients, share)
                 model = replace(
                     model, fits=[fit, bent], share=share, coefficients=coefficients
@@ -141,14 +142,14 @@ class Model:
         """
         count, p_values = len(self.nonlinear_terms), [np.nan]
         p_values += [count * test.p_value for test in tests]
-        p_values += (
-            [reduce(operator.add, tests).p_value] * (len(tests) == count)
-            if tests
-            else []
-        )
+        if 0 < len(tests) == count:
+            p_values.append(reduce(operator.add, tests).p_value)
         return float(np.minimum(2 * np.fmin.reduce(p_values), 1))
 
     def _is_nonlinear(self) -> bool:
+        """A mixture of two fits often predicts a little better than either, so held-out
+        errors alone would find bends in a third of all linear data.
+        """
         tests = []
         for test in self.integrated_tests(self.nonlinear_terms[::-1]):
             tests.append(test)
@@ -288,15 +289,22 @@ def _n_lags(training: Training) -> int:
     return sum(term.size for term in terms if isinstance(term, HistoricalTerm))
 
 
-def _nonlinear_share(linear: CurveFit, nonlinear: CurveFit, units: Units) -> float:
+def _nonlinear_share(
+    linear: CurveFit, nonlinear: CurveFit, splits: Sequence[Split], units: Units
+) -> float:
     """Return the mixture of least held-out error (Breiman, 1996), less its standard
     error: the nonlinear fit has more tuning parameters to flatter it.
     """
-    change = linear.residual_rows - nonlinear.residual_rows
+    folds = merged(splits, _SHARE_FOLDS)
+    errors, others = (fit.held_out_errors(folds) for fit in (linear, nonlinear))
+    change, training = errors - others, linear.training
+    samples = training.observed.samples
     gains, sizes = (
-        np.bincount(units.labels, np.sum(own * change, axis=1))
-        for own in (linear.residual_rows, change)
+        np.bincount(
+            units.labels[samples],
+            training.weights[samples] * np.nansum(own * change, axis=(0, 1)),
+        )
+        for own in (errors, change)
     )
     error = np.linalg.norm(gains - sizes * gains.sum() / (sizes.sum() or 1.0))
-    gain = gains.sum() - (nonlinear.optimism - linear.optimism) / 2 - error
-    return float(np.clip(gain / (sizes.sum() or 1.0), 0, 1))
+    return float(np.clip((gains.sum() - error) / (sizes.sum() or 1.0), 0, 1))

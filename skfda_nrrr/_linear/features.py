@@ -9,13 +9,13 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from .._core.memory import in_batches
-from .._core.scaling import Scaler
 from .._core.typing import Floats, Ints
 from .._data.formula import CURVE_EFFECTS
 from .._data.inputs import Input
 from .._data.quadrature import length
-from .bends import Hinges, Similarity
+from .bends import Hinges
 from .formula_terms import FormulaCoder, ModifiedTerm, TermPlan
+from .kernel_term import KernelTerm
 from .observed import Observed, Scattered
 from .predictors import PredictorReader, Predictors
 from .terms import (
@@ -23,7 +23,6 @@ from .terms import (
     ConcurrentTerm,
     HistoricalTerm,
     Intercept,
-    KernelTerm,
     RidgeTerm,
     ScalarTerm,
     SurfaceTerm,
@@ -265,19 +264,9 @@ class TermBuilder:
             for k in range(len(design.names))
             if k >= len(kinds) or "surface" in kinds[k]
         ]
-        if (columns := np.flatnonzero(np.isin(design.variables, variables))).size:
-            rows = self.predictors.rows[:, columns]
-            scaler = Scaler.fit(rows, design.variables[columns], self.weights)
-            yield KernelTerm.fit(
-                self.predictors,
-                self.weights,
-                self.fit_intercept,
-                name="all",
-                variables=tuple(variables),
-                columns=columns,
-                scaler=scaler,
-                similarity=Similarity.fit(scaler(rows), self.weights),
-            )
+        if variables:
+            given = self.predictors, self.weights, self.fit_intercept
+            yield KernelTerm.of(design, variables, *given)
 
 
 def _has_parts(term: Term) -> TypeGuard[RidgeTerm | ModifiedTerm]:

@@ -133,11 +133,6 @@ class CurveFit:
         return shared + np.array([own.choice.df.sum() for own in self.pointwise])
 
     @property
-    def optimism(self) -> float:
-        """What the pointwise terms gain on `residuals`' squares by having seen them."""
-        return self._to_integrals * sum(own.choice.optimism for own in self.pointwise)
-
-    @property
     def risk(self) -> float:
         """The estimated squared error on new samples, as a sum over these."""
         return self._to_integrals * sum(own.risk for own in self.pointwise)
@@ -160,6 +155,18 @@ class CurveFit:
         training, (start, stop) = self.training, self.coefficients.space.domain
         n_values = training.rows_per_curve * len(self.pointwise[0].coef)
         return (stop - start) * len(training.weights) / n_values
+
+    def held_out_errors(self, splits: Sequence[Split]) -> Floats:
+        """Return the standardised (responses, sections, rows) errors of refits that did
+        not see those rows, or NaN.
+        """
+        training, observed = self.training, self.training.observed
+        fitted = np.full(observed.values.shape, np.nan)
+        for train, test in splits:
+            rows = np.isin(observed.samples, test)
+            own = self.refitted(train).at_observations(training.regressors, observed)
+            fitted[..., rows] = own[..., rows]
+        return (training.responses - fitted) / training.scale[:, None, None]
 
     def refitted(self, samples: Ints | slice = slice(None)) -> Coefficients:
         """Return the fit to some of the samples, under the same penalties."""

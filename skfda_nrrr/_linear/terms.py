@@ -21,7 +21,7 @@ from .._data.blocks import Block
 from .._data.filling import interpolate
 from .._data.quadrature import length
 from .._data.space import CurveSpace
-from .bends import Hinges, Similarity
+from .bends import Hinges
 from .lagged import lag_integrals
 from .predictors import Predictors
 
@@ -314,27 +314,6 @@ class BentScalarTerm(RidgeTerm):
 
     def spectra(self) -> Floats:
         return np.ones((1, len(self.hinges or ())))
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class KernelTerm(RidgeTerm):
-    """A smooth function of several predictors together."""
-
-    columns: Ints
-    scaler: Scaler
-    similarity: Similarity
-
-    kind = "interaction"
-
-    @property
-    def is_nonlinear(self) -> bool:
-        return True
-
-    def unscaled(self, predictors: Predictors) -> Floats:
-        return self.similarity(self.scaler(predictors.rows[:, self.columns]))
-
-    def spectra(self) -> Floats:
-        return self.similarity.profiles
 
 
 def frequencies(space: CurveSpace) -> Floats:

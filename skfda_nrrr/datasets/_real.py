@@ -1,4 +1,4 @@
-"""Real data sets in which curves predict one curve."""
+"""Real data sets in which curves predict a curve or numbers."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -128,6 +128,28 @@ def fetch_weather(return_X_y: bool = False) -> Dataset:
     return as_dataset(
         X, y, return_X_y, fetch_weather, frame=pd.DataFrame(labels, places)
     )
+
+
+def fetch_tecator(return_X_y: bool = False) -> Bunch | tuple[FDataGrid, pd.DataFrame]:
+    """Load the near-infrared spectra of 215 samples of meat.
+
+    Recorded by the company Tecator, and taken from the R package fda.usc (GPL-2).
+
+    Parameters
+    ----------
+    return_X_y : bool, default=False
+        Return ``(data, target)`` instead of a Bunch.
+
+    Returns
+    -------
+    dataset : Bunch
+        ``data`` is the absorbance from 850 to 1050 nm. ``target`` has the percentages
+        of ``Fat``, ``Water`` and ``Protein``.
+    """
+    meat, points = read_r_data("fda.usc/tecator.rda"), np.linspace(850, 1050, 100)
+    X = as_curves({"absorbance": meat["absorp.fdata"]["data"]}, points, "wavelength")
+    y = pd.DataFrame({str(name): np.asarray(own) for name, own in meat["y"].items()})
+    return as_dataset(X, y, return_X_y, fetch_tecator)
 
 
 def as_curves(

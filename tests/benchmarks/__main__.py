@@ -13,6 +13,7 @@ NAMES = (
     "studies",
     "guesses",
     "models",
+    "kernels",
     "coverage",
     "time_varying",
     "dtw",

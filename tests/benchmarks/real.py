@@ -82,8 +82,8 @@ def curves():
 
 
 def numbers():
-    meat = _r_object("fda.usc/tecator.rda")
-    yield Task.of("tecator", meat["absorp.fdata"]["data"], meat["y"]["Fat"], SHUFFLED)
+    meat = datasets.fetch_tecator()
+    yield Task.of("tecator", meat.data, meat.target["Fat"], SHUFFLED)
     pork, corn = _r_object("FRegSigCom/Pork.RData"), _r_object("FRegSigCom/corn.RData")
     yield Task.of("pork", pork["X"], np.ravel(pork["Y"]), SHUFFLED)
     for k, y in enumerate(np.transpose(corn["Y"])):

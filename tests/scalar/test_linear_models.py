@@ -8,9 +8,16 @@ from skfda import FDataBasis, FDataGrid
 from skfda.misc import inner_product_matrix
 from skfda.misc.operators import LinearDifferentialOperator, gram_matrix
 from skfda.representation.basis import BSplineBasis, FourierBasis, MonomialBasis
+from sklearn.linear_model import RidgeCV
 
-from skfda_nrrr import PrincipalComponentRegression, ScalarOnFunctionRegression
+from skfda_nrrr import (
+    PrincipalComponentRegression,
+    PrincipalCoordinateRidge,
+    ScalarOnFunctionRegression,
+)
+from skfda_nrrr.plotting import plot_coefficient
 
+from ..simulated import grid, spectra
 from .helpers import POINTS, beta, linear_sample
 
 BOTH = pytest.mark.parametrize(
@@ -294,8 +301,57 @@ def test_bad_parameters(model, message):
 
 
 @BOTH
-def test_one_response_only(estimator):
+def test_one_column_is_one_response(estimator):
     X, y = linear_sample()
     assert estimator().fit(X, y[:, None]).predict(X).shape == (60,)
+
+
+def test_principal_components_take_one_response():
+    X, y = linear_sample()
     with pytest.raises(ValueError, match="one response"):
-        estimator().fit(X, np.column_stack([y, y]))
+        PrincipalComponentRegression().fit(X, np.column_stack([y, y]))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_several_responses_are_fitted_as_each_alone(family):
+    X, y = linear_sample()
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": rng.poisson(9 * np.exp(y / y.std() / 3))})
+    table["b"] = 1000 * rng.poisson(5, 60)
+    both = ScalarOnFunctionRegression(family=family).fit(X, table)
+    assert both.coef_.coordinate_names == ("a", "b")
+    assert "b" in str(both.summary())
+    for k, name in enumerate(table):
+        alone = ScalarOnFunctionRegression(family=family).fit(X, table[name])
+        limits = np.array(both.predict_interval(X))[..., k]
+        assert_allclose(limits, alone.predict_interval(X))
+        assert_allclose(both.coef_(POINTS)[..., k], alone.coef_(POINTS)[..., 0])
+        assert_allclose(both.p_value_[k], alone.p_value_)
+        assert_allclose(both.alpha_[k], alone.alpha_)
+        line = plot_coefficient(both, response=name).axes[0].lines[1]
+        assert_allclose(line.get_ydata(), alone.coef_(line.get_xdata()).ravel())
+
+
+@pytest.mark.parametrize(
+    "estimator", [ScalarOnFunctionRegression, PrincipalCoordinateRidge]
+)
+@pytest.mark.parametrize(
+    ("width", "noise", "baseline"), [(2.5, 0.02, 1), (4, 1e-3, 30)]
+)
+def test_faint_peaks_on_a_baseline_are_fitted_as_by_a_ridge(
+    estimator, width, noise, baseline
+):
+    scores = []
+    for rng in map(np.random.default_rng, range(5)):
+        x, heights = spectra(rng, 260, 100, 30, width, noise)
+        x = (
+            x[..., 0]
+            + baseline
+            * rng.normal(size=(260, 2))
+            @ np.vander(np.linspace(0, 1, 100), 2).T
+        )
+        y = heights[:, 12] + 0.01 * rng.normal(size=260)
+        ridge = RidgeCV(np.logspace(-8, 2, 41)).fit(x[:60], y[:60])
+        model = estimator().fit(grid(x[:60]), y[:60])
+        scores.append(model.score(grid(x[60:]), y[60:]) - ridge.score(x[60:], y[60:]))
+    assert np.median(scores) > -0.06

@@ -12,6 +12,7 @@ from ..._core.memory import in_batches
 from ..._core.threads import RunAll
 from ..._core.typing import Floats, Ints
 from ..._data.moments import Moments, Rows
+from ..._kernels.features import nystrom_map
 from ..._kernels.relevance import relevance
 from ..._kernels.similarity import KERNELS, Landmarks
 from ..._kernels.views import VIEWS, Measured, View
@@ -63,7 +64,7 @@ class ViewFits:
         among = self.landmarks.kernels(self.landmarks.rows, list(self.fits))
         at_shown, fits = self.kernels(measure(shown)) if test.size else iter(()), {}
         for (name, fit), root, *moments in zip(
-            self.fits.items(), map(Nystrom.root, among), *parts, strict=True
+            self.fits.items(), map(nystrom_map, among), *parts, strict=True
         ):
             alphas, residuals = fit.alphas, fit.residuals
             if test.size:

@@ -17,9 +17,6 @@ from ..._data.moments import Moments
 from ..linear.left_out import left_out_residuals
 from .stacking import TEMPERATURE
 
-# Directions below this share of the largest would lose all digits in sums of products.
-_LEAST_EIGENVALUE = 1e-8
-
 
 class Dual(NamedTuple):
     """A prediction is `intercept + kernel @ coef`."""
@@ -95,13 +92,6 @@ class Nystrom:
     def of(cls, moments: Moments, root: Floats) -> Self:
         sizes, axes = principal_axes(root @ moments.xx @ root.T)
         return cls(moments, axes @ root, sizes)
-
-    @staticmethod
-    def root(among_landmarks: Floats) -> Floats:
-        """Return the map from kernel values to features with the plain norm."""
-        sizes, axes = principal_axes(among_landmarks)
-        kept = sizes > _LEAST_EIGENVALUE * sizes[:1].sum()
-        return np.asarray(axes[kept] / np.sqrt(sizes[kept, None]))
 
     def dual(self, alphas: Floats) -> Dual:
         own = self.moments

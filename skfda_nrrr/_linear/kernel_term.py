@@ -1,0 +1,91 @@
+"""A smooth function of several predictors together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._core.typing import Floats, Ints
+from .._data.design import Design
+from .._kernels.features import KernelFeatures
+from .._kernels.views import VIEWS, Measured
+from .predictors import Predictors
+from .terms import RidgeTerm
+
+# The most features of each kernel, which bound the work.
+_RANKS = {name: {"Matérn": 100} for name in VIEWS} | {
+    "values": {"Matérn": 300, "Gaussian": 60}
+}
+
+
+@dataclass(frozen=True, eq=False)
+class _Measure:
+    """From the rows of a design to curves at even points, and scalars."""
+
+    curves: Sequence[tuple[Ints, Floats]]  # (variables, dim) columns, and the basis.
+    scalars: Ints
+
+    @classmethod
+    def of(cls, design: Design, variables: Sequence[int]) -> Self:
+        is_used, curves = np.isin(design.variables, variables), []
+        for block in design.domains:
+            if (own := block.start + np.flatnonzero(is_used[block.columns])).size:
+                points = np.linspace(*block.space.domain, 2 * block.dim)
+                curves.append(
+                    (own.reshape(-1, block.dim), block.space.evaluate(points))
+                )
+        first = design.scalars.start
+        return cls(curves, first + np.flatnonzero(is_used[first:]))
+
+    def __call__(self, rows: Floats) -> Measured:
+        curves = [(rows[:, own] @ basis.T).mT for own, basis in self.curves]
+        return Measured(curves, rows[:, self.scalars])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class KernelTerm(RidgeTerm):
+    measure: _Measure
+    kernels: Sequence[KernelFeatures]
+
+    kind = "interaction"
+
+    @classmethod
+    def of(
+        cls,
+        design: Design,
+        variables: Sequence[int],
+        predictors: Predictors,
+        weights: Floats,
+        centre: bool,
+    ) -> Self:
+        measure = _Measure.of(design, variables)
+        x = measure(predictors.rows)
+        factors = np.arange(len(measure.scalars))
+        kernels = [
+            KernelFeatures.fit(name, _RANKS[name], x, factors, weights)
+            for name in (_RANKS if x.curves else ["values"])
+        ]
+        term = cls.fit(
+            predictors,
+            weights,
+            centre,
+            name="all",
+            variables=tuple(variables),
+            measure=measure,
+            kernels=kernels,
+        )
+        # It starts with the prior variance of all its variables' own terms together.
+        return replace(term, gains=term.gains * np.sqrt(len(variables)))
+
+    @property
+    def is_nonlinear(self) -> bool:
+        return True
+
+    def unscaled(self, predictors: Predictors) -> Floats:
+        x = self.measure(predictors.rows)
+        return np.hstack([own(x) for own in self.kernels])
+
+    def spectra(self) -> Floats:
+        sizes = [size for own in self.kernels for size in own.sizes]
+        return np.repeat(np.eye(len(sizes)), sizes, axis=1)
