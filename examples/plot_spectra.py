@@ -14,7 +14,7 @@ import pandas as pd
 from skfda_nrrr import MultiKernelRegression, ScalarOnFunctionRegression, plotting
 from skfda_nrrr.datasets import fetch_tecator
 
-X, y = fetch_tecator()
+X, y = fetch_tecator(return_X_y=True)
 train, test = slice(172), slice(172, None)
 model = MultiKernelRegression().fit(X[train], y[train])
 linear = ScalarOnFunctionRegression().fit(X[train], y[train])
