@@ -17,6 +17,8 @@ from ._data.samples import paired_weights
 __all__ = [
     "integrated_squared_error",
     "integrated_squared_error_scorer",
+    "mean_absolute_error",
+    "mean_absolute_error_scorer",
     "r2_score",
     "r2_scorer",
     "relative_prediction_error",
@@ -45,6 +47,36 @@ def integrated_squared_error(
     """
     comparison, weights = _compare(y_true, y_pred, sample_weight)
     return float(np.average(comparison.squared_errors(), weights=weights))
+
+
+def mean_absolute_error(
+    y_true: FData, y_pred: FData, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """Return the mean of the absolute errors over samples, coordinates and the domain.
+
+    It is in y's units. On an even grid it is the plain mean over the points, as
+    forecasters report it.
+
+    Parameters
+    ----------
+    y_true, y_pred : FData
+        The observed and the predicted curves.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weights of the mean.
+
+    Examples
+    --------
+    >>> from skfda import FDataGrid
+    >>> y = FDataGrid([[1, 2, 6], [3, 0, 6]], grid_points=[0, 1, 2])
+    >>> round(mean_absolute_error(y, y * 0), 6)
+    3.0
+    """
+    comparison, weights = _compare(y_true, y_pred, sample_weight)
+    errors, extents = (
+        comparison.integrate(values, equal_ends=True).sum(axis=1)
+        for values in (np.abs(comparison.errors), np.ones_like(comparison.errors))
+    )
+    return float(weights @ errors / (weights @ extents))
 
 
 def relative_prediction_error(
@@ -122,6 +154,8 @@ def _compare(
 integrated_squared_error_scorer = make_scorer(
     integrated_squared_error, greater_is_better=False
 )
+#: The negated :func:`mean_absolute_error`, for ``scoring=``.
+mean_absolute_error_scorer = make_scorer(mean_absolute_error, greater_is_better=False)
 #: The negated :func:`relative_prediction_error`, for ``scoring=``.
 relative_prediction_error_scorer = make_scorer(
     relative_prediction_error, greater_is_better=False

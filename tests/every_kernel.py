@@ -39,8 +39,11 @@ def results():
     uneven = [values[: 3 + k % 5] for k, values in enumerate(X)]
     yield PairwiseMetric(nrrr.DTWDistance(window=1))(uneven)
     for y in Y[:, 0], np.where(HOLES[:, 0, :2], np.nan, Y[:, 0]):
-        drifting = nrrr.TimeVaryingReducedRankRegression(1, origin="mean", tol=1e-2)
+        drifting = nrrr.TimeVaryingReducedRankRegression(
+            1, "A", origin="mean", tol=1e-2
+        )
         yield drifting.fit(X[:, 0], y).fitted_values()
+    yield nrrr.TimeVaryingReducedRankRegression(model="full").fit(x, y).fitted_values()
     yield drifting.set_params(rank=2).fit(X[:, 0], Y[..., 0]).fitted_values()
 
 

@@ -242,6 +242,7 @@ TOOLS = [
     tool
     for tool in filter(inspect.isfunction, TOOLS)
     if next(iter(inspect.signature(tool).parameters)) in ("model", "estimator")
+    and tool is not skfda_nrrr.rolling_forecast  # It takes any estimator.
 ]
 
 

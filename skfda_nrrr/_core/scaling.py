@@ -1,7 +1,7 @@
 """The spread of a variable, which may fill several columns; and signs of vectors."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,7 +22,7 @@ def spreads(variances: Floats, levels: Floats, variables: Ints) -> Floats:
     return np.where(spread > _CONSTANT * size, spread, 0.0)[variables]
 
 
-def reciprocal(sizes: Floats) -> Floats:
+def reciprocal(sizes: Any) -> Floats:
     """Return one over each size, and 0 for 0."""
     return 1 / np.where(sizes > 0, sizes, np.inf)
 

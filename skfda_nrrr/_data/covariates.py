@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -59,23 +59,35 @@ class Covariates:
                 f"Column {odd[0]!r} of {data.label} holds text or categories, but at "
                 "fit it held numbers. Convert it with pandas.to_numeric."
             )
-        for name, levels in self.levels.items():
-            values = table[name].astype(object)
-            new = levels.get_indexer(values) < 0
-            new &= values.notna().to_numpy() & (weights is None or weights > 0)
-            Locator(data.label, data.labels, [name], "column").refuse(
-                new[:, None],
-                f"has the value {values.iloc[new.argmax()]}",
-                f"The training samples had only the levels {list(levels)}. Use one of "
-                "them, or fit on samples of every level.",
-            )
-        if not self.indicated:
+        if not self.levels:
             return table.to_numpy(np.float64)
         blocks = []
         for name, column in table.items():
-            if (levels := self.indicated.get(name)) is None:
-                blocks.append(column.to_numpy(np.float64)[:, None])
-            else:
-                codes = levels.get_indexer(column.astype(object))
-                blocks.append(1.0 * (codes[:, None] == np.arange(len(levels))))
+            own = np.asarray(column.array)[:, None]
+            if (levels := self.levels.get(name)) is not None:
+                codes = _places_in(levels, column.array)
+                new = (
+                    (codes < 0) & ~pd.isna(own[:, 0]) & (weights is None or weights > 0)
+                )
+                if new.any():
+                    Locator(data.label, data.labels, [name], "column").refuse(
+                        new[:, None],
+                        f"has the value {own[new.argmax(), 0]}",
+                        f"The training samples had only the levels {list(levels)}. Use "
+                        "one of them, or fit on samples of every level.",
+                    )
+                if name in self.indicated:
+                    first = len(levels) - len(self.indicated[name])
+                    own = codes[:, None] == np.arange(first, len(levels))
+            blocks.append(own.astype(np.float64))
         return np.hstack(blocks)
+
+
+def _places_in(levels: pd.Index, values: Any) -> Ints:
+    """Return each value's place among the levels, or -1."""
+    if not isinstance(values, pd.Categorical):
+        return np.asarray(levels.get_indexer(np.asarray(values, dtype=object)))
+    places = {level: k for k, level in enumerate(levels)}
+    return np.array([*(places.get(own, -1) for own in values.categories), -1])[
+        values.codes
+    ]

@@ -231,10 +231,11 @@ class Design:
         return self._assemble(parts, rows[:, self.scalars.columns], labels)
 
     def probe(self, point: float | None, name: str) -> Floats:
-        """Return the map from a row to each variable's value at a point.
+        """Return the map from a row to each variable's value at a point."""
+        return self._evaluator(self.probed_points(point, name)[:, None])
 
-        The middle stands in on a domain that lacks the point.
-        """
+    def probed_points(self, point: float | None, name: str) -> Floats:
+        """Return the point for each domain, or the middle of one that lacks it."""
         spans = [block.projection.domain for block in self.domains]
         has_it = [
             point is not None and contains(span, (point, point)) for span in spans
@@ -245,14 +246,10 @@ class Design:
                 f"curves, {spans}. Give a point on one, or leave it out."
             )
         middles = [np.mean(block.space.domain) for block in self.domains]
-        return self._evaluator(np.where(has_it, point or 0, middles)[:, None])
-
-    def value_probe(self) -> Floats:
-        """Return the map from a row to the values at which bounds are given."""
-        return self._evaluator([block.projection.points for block in self.domains])
+        return np.where(has_it, point or 0, middles)
 
     def restore_values(self, values: Floats, labels: pd.Index | None) -> Any:
-        """Return the values of `value_probe` in the training input's form."""
+        """Return values at each projection's points in the training input's form."""
         parts, start = {}, 0
         for block in self.domains:
             points = block.projection.points

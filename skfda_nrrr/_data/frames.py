@@ -3,6 +3,7 @@
 from typing import Any
 
 import narwhals.stable.v1 as narwhals
+import numpy as np
 import pandas as pd
 
 
@@ -20,6 +21,8 @@ def as_pandas(data: Any) -> Any:
             return data
         column = data.array.__arrow_array__().to_pandas()
         return column.set_axis(data.index).rename(data.name)
+    if isinstance(data, np.ndarray | pd.api.extensions.ExtensionArray):
+        return data
     table = narwhals.from_native(
         data, pass_through=True, eager_only=True, allow_series=True
     )

@@ -79,13 +79,21 @@ class Input:
 
     @cached_property
     def categorical(self) -> pd.Index:
-        return self.scalars.columns[[own.kind != "f" for own in self.scalars.dtypes]]
+        if not (columns := self.scalars.columns).size:
+            return columns
+        return columns[np.array([own.kind != "f" for own in self.scalars.dtypes])]
 
     @property
     def numbers(self) -> Floats:
-        table = self.scalars
-        table = table.drop(columns=self.categorical) if len(self.categorical) else table
-        return table.to_numpy(np.float64)
+        if not len(self.categorical):
+            return self.scalars.to_numpy(np.float64)
+        columns = [own for own in self.arrays.values() if own.dtype.kind == "f"]
+        return np.array(columns, np.float64).reshape(len(columns), len(self)).T
+
+    @cached_property
+    def arrays(self) -> dict[Hashable, Any]:
+        """The scalars by name. For a few rows, pandas' own methods are far slower."""
+        return {name: column.array for name, column in self.scalars.items()}
 
     @property
     def scalar_names(self) -> list[Hashable]:
@@ -172,7 +180,9 @@ class Input:
     def scalars_like(self, fitted: Self) -> pd.DataFrame:
         """Return the scalars in the order, and under the names, of the fit's."""
         table, columns = self.scalars, fitted.scalars.columns
-        if self.form == fitted.form == "frame" and not table.columns.equals(columns):
+        if table.columns.equals(columns):
+            return table
+        if self.form == fitted.form == "frame":
             return table[columns]
         return table.set_axis(columns, axis=1)
 
@@ -204,7 +214,7 @@ class Input:
         if not allow_missing:
             locator.refuse(np.isnan(values).any(axis=1), "has NaN", cure)
         if len(names := self.categorical):
-            faulty = self.scalars.select_dtypes("category").isna().to_numpy()
+            faulty = np.transpose([self.arrays[name].codes < 0 for name in names])
             replace(locator, variables=names).refuse(faulty, "has no level", cure)
         return self
 
@@ -344,7 +354,8 @@ def _read_pandas(data: Any, label: str, allow_missing: bool, images: bool) -> In
             )
         kept.append(place)
         flags |= {name} if kind == "boolean" else set()
-    frame = pd.DataFrame(dict(enumerate(scalars)), pd.RangeIndex(len(table)))
+    rows = pd.RangeIndex(len(table))
+    frame = pd.DataFrame(dict(enumerate(scalars)), rows, copy=False)
     frame.columns = table.columns[kept]
     result = Input(label, form, curves, frame, table.index, frozenset(flags))
     if not table.columns.is_unique and (curves or len(result.categorical)):

@@ -65,3 +65,17 @@ def as_counts(labels: pd.Index) -> pd.Index | None:
     if parts[1].hasnans or (parts[[0, 2]].nunique() > 1).any():
         return None
     return pd.Index(parts[1].map(int))
+
+
+def check_time_order(labels: pd.Index | None, name: str) -> None:
+    """Refuse rows whose labels are dates, but do not follow each other."""
+    if labels is None or (dates := as_dates(labels)) is None:
+        return
+    if dates.hasnans:
+        raise ValueError(f"Row {dates.isna().argmax()} of {name} has no date.")
+    if not dates.is_monotonic_increasing:
+        row = int((dates[1:] >= dates[:-1]).argmin()) + 1
+        raise ValueError(
+            f"The rows of {name} are not in time order: row {row} ({labels[row]}) "
+            f"follows {labels[row - 1]}. Sort them by date."
+        )

@@ -49,54 +49,98 @@ class FactorMaps:
 
 
 @dataclass(frozen=True)
+class Baseline:
+    """The responses' least-squares fit on the extra regressors. It is taken out, so
+    that the size of those effects changes nothing else.
+    """
+
+    means: tuple[Floats, Floats, Floats]  # Of x, y and exog.
+    sizes: tuple[Floats, Floats]  # The root mean squares of x and exog.
+    to_exog: Floats
+    has_intercept: bool
+    coef: Floats
+
+    @classmethod
+    def fit(cls, data: TimeRows, reader: RowReader, intercept: bool) -> Self:
+        _require_rows(data.n_observed, 3 + intercept, "any fit", "Give more rows.")
+        if np.isnan(data.y).all(axis=0).any():
+            raise ValueError("A column of y has no value in these rows. Leave it out.")
+        raw = _observed(data, intercept)
+        require_memory(
+            10.0 * max(part.shape[1] for part in raw) ** 2,
+            "A fit with this many columns",
+            "Reduce them first, with PCA for example.",
+        )
+        ones = np.ones(data.n_observed)
+        x_mean, y_mean, exog_mean = (
+            weighted_mean(own, ones) * intercept for own in raw
+        )
+        exog, to_exog = raw[2] - exog_mean, np.empty((0, 0))
+        if reader.exog is not None:
+            scaling = ColumnMap.of(exog, raw[2], reader.exog.blocks, scale=True)
+            to_exog = scaling.whitened(exog).forward
+        exog = _with_ones(exog @ to_exog, intercept)
+        _require_rows(
+            len(exog),
+            exog.shape[1] + 3,
+            "these extra regressors",
+            "Give exog fewer columns.",
+        )
+        coef = np.asarray(np.linalg.lstsq(exog, raw[1] - y_mean)[0], dtype=np.float64)
+        x_size, exog_size = (np.sqrt(np.mean(own**2, axis=0)) for own in raw[::2])
+        means = x_mean, y_mean, exog_mean
+        return cls(means, (x_size, exog_size), to_exog, intercept, coef)
+
+    def regressors(self, exog: Floats) -> Floats:
+        """Return the standardised extra regressors, and last the constant."""
+        return _with_ones((exog - self.means[2]) @ self.to_exog, self.has_intercept)
+
+    def extras(self, exog: Floats) -> Floats:
+        """Return the effects of the extra regressors, without the responses' mean."""
+        return (
+            (exog - self.means[2]) @ self.to_exog @ self.coef[: self.to_exog.shape[1]]
+        )
+
+    def less_extras(self, data: TimeRows) -> Floats:
+        return data.y - self.extras(data.exog)
+
+    @staticmethod
+    def constant_x() -> ValueError:
+        return ValueError(
+            "X is constant over the observed rows. Give a predictor that varies."
+        )
+
+
+def _observed(data: TimeRows, intercept: bool) -> tuple[Floats, Floats, Floats]:
+    """Return the rows with any y, which has stand-ins for its holes."""
+    observed = ~np.isnan(data.y).all(axis=1)
+    x, y, exog = data.x[observed], data.y[observed], data.exog[observed]
+    return x, with_stand_ins(y, _with_ones(exog, intercept)), exog
+
+
+@dataclass(frozen=True)
 class Conditioning:
     """Centres and scales rows as the training rows were.
 
-    The responses lose their least-squares fit on the extra regressors, `baseline`, so
-    that the size of those effects changes nothing else. `shift` is the standardised
-    predictor at the mean of X, and `origin` names the choice that gave it.
+    `shift` is the standardised predictor at the mean of X, and `origin` names the
+    choice that gave it.
     """
 
     model: type[Parameters]
     x: ColumnMap
     y: ColumnMap
-    exog: Floats
-    means: tuple[Floats, Floats, Floats]
-    has_intercept: bool
-    baseline: Floats
+    baseline: Baseline
     diagonal: bool
     origin: str
     shift: Floats
 
     @classmethod
     def fit(cls, data: TimeRows, reader: RowReader, options: Preparation) -> Self:
-        observed = ~np.isnan(data.y).all(axis=1)
-        n, missing = int(observed.sum()), np.isnan(data.y[observed])
-        _require_rows(n, 3 + options.fit_intercept, "any fit", "Give more rows.")
-        constant = np.ones((n, int(options.fit_intercept)))
-        y = with_stand_ins(data.y[observed], np.hstack([constant, data.exog[observed]]))
-        raw = data.x[observed], y, data.exog[observed]
-        require_memory(
-            10.0 * max(part.shape[1] for part in raw) ** 2,
-            "A fit with this many columns",
-            "Reduce them first, with PCA for example.",
-        )
-        x_mean, y_mean, exog_mean = (
-            weighted_mean(part, np.ones(n)) * options.fit_intercept for part in raw
-        )
-        x, y, exog = raw[0] - x_mean, raw[1] - y_mean, raw[2] - exog_mean
-
-        to_exog = np.empty((0, 0))
-        if reader.exog is not None:
-            scaling = ColumnMap.of(exog, raw[2], reader.exog.blocks, scale=True)
-            to_exog = scaling.whitened(exog).forward
-        exog = _with_ones(exog @ to_exog, options.fit_intercept)
-        _require_rows(
-            n, exog.shape[1] + 3, "these extra regressors", "Give exog fewer columns."
-        )
-        baseline = np.asarray(np.linalg.lstsq(exog, y)[0], dtype=np.float64)
-        y -= exog @ baseline
-
+        baseline = Baseline.fit(data, reader, options.fit_intercept)
+        raw, n = _observed(data, options.fit_intercept), data.n_observed
+        missing = np.isnan(data.y[~np.isnan(data.y).all(axis=1)])
+        x, exog = raw[0] - baseline.means[0], baseline.regressors(raw[2])
+        y = raw[1] - baseline.means[1] - exog @ baseline.coef
         n_free = n - exog.shape[1]
         x_scaling = _scale_predictors(x, raw[0], y, reader, options, n_free)
         _require_rows(
@@ -112,9 +156,6 @@ class Conditioning:
             options.model,
             x_scaling,
             y_scaling,
-            to_exog,
-            (x_mean, y_mean, exog_mean),
-            options.fit_intercept,
             baseline,
             diagonal,
             "mean" if options.fit_intercept else "zero",
@@ -135,7 +176,7 @@ class Conditioning:
         leaves zero out, as no forecast may depend on where a scale has it.
         """
         x = self.x
-        if not self.has_intercept:
+        if not self.baseline.has_intercept:
             return [self]
         with_constant = replace(
             x,
@@ -144,7 +185,9 @@ class Conditioning:
         )
         variants = {
             "mean": self,
-            "zero": replace(self, origin="zero", shift=self.means[0] @ x.forward),
+            "zero": replace(
+                self, origin="zero", shift=self.baseline.means[0] @ x.forward
+            ),
             "free": replace(
                 self, origin="free", x=with_constant, shift=np.append(self.shift, 1.0)
             ),
@@ -154,21 +197,20 @@ class Conditioning:
 
     def regressors(self, data: TimeRows) -> tuple[Floats, Floats]:
         """Return the standardised predictors and extra regressors."""
-        x_mean, _, exog_mean = self.means
-        exog = _with_ones((data.exog - exog_mean) @ self.exog, self.has_intercept)
-        return (data.x - x_mean) @ self.x.forward + self.shift, exog
+        x = (data.x - self.baseline.means[0]) @ self.x.forward + self.shift
+        return x, self.baseline.regressors(data.exog)
 
     def timeline(self, data: TimeRows) -> Timeline:
         x, exog = self.regressors(data)
         observed = np.isnan(data.y).sum(axis=1) < data.y.shape[1]
-        y = data.y - self.means[1] - exog @ self.baseline
+        y = data.y - self.baseline.means[1] - exog @ self.baseline.coef
         holes = Holes.fill(y, self.y)
         y[~observed] = 0
         return Timeline(x, y @ self.y.forward, exog, observed, holes)
 
     def responses(self, y: Floats, exog: Floats) -> Floats:
         """Return standardised responses in the user's units."""
-        return y @ self.y.backward + exog @ self.baseline + self.means[1]
+        return y @ self.y.backward + exog @ self.baseline.coef + self.baseline.means[1]
 
 
 def _with_ones(exog: Floats, intercept: bool) -> Floats:
@@ -216,9 +258,7 @@ def _scale_predictors(
     scalars = [reader.x.scalars] if reader.x.scalars.names else []
     numbers = ColumnMap.of(x, raw, scalars, options.scale or any_map)
     if not (curves.size or numbers.size):
-        raise ValueError(
-            "X is constant over the observed rows. Give a predictor that varies."
-        )
+        raise Baseline.constant_x()
     count = _n_components(options.x_components, options.least_components, n_free)
     if numbers.size + 2 > n_free:
         numbers = numbers.leading(x, count, any_map)

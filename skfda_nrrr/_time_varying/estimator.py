@@ -1,6 +1,5 @@
 """The time-varying reduced-rank estimator."""
 
-import functools
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from skfda.representation.basis import Basis
 from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -15,45 +15,44 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_scalar
 
 from .._core.estimators import atomic_fit
-from .._core.parameters import check_choice, read_counts
+from .._core.parameters import check_choice, listed, read_counts
 from .._core.progress import progress_bar
+from .._core.scaling import reciprocal
 from .._core.threads import single_blas_thread
+from .._core.typing import Floats
 from .._data.design import Bases
 from .._data.differences import explained_share
 from .._data.inputs import Input
 from .._data.samples import paired_weights
 from .._guesses.screening import Guessing, GuessSetting
-from .conditioning import Conditioning, Preparation
-from .em import Ascent
-from .inputs import RowReader, TimeRows
-from .model_a import ModelA
-from .model_b import ModelB
-from .parameters import Parameters
+from .conditioning import Preparation
+from .fitting import LOW_RANK, Fitted, Fitting
+from .inputs import RowReader, TimeRows, ValueProbe
 from .results import TimeVaryingResults
-from .selection import RankSearch, in_standard_form
 from .tracker import Tracker
-
-MODELS: dict[str, type[Parameters]] = {"A": ModelA, "B": ModelB}
 
 
 class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResults):
-    """Reduced-rank regression whose coefficient drifts over time.
+    """Regression whose coefficient drifts over time.
 
     The rows are consecutive times, and
-    ``y[t] = μ + C[t] @ (X[t] - origin) + Γ @ exog[t] + noise``.
-    In model A, ``C[t] = α[t] @ β.T``; in model B, ``C[t] = α @ β[t].T``. The varying
-    factor is a random walk that a Kalman filter follows, and EM estimates the rest
-    (Brune, Scherrer and Bura). X and y may each hold numbers or curves, or be
-    DataFrames with columns of both.
+    ``y[t] = μ + C[t] @ (X[t] - origin) + Γ @ exog[t] + noise``, with a random walk in C
+    that a Kalman filter follows. In model A, ``C[t] = α[t] @ β.T``, and in model B,
+    ``C[t] = α @ β[t].T`` (Brune, Scherrer and Bura). In the full model every entry may
+    drift. X and y may each hold numbers or curves, or be DataFrames with columns of
+    both. See :doc:`/time_varying`.
 
     Parameters
     ----------
     rank : int, sequence of int or "auto", default="auto"
         The rank, or candidates for BIC. "auto" tries 1, 2, ... until two in a row
         fail to lower the BIC. Candidates higher than the data allow are left out.
-    model : {"A", "B"}, default="A"
+    model : {"auto", "A", "B", "full"}, default="auto"
         "A": fixed combinations of the predictors have drifting effects. "B": drifting
-        combinations of the predictors move y in fixed directions.
+        combinations of the predictors move y in fixed directions. "full": no rank is
+        cut; the parameters from `origin` to `noise_covariance`, the components and
+        those of EM do not apply. "auto" takes the full model, unless A or B has clearly
+        smaller one-step errors. Given `rank` it takes A or B, and given `init`, A.
     fit_intercept : bool, default=True
         Fit the constant μ. Without it, the origin is zero.
     origin : {"auto", "zero", "mean", "free"}, default="auto"
@@ -93,10 +92,12 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
 
     Attributes
     ----------
+    model_ : str
+        The model used.
+    model_scores_ : Series
+        If all three were tried: their one-step squared errors, over the full model's.
     rank_ : int
-        The rank used.
-    origin_ : str
-        The origin used.
+        The rank used. In the full model it is the lesser side of the coefficient.
     coef_ : ndarray of shape (n_responses, n_predictors) or FDataBasis
         The coefficient at the last row. For curves, sample ``k * n_predictors + l`` is
         the surface of response k on predictor l. A side that has several domains, or
@@ -105,26 +106,31 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
         `predict` gives ``intercept_ + coef_ @ x + exog_coef_ @ u``.
     exog_coef_ : ndarray of shape (n_responses, n_exog) or FData
         Γ. For curves, a sample for each column of `exog`.
+    noise_covariance_ : ndarray of shape (n_responses, n_responses)
+        Ω or, in the full model, the covariance of the one-step errors. For curves, it
+        is that of their coordinates in an orthonormal basis.
+    selection_results_ : DataFrame
+        For each ``rank`` tried: BIC, which is its ``score``, log-likelihood, size,
+        origin, convergence, and whether it was ``selected``. In the full model, each
+        filter's ``scale``, ``effects``, ``drift``, ``score`` and ``weight``.
     constant_factor_ : ndarray of shape (n_predictors or n_responses, rank) or FData
-        β in model A, α in model B, with the largest direction first.
+        β in model A, α in model B, with the largest direction first. This and the
+        attributes down to ``converged_`` are those of models A and B alone.
     drift_covariance_, initial_covariance_ : ndarray of shape (rank, rank)
         The covariances of a step and of the start of a row of the varying factor,
         divided by the square of its `drift_scale_`.
     drift_scale_ : ndarray of shape (n_responses or n_predictors,)
         The spread of each variable on the drifting side, or ones if `scale` is false.
-    noise_covariance_ : ndarray of shape (n_responses, n_responses)
-        Ω. For curves, of their coordinates in an orthonormal basis.
+    origin_ : str
+        The origin used.
     log_likelihood_path_ : ndarray of shape (n_iter + 1,)
         The log-likelihood at the start and after each iteration.
     log_likelihood_, bic_ : float
         Those of the fit. For curves, they describe the principal components.
     n_iter_ : int
-        The number of iterations at the chosen rank.
+        The number of iterations at the chosen rank. The full model takes one pass.
     converged_ : bool
         Whether they met `tol`.
-    selection_results_ : DataFrame
-        For each ``rank`` tried: BIC, which is its ``score``, log-likelihood, size,
-        origin, convergence, and whether it was ``selected``.
     index_ : Index
         The labels of the rows seen by `fit` and `update`.
     n_features_in_ : int
@@ -150,7 +156,7 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
     def __init__(
         self,
         rank: int | Sequence[int] | Literal["auto"] = "auto",
-        model: Literal["A", "B"] = "A",
+        model: Literal["auto", "A", "B", "full"] = "auto",
         *,
         fit_intercept: bool = True,
         origin: Literal["auto", "zero", "mean", "free"] = "auto",
@@ -207,8 +213,9 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
         self : TimeVaryingReducedRankRegression
         """
         asked = self._check_parameters()
+        name = "A" if self.init and self.model == "auto" else self.model
         options = Preparation(
-            MODELS[self.model],
+            LOW_RANK["A"],
             bool(self.fit_intercept),
             bool(self.scale),
             self.noise_covariance,
@@ -220,39 +227,46 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
         reader, data = RowReader.fit(
             (X, y, exog), bases, self.exog_columns, options.fit_intercept, self.guesses
         )
-        conditioning = Conditioning.fit(data, reader, options)
-        ranks = _feasible_ranks(asked, conditioning)
-        bar = progress_bar(self.verbose, "EM", "iterations")
-        with bar, single_blas_thread():
-            ascend = functools.partial(Ascent, tol=self.tol, on_iteration=bar.update)
-            variants = conditioning.at_origins(self.origin)
-            search = RankSearch(data, variants, self.init, ascend)
-            best, self.selection_results_ = search.select(
-                ranks, not asked, self.max_iter
-            )
-        parameters, conditioning = best.ascent.parameters, best.conditioning
-        if not self.init:
-            parameters = in_standard_form(parameters, len(data.y), conditioning)
+        with (
+            progress_bar(self.verbose, "EM", "iterations") as bar,
+            single_blas_thread(),
+        ):
+            of_em = self.origin, self.init, self.tol, self.max_iter, bar.update
+            fitting = Fitting(data, reader, options, asked, *of_em)
+            if name == "auto":
+                fitted, scores = fitting.best()
+                if scores:
+                    self.model_scores_ = pd.Series(scores, name="score")
+            else:
+                fitted = fitting.one(name)
+            probe = ValueProbe.of(reader.y)
+            self._tracker = Tracker.of(fitted.model, fitted.made, data, probe)
         self._reader, self._findings = reader, reader.findings
-        self._tracker = Tracker.of(parameters, conditioning, data)
-
-        self.rank_, self.origin_ = parameters.rank, conditioning.origin
-        self.log_likelihood_path_ = best.path()
-        self.log_likelihood_ = float(self.log_likelihood_path_[-1])
-        self.bic_ = float(self.selection_results_.loc[self.rank_, "bic"])
-        self.n_iter_ = len(self.log_likelihood_path_) - 1
-        self.converged_ = best.ascent.converged
+        self._record(fitted)
         self.n_features_in_ = reader.n_features
         if hasattr(X, "columns") and all(isinstance(c, str) for c in X.columns):
             self.feature_names_in_ = np.array(X.columns, dtype=object)
+        return self
+
+    def _record(self, fitted: Fitted) -> None:
+        self.model_, self.selection_results_ = fitted.model.name, fitted.table
+        if (run := fitted.run) is None:
+            self.rank_ = min(self._reader.x.n_columns, self._reader.y.n_columns)
+            self.n_iter_, self.converged_ = 1, True
+            return
+        self.rank_, self.origin_ = run.ascent.parameters.rank, run.conditioning.origin
+        self.log_likelihood_path_ = run.path()
+        self.log_likelihood_ = float(self.log_likelihood_path_[-1])
+        self.bic_ = float(self.selection_results_.loc[self.rank_, "bic"])
+        self.n_iter_ = len(self.log_likelihood_path_) - 1
+        self.converged_ = run.ascent.converged
         if self.max_iter and not self.converged_:
             warnings.warn(
                 f"EM did not converge in {self.n_iter_} iterations at rank "
                 f"{self.rank_}; the best fit so far is kept. Raise max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
-        return self
 
     def predict(self, X: Any, exog: Any = None) -> Any:
         """Predict every row with the coefficient at the last row seen.
@@ -272,7 +286,7 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
         tracker = self._fitted
         x, extra = self._reader.read_regressors(X, exog)
         data = self._reader.rows(x, None, extra)
-        return self._reader.y.restore(tracker.predict(data), data.index)
+        return self._reader.y.restore(tracker.model.predict(data), data.index)
 
     def predict_one_step(
         self,
@@ -305,53 +319,59 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
         tracker = self._fitted
         inputs, design = self._reader.read_inputs(X, y, exog), self._reader.y
         data = self._reader.rows(*inputs)
-        if return_interval:
-            return self._with_interval(inputs[0], data, level)
-        padded, places = tracker.following(data)
-        return design.restore(tracker.forecast(padded)[places], data.index)
+        if not return_interval:
+            return design.restore(tracker.forecast(data), data.index)
+        forecasts, scales = self._with_scales(inputs[0], data)
+        limits = self._limits(forecasts, scales, level, data.index)
+        return design.restore(forecasts, data.index), *limits
 
-    def _with_interval(
-        self, x: Input, data: TimeRows, level: float
-    ) -> tuple[Any, Any, Any]:
-        tracker, design = self._tracker, self._reader.y
-        padded, places = tracker.following(data)
-        forecasts = tracker.forecast(padded)[places]
-        probe = design.value_probe()
-        centre = forecasts @ probe.T
-        variances = tracker.forecast_deviations(padded, probe)[places] ** 2
+    def _with_scales(self, x: Input, data: TimeRows) -> tuple[Floats, Floats]:
+        """Return forecasts, and their errors' scales with those from gaps in x."""
+        model, probe = self._tracker.model, self._tracker.probe
+        forecasts, scales = self._tracker.forecast_with_scales(data)
         for rows, moves in self._reader.x.perturbations(x):
-            coef = tracker.coefficients(
-                tracker.end[0][:, None], probe, np.eye(moves.shape[2])
-            )[0]
-            variances[rows] += np.mean((moves @ coef.T) ** 2, axis=0)
-        margin = tracker.quantile(level) * np.sqrt(variances)
-        return (
-            design.restore(forecasts, data.index),
-            design.restore_values(centre - margin, data.index),
-            design.restore_values(centre + margin, data.index),
-        )
+            own = replace(data, x=data.x[rows], exog=data.exog[rows])
+            changes = [model.predict(replace(own, x=own.x + move)) for move in moves]
+            squares = [probe(change) ** 2 for change in changes - model.predict(own)]
+            added = np.mean(squares, axis=0) * reciprocal(
+                self._tracker.volatility.widths**2
+            )
+            scales[rows] = np.sqrt(scales[rows] ** 2 + added)
+        return forecasts, scales
+
+    def _limits(
+        self, forecasts: Floats, scales: Floats, level: float, index: pd.Index | None
+    ) -> tuple[Any, Any]:
+        centres, restore = self._tracker.probe(forecasts), self._reader.y.restore_values
+        margins = self._tracker.volatility.quantile(level) * scales
+        return restore(centres - margins, index), restore(centres + margins, index)
 
     def predict_band(
-        self, X: Any, level: float = 0.9, exog: Any = None
-    ) -> tuple[Any, Any]:
+        self, X: Any, level: float | Sequence[float] = 0.9, exog: Any = None
+    ) -> Any:
         """Return pointwise prediction intervals for the rows that follow those seen.
+
+        Their width follows the recent errors.
 
         Parameters
         ----------
         X, exog
             As in `predict`. The first row is one step ahead, the second two, and so on.
-        level : float, default=0.9
+        level : float or sequence of float, default=0.9
             The probability that an interval holds one value of y.
 
         Returns
         -------
         lower, upper : ndarray, DataFrame, Series or FDataGrid
+            For several levels, a dict from each to that pair.
         """
         _ = self._fitted
         x, extra = self._reader.read_regressors(X, exog)
         data = self._reader.rows(x, None, extra)
         unknown = np.full((len(x), self._reader.y.n_columns), np.nan)
-        return self._with_interval(x, replace(data, y=unknown), level)[1:]
+        made = self._with_scales(x, replace(data, y=unknown))
+        bands = {own: self._limits(*made, own, data.index) for own in listed(level)}
+        return bands if np.iterable(level) else bands[level]
 
     def update(self, X: Any, y: Any, exog: Any = None) -> Self:
         """Follow the coefficient through new rows, keeping the fitted parameters.
@@ -392,7 +412,7 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
         (x, extra), observed = reader.read_regressors(X, exog), reader.read_responses(y)
         weights = paired_weights(x, observed, sample_weight=sample_weight)
         data = reader.rows(x, observed, extra)
-        predicted, scores = tracker.predict(data), []
+        predicted, scores = tracker.model.predict(data), []
         if reader.y.domains:
             scores += [
                 explained_share(reader.y.compare(observed, predicted), weights)
@@ -405,7 +425,7 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
 
     def _check_parameters(self) -> list[int]:
         """Check the parameters, and return the ranks asked for: none for "auto"."""
-        check_choice(self.model, "model", list(MODELS))
+        check_choice(self.model, "model", ["auto", *LOW_RANK, "full"])
         check_choice(self.origin, "origin", ["auto", "zero", "mean", "free"])
         check_choice(
             self.noise_covariance, "noise_covariance", ["auto", "full", "diagonal"]
@@ -418,20 +438,10 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
         check_scalar(self.tol, "tol", Real, min_val=0)
         check_scalar(self.max_iter, "max_iter", Integral, min_val=0)
         ranks = read_counts(self.rank, "rank") or []
+        if self.model == "full" and (ranks or self.init):
+            raise ValueError("model='full' has no rank or init. Leave them out.")
         if self.init is not None:
             check_scalar(self.init, "init", Mapping)
         if self.init and len(ranks) != 1:
             raise ValueError("init holds starting values for one rank. Set rank to it.")
         return ranks
-
-
-def _feasible_ranks(asked: list[int], conditioning: Conditioning) -> list[int]:
-    n_predictors, n_responses = conditioning.x.size, conditioning.y.size
-    limit = min(n_predictors, n_responses)
-    ranks = [rank for rank in asked or range(1, limit + 1) if rank <= limit]
-    if not ranks:
-        raise ValueError(
-            f"rank={asked[0]} is too high: X has {n_predictors} independent columns or "
-            f"components and y has {n_responses}. Use a rank of at most {limit}."
-        )
-    return ranks

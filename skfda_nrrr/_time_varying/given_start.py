@@ -29,7 +29,7 @@ def read_start(
         "initial_covariance": (rank, rank),
         "drift_covariance": (rank, rank),
         "noise_covariance": (n_responses, n_responses),
-        "exog_coef": (n_responses, len(conditioning.exog)),
+        "exog_coef": (n_responses, len(conditioning.baseline.to_exog)),
     }
     if unknown := init.keys() - shapes.keys():
         raise ValueError(
@@ -53,10 +53,10 @@ def read_start(
         noise = noise.diagonal() if conditioning.diagonal else noise
         start = replace(start, noise=Noise.nearest(noise))
     if "exog_coef" in given:
-        effects = np.zeros_like(conditioning.baseline)
-        to_exog = conditioning.exog
+        effects = np.zeros_like(conditioning.baseline.coef)
+        to_exog = conditioning.baseline.to_exog
         effects[: to_exog.shape[1]] = np.linalg.lstsq(to_exog, given["exog_coef"].T)[0]
-        exog_coef = ((effects - conditioning.baseline) @ y.forward).T
+        exog_coef = ((effects - conditioning.baseline.coef) @ y.forward).T
         start = replace(start, exog_coef=exog_coef)
     drift, prior = (
         given[key] / units.unit**2 if key in given else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,15 +12,18 @@ from skfda.representation.basis import Basis
 from .._core.names import find
 from .._core.numbers import as_floats
 from .._core.parameters import listed
-from .._core.typing import Floats, Ints
+from .._core.typing import Bools, Floats, Ints
 from .._core.weights import Weights
 from .._data.bases import RESPONSE
+from .._data.blocks import Block
+from .._data.curves import GridCurves
 from .._data.design import Bases, Design
+from .._data.filling import values_at
 from .._data.frames import as_pandas
 from .._data.inputs import Input, check_not_text, read_input
 from .._data.reading import holds_curves
 from .._data.samples import Samples, check_paired, missing_line
-from .._data.times import as_dates
+from .._data.times import as_dates, check_time_order
 from .._guesses.screening import Findings, Guesses, GuessSetting, screen
 
 
@@ -31,6 +35,11 @@ class TimeRows:
     y: Floats
     exog: Floats
     index: pd.Index | None
+    values: Floats | None = None  # y as it was observed, where bounds are given.
+
+    @property
+    def n_observed(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.y).all(axis=1)))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -46,15 +55,39 @@ class TimeRows:
             np.arange(len(skipped)).repeat(skipped + 1),
             np.cumsum(skipped + 1) - 1,
         )
-        y = np.full((len(rows), self.y.shape[1]), np.nan)
-        y[places] = self.y
-        index = None if self.index is None else self.index[rows]
-        index = (
-            None
-            if index is None
-            else index.where(np.isin(np.arange(len(rows)), places))
+        is_given = np.isin(np.arange(len(rows)), places)
+        index = None if self.index is None else self.index[rows].where(is_given)
+        padded = type(self)(self.x[rows], self.y[rows], self.exog[rows], index)
+        values = None if self.values is None else self.values[rows]
+        return replace(padded, values=values).blank_but(is_given), places
+
+    def blank_but(self, is_kept: Bools) -> Self:
+        blanks = np.where(is_kept, 0, np.nan)[:, None]
+        values = None if self.values is None else self.values + blanks
+        return replace(self, y=self.y + blanks, values=values)
+
+
+@dataclass(frozen=True, eq=False)
+class ValueProbe:
+    """The map from rows of y to the values at which bounds are given."""
+
+    parts: Sequence[tuple[Block, Floats]]  # Each with its (dim, points) functions.
+
+    @classmethod
+    def of(cls, design: Design) -> Self:
+        parts = [(b, b.space.evaluate(b.projection.points).T) for b in design.domains]
+        return cls([*parts, (design.scalars, np.ones((1, 1)))][: len(design.blocks)])
+
+    @cached_property
+    def variables(self) -> Ints:
+        """That of each value."""
+        sizes = [own.shape[1] for block, own in self.parts for _ in block.names]
+        return np.arange(len(sizes)).repeat(sizes)
+
+    def __call__(self, rows: Floats) -> Floats:
+        return np.hstack(
+            [(b.of(rows) @ own).reshape(len(rows), -1) for b, own in self.parts]
         )
-        return type(self)(self.x[rows], y, self.exog[rows], index), places
 
 
 def join_indexes(parts: Sequence[TimeRows]) -> pd.Index:
@@ -102,7 +135,8 @@ class RowReader:
         samples, findings = _screened(x, y, extra, guesses)
         x = replace(x, curves=samples.x.curves, codes=samples.x.codes)
         y, weights = samples.y, samples.weights.values
-        x_design = Design.fit(x, weights, bases[0], "x_basis", intercept)
+        # X is often an earlier y, so its basis is as fine.
+        x_design = Design.fit(x, weights, bases[0], "x_basis", intercept, RESPONSE)
         y_design = Design.fit(y, weights, bases[1], "y_basis", role=RESPONSE)
         reader = cls(
             x_design,
@@ -116,7 +150,7 @@ class RowReader:
             | y_design.describe_bases(y, weights),
         )
         rows = reader.rows(x, y, extra)
-        return reader, replace(rows, y=np.where(weights[:, None] > 0, rows.y, np.nan))
+        return reader, rows.blank_but(weights > 0)
 
     @property
     def n_features(self) -> int:
@@ -160,12 +194,30 @@ class RowReader:
         check_paired(*given)
         nothing = np.empty((len(x), 0))
         labels = (one.labels for one in (y, x, exog) if one is not None)
+        responses = nothing if y is None else self.y.matrix(y)
         return TimeRows(
             self.x.matrix(x),
-            nothing if y is None else self.y.matrix(y),
+            responses,
             nothing if self.exog is None or exog is None else self.exog.matrix(exog),
             next((index for index in labels if index is not None), None),
+            None if y is None else self._observed(y, responses),
         )
+
+    def _observed(self, y: Input, rows: Floats) -> Floats:
+        """Intervals must hold the noise that a basis leaves out, and no filled gap."""
+        y, parts = y.like(self.y.outline), []
+        for block in self.y.domains:
+            for column, own in block.by_column():
+                curves, points = y.curves[column], block.projection.points
+                if isinstance(curves, GridCurves) and np.array_equal(
+                    curves.points, points
+                ):
+                    values = curves.values
+                else:
+                    values = values_at(own.projection, curves, points)
+                    values = np.where(curves.absent()[:, None], np.nan, values)
+                parts.append(values.mT.reshape(len(rows), -1))
+        return np.hstack([*parts, rows[:, self.y.scalars.columns]])
 
 
 def _screened(
@@ -215,19 +267,7 @@ def seconds(dates: pd.DatetimeIndex) -> Floats:
 
 def _check_sequence(inputs: Sequence[Input]) -> None:
     for one in inputs:
-        index, dates = one.labels, as_dates(one.labels)
-        if dates is not None and dates.hasnans:
-            raise ValueError(f"Row {dates.isna().argmax()} of {one.label} has no date.")
-        if (
-            index is not None
-            and dates is not None
-            and not dates.is_monotonic_increasing
-        ):
-            row = int(np.argmin(dates[1:] >= dates[:-1])) + 1
-            raise ValueError(
-                f"The rows of {one.label} are not in time order: row {row} "
-                f"({index[row]}) follows {index[row - 1]}. Sort them by date."
-            )
+        check_time_order(one.labels, one.label)
     check_paired(*inputs)
 
 

@@ -1,6 +1,7 @@
 """What a fitted time-varying model can be asked about the rows it has seen."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,11 +11,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.names import find
+from .._core.parameters import check_choice
 from .._core.summary import Summary
 from .._core.typing import Floats
 from .._data.blocks import Block, surfaces
 from .._data.design import Design
-from .inputs import RowReader
+from .follower import KINDS
+from .full.model import FullRank
+from .inputs import RowReader, TimeRows
+from .low_rank import LowRank
 from .tracker import Tracker
 
 Kind = Literal["predicted", "filtered", "smoothed"]
@@ -26,6 +31,7 @@ class TimeVaryingResults(BaseEstimator):
     _reader: RowReader
     _tracker: Tracker
     rank_: int
+    model_scores_: pd.Series
     selection_results_: pd.DataFrame
 
     @property
@@ -39,10 +45,24 @@ class TimeVaryingResults(BaseEstimator):
         return self._fitted.index
 
     @property
+    def _low_rank(self) -> LowRank:
+        if not isinstance(model := self._fitted.model, LowRank):
+            raise AttributeError(
+                "The full model has no factors. Use coefficients(), or fit with "
+                "model='A' or 'B'."
+            )
+        return model
+
+    def _seen(self, kind: str = "filtered") -> TimeRows:
+        check_choice(kind, "kind", KINDS)
+        return self._fitted.seen
+
+    @property
     def coef_(self) -> Any:
         """The coefficient at the last row."""
-        matrix = self._matrices(self._fitted.end[0][:, None])[0]
-        x, y = self._reader.x, self._reader.y
+        seen, (x, y) = self._seen(), (self._reader.x, self._reader.y)
+        probes = np.eye(y.n_columns), np.eye(x.n_columns)
+        matrix = self._tracker.model.coefficients(seen, "filtered", probes, -1)[0]
         return y.per_column(
             lambda to: x.per_column(lambda of: _effects(matrix, of, to))
         )
@@ -50,52 +70,49 @@ class TimeVaryingResults(BaseEstimator):
     @property
     def intercept_(self) -> Any:
         """The intercept that goes with `coef_`."""
-        return _columns(self._fitted.intercepts()[0], self._reader.y)
+        values = self._fitted.model.intercepts(self._seen(), "filtered")
+        return _columns(values[-1], self._reader.y)
 
     @property
     def exog_coef_(self) -> Any:
         """Γ, the constant effect of `exog`."""
-        return _columns(self._fitted.exog_coef(), self._reader.y)
+        return _columns(self._fitted.model.exog_coef(self._seen()), self._reader.y)
 
     @property
     def constant_factor_(self) -> Any:
         """β in model A, α in model B."""
-        tracker = self._fitted
-        design = tracker.parameters.sides(self._reader.x, self._reader.y)[0]
-        return _columns(
-            tracker.conditioning.factor_maps.constant @ tracker.parameters.factor,
-            design,
-        )
+        model = self._low_rank
+        design = model.parameters.sides(self._reader.x, self._reader.y)[0]
+        factor = model.conditioning.factor_maps.constant @ model.parameters.factor
+        return _columns(factor, design)
 
     @property
     def drift_covariance_(self) -> Floats:
         """Σ, the covariance of a step of one row of the varying factor."""
-        return (
-            self._fitted.parameters.drift
-            * self._fitted.conditioning.factor_maps.unit**2
-        )
+        model = self._low_rank
+        return model.parameters.drift * model.conditioning.factor_maps.unit**2
 
     @property
     def drift_scale_(self) -> Floats:
         """The multiplier of each row's steps and start."""
-        units = self._fitted.conditioning.factor_maps
+        units = self._low_rank.conditioning.factor_maps
         return np.linalg.norm(units.varying, axis=1) / units.unit
 
     @property
     def initial_covariance_(self) -> Floats:
         """The covariance of one row of the varying factor before the first time."""
-        return (
-            self._fitted.parameters.prior
-            * self._fitted.conditioning.factor_maps.unit**2
-        )
+        model = self._low_rank
+        return model.parameters.prior * model.conditioning.factor_maps.unit**2
 
     @property
     def noise_covariance_(self) -> Floats:
         """Ω, the covariance of the errors."""
-        return self._fitted.noise_covariance()
+        return self._fitted.model.noise_covariance()
 
     def states(self, kind: Kind = "smoothed", *, as_frame: bool = False) -> Any:
         """Return the varying factor at every time: α in model A, β in model B.
+
+        In the full model it is the whole coefficient, as in model A with β = I.
 
         Parameters
         ----------
@@ -110,18 +127,24 @@ class TimeVaryingResults(BaseEstimator):
             The rows are the responses in model A and the predictors in model B. If
             those are curves, a list with one FData over time for each direction.
         """
-        states = self._fitted.states(kind)
-        design = self._tracker.parameters.sides(self._reader.x, self._reader.y)[1]
+        seen, (x, y) = self._seen(kind), (self._reader.x, self._reader.y)
+        if isinstance(model := self._tracker.model, LowRank):
+            states, design = model.states(seen, kind), model.parameters.sides(x, y)[1]
+        else:
+            probes = np.eye(y.n_columns), np.eye(x.n_columns)
+            states, design = model.coefficients(seen, kind, probes), y
         if design.domains:
             return [
                 design.restore(part, self.index_) for part in states.transpose(2, 0, 1)
             ]
         if not as_frame:
             return states
-        return self._frame(states, variable=design.names, direction=range(self.rank_))
+        return self._frame(
+            states, variable=design.names, direction=range(states.shape[2])
+        )
 
     def state_covariances(self, kind: Kind = "smoothed") -> Floats:
-        """Return the covariances of the states, given the fitted parameters.
+        """Return the covariances of the states of model A or B, given its parameters.
 
         Parameters
         ----------
@@ -133,7 +156,7 @@ class TimeVaryingResults(BaseEstimator):
         covariances : ndarray of shape (n_steps, n_rows, rank, n_rows, rank)
             For curves, the rows are coordinates in an orthonormal basis.
         """
-        return self._fitted.state_covariances(kind)
+        return self._low_rank.state_covariances(self._seen(kind), kind)
 
     def coefficients(
         self,
@@ -159,8 +182,8 @@ class TimeVaryingResults(BaseEstimator):
         -------
         coefficients : ndarray (n_steps, n_responses, n_predictors) or DataFrame
         """
-        means = self._fitted.means(kind)
-        values = self._tracker.coefficients(means, *self._probes(x_point, y_point))
+        given = self._seen(kind), kind, self._probes(x_point, y_point)
+        values = self._tracker.model.coefficients(*given)
         return self._by_pair(values) if as_frame else values
 
     def coefficient_band(
@@ -174,7 +197,8 @@ class TimeVaryingResults(BaseEstimator):
     ) -> tuple[Any, Any]:
         """Return a pointwise band for `coefficients`.
 
-        It covers the uncertainty of the states and of the constant factor.
+        It covers the uncertainty of the states, and that of the constant factor or of
+        the rate of drift.
 
         Parameters
         ----------
@@ -187,9 +211,9 @@ class TimeVaryingResults(BaseEstimator):
         -------
         lower, upper : ndarray (n_steps, n_responses, n_predictors) or DataFrame
         """
-        tracker, probes = self._fitted, self._probes(x_point, y_point)
-        centre = tracker.coefficients(tracker.means(kind), *probes)
-        margin = tracker.quantile(level) * tracker.coefficient_deviations(kind, *probes)
+        given = self._seen(kind), kind, self._probes(x_point, y_point)
+        centre = self._tracker.model.coefficients(*given)
+        margin = self._tracker.model.coefficient_margins(*given, level)
         lower, upper = centre - margin, centre + margin
         return (
             (self._by_pair(lower), self._by_pair(upper)) if as_frame else (lower, upper)
@@ -210,7 +234,7 @@ class TimeVaryingResults(BaseEstimator):
         intercepts : ndarray, DataFrame, Series or FData
             Of the kind that `y` was, with n_steps rows.
         """
-        values = self._fitted.intercepts(kind)
+        values = self._fitted.model.intercepts(self._seen(kind), kind)
         return self._reader.y.restore(values, self.index_)
 
     def fitted_values(self, kind: Kind = "smoothed") -> Any:
@@ -226,7 +250,7 @@ class TimeVaryingResults(BaseEstimator):
         fitted : ndarray, DataFrame, Series or FData
             Of the kind that `y` was, with n_steps rows.
         """
-        values = self._fitted.fitted_values(kind)
+        values = self._fitted.model.fitted_values(self._seen(kind), kind)
         return self._reader.y.restore(values, self.index_)
 
     def surface(
@@ -252,63 +276,86 @@ class TimeVaryingResults(BaseEstimator):
         surface : FDataBasis
             c(s, t). If only X or only y holds curves, a curve on that domain.
         """
-        tracker = self._fitted
+        seen = self._seen(kind)
         x = self._reader.x.variable(predictor, "predictor")
         y = self._reader.y.variable(response, "response")
         if not (x.projections or y.projections):
             raise ValueError("Neither variable holds curves. Use coefficients().")
-        means = tracker.means(kind)[:, [find(time, self.index_, "time")]]
-        return _effects(self._matrices(means)[0], x, y)
+        probes = np.eye(seen.y.shape[1])[y.columns], np.eye(seen.x.shape[1])
+        row = find(time, self.index_, "time")
+        matrix = self._tracker.model.coefficients(seen, kind, probes, row)[0]
+        return _effects(matrix, x, replace(y, start=0))
 
     def summary(self) -> Summary:
-        """Return a report of the model, its convergence and the BIC of each rank."""
+        """Return a report of the model, and of its rivals."""
         tracker, reader = self._fitted, self._reader
-        parameters, conditioning = tracker.parameters, tracker.conditioning
+        n_missing = tracker.n_steps - tracker.seen.n_observed
+        rows = f"{tracker.n_steps} ({tracker.n_fitted} fitted, {n_missing} missing)"
+        sections: dict[str, Any] = {
+            "Data": {
+                "Rows": rows,
+                "Responses": str(len(reader.y.names)),
+                "Predictors": str(len(reader.x.names)),
+                "Extra regressors": str(tracker.chunks[0].exog.shape[1]),
+            }
+            | reader.lines
+        }
+        is_low = isinstance(tracker.model, LowRank)
+        sections |= self._of_low_rank(sections["Data"]) if is_low else self._of_full()
+        if hasattr(self, "model_scores_"):
+            title = "One-step error, over the full model's"
+            sections[title] = self.model_scores_.round(3).to_frame()
+        return Summary("Time-varying regression", sections)
+
+    def _of_low_rank(self, data: dict[str, str]) -> dict[str, Any]:
+        parameters, conditioning = (
+            self._low_rank.parameters,
+            self._low_rank.conditioning,
+        )
         chosen = self.selection_results_.loc[self.rank_]
-        n_fitted = tracker.error.n_rows
-        n_missing = tracker.n_steps - tracker.timeline.n_observed
-        rows = f"{tracker.n_steps} ({n_fitted} fitted, {n_missing} missing)"
         n_predictors = conditioning.x.size - (conditioning.origin == "free")
-        travel = np.trace(parameters.drift) * tracker.n_steps
+        travel = np.trace(parameters.drift) * self._tracker.n_steps
         outcome = "converged" if chosen["converged"] else "did not converge"
         varying = parameters.sides("predictor", "response")[1]
-        return Summary(
-            "Time-varying reduced-rank regression",
-            {
-                "Data": {
-                    "Rows": rows,
-                    "Responses": _describe(reader.y, conditioning.y.size),
-                    "Predictors": _describe(reader.x, n_predictors),
-                    "Extra regressors": str(len(conditioning.exog)),
-                }
-                | reader.lines,
-                "Fit": {
-                    "Model": f"{parameters.name} (the {varying} side drifts)",
-                    "Rank": str(self.rank_),
-                    "Origin of X": conditioning.origin,
-                    "Noise covariance": "diagonal" if conditioning.diagonal else "full",
-                    "Drift": f"{travel / (travel + np.trace(parameters.prior)):.0%} "
-                    "of the variance of the last state",
-                    "Log-likelihood": f"{chosen['log_likelihood']:.2f}",
-                    "BIC": f"{chosen['bic']:.2f}",
-                    "EM": f"{outcome} in {chosen['n_iter']} iterations",
-                },
-                "Ranks": self.selection_results_.set_index("rank").drop(
-                    columns="score"
-                ),
+        return {
+            "Data": data
+            | {
+                "Responses": _describe(self._reader.y, conditioning.y.size),
+                "Predictors": _describe(self._reader.x, n_predictors),
             },
-        )
+            "Fit": {
+                "Model": f"{parameters.name} (the {varying} side drifts)",
+                "Rank": str(self.rank_),
+                "Origin of X": conditioning.origin,
+                "Noise covariance": "diagonal" if conditioning.diagonal else "full",
+                "Drift": f"{travel / (travel + np.trace(parameters.prior)):.0%} "
+                "of the variance of the last state",
+                "Log-likelihood": f"{chosen['log_likelihood']:.2f}",
+                "BIC": f"{chosen['bic']:.2f}",
+                "EM": f"{outcome} in {chosen['n_iter']} iterations",
+            },
+            "Ranks": self.selection_results_.set_index("rank").drop(columns="score"),
+        }
+
+    def _of_full(self) -> dict[str, Any]:
+        model = self._tracker.model
+        assert isinstance(model, FullRank)
+        used = self.selection_results_.query("selected").drop(columns="selected")
+        return {
+            "Fit": {
+                "Model": "full (every coefficient may drift)",
+                "Bends": "used" if model.has_bends else "none, as they gained nothing",
+            },
+            "Filters with any weight at the end of the fit": used.set_index(
+                list(used.columns[:-2])
+            ).round(3),
+        }
 
     def _probes(self, x_point: float | None, y_point: float | None) -> list[Floats]:
         return [
             self._reader.y.probe(y_point, "y_point"),
             self._reader.x.probe(x_point, "x_point"),
         ]
-
-    def _matrices(self, means: Floats) -> Floats:
-        x_mean, y_mean, _ = self._tracker.conditioning.means
-        identities = np.eye(len(y_mean)), np.eye(len(x_mean))
-        return self._tracker.coefficients(means, *identities)
 
     def _by_pair(self, values: Floats) -> pd.DataFrame:
         reader = self._reader

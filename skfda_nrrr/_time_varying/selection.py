@@ -1,6 +1,6 @@
 """The search over ranks, origins and starts, and the choice among them by BIC."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -113,6 +113,18 @@ class RankSearch:
         return winner, table.assign(
             score=table["bic"], selected=table["rank"] == chosen
         )
+
+    def scout(self, ranks: Sequence[int], max_iter: int) -> Iterator[Run]:
+        """Yield a quick fit of each rank."""
+        leader = None
+        for rank in ranks:
+            candidates = self._candidates(rank, leader)
+            for candidate in candidates:
+                candidate.ascent.run(min(_ROUNDS[0], max_iter), roughly=True)
+            (leader := _best(candidates)).ascent.run(
+                min(_ROUNDS[2], max_iter), roughly=True
+            )
+            yield leader
 
     def _candidates(self, rank: int, lower: Run | None) -> list[Run]:
         candidates: list[Run] = []

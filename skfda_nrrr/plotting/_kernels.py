@@ -86,9 +86,7 @@ def draw_views(results: pd.DataFrame, ax: Axes | Sequence[Axes] | None) -> Figur
         weights = own["weight"].fillna(0).to_numpy()
         axes[1].barh(order, weights, left=left, color=f"C{k}", label=kernel)
         left = left + weights
-    axes[0].set(
-        xlabel="Held-out squared error", xlim=(0, None), ylim=axes[1].get_ylim()
-    )
+    axes[0].set(xlabel="Held-out squared error", xscale="log", ylim=axes[1].get_ylim())
     axes[1].set(xlabel="Weight in the prediction", yticks=[])
     axes[1].legend(fontsize="small")
     return figure

@@ -15,6 +15,7 @@ from .._core.names import find
 from .._nested.select.grid import PENALTIES, RANKS
 from ._kernels import draw_views
 from ._kinds import CLASSIFIER, GENERAL, KERNELS, NESTED, SCALAR, TENSOR, TIME_VARYING
+from ._time_varying import draw_filters
 
 _COUNTS, _WEIGHTS = (*RANKS, "n_components"), (*PENALTIES, "bandwidth", "shrinkage")
 
@@ -53,6 +54,8 @@ def plot_selection(
         results = results[results["response"] == index]
     if isinstance(model, KERNELS):
         return draw_views(results, ax)
+    if "drift" in results:
+        return draw_filters(results, ax)
     counts = [name for name in results if name.partition("[")[0] in _COUNTS]
     varied = [
         n for n in (*counts, *_WEIGHTS) if n in results and results[n].nunique() > 1

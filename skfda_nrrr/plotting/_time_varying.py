@@ -1,6 +1,7 @@
 """Figures of a time-varying model."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from .._core.canvas import band_label, figure_and_axes, literal
+from .._core.canvas import band_label, figure_and_axes, literal, panels
 from .._core.estimators import last_input, last_step
 from .._core.names import find
+from .._data.design import Design
 from .._data.differences import squared_errors
 from .._time_varying.results import Kind
 from ._kinds import TIME_VARYING
@@ -29,9 +31,11 @@ def plot_coefficient_paths(
     level: float | None = 0.9,
     x_point: float | None = None,
     y_point: float | None = None,
-    ax: Axes | None = None,
+    ax: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
     """Draw entries of the coefficient matrix over time, with their bands.
+
+    With curves, each entry gets a panel, whose title names its point (s, t).
 
     Parameters
     ----------
@@ -62,7 +66,8 @@ def plot_coefficient_paths(
     >>> len(plot_coefficient_paths(model, [("y0", "x1")]).axes[0].lines)
     1
     """
-    lower, upper = last_step(model, TIME_VARYING).coefficient_band(
+    model = last_step(model, TIME_VARYING)
+    lower, upper = model.coefficient_band(
         kind,
         level=0.9 if level is None else level,
         x_point=x_point,
@@ -81,24 +86,50 @@ def plot_coefficient_paths(
             for response, predictor in pairs
         ]
 
-    figure, ax = figure_and_axes(ax)
-    times, lines = _time_axis(ax, paths.index), []
-    for column in columns:
-        label = literal("{} on {}".format(*paths.columns[column]))
-        lines += ax.plot(times, paths.iloc[:, column].to_numpy(), label=label)
+    reader, band = (
+        model._reader,
+        "" if level is None else f"\nwith {band_label(level, False)}",
+    )
+    if are_apart := bool(reader.x.domains or reader.y.domains):
+        figure, axes = panels(ax, len(columns), (4.2, 2.6), min(len(columns), 2))
+    else:
+        figure, (panel,) = panels(ax, 1, (6.4, 4.2))
+        axes = [panel] * len(columns)
+    labels = product(
+        _at_points(reader.y, y_point, "y_point", "t"),
+        _at_points(reader.x, x_point, "x_point", "s"),
+    )
+    names = [literal(f"{to} on {of}") for to, of in labels]
+    for panel, column in zip(axes, columns, strict=True):
+        times, values = _time_axis(panel, paths.index), paths.iloc[:, column].to_numpy()
+        (line,) = panel.plot(times, values, label=names[column])
         if level is not None:
             bounds = lower.iloc[:, column], upper.iloc[:, column]
-            ax.fill_between(
-                times, *bounds, color=lines[-1].get_color(), alpha=0.2, lw=0
-            )
-    band = "" if level is None else f", with {band_label(level, False)}"
-    ax.set_ylabel(f"{kind.capitalize()} coefficient{band}")
-    _legend(ax, lines)
+            panel.fill_between(times, *bounds, color=line.get_color(), alpha=0.2, lw=0)
+        panel.set_ylabel(f"{kind.capitalize()} coefficient{band}")
+        if are_apart:
+            panel.set_title(names[column].replace(" on ", "\non ", 1), size="medium")
+    if not are_apart:
+        _legend(axes[0], axes[0].lines[-len(columns) :])
     return figure
+
+
+def _at_points(
+    design: Design, point: float | None, name: str, letter: str
+) -> list[str]:
+    """Name the variables, each curve with the point at which it is read."""
+    pairs = zip(design.domains, design.probed_points(point, name), strict=True)
+    return [
+        f"{own} at {block.arguments(letter)[0]} = {at:.4g}"
+        for block, at in pairs
+        for own in block.names
+    ] + design.covariate_names
 
 
 def plot_log_likelihood(model: Any, *, ax: Axes | None = None) -> Figure:
     """Draw the log-likelihood at each iteration of EM, for the chosen rank.
+
+    The full model has no EM. For it, this draws the filters' one-step errors.
 
     Parameters
     ----------
@@ -121,12 +152,31 @@ def plot_log_likelihood(model: Any, *, ax: Axes | None = None) -> Figure:
     'Rank 2, converged'
     """
     model = last_step(model, TIME_VARYING)
+    if model.model_ == "full":
+        return draw_filters(model.selection_results_, ax)
     figure, ax = figure_and_axes(ax)
     ax.plot(model.log_likelihood_path_, marker=".")
     outcome = "converged" if model.converged_ else "not converged"
     ax.set(xlabel="Iteration", ylabel="Log-likelihood")
     ax.set_title(f"Rank {model.rank_}, {outcome}")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return figure
+
+
+def draw_filters(results: pd.DataFrame, ax: Axes | Sequence[Axes] | None) -> Figure:
+    """Draw each kind of filter's one-step error against its rate of drift."""
+    figure, (panel,) = panels(ax, 1, (6.4, 4.2))
+    for (scale, effects), own in results.groupby(["scale", "effects"], sort=False):
+        label = effects if scale == "plain" else f"{effects}, on {scale}"
+        panel.plot(own.groupby("drift")["score"].mean(), ".-", label=label)
+    panel.set_xscale("symlog", linthresh=1e-4, linscale=0.5)
+    panel.set(
+        xlim=(-2e-5, None),
+        ylim=(0, min(panel.get_ylim()[1], 4 * results["score"].min()) or None),
+        xlabel="Drift: a step's variance over the noise's",
+        ylabel="One-step squared error, over y's variance",
+    )
+    panel.legend(fontsize="small")
     return figure
 
 
@@ -198,6 +248,6 @@ def _time_axis(ax: Axes, index: pd.Index) -> Any:
     return np.arange(len(index))
 
 
-def _legend(ax: Axes, lines: list[Line2D]) -> None:
+def _legend(ax: Axes, lines: Sequence[Line2D]) -> None:
     # Given no handles, matplotlib hides the labels that start with an underscore.
     ax.legend(lines, [str(line.get_label()) for line in lines])

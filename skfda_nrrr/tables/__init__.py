@@ -1,6 +1,6 @@
 """Between tables and curves."""
 
-from ._lag import lag
+from ._lag import lag, next_lags
 from ._long import from_long, to_long
 
-__all__ = ["from_long", "lag", "to_long"]
+__all__ = ["from_long", "lag", "next_lags", "to_long"]

@@ -1,5 +1,6 @@
 """A series of curves as predictors and responses."""
 
+import datetime
 from numbers import Real
 from typing import Any
 
@@ -11,7 +12,7 @@ from skfda.representation import FData
 from .._core.names import with_defaults
 from .._core.parameters import listed
 from .._core.typing import Ints
-from .._data.curves import SampledCurves
+from .._data.curves import Curves, SampledCurves
 from .._data.joining import as_fdata, side_by_side
 from .._data.reading import read_curves
 from .._data.times import as_counts, as_dates, text_readings
@@ -64,10 +65,83 @@ def lag(curves: FData, lags: Any, *, step: Any = None) -> tuple[FData, FData]:
         targets if times is None else targets[times[targets].argsort(kind="stable")]
     )
     y = series.take(targets)
-    names = [f"{name} lag {k}" for k in steps for name in with_defaults(y.names, "y")]
-    parts = [series.take(own) for own in sources[:, targets]]
-    X = side_by_side(parts, y.common() | {"names": tuple(names)})
+    X = _predictors(series, sources[:, targets], steps, y.sample_names)
     return X, as_fdata(y) if isinstance(y, SampledCurves) else curves[targets]
+
+
+def next_lags(curves: FData, lags: Any, step: Any = None) -> FData:
+    """Return the one row of predictors that follows those of :func:`lag`.
+
+    Parameters
+    ----------
+    curves, lags, step
+        As in :func:`lag`.
+
+    Returns
+    -------
+    X : FData
+        The predictors of the next curve, under its date or number if curves have those.
+
+    Examples
+    --------
+    >>> from skfda import FDataGrid
+    >>> days = FDataGrid([[1, 1], [2, 2], [3, 3]], sample_names=[2021, 2022, 2023])
+    >>> X = next_lags(days, 2)
+    >>> X.data_matrix[0, 0], X.sample_names
+    (array([3., 2.]), (2024,))
+    """
+    series, steps = read_curves(curves, "curves", True), _read_lags(lags)
+    (times, owners), count, name = _times(series.labels), series.n_samples, None
+    if owners is not None and owners.any():
+        raise ValueError("The curves are of several series. Pass those of one.")
+    _predecessors(times, None, count, steps, step)  # It refuses what `lag` would.
+    if times is not None and (count > 1 or step is not None):
+        name, times = _following(times, step)
+        first = series.sample_names[0]
+        name = name.to_period(first.freq) if isinstance(first, pd.Period) else name
+        name = name.date() if type(first) is datetime.date else name
+    else:
+        times = None
+    sources = _predecessors(times, None, count + 1, steps, step)[:, -1:]
+    present = np.append(~series.absent().any(axis=1), False)[sources[:, 0]]
+    if not present.all():
+        raise ValueError(
+            f"The next curve has no predecessor at lag {steps[present.argmin()]}. Fill "
+            "that curve in, or fit a model without this lag."
+        )
+    return _predictors(series, sources, steps, (name,))
+
+
+def _predictors(
+    series: Curves, sources: Ints, steps: list[int], samples: tuple[Any, ...]
+) -> FData:
+    variables = with_defaults(series.names, "y")
+    names = tuple(f"{name} lag {k}" for k in steps for name in variables)
+    common = series.common() | {"names": names, "sample_names": samples}
+    return side_by_side([series.take(own) for own in sources], common)
+
+
+def _following(times: pd.Index, step: Any) -> tuple[Any, pd.Index]:
+    """Return the time after the last, and all times with it."""
+    if not isinstance(times, pd.DatetimeIndex):
+        new = (times.max() + (times[1] - times[0] if step is None else step)).item()
+        return new, times.append(pd.Index([new]))
+    if step is None and (step := _skipping_step(times)) is None:
+        days = times.tz_localize(None).normalize()
+        months = np.diff(days.year * 12 + days.month)
+        step = days[1] - days[0] if days.is_unique else times[1] - times[0]
+        if days.is_unique and np.ptp(np.diff(days)) and (days[1] - days[0]).days < 28:
+            step = "B"
+        elif months.min() == months.max() > 0 and (days[1] - days[0]).days >= 28:
+            step = pd.DateOffset(months=int(months[0]))
+    calendar, step = _on_calendar(times, step, np.zeros(len(times), dtype=np.intp))
+    new, last = calendar.max() + step, times.max()
+    if calendar.tz is None:
+        is_moved = calendar.max().date() != last.date()  # From the end of its month.
+        new += (last.tz_localize(None) - calendar.max()) % pd.Timedelta(days=1)
+        new += pd.offsets.MonthEnd() if is_moved else pd.Timedelta(0)
+        new = new.tz_localize(times.tz, ambiguous=True, nonexistent="shift_forward")
+    return new, times.append(pd.DatetimeIndex([new]))
 
 
 def _read_lags(lags: Any) -> list[int]:

@@ -16,6 +16,7 @@ NAMES = (
     "kernels",
     "coverage",
     "time_varying",
+    "forecasts",
     "dtw",
 )
 

@@ -1,6 +1,7 @@
 """The multi-kernel models against aeon's, on the archives' own splits; and at scale."""
 
 import resource
+import warnings
 
 import numpy as np
 from aeon.classification.convolution_based import MultiRocketClassifier
@@ -30,7 +31,7 @@ def compare(task, kinds):
     name, x, y, [(train, test)] = task
     y, rows = y.astype(int) if kinds is CLASSIFIERS else y, []
     for kind in kinds[: 2 + (x.size <= MOST_VALUES_FOR_DRCIF)]:
-        few = train[:: len(train) // 12]
+        few = np.random.default_rng(0).permutation(train)[:30]
         predictions(kind, x[few, :20], y[few], x[few, :20])  # It compiles.
         seconds, predicted = best_time(
             lambda kind=kind: predictions(kind, x[train], y[train], x[test]),
@@ -57,6 +58,7 @@ def at_scale(n=50_000):
 
 
 def main():
+    warnings.filterwarnings("ignore", module="aeon")
     at_scale()
     for kind, kinds in ("scalar", REGRESSORS), ("class", CLASSIFIERS):
         for task in stored(kind):

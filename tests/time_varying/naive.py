@@ -1,6 +1,7 @@
 """The slow, obvious twin: a dense Kalman filter and Rauch-Tung-Striebel smoother."""
 
 import numpy as np
+from scipy.optimize import nnls
 from scipy.stats import multivariate_normal
 
 
@@ -40,3 +41,39 @@ def kalman(model, init, X, y, exog):
         for kind, pairs in kinds.items()
     }
     return log_likelihood, np.array(forecasts), states
+
+
+def robust_filter(design, y, prior, drift, first_noise, decay):
+    """Return forecasts, and each time's noise, for responses with one covariance."""
+    mean, covariance = np.zeros((y.shape[1], len(prior))), np.diag(prior)
+    levels, forecasts, noises = [first_noise], [], []
+    for z, row in zip(design, y, strict=True):
+        covariance = covariance + np.diag(drift)
+        forecasts.append(mean @ z)
+        noises.append(np.inf)
+        if np.isnan(row).any():
+            continue
+        errors, signal = row - mean @ z, z @ covariance @ z
+        usual = (levels[-1] + np.mean(levels)) / 2
+        surprise = np.mean(errors**2) / (usual + signal * np.mean(levels))
+        noises[-1] = usual / np.mean(levels) * (4 + surprise) / 5
+        levels.append((1 - decay) * levels[-1] + decay * min(surprise, 10) * usual)
+        gain = covariance @ z / (signal + noises[-1])
+        mean = mean + np.outer(errors, gain)
+        covariance = covariance - np.outer(gain, z @ covariance)
+    return np.array(forecasts), np.array(noises)
+
+
+def stacking_weights(errors, decay, size_decay):
+    """Return the last weights for one variable's (times, points, filters) errors."""
+    count = errors.shape[2]
+    weights, products, size = np.full(count, 1 / count), np.zeros((count, count)), 1.0
+    for rows in errors:
+        sizes = np.abs(rows @ weights)
+        products = (1 - decay) * (products + rows.T / (sizes + size) @ rows / len(rows))
+        size += size_decay * (sizes.mean() - size)
+        matrix = products + decay * products.diagonal().min() * np.eye(count)
+        root = np.linalg.cholesky(matrix).T
+        weights = nnls(root, np.linalg.solve(root.T, np.ones(count)))[0]
+        weights /= weights.sum()
+    return weights

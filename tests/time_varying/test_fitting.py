@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skfda_nrrr import TimeVaryingReducedRankRegression
 from skfda_nrrr._time_varying.em_step import take_step, with_best_exog
-from skfda_nrrr._time_varying.estimator import MODELS
+from skfda_nrrr._time_varying.fitting import LOW_RANK as MODELS
 from skfda_nrrr._time_varying.start import Starts
 from skfda_nrrr._time_varying.state_space import Noise, Timeline
 from skfda_nrrr.datasets import make_time_varying_regression

@@ -59,4 +59,7 @@ def test_errors_of_curves_are_integrated():
     off_by_three = y[100:] + 3
     figure = plot_cumulative_errors(fit, X[100:], y[100:], others={"": off_by_three})
     assert figure.axes[0].lines[1].get_ydata()[-1] == pytest.approx(19 * 9 * 2)
-    assert len(plot_coefficient_paths(fit, y_point=0.5).axes[0].lines) == 4
+    axes = plot_coefficient_paths(fit, [(0, 1), (0, 2)], y_point=0.5).axes
+    assert [ax.get_title() for ax in axes] == [
+        f"y0 at t = 0.5\non x{k}" for k in (1, 2)
+    ]

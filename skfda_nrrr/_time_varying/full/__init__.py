@@ -1,0 +1,1 @@
+"""Drift with no rank limit: many Kalman filters, combined by their recent errors."""

@@ -1,0 +1,208 @@
+"""All filters for one block of responses, and their weighted mean."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from ..._core.memory import in_batches
+from ..._core.scaling import reciprocal
+from ..._core.typing import Floats
+from ..._data.blocks import Block
+from ..volatility import DECAY
+from .family import LEVEL_RATE, FilterFamily, by_variable
+from .kernels import combine
+from .regressors import CONCURRENT, SURFACE, DesignMaker
+from .values import ValueScale, Variables, basis_at
+
+# A rate q remembers about 1 / √q rows. Bends, which have more coefficients, get fewer.
+_RATES, _RATES_OF_BENDS = (0, 1e-3, 1e-2, 1e-1, 1), (1e-4, 1e-2)
+# The weights remember long enough to compare the filters, which takes some 100 rows.
+WEIGHT_DECAY = 1 - 0.5 ** (1 / 60)
+_BEND_ERRORS = 2.0  # Bends must gain so many standard errors.
+PLAIN, COMPRESSED = "plain", "asinh"
+
+
+class Steps(NamedTuple):
+    """Rows as a forecaster sees them."""
+
+    x: Floats
+    fixed: Floats  # The standardised extra regressors, and last the constant.
+    y: Floats  # (times, variables, nodes), less the baseline fit on the former.
+
+
+@dataclass(frozen=True, eq=False)
+class Combination:
+    state: tuple[Floats, Floats, Floats]  # As in `combine`.
+
+    @classmethod
+    def even(cls, n_variables: int, count: int) -> Self:
+        weights = np.full((n_variables, count), 1 / count)
+        return cls(
+            (np.zeros((n_variables, count, count)), weights, np.ones(n_variables))
+        )
+
+    def run(self, errors: Floats) -> tuple[Self, Floats]:
+        """Take (filters, times, variables, nodes) errors, and return the (times + 1,
+        variables, filters) weights too.
+        """
+        state = (
+            np.array(self.state[0]),
+            np.array(self.state[1]),
+            np.array(self.state[2]),
+        )
+        path = np.empty((errors.shape[1] + 1, *state[1].shape))
+        errors = np.array(errors.transpose(1, 2, 3, 0), order="C")
+        combine(errors, np.array([WEIGHT_DECAY, DECAY]), state, path)
+        return type(self)(state), path
+
+
+class Forecasts(NamedTuple):
+    values: Floats  # (times, variables, nodes)
+    growth: Floats  # (times, variables): the variance, over that of a usual step.
+
+
+@dataclass(frozen=True, eq=False)
+class Forecaster:
+    block: Block
+    basis: Floats  # (dim, nodes)
+    solver: Floats  # Its inverse.
+    scales: dict[str, tuple[DesignMaker, ValueScale]]
+    families: dict[tuple[str, str], FilterFamily]  # The linear ones come first.
+    combination: Combination
+
+    @classmethod
+    def fit(
+        cls, block: Block, variables: Sequence[Variables], rows: Steps, has_level: bool
+    ) -> tuple[Self, Forecasts, pd.DataFrame]:
+        """Return it after the rows, with their forecasts and a table of the filters."""
+        seen = ~np.isnan(rows.y).all(axis=(1, 2))
+        x, fixed, y = (own[seen] for own in rows)
+        scales, families = {}, {}
+        for name in (PLAIN, COMPRESSED)[: 1 + has_level]:
+            maker = DesignMaker.fit(variables, block, x, has_level, name != PLAIN)
+            maker = maker.with_bends(x) if has_level and name == PLAIN else maker
+            scale = ValueScale.fit(y, has_level, name != PLAIN)
+            scales[name] = maker, (scale := scale.centred(y) if has_level else scale)
+            for effects, design in maker(x).items():
+                rates = [*(_RATES if _is_linear((name, effects)) else _RATES_OF_BENDS)]
+                rates += [LEVEL_RATE] * (
+                    has_level and (name, effects) == (PLAIN, SURFACE)
+                )
+                own = FilterFamily.fit(design, fixed, scale(y), rates, has_level)
+                families[name, effects] = own
+        families = dict(
+            sorted(families.items(), key=lambda own: not _is_linear(own[0]))
+        )
+        basis, blank = basis_at(block), Combination.even(0, 1)
+        start = cls(
+            block, basis, np.linalg.pinv(basis).astype(float), scales, families, blank
+        )
+        return start._chosen(rows)
+
+    def _chosen(self, rows: Steps) -> tuple[Self, Forecasts, pd.DataFrame]:
+        """Keep the bends only if the one-step errors are clearly smaller with them."""
+        bent, values, growth = self._members(rows)
+        linear = replace(
+            bent,
+            scales={
+                PLAIN: (self.scales[PLAIN][0].without_bends, self.scales[PLAIN][1])
+            },
+            families={k: own for k, own in bent.families.items() if _is_linear(k)},
+        )
+        results, losses, later = [], [], slice(burn_in(len(rows.y)), None)
+        for own in linear, bent:
+            count = sum(len(family.rates) for family in own.families.values())
+            own = replace(own, combination=Combination.even(rows.y.shape[1], count))
+            results.append(own._combined(values[:count], growth[:count], rows.y))
+            errors = self._standard(rows.y - results[-1][1].values)[later]
+            losses.append(np.nansum(np.abs(errors), axis=(1, 2)))
+        gains = losses[0] - losses[1]
+        helps = gains.sum() > _BEND_ERRORS * np.linalg.norm(gains - gains.mean())
+        best, forecasts = results[int(helps)]
+        squares = self._standard(rows.y - values)[:, later] ** 2
+        weights = best.combination.state[1].mean(axis=0)
+        table = pd.DataFrame(
+            [(*key, rate) for key, own in self.families.items() for rate in own.rates],
+            columns=["scale", "effects", "drift"],
+        ).assign(
+            score=np.nansum(squares, (1, 2, 3)) / max(np.isfinite(squares[0]).sum(), 1),
+            weight=np.pad(weights, (0, len(values) - len(weights))),
+        )
+        return best, forecasts, table
+
+    def at_start(self) -> Self:
+        families = {key: own.at_start() for key, own in self.families.items()}
+        even = Combination.even(*self.combination.state[1].shape)
+        return replace(self, families=families, combination=even)
+
+    def run(self, rows: Steps) -> tuple[Self, Forecasts]:
+        """Return the forecaster after some rows, and their one-step forecasts."""
+        after, values, growth = self._members(rows)
+        return after._combined(values, growth, rows.y)
+
+    def predict(self, x: Floats, fixed: Floats) -> Floats:
+        """Return the values that the last state gives."""
+        parts, weights = [], self.combination.state[1]
+        for part in in_batches(len(x), self._width):
+            designs = {name: own(x[part]) for name, (own, _) in self.scales.items()}
+            values = [
+                self.scales[name][1].inverse(
+                    own.predict(
+                        own.features(designs[name][kind], fixed[part]), len(weights)
+                    )
+                )
+                for (name, kind), own in self.families.items()
+            ]
+            parts.append(np.einsum("ktvj,vk->tvj", np.concatenate(values), weights))
+        return np.concatenate(parts)
+
+    @property
+    def _width(self) -> int:
+        return sum(
+            own.means.size + own.state[0][..., 0].size for own in self.families.values()
+        )
+
+    def _members(self, rows: Steps) -> tuple[Self, Floats, Floats]:
+        """Return the filters after the rows, and each one's `Forecasts`."""
+        families, values, growth = dict(self.families), [], []
+        for part in in_batches(len(rows.x), self._width):
+            read = {
+                name: (maker(rows.x[part]), scale(rows.y[part]))
+                for name, (maker, scale) in self.scales.items()
+            }
+            forecasts, variances = [], []
+            for (name, effects), own in families.items():
+                features = own.features(read[name][0][effects], rows.fixed[part])
+                families[name, effects], made = own.run(features, read[name][1])
+                forecasts.append(
+                    self.scales[name][1].inverse(by_variable(made.forecasts))
+                )
+                usual = 1 + own.rates[:, None, None]
+                variances.append((1 + made.signals.mean(axis=2)) / usual)
+            values.append(np.concatenate(forecasts))
+            growth.append(np.concatenate(variances))
+        return replace(self, families=families), np.hstack(values), np.hstack(growth)
+
+    def _combined(
+        self, values: Floats, growth: Floats, y: Floats
+    ) -> tuple[Self, Forecasts]:
+        combination, weights = self.combination.run(self._standard(y - values))
+        return replace(self, combination=combination), Forecasts(
+            np.einsum("ktvj,tvk->tvj", values, weights[:-1]),
+            np.einsum("ktv,tvk->tv", growth, weights[:-1]),
+        )
+
+    def _standard(self, errors: Floats) -> Floats:
+        return errors * reciprocal(self.scales[PLAIN][1].sizes)
+
+
+def burn_in(n_steps: int) -> int:
+    """Return how many first rows say more of a filter's start than of its forecasts."""
+    return n_steps // 3
+
+
+def _is_linear(key: tuple[str, str]) -> bool:
+    return key[0] == PLAIN and key[1] in (SURFACE, CONCURRENT)
