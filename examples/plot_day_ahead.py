@@ -24,7 +24,7 @@ from skfda_nrrr import (
 from skfda_nrrr.datasets import fetch_adelaide
 
 # %%
-# A meter gives a long table, with a row for each half hour. This one keeps standard time.
+# A meter gives a long table, with a row for each half hour of standard time.
 adelaide = fetch_adelaide(center=False)
 table = tables.to_long(adelaide.target).rename(columns={"value": "demand"})
 table["temperature"] = tables.to_long(adelaide.data)["value"]
@@ -70,10 +70,11 @@ for name, own in forecasts.items():
     print(f"{name}: {metrics.mean_absolute_error(y[-365:], own):.0f} MW")
 
 # %%
-# Heat raises the afternoon's demand in summer, and lowers it in winter.
+# A day that is one degree warmer has a higher demand at 3 pm in summer, and hardly so
+# in winter.
 model.fit(X, y)
 figure = plotting.plot_coefficient_paths(
-    model, [("demand", "temperature")], x_point=14, y_point=15
+    model, [("demand", "temperature")], x_point="total", y_point=15
 )
 
 # %%

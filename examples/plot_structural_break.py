@@ -23,7 +23,7 @@ from skfda_nrrr.plotting import (
 X, y, truth = make_time_varying_regression(
     400, drift="break", break_at=150, autoregressive=True, random_state=0
 )
-model = TimeVaryingReducedRankRegression().fit(X[:300], y[:300])
+model = TimeVaryingReducedRankRegression(model="A").fit(X[:300], y[:300])
 print(model.summary())
 
 # %%

@@ -1,6 +1,6 @@
 """Turns any input into named blocks of columns, and turns results back."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -11,6 +11,7 @@ from scipy.linalg import block_diag
 from skfda.representation.basis import Basis
 
 from .._core.names import find, listing
+from .._core.parameters import check_choice
 from .._core.typing import Floats, Ints
 from .bases import PREDICTOR, RESPONSE, Role, choose_space
 from .blocks import Block, variable_names
@@ -21,7 +22,7 @@ from .image_space import ImageProjection, ImageSpace
 from .inputs import Input
 from .moments import Rows
 from .projection import Projection
-from .quadrature import contains, describe_basis, same_basis
+from .quadrature import contains, describe_basis, gauss_rule, same_basis
 from .samples import Samples
 from .sparse_response import ResponseFilling, hides_much
 
@@ -230,9 +231,21 @@ class Design:
         }
         return self._assemble(parts, rows[:, self.scalars.columns], labels)
 
-    def probe(self, point: float | None, name: str) -> Floats:
-        """Return the map from a row to each variable's value at a point."""
-        return self._evaluator(self.probed_points(point, name)[:, None])
+    def probe(self, point: float | str | None, name: str) -> Floats:
+        """Return the map from a row to each variable's value at a point or, for
+        "total", to its integral.
+        """
+        if isinstance(point, str):
+            check_choice(point, name, ["total"])
+            rules = (gauss_rule([b.space.basis], b.space.domain) for b in self.domains)
+            pairs = zip(self.domains, rules, strict=True)
+            rows = [weights @ b.space.evaluate(at) for b, (at, weights) in pairs]
+        else:
+            points = zip(self.domains, self.probed_points(point, name), strict=True)
+            rows = [b.space.evaluate(np.array([at])) for b, at in points]
+        blocks = zip(self.domains, rows, strict=True)
+        parts = [np.kron(np.eye(len(b.names)), row) for b, row in blocks]
+        return block_diag(*parts, np.eye(len(self.scalars.names)))
 
     def probed_points(self, point: float | None, name: str) -> Floats:
         """Return the point for each domain, or the middle of one that lacks it."""
@@ -260,13 +273,6 @@ class Design:
                 )
                 start = on_grid.columns.stop
         return self._assemble(parts, values[:, start:], labels)
-
-    def _evaluator(self, points: Iterable[Floats]) -> Floats:
-        blocks = zip(self.domains, points, strict=True)
-        parts = [
-            np.kron(np.eye(len(b.names)), b.space.evaluate(at)) for b, at in blocks
-        ]
-        return block_diag(*parts, np.eye(len(self.scalars.names)))
 
     def _assemble(
         self, curves: dict[Hashable, Any], scalars: Floats, labels: pd.Index | None

@@ -2,7 +2,9 @@
 
 import re
 import warnings
+from typing import Any
 
+import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
@@ -79,3 +81,26 @@ def check_time_order(labels: pd.Index | None, name: str) -> None:
             f"The rows of {name} are not in time order: row {row} ({labels[row]}) "
             f"follows {labels[row - 1]}. Sort them by date."
         )
+
+
+def skipping_step(dates: pd.DatetimeIndex) -> Any:
+    """Return the step of a series that is even but for a few holes, or None."""
+    if len(dates) < 3 or are_even(dates):
+        return None
+    gaps = np.diff(dates.tz_localize(None).to_numpy())
+    step = gaps.min()
+    if step <= 0 * step or (gaps % step).any() or np.median(gaps) > step:
+        return None
+    is_workday = step == np.timedelta64(1, "D") and dates.day_of_week.max() < 5
+    return None if is_workday else step
+
+
+def are_even(times: pd.Index) -> bool:
+    """Tell whether the steps are equal: in time, working days, months or days."""
+    if not isinstance(times, pd.DatetimeIndex):
+        steps = np.diff(times.to_numpy(np.float64))
+        return bool(steps.min() > 0 and np.allclose(steps, steps[0], atol=0))
+    days = times.tz_localize(None).to_numpy().astype("datetime64[D]")
+    counts = times.asi8, np.busday_count(days[0], days), days.astype("datetime64[M]")
+    differences = (np.diff(own.astype(np.int64)) for own in (*counts, days))
+    return any(own.min() == own.max() > 0 for own in differences)

@@ -15,6 +15,7 @@ from .._core.names import find
 from .._data.frames import as_pandas
 from .._data.inputs import take_samples
 from .._data.reading import holds_curves
+from .._data.row_labels import row_labels
 from .._data.times import as_dates, check_time_order
 from .._time_varying.estimator import TimeVaryingReducedRankRegression
 
@@ -65,8 +66,8 @@ def rolling_forecast(
         if value is not None:
             check_scalar(value, name, Integral, min_val=1)
     for name, data in ("X", X), ("y", y):
-        check_time_order(_labels(data), name)
-    labels = _labels(X) if as_dates(_labels(y)) is None else _labels(y)
+        check_time_order(row_labels(data), name)
+    labels = row_labels(X) if as_dates(row_labels(y)) is None else row_labels(y)
     parts, step = [], refit_every or len(y)
     for first in range(_first_row(start, labels, len(y)), len(y), step):
         train = np.arange(max(first - (window or first), 0), first)
@@ -81,20 +82,10 @@ def rolling_forecast(
     return _joined(parts)
 
 
-def _labels(data: Any) -> pd.Index | None:
-    if isinstance(data, FData):
-        names = pd.Index(data.sample_names, tupleize_cols=False)
-        return None if names.hasnans else names
-    if isinstance(data, pd.DataFrame) and as_dates(data.index) is None:
-        curves = (_labels(own.array) for _, own in data.items() if holds_curves(own))
-        return next((own for own in curves if as_dates(own) is not None), data.index)
-    return data.index if isinstance(data, pd.DataFrame | pd.Series) else None
-
-
 def _first_row(start: Hashable, labels: pd.Index | None, n_rows: int) -> int:
     if isinstance(start, Integral):
         first = int(start) + n_rows * (int(start) < 0)
-    elif (dates := as_dates(labels)) is not None:
+    elif (dates := as_dates(labels)) is not None and not isinstance(start, float):
         date = (
             start.to_timestamp()
             if isinstance(start, pd.Period)

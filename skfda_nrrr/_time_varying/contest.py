@@ -13,6 +13,8 @@ from .inputs import TimeRows
 from .low_rank import LowRank
 from .selection import Run
 
+# On fewer rows, the full model forecasts simulations of A and B as well as those do.
+LEAST_ROWS = 100
 _MOST_ROWS = 750  # This bounds the work.
 
 

@@ -5,11 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from .conditioning import Conditioning, Preparation
-from .contest import Contest, Standing
+from .contest import LEAST_ROWS, Contest, Standing
 from .em import Ascent
 from .follower import Follower, OneStep
 from .full.model import FullRank
@@ -61,18 +60,23 @@ class Fitting:
 
         A high enough rank lets model A mimic B, so BIC decides between the two.
         """
-        scores = {}
+        names, scores = list(LOW_RANK), {}
         if not self.ranks:
             full = self.one("full")
+            if self.data.n_observed < LEAST_ROWS:
+                return full, scores
             given = full.made.forecasts, self.data, self.reader.y.variables
             among, ahead = (Contest.against(*given, own) for own in (False, True))
-            found = {name: self._score(name, among) for name in LOW_RANK}
+            found = {name: self._score(name, among) for name in names}
             scores = {name: own.ratio for name, own in found.items()} | {"full": 1.0}
             winners = (name for name, own in found.items() if own.wins)
             if all(self._score(name, ahead).loses for name in winners):
                 return full, scores
-        fits = [self.one(name) for name in LOW_RANK if scores.get(name, 0) < np.inf]
-        return min(fits, key=lambda own: own.table["bic"].min()), scores
+            lowest = min(found.values()).ratio
+            names = [
+                n for n, own in found.items() if own.ratio - 2 * own.error <= lowest
+            ]
+        return min(map(self.one, names), key=lambda own: own.table["bic"].min()), scores
 
     def _score(self, name: str, contest: Contest) -> Standing:
         try:

@@ -23,7 +23,7 @@ from .._data.frames import as_pandas
 from .._data.inputs import Input, check_not_text, read_input
 from .._data.reading import holds_curves
 from .._data.samples import Samples, check_paired, missing_line
-from .._data.times import as_dates, check_time_order
+from .._data.times import as_dates, check_time_order, skipping_step
 from .._guesses.screening import Findings, Guesses, GuessSetting, screen
 
 
@@ -254,9 +254,11 @@ def skipped_steps(
 
 
 def usual_steps(index: pd.Index | None) -> Floats:
-    """Return the mean and the longest time between rows, or infinities."""
+    """Return the usual and the longest time between rows but for holes, or infinities."""
     if (dates := as_dates(index)) is None or dates[0] == dates[-1]:
         return np.full(2, np.inf)
+    if (step := skipping_step(dates)) is not None:
+        return np.full(2, step / np.timedelta64(1, "s"))
     gaps = np.diff(seconds(dates))
     return np.array([gaps.mean(), gaps.max()])
 

@@ -162,8 +162,8 @@ class TimeVaryingResults(BaseEstimator):
         self,
         kind: Kind = "smoothed",
         *,
-        x_point: float | None = None,
-        y_point: float | None = None,
+        x_point: float | str | None = None,
+        y_point: float | str | None = None,
         as_frame: bool = False,
     ) -> Floats | pd.DataFrame:
         """Return the coefficient matrix at every time.
@@ -172,9 +172,10 @@ class TimeVaryingResults(BaseEstimator):
         ----------
         kind : {"predicted", "filtered", "smoothed"}, default="smoothed"
             As in `states`.
-        x_point, y_point : float, optional
+        x_point, y_point : float or "total", optional
             For curves, the point (s, t) at which the surfaces are evaluated. The
-            default is the middle of each domain.
+            default is the middle of each domain. "total" integrates over it, so for s
+            it gives the effect of raising the whole predictor curve by 1.
         as_frame : bool, default=False
             Return a DataFrame with a column for each response and predictor.
 
@@ -191,8 +192,8 @@ class TimeVaryingResults(BaseEstimator):
         kind: Kind = "smoothed",
         *,
         level: float = 0.9,
-        x_point: float | None = None,
-        y_point: float | None = None,
+        x_point: float | str | None = None,
+        y_point: float | str | None = None,
         as_frame: bool = False,
     ) -> tuple[Any, Any]:
         """Return a pointwise band for `coefficients`.
@@ -351,7 +352,9 @@ class TimeVaryingResults(BaseEstimator):
             ).round(3),
         }
 
-    def _probes(self, x_point: float | None, y_point: float | None) -> list[Floats]:
+    def _probes(
+        self, x_point: float | str | None, y_point: float | str | None
+    ) -> list[Floats]:
         return [
             self._reader.y.probe(y_point, "y_point"),
             self._reader.x.probe(x_point, "x_point"),

@@ -10,6 +10,7 @@ from .._core.jit import kernel
 from .._core.parameters import check_level
 from .._core.scaling import reciprocal
 from .._core.typing import Floats, Ints
+from .._core.weights import weighted_quantile
 
 DECAY = 0.06  # A half-life of 11 rows, as in RiskMetrics (J. P. Morgan, 1996).
 _DEGREES = np.geomspace(1, 1000, 61)  # Of the t laws that errors are matched with.
@@ -52,9 +53,16 @@ class Volatility:
         own, scales = cls(variables, usual, ones, ones, ones).after(errors)
         scores, quantiles = sizes * reciprocal(scales), []
         for k in range(len(pooled)):
-            seen = (part := scores[:, variables == k])[np.isfinite(part)]
-            seen = seen if seen.any() else np.ones(1)
-            quantiles.append(np.quantile(seen, [0.5, 0.9], method="weibull"))
+            part = scores[:, variables == k]
+            seen = np.isfinite(part)
+            # A point counts by its error's size, so one that is always 0 does not.
+            weights = np.broadcast_to(usual[variables == k], part.shape)[seen]
+            shares = np.minimum(np.array([0.5, 0.9]) * (1 + 1 / max(seen.sum(), 1)), 1)
+            quantiles.append(
+                weighted_quantile(part[seen], weights, shares)
+                if part[seen].any()
+                else ones[:1].repeat(2)
+            )
         half, most = np.transpose(quantiles)[:, variables]
         ratios = stdtrit(_DEGREES, 0.75) / stdtrit(_DEGREES, 0.95)
         degrees = np.interp(half * reciprocal(most), ratios, _DEGREES).clip(max=n_spare)
@@ -65,8 +73,11 @@ class Volatility:
         levels = np.empty((len(errors) + 1, len(self.usual)))
         levels[0], sizes = self.levels, np.abs(errors) * reciprocal(self.usual)
         follow_sizes(np.ascontiguousarray(sizes), DECAY, levels)
-        counts = np.bincount(self.variables)
-        pooled = np.add.reduceat(levels[:-1], counts.cumsum() - counts, axis=1) / counts
+        totals = np.bincount(self.variables, self.usual)
+        starts = np.searchsorted(self.variables, np.arange(len(totals)))
+        pooled = np.add.reduceat(levels[:-1] * self.usual, starts, 1) * reciprocal(
+            totals
+        )
         scales = (levels[:-1] + pooled[:, self.variables]) * (self.usual / 2)
         return replace(self, levels=levels[-1].copy()), scales
 

@@ -17,6 +17,8 @@ from .._core.estimators import last_input, last_step
 from .._core.names import find
 from .._data.design import Design
 from .._data.differences import squared_errors
+from .._data.row_labels import row_labels
+from .._data.times import as_dates
 from .._time_varying.results import Kind
 from ._kinds import TIME_VARYING
 
@@ -29,8 +31,8 @@ def plot_coefficient_paths(
     *,
     kind: Kind = "smoothed",
     level: float | None = 0.9,
-    x_point: float | None = None,
-    y_point: float | None = None,
+    x_point: float | str | None = None,
+    y_point: float | str | None = None,
     ax: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
     """Draw entries of the coefficient matrix over time, with their bands.
@@ -48,8 +50,9 @@ def plot_coefficient_paths(
         Estimate each time from the rows before it, the rows up to it, or all rows.
     level : float or None, default=0.9
         The level of the pointwise bands. None leaves them out.
-    x_point, y_point : float, optional
+    x_point, y_point : float or "total", optional
         For curves, the point (s, t) of the surfaces. The default is the middle.
+        "total" integrates over the domain.
     ax : Axes, optional
         Where to draw.
 
@@ -115,9 +118,13 @@ def plot_coefficient_paths(
 
 
 def _at_points(
-    design: Design, point: float | None, name: str, letter: str
+    design: Design, point: float | str | None, name: str, letter: str
 ) -> list[str]:
     """Name the variables, each curve with the point at which it is read."""
+    if isinstance(point, str):
+        return [
+            f"{own} in total" for own in design.curve_names
+        ] + design.covariate_names
     pairs = zip(design.domains, design.probed_points(point, name), strict=True)
     return [
         f"{own} at {block.arguments(letter)[0]} = {at:.4g}"
@@ -224,8 +231,11 @@ def plot_cumulative_errors(
     forecasts = [("Time-varying, one step", own), *(others or {}).items()]
     totals = [np.cumsum(squared_errors(y, one, repr(name))) for name, one in forecasts]
     figure, ax = figure_and_axes(ax)
-    is_pandas = isinstance(y, pd.DataFrame | pd.Series)
-    times, lines = _time_axis(ax, y.index if is_pandas else pd.RangeIndex(len(y))), []
+    labels = row_labels(y)
+    times, lines = (
+        _time_axis(ax, pd.RangeIndex(len(y)) if labels is None else labels),
+        [],
+    )
     for (label, _), total in zip(forecasts, totals, strict=True):
         lines += ax.plot(times, total, label=literal(label))
     ax.set_ylabel("Cumulative squared error")
@@ -236,10 +246,9 @@ def plot_cumulative_errors(
 def _time_axis(ax: Axes, index: pd.Index) -> Any:
     """Label the axis, and return dates or numbers for it."""
     ax.set_xlabel("Time" if index.name is None else literal(index.name))
-    if isinstance(index, pd.PeriodIndex):
-        index = index.to_timestamp()
-    if isinstance(index, pd.DatetimeIndex):
-        locator = AutoDateLocator(tz=index.tz)
+    if index.dtype.kind != "m" and (dates := as_dates(index)) is not None:
+        index = dates
+        locator = AutoDateLocator(index.tz, minticks=3, maxticks=7)
         ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=index.tz))
         return index

@@ -15,7 +15,7 @@ from .._core.typing import Ints
 from .._data.curves import Curves, SampledCurves
 from .._data.joining import as_fdata, side_by_side
 from .._data.reading import read_curves
-from .._data.times import as_counts, as_dates, text_readings
+from .._data.times import are_even, as_counts, as_dates, skipping_step, text_readings
 
 
 def lag(curves: FData, lags: Any, *, step: Any = None) -> tuple[FData, FData]:
@@ -126,7 +126,7 @@ def _following(times: pd.Index, step: Any) -> tuple[Any, pd.Index]:
     if not isinstance(times, pd.DatetimeIndex):
         new = (times.max() + (times[1] - times[0] if step is None else step)).item()
         return new, times.append(pd.Index([new]))
-    if step is None and (step := _skipping_step(times)) is None:
+    if step is None and (step := skipping_step(times)) is None:
         days = times.tz_localize(None).normalize()
         months = np.diff(days.year * 12 + days.month)
         step = days[1] - days[0] if days.is_unique else times[1] - times[0]
@@ -192,9 +192,9 @@ def _predecessors(
     """Return the (lags, samples) positions of earlier curves, or -1."""
     owners = np.zeros(count, dtype=np.intp) if owners is None else owners
     if step is None and isinstance(times, pd.DatetimeIndex) and not owners.any():
-        step = _skipping_step(times)
+        step = skipping_step(times)
     if step is None:
-        if times is not None and count > 1 and (owners.any() or not _are_even(times)):
+        if times is not None and count > 1 and (owners.any() or not are_even(times)):
             raise ValueError(
                 "The dates or numbers of the curves are uneven, out of order or of "
                 "several series, so the curve before may not be the step before. Give "
@@ -247,26 +247,3 @@ def _on_calendar(
         dates = dates - pd.offsets.MonthBegin()
     unit, size = lengths[kind]
     return dates, pd.DateOffset(**{unit: size * step.n})
-
-
-def _skipping_step(dates: pd.DatetimeIndex) -> Any:
-    """Return the step of a series that is even but for a few holes, or None."""
-    if len(dates) < 3 or _are_even(dates):
-        return None
-    gaps = np.diff(dates.tz_localize(None).to_numpy())
-    step = gaps.min()
-    if step <= 0 * step or (gaps % step).any() or np.median(gaps) > step:
-        return None
-    is_workday = step == np.timedelta64(1, "D") and dates.day_of_week.max() < 5
-    return None if is_workday else step
-
-
-def _are_even(times: pd.Index) -> bool:
-    """Tell whether the steps are equal: in time, working days, months or days."""
-    if not isinstance(times, pd.DatetimeIndex):
-        steps = np.diff(times.to_numpy(np.float64))
-        return bool(steps.min() > 0 and np.allclose(steps, steps[0], atol=0))
-    days = times.tz_localize(None).to_numpy().astype("datetime64[D]")
-    counts = times.asi8, np.busday_count(days[0], days), days.astype("datetime64[M]")
-    differences = (np.diff(own.astype(np.int64)) for own in (*counts, days))
-    return any(own.min() == own.max() > 0 for own in differences)

@@ -18,6 +18,7 @@ NAMES = (
     "time_varying",
     "forecasts",
     "dtw",
+    "every_call",
 )
 
 if __name__ == "__main__":

@@ -145,9 +145,8 @@ def series():
             rolling_forecast(model, x, y, k),
             rolling_forecast(ridge, x, y, k, refit_every=5),
         )
-        print(
-            f"  {path.stem:40}{np.sum((ours - y[k:]) ** 2) / np.sum((theirs - y[k:]) ** 2):.3f}"
-        )
+        ratio = np.sum((ours - y[k:]) ** 2) / np.sum((theirs - y[k:]) ** 2)
+        print(f"  {path.stem:40}{ratio:.3f}")
     levels = pd.read_csv(folder() / "log2020.csv", index_col=0).to_numpy()
     errors = rolling_forecast(model, levels[:-1], levels[1:], 150) - levels[151:]
     ratio = np.sum(errors**2) / np.sum(np.diff(levels, axis=0)[150:] ** 2)

@@ -103,9 +103,11 @@ def em_iteration(model, with_r):
 
 def choice_of_rank(with_r):
     X, y, _ = references.rows(references.load("A"))
-    seconds, fit = best_time(lambda: TimeVaryingReducedRankRegression().fit(X, y))
+    seconds, fit = best_time(
+        lambda: TimeVaryingReducedRankRegression(model="A").fit(X, y)
+    )
     rows = [("skfda-nrrr", seconds, f"rank {fit.rank_}")]
-    every_rank = TimeVaryingReducedRankRegression(range(1, 6))
+    every_rank = TimeVaryingReducedRankRegression(range(1, 6), "A")
     seconds, fit = best_time(lambda: every_rank.fit(X, y))
     rows.append(("skfda-nrrr, all five ranks", seconds, f"rank {fit.rank_}"))
     if with_r:

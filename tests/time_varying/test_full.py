@@ -173,7 +173,7 @@ def test_bends_are_used_where_they_help():
     assert model.score(X[200:], grid(y[200:])) > 0.85
     assert model.surface(0, "x", time=100).dim_domain == 2
     for plot in plotting.plot_selection, plotting.plot_log_likelihood:
-        assert len(plot(model).axes[0].lines) == 6
+        assert len(plot(model).axes[0].lines) == 7
     assert len(plotting.plot_coefficient_paths(model).axes) == 4
 
 
@@ -195,6 +195,14 @@ def test_updates_are_the_back_test_and_see_no_later_row():
         whole[0].data_matrix,
         atol=1e-6,
     )
+
+
+def test_the_total_effect_is_that_of_raising_a_curve():
+    rng = np.random.default_rng(0)
+    x = waves(rng, 200, n_points=12)
+    y = 3 * x + 0.1 * waves(rng, 200, n_points=12)
+    total = full().fit(grid(x), grid(y)).coefficients(x_point="total", y_point=0.3)
+    assert_allclose(total, 3, atol=0.1)
 
 
 def test_neither_units_nor_the_reference_level_matter():
@@ -234,6 +242,28 @@ def test_intervals_follow_the_noise(name):
     bands = model.predict_band(x[300:301], [0.5, 0.9])
     assert_allclose(bands[0.9][1], upper[:1])
     assert np.all(bands[0.5][1] < upper[:1])
+
+
+def test_points_that_are_always_zero_do_not_narrow_the_others():
+    rng = np.random.default_rng(0)
+    x = waves(rng, 500, n_points=20)
+    y = (x + waves(rng, 500, n_points=20, decay=0)) * (np.arange(20) > 9)[:, None]
+    model = full().fit(grid(x[:300]), grid(y[:300]))
+    _, lower, upper = model.predict_one_step(
+        grid(x[300:]), grid(y[300:]), return_interval=True
+    )
+    held = (lower.data_matrix < y[300:]) & (y[300:] < upper.data_matrix)
+    assert held[:, 10:].mean() == pytest.approx(0.9, abs=0.025)
+
+
+def test_a_hole_in_the_training_dates_hides_no_later_one():
+    x, y, _ = walking(0, 150, 0.1)
+    x, y = (pd.DataFrame(own, pd.date_range("2020", periods=150)) for own in (x, y))
+    kept = np.r_[:40, 70:140]
+    assert (
+        len(full().fit(x.iloc[kept], y.iloc[kept]).update(x[149:], y[149:]).index_)
+        == 120
+    )
 
 
 def test_intervals_hold_the_noise_that_the_basis_leaves_out():

@@ -125,7 +125,11 @@ class Forecaster:
         squares = self._standard(rows.y - values)[:, later] ** 2
         weights = best.combination.state[1].mean(axis=0)
         table = pd.DataFrame(
-            [(*key, rate) for key, own in self.families.items() for rate in own.rates],
+            [
+                (name, "level" if rate == LEVEL_RATE else effects, rate)
+                for (name, effects), own in self.families.items()
+                for rate in own.rates
+            ],
             columns=["scale", "effects", "drift"],
         ).assign(
             score=np.nansum(squares, (1, 2, 3)) / max(np.isfinite(squares[0]).sum(), 1),
