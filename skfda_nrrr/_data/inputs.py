@@ -296,7 +296,8 @@ def check_not_text(data: Any, label: str) -> None:
         if pd.api.types.infer_dtype(values) in ("string", "categorical"):
             raise WrongInputError(
                 f"{label} must hold real numbers, not text or categories. To predict "
-                "classes, use ScalarOnFunctionClassifier. Convert numbers that are "
+                "classes, use MultiKernelClassifier or ScalarOnFunctionClassifier. "
+                "Convert numbers that are "
                 "stored as text with pandas.to_numeric."
             )
 

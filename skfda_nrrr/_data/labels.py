@@ -37,7 +37,7 @@ def read_labels(data: Any, label: str) -> tuple[Input, np.ndarray]:
         raise ValueError(
             f"{label} has {len(classes)} distinct values, so it is continuous or has "
             f"too many classes (at most {_MOST_CLASSES}). To predict numbers or "
-            "counts, use ScalarOnFunctionRegression."
+            "counts, use ScalarOnFunctionRegression or MultiKernelRegression."
         )
     indicators = pd.DataFrame(np.eye(len(classes))[codes])
     return Input(label, "array", {}, indicators, index), classes

@@ -40,8 +40,8 @@ class CurveClassifier(Guessing, ClassifierMixin, BaseEstimator, ABC):
         self.classes_ = classes[is_seen]
         if len(self.classes_) < 2:
             raise ValueError(
-                f"y has only one class, {self.classes_[0]!r}. Give samples of two or "
-                "more."
+                f"y has only one class, {self.classes_.tolist()[0]!r}. Give samples "
+                "of two or more."
             )
         self._lines = missing_line(samples.x) | {
             "Classes": listing(list(self.classes_))

@@ -24,8 +24,9 @@ class Responses:
             weights = weights.in_units(samples.groups)
         if weights.n_units < _LEAST_SAMPLES:
             raise ValueError(
-                f"There are {weights.n_units} distinct samples or groups with a "
-                f"positive weight (n_samples={len(y)}). Give at least {_LEAST_SAMPLES}."
+                "The number of distinct samples or groups with a positive weight is "
+                f"{weights.n_units} (n_samples={len(y)}). Give at least "
+                f"{_LEAST_SAMPLES}."
             )
         names = tuple(None if name is None else str(name) for name in y.scalar_names)
         return cls(y.numbers.copy(), names, y.form in ("frame", "array"), weights)

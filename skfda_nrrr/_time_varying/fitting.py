@@ -60,7 +60,8 @@ class Fitting:
 
         A high enough rank lets model A mimic B, so BIC decides between the two.
         """
-        names, scores = list(LOW_RANK), {}
+        names = list(LOW_RANK)
+        scores: dict[str, float] = {}
         if not self.ranks:
             full = self.one("full")
             if self.data.n_observed < LEAST_ROWS:

@@ -254,7 +254,7 @@ def skipped_steps(
 
 
 def usual_steps(index: pd.Index | None) -> Floats:
-    """Return the usual and the longest time between rows but for holes, or infinities."""
+    """Return the usual and the longest step, holes aside; or infinities."""
     if (dates := as_dates(index)) is None or dates[0] == dates[-1]:
         return np.full(2, np.inf)
     if (step := skipping_step(dates)) is not None:

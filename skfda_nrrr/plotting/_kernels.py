@@ -71,7 +71,14 @@ def plot_sensitivity(
     )
     ax.patch.set_visible(False)
     labels = curves.sample_names if is_classifier(model) else ["Sensitivity"]
-    ax.legend([*lines, *mean], [*map(literal, labels), "Mean curve"])
+    ax.legend(
+        [*lines, *mean],
+        [*map(literal, labels), "Mean curve"],
+        loc="upper left",
+        bbox_to_anchor=(0, -0.15),
+        ncols=4,
+        frameon=False,
+    )
     return figure
 
 

@@ -31,6 +31,7 @@ _PARAMETERS = {
     "bandwidth": "Bandwidth",
     "alpha": "Penalty weight",
 }
+_MOST_CLASSES = 4  # Of more, each has too few samples for a curve of its own.
 _SQUARE = (5.4, 4.4)
 
 
@@ -192,8 +193,8 @@ def plot_fitted(
     """Draw fitted or predicted responses against the observed ones.
 
     For classes, it draws each one's observed share against its predicted probability,
-    in bins. There and in the multi-kernel models, training samples get their held-out
-    predictions.
+    in bins; of more than four, the likeliest one's. There and in the multi-kernel
+    models, training samples get their held-out predictions.
 
     Parameters
     ----------
@@ -256,9 +257,13 @@ def _plot_calibration(model: Any, X: Any, y: Any, ax: Axes | None) -> Figure:
     figure, ax = figure_and_axes(ax, _SQUARE)
     ax.plot([0, 1], [0, 1], color="0.5", linewidth=0.8)
     bins = {"n_bins": int(np.clip(len(chances) // 20, 2, 10)), "strategy": "quantile"}
-    for k in range(len(model.classes_) == 2, len(model.classes_)):
+    if len(names := list(model.classes_)) > _MOST_CLASSES:
+        best = np.arange(len(chances)), chances.argmax(axis=1)
+        observed, chances = observed[best][:, None], chances[best][:, None]
+        names = ["The likeliest class"]
+    for k in range(len(names) == 2, len(names)):
         shares, means = calibration_curve(1 * observed[:, k], chances[:, k], **bins)
-        ax.plot(means, shares, "o-", label=literal(model.classes_[k]))
+        ax.plot(means, shares, "o-", label=literal(names[k]))
     kind = "Leave-one-out" if X is None else "Predicted"
     ax.set(xlabel=f"{kind} probability", ylabel="Observed share")
     ax.legend(ax.lines[1:], [str(line.get_label()) for line in ax.lines[1:]])

@@ -13,6 +13,7 @@ from skfda_nrrr import (
     PrincipalComponentRegression,
     PrincipalCoordinateRidge,
     ScalarOnFunctionRegression,
+    datasets,
 )
 
 OMEGA = 2 * np.pi / 365
@@ -131,3 +132,16 @@ def test_the_defaults_beat_the_mean(request, model, data, most):
     folds = KFold(10, shuffle=True, random_state=0)
     errors = y - cross_val_predict(model, X, y, cv=folds)
     assert np.mean(errors**2) < most * np.var(y)
+
+
+def test_an_effect_within_a_few_large_groups_is_kept():
+    licking = datasets.fetch_licking()
+    X, y, mice = licking.target, licking.data["rate"], licking.data["mouse"]
+    test = mice.isin(mice.unique()[:2]).to_numpy()
+    scores = [
+        ScalarOnFunctionRegression()
+        .fit(X[~test], y[~test], groups=own)
+        .score(X[test], y[test])
+        for own in (mice[~test], None)
+    ]
+    assert scores[0] > scores[1] - 0.1

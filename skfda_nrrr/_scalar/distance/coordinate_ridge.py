@@ -26,8 +26,9 @@ from ..linear.ridge import (
     CRITERIA,
     ResponsePath,
     RidgePath,
-    gcv_overrules,
     require_spare_samples,
+    rival_of,
+    rival_overrules,
 )
 from ..responses import Responses
 from ..tuning import first_best
@@ -332,10 +333,11 @@ class _CoordinateFits:
         self, counts: list[int], alphas: Floats | None, criterion: str, most: int
     ) -> tuple[list[pd.DataFrame], list[str]]:
         """Return each response's criterion, and a table of each count at its best
-        penalty. GCV may overrule REML with up to `most` coordinates.
+        penalty. A rival may overrule REML with up to `most` coordinates.
         """
         scaler, rows = self.standard()
-        names = ("reml", "gcv") if criterion == "auto" else (criterion,)
+        rival_name = rival_of(self.responses.weights)
+        names = ("reml", rival_name) if criterion == "auto" else (criterion,)
         records: dict[tuple[int, str], list[dict]] = defaultdict(list)
         for count in counts:
             path = self.path(scaler, rows, count)
@@ -352,9 +354,8 @@ class _CoordinateFits:
                 min(records[k, name] or records[k, names[0]], key=itemgetter(name))
                 for name in (names[0], names[-1])
             )
-            size = self.responses.weights.size
-            is_overruled = own is not rival and gcv_overrules(
-                min(own[key] / rival[key] for key in ("gcv", "loo")), rival["df"], size
+            is_overruled = own is not rival and rival_overrules(
+                own, rival, self.responses.weights
             )
             criteria.append(names[-1] if is_overruled else names[0])
             tables.append(pd.DataFrame(records[k, criteria[-1]]))

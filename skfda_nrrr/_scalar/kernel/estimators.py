@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, ndtri, softmax
+from scipy.special import log_softmax, ndtri, softmax, stdtrit
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.estimators import atomic_fit
@@ -18,6 +18,7 @@ from ..._stats.conformal import HeldOutSizes
 from ..._stats.noise_scale import NoiseScale
 from ..base import ScalarRegressor
 from ..classes import CurveClassifier
+from ..linear.design_effect import effective_share
 from .base import MultiKernel
 
 
@@ -94,7 +95,8 @@ class MultiKernelRegression(MultiKernel, ScalarRegressor):
         rows, self._noise = _coarse(self._held_out_rows), []
         for fitted, own in zip(self._held_out[1].T, residuals.T, strict=True):
             model, scale = NoiseScale.fit(*rows, fitted[:, None], weights * own**2)
-            self._noise.append((model, HeldOutSizes.of(own / scale, weights)))
+            share = effective_share(own[:, None], weights, held.units)
+            self._noise.append((model, HeldOutSizes.of(own / scale, weights), share))
         del self._held_out_rows
         return self
 
@@ -133,9 +135,12 @@ class MultiKernelRegression(MultiKernel, ScalarRegressor):
         measured = self._reader(x := read_predictors(X))
         means, rows = self._outputs(measured), _coarse(measured)[0]
         margins = np.empty_like(means)
-        for k, (model, sizes) in enumerate(self._noise):
+        for k, (model, sizes, share) in enumerate(self._noise):
             scale = 1.0 if model is None else model(rows, means[:, [k]])
-            margins[:, k] = sizes.margins(level) * scale
+            # Samples in groups count for fewer, which widens a t interval by this much.
+            counts = np.maximum(len(sizes.weights) * np.array([share, 1]), 2)
+            widths = stdtrit(counts - 1, (1 + level) / 2) * np.sqrt(1 + 1 / counts)
+            margins[:, k] = sizes.margins(level) * scale * widths[0] / widths[1]
         if draws := [self._outputs(own) for own in self._reader.completions(x)]:
             variances = np.mean((draws - means) ** 2, axis=0)
             margins = np.sqrt(margins**2 + ndtri((1 + level) / 2) ** 2 * variances)

@@ -14,7 +14,7 @@ from ..._data.filling import interpolate
 from ..._data.inputs import Input
 from ..._kernels.views import Measured
 
-_MOST_POINTS, _LEARNT_SAMPLES = 1024, 2000  # These bound the work.
+_MOST_POINTS, _LEARNT_SAMPLES = 4096, 2000  # These bound the work.
 
 
 @dataclass(frozen=True, eq=False)

@@ -118,5 +118,7 @@ def _mixture(errors: Floats, n_samples: int, is_joint: bool) -> Floats:
     """Return the exponential weights of (ridges, responses) errors."""
     count = n_samples * (errors.shape[1] if is_joint else 1)
     errors = errors.sum(axis=1, keepdims=True) + 0 * errors if is_joint else errors
-    ratios = errors / np.maximum(errors.min(axis=0), 1e-30 * errors.max() + 1e-300)
+    ratios = errors / np.maximum(
+        errors.min(axis=0), 1e-30 * errors.max(axis=0) + 1e-300
+    )
     return np.asarray(softmax(-count * ratios / TEMPERATURE, axis=0))

@@ -3,6 +3,7 @@
 A roughness penalty and a ridge on principal coordinates are both of this form.
 """
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +15,7 @@ from ..._core.spectrum import Spectrum, restricted_deviance
 from ..._core.typing import Bools, Floats
 from ..._core.weights import Weights
 from ..._stats.units import Units
-from ..tuning import last_best, search_log_scale
+from ..tuning import search_log_scale
 from .choice import VERY_STRONG_DEVIANCE, PenalisedPath
 from .fit import LinearFit, Sampling, Unseen, WorkingRegression
 from .left_out import left_out_residuals
@@ -107,10 +108,9 @@ class RidgePath:
 class ResponsePath(PenalisedPath):
     """The least-squares fits of one response along a ridge path."""
 
-    rival = "gcv"
-
     def __init__(self, path: RidgePath, y: Floats) -> None:
         self.path, self.level = path, float(path.weights.mean(y))
+        self.rival = rival_of(path.weights)
         centred = path.roots * (y[path.used] - self.level)
         self.centred, self.free_effects = centred, path.free_vectors.T @ centred
         self.free_residuals = centred - path.free_vectors @ self.free_effects
@@ -179,14 +179,11 @@ class ResponsePath(PenalisedPath):
         return alphas[self.residual_df(alphas) >= 1]
 
     def doubts_reml(self, alphas: Floats) -> bool:
-        scores = self.score("gcv", alphas)
-        own, best = last_best(self.score("reml", alphas)), last_best(scores)
-        size, df = self.path.size, self.path.size - self.residual_df(alphas)[best]
-        if own == best:
-            return False
-        left_out = self.score("loo", alphas[[own, best]])
-        ratio = min(scores[own] / scores[best], left_out[0] / left_out[1])
-        return bool(gcv_overrules(ratio, df, size))
+        own, best = (
+            self.table(np.array([self.best(name, alphas)]))
+            for name in ("reml", self.rival)
+        )
+        return rival_overrules(own, best, self.path.weights)
 
     def table(self, alphas: Floats) -> dict[str, Floats]:
         columns = {"alpha": alphas, "df": self.path.size - self.residual_df(alphas)}
@@ -270,15 +267,24 @@ class ResponsePath(PenalisedPath):
         return [fit]
 
 
-def gcv_overrules(ratio: Any, df: Any, size: int) -> Any:
-    """Tell whether REML's fit predicts too badly to keep. `ratio` is its error over
-    that of GCV's fit, which has `df`: by GCV or by leave-one-out, whichever is less.
+def rival_of(weights: Weights) -> str:
+    """Return the criterion that may overrule REML. GCV knows no groups."""
+    return "gcv" if weights.labels is None else "loo"
+
+
+def rival_overrules(
+    own: Mapping[str, Any], rival: Mapping[str, Any], weights: Weights
+) -> bool:
+    """Tell from their criteria whether REML's fit predicts too badly to keep.
 
     REML is the steadier of the two, but trusts its prior. If the effect lies in the
-    faint directions of the curves, as on spectra, it prefers an empty model.
+    faint directions of the curves, as on spectra, it prefers an empty model. It also
+    counts a group for few samples, even where the effect shows within groups.
     """
-    chance = np.sqrt(2 / np.maximum(size - df, 1e-9))  # The error of a log variance.
-    return np.log(ratio) > np.maximum(VERY_STRONG_DEVIANCE / size, chance)
+    ratio = np.min([own[name] / rival[name] for name in (rival_of(weights), "loo")])
+    size = len(weights.distinct)
+    chance = np.sqrt(2 / np.maximum(size - rival["df"], 1e-9))  # Of a log variance.
+    return bool(np.log(ratio) > np.maximum(VERY_STRONG_DEVIANCE / size, chance))
 
 
 def require_spare_samples(path: RidgePath, cure: str) -> None:
