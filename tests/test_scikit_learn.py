@@ -53,7 +53,7 @@ class OnArrays(BaseEstimator):
         if is_classifier(self):
             check_classification_targets(y)
         elif not case.is_scalar:
-            y = case.x(np.tile(1.0 * y[:, None, None], (1, 4, 1)), range(4))
+            y = case.x(np.tile(y.astype(float)[:, None, None], (1, 4, 1)), range(4))
         self.model_ = clone(self.model).fit(self._curves(X), y)
         return self
 

@@ -1,6 +1,7 @@
 """Work that is done when its result is first needed."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from .threads import single_blas_thread
@@ -24,3 +25,15 @@ class Deferred(Generic[Result]):
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the result alone."""
         return {"_result": self(), "_job": None}
+
+
+class Forgetful:
+    """Its pickle leaves out the cached properties, which are found again on demand."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        state: Any = super().__getstate__()
+        return {
+            name: value
+            for name, value in (state or {}).items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }

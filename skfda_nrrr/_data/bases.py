@@ -47,7 +47,7 @@ PREDICTOR = Role(3, 40, Limits(1e-2, 1e-7, must_inform=True))
 RESPONSE = Role(5, 64, Limits(2e-3, 1e-4, must_inform=False))
 # For a number, all that is neither noise nor rounding is cheap to keep. A baseline may
 # hold all but a billionth of a spectrum's variance.
-PREDICTOR_OF_NUMBER = Role(3, 40, Limits(1e-12, 1e-12, must_inform=True, clear=1))
+PREDICTOR_OF_NUMBER = Role(3, 40, Limits(1e-2, 1e-12, must_inform=True, clear=1))
 
 
 def choose_space(

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from skfda.representation.basis import Basis
 
+from .._core.deferred import Forgetful
 from .._core.typing import Bools, Floats, Hashes, Ints
 from .checks import Locator, peaks
 from .quadrature import (
@@ -27,7 +28,7 @@ _N_STRETCHES = 20
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Curves(ABC):
+class Curves(Forgetful, ABC):
     """A sample of curves with one or more variables. The arrays are never written."""
 
     label: str  # What error messages call them: "X", "y" or "X['wind']".

@@ -4,9 +4,9 @@ So an effect is what the model predicts, whether it is linear or not. In a nonli
 model it is the average marginal effect over the training samples.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,9 +20,11 @@ from .._linear.predictors import Predictors
 from .._linear.terms import HistoricalTerm, Term
 from .model import Model
 
-_STEP = 1e-3  # Of a central difference, in standard deviations.
+Result = TypeVar("Result")
+
+_STEP = 1e-5  # Of a difference quotient, in standard deviations.
 # A nonlinear effect is a mean over at most so many samples, and samples times changes.
-MOST_AVERAGED, _MOST_ROWS = 2000, 20_000
+MOST_AVERAGED, _MOST_ROWS = 2000, 5000
 _BY_FORMULA = SplineTerm, InteractionTerm, ModifiedTerm
 
 
@@ -65,7 +67,15 @@ class Contrasts:
         """Return one contrast for a curve; for a surface, one for each coordinate of
         the predictor; and for a historical effect, one for each function of the lag.
         """
-        return getattr(self, f"_of_{kind}")(variable)
+        return self._once(getattr(self, f"_of_{kind}"), variable)
+
+    def _once(self, method: Callable[..., Result], *arguments: Hashable) -> Result:
+        """An effect and its band share their contrasts, which are dear if nonlinear."""
+        if self.at is not None or self._is_linear:
+            return method(*arguments)
+        if (key := (method.__name__, arguments)) not in self.model.contrasts:
+            self.model.contrasts[key] = method(*arguments)
+        return self.model.contrasts[key]
 
     def along_s(self, variable: int, kind: str, s: Floats) -> Regressors:
         """Return the contrasts of a surface or a historical effect at some points."""
@@ -91,6 +101,9 @@ class Contrasts:
         """Return some values of a predictor's mean over its domain, from its 1%
         quantile to its 99% one, and the mean features with all samples shifted to each.
         """
+        return self._once(self._of_levels, variable, n_values)
+
+    def _of_levels(self, variable: int, n_values: int) -> tuple[Floats, Regressors]:
         reader = self.features.reader
         unit = Change(reader.designs.x, {variable: np.ones(1)}, 1).rows()[0]
         levels = self.model.base.rows @ unit / (unit @ unit)
@@ -181,18 +194,18 @@ class Contrasts:
         direction: Predictors,
         step: float,
         terms: list[Term] | None = None,
+        before: Regressors | None = None,
     ) -> Regressors:
-        def at(size: float) -> Regressors:
-            moved = {
-                key: base.values[key] + size * own
-                for key, own in direction.values.items()
-            }
-            rows = base.rows + size * direction.rows
-            return self.mean(
-                replace(base, rows=rows, values=base.values | moved), shares, terms
-            )
-
-        return at(step).less(at(-step)).mixed(np.full((1, 1), 0.5 / step))
+        moved = {
+            key: base.values[key] + step * own for key, own in direction.values.items()
+        }
+        after = replace(
+            base, rows=base.rows + step * direction.rows, values=base.values | moved
+        )
+        change = self.mean(after, shares, terms).less(
+            before or self.mean(base, shares, terms)
+        )
+        return change.mixed(np.full((1, 1), 1 / step))
 
     def _of_scalar(self, variable: int) -> Regressors:
         (base, shares), terms = self._base(1), self._terms_of(variable)
@@ -227,11 +240,17 @@ class Contrasts:
         step = self._step * self.typical_change(variable) * np.sqrt(block.extent)
         terms = [term for term in self._terms_of(variable) if term.block == "surfaces"]
         units = np.eye(block.dim, base.rows.shape[1], block.start)
+        before = self.mean(base, shares, terms)
         for unit, function in zip(units, functions, strict=True):
             values = {reading: function} if reading in base.values else {}
             parts.append(
                 self._slope(
-                    base, shares, replace(base, rows=unit, values=values), step, terms
+                    base,
+                    shares,
+                    replace(base, rows=unit, values=values),
+                    step,
+                    terms,
+                    before,
                 )
             )
         return Regressors.join(parts)

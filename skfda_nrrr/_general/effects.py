@@ -10,6 +10,8 @@ from .._data.design import Designs
 from .._data.quadrature import describe, same_domain
 
 KINDS = ("surface", "concurrent", "historical")
+# The time for concurrent terms grows as the cube of their number.
+_MOST_CONCURRENT = 64
 
 
 def read_effects(effects: Any, designs: Designs) -> list[tuple[str, ...]]:
@@ -29,6 +31,8 @@ def read_effects(effects: Any, designs: Designs) -> list[tuple[str, ...]]:
                     f"effects gives {key!r} the effect {value!r}, but it is a scalar, "
                     "whose effect is a curve. Leave it out of effects."
                 )
+    if len(curves) > _MOST_CONCURRENT:
+        wanted = ["surface" if is_word(own, "auto") else own for own in wanted]
     return [_kinds(w, own, response) for w, own in zip(wanted, curves, strict=True)]
 
 

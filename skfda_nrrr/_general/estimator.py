@@ -13,6 +13,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.deferred import Forgetful
 from .._core.estimators import atomic_fit
 from .._core.progress import progress_bar
 from .._core.summary import Summary
@@ -44,7 +45,7 @@ _LEAST_SAMPLES = 4
 
 
 class FunctionOnFunctionRegression(
-    Guessing, RegressorMixin, BandPredictor, StudyResults
+    Forgetful, Guessing, RegressorMixin, BandPredictor, StudyResults
 ):
     """Predict curves from curves, numbers and categories, with an effect for each.
 
@@ -62,7 +63,8 @@ class FunctionOnFunctionRegression(
         How a predictor curve acts on the response at t: by a "surface" over all s, by
         its "concurrent" value x(t), or by a "historical" surface over s ≤ t. A list
         gives several, and a dict gives them by predictor. "auto" is a surface, plus a
-        concurrent term if the predictor has the response's domain.
+        concurrent term if the predictor has the response's domain and there are at most
+        64 predictor curves.
     formula : str, default=None
         The right-hand side over the columns of ``X``, as in lme4: such as
         ``"pace * sex + s(age) + (1 + pace | subject)"``. See :doc:`/studies`. None
@@ -232,7 +234,9 @@ class FunctionOnFunctionRegression(
 
         self._model, self._designs = model, designs
         self._kept = _calibration_samples(splits, len(samples))
-        self._few = samples.take(self._kept)
+        self._few = (
+            samples if len(self._kept) == len(samples) else samples.take(self._kept)
+        )
         self._lines = (
             describe_data(samples, self._findings, designs, model),
             designs.describe_bases(samples),

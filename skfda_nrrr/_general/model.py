@@ -1,14 +1,15 @@
 """A fitted general model: the linear fit, and perhaps a nonlinear one."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from .._core.deferred import Forgetful
 from .._core.threads import RunAll, run_in_turn
 from .._core.typing import Floats, Ints
 from .._data.filling import interpolate
@@ -71,7 +72,7 @@ class ModelSettings(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Model(Forgetful):
     training: Training  # With every term, also those that were only tested.
     fits: Sequence[CurveFit]  # The linear one, and perhaps the nonlinear one.
     share: float  # Of the latter.
@@ -219,6 +220,11 @@ class Model:
             )
             units = Units.of(None, fit.residual_rows, True)
         return integrated_tests(fit, units, whole, terms)
+
+    @cached_property
+    def contrasts(self) -> dict[Hashable, Any]:
+        """Those that were worked out, by what was asked."""
+        return {}
 
     @cached_property
     def base(self) -> Predictors:

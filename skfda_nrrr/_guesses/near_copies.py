@@ -40,13 +40,10 @@ def near_copies(x: Profile, y: Profile, y_is_class: bool) -> Ints | None:
     if not (shared := np.flatnonzero(rows.any(axis=1))).size > _LEAST_UNITS:
         return None
     rows = rows[shared]
-    axes = randomized_svd(spread_over(rows), _INDEXED_AXES, n_iter=1, random_state=0)[2]
-    tree = KDTree(rows @ axes.T)
-    probes = spread_over(np.arange(len(rows)), _PROBES)
-    reach = _reach(_neighbours(rows, tree, probes)[1], len(rows))
+    reach = _reach(_nearest_squares(rows, spread_over(rows, _PROBES)), len(rows))
     if np.mean(reach >= 0) < GROSS_SHARE:
         return None
-    others, squares = _neighbours(rows, tree, np.arange(len(rows)))
+    others, squares = _neighbours(rows)
     # Where samples lie thick there is no gap, but repeats differ by as much.
     usual = np.quantile(reach[reach >= 0], 1 - GROSS_SHARE)
     own, places = np.nonzero(
@@ -70,9 +67,10 @@ def _unexplained(x: Profile, y: Profile | None, cells: Ints) -> Floats:
     used = x.used
     sides: list[Floats] = []
     ones, counts = np.ones(len(used)), np.bincount(cells)
+    to_means = coo_array((1 / counts[cells], (cells, np.arange(len(used))))).tocsr()
 
     def within(values: Floats) -> Floats:
-        return values - pd.DataFrame(values).groupby(cells).transform("mean").to_numpy()
+        return values - (to_means @ values)[cells]
 
     for own in [x] if y is None else [x, y]:
         rows = within(Scaler.fit(own.bins[used], own.variables, ones)(own.bins[used]))
@@ -88,12 +86,24 @@ def _unexplained(x: Profile, y: Profile | None, cells: Ints) -> Floats:
     return rows * reciprocal(np.sqrt(2 * spreads))[cells, None]
 
 
-def _neighbours(rows: Floats, tree: KDTree, samples: Ints) -> tuple[Ints, Floats]:
-    """Return some samples' nearest on the tree's axes, with their squared distances."""
-    others = tree.query(tree.data[samples], min(_NEIGHBOURS + 1, len(rows)))[1]
+def _nearest_squares(rows: Floats, probes: Floats) -> Floats:
+    """Return a few rows' least squared distances, to themselves too."""
+    count, sizes = min(_NEIGHBOURS + 1, len(rows)), np.einsum("ij,ij->i", rows, rows)
+    parts = (
+        np.partition(sizes - 2 * probes[part] @ rows.T, count - 1)[:, :count].copy()
+        for part in in_batches(len(probes), len(rows))
+    )
+    return np.maximum(np.vstack([*parts]) + np.sum(probes**2, axis=1)[:, None], 0)
+
+
+def _neighbours(rows: Floats) -> tuple[Ints, Floats]:
+    """Return each row's nearest on the leading axes, with their squared distances."""
+    axes = randomized_svd(spread_over(rows), _INDEXED_AXES, n_iter=1, random_state=0)[2]
+    tree = KDTree(rows @ axes.T)
+    others = tree.query(tree.data, min(_NEIGHBOURS + 1, len(rows)))[1]
     squares = np.empty(others.shape)
-    for part in in_batches(len(samples), others.shape[1] * rows.shape[1]):
-        steps = rows[others[part]] - rows[samples[part], None]
+    for part in in_batches(len(rows), others.shape[1] * rows.shape[1]):
+        steps = rows[others[part]] - rows[part, None]
         squares[part] = np.einsum("ijk,ijk->ij", steps, steps)
     return others, squares
 

@@ -112,7 +112,7 @@ class Profile:
             means = _binned(deviations, table.points, min(count, deviations.shape[1]))
             bins.append(means.mT.reshape(len(means), -1))
             widths += [means.shape[1]] * means.shape[2]
-            sizes.append(np.fmax.reduce(np.abs(deviations), axis=1, initial=0))
+            sizes.append(np.fmax.reduce(np.abs(deviations.mT, order="C"), 2, initial=0))
         variables = np.repeat(np.arange(len(widths)), widths)
         return np.hstack(bins), variables, np.hstack(sizes)
 

@@ -115,10 +115,13 @@ def _sorting_key(y: Profile, used: np.ndarray) -> Floats | None:
         return 1.0 * (codes == np.unique(codes)) if is_by_value else None
     keys = []
     for table in y.tables:
-        values = np.ma.masked_invalid(table.values[used])
-        measures = [own(axis=1) for own in (values.mean, values.max, values.min)]
-        measures += [values.std(axis=1)]
-        keys += [own.filled(0) for own in measures]
+        values = np.ascontiguousarray(table.values[used].mT)
+        seen = ~np.isnan(values)
+        counts = np.maximum(seen.sum(axis=2), 1)
+        means = values.sum(axis=2, where=seen) / counts
+        squares = np.sum((values - means[..., None]) ** 2, axis=2, where=seen)
+        ends = (np.nan_to_num(own.reduce(values, axis=2)) for own in (np.fmax, np.fmin))
+        keys += [means, *ends, np.sqrt(squares / counts)]
     keys_of_curves = np.hstack(keys)
     rows = np.arange(len(used)) - (len(used) - 1) / 2
     trends = np.abs(rows @ stats.rankdata(keys_of_curves, axis=0)) / (rows @ rows)

@@ -13,7 +13,7 @@ from .views import Measured, View
 
 # Directions below this share of the largest would lose all digits in sums of products.
 _LEAST_EIGENVALUE = 1e-8
-_MOST_LANDMARKS = 400  # This bounds the work.
+_MOST_LANDMARKS, _THINNING = 400, 4  # These bound the work.
 
 
 def nystrom_map(among_landmarks: Floats) -> Floats:
@@ -43,9 +43,9 @@ class KernelFeatures:
         weights: Floats,
     ) -> Self:
         """`ranks` has the most features for each kernel."""
-        count = min(len(x), _MOST_LANDMARKS)
+        count = min(len(x), _MOST_LANDMARKS, 2 * max(ranks.values()))
         few = np.linspace(0, len(x) - 1, count).round().astype(np.intp)
-        view = View.fit(name, x.take(few), factors, weights[few])
+        view = View.fit(name, x.take(few), factors, weights[few], _THINNING)
         landmarks = Landmarks.of(view(x.take(few)))
         among = landmarks.kernels(landmarks.rows, list(ranks))
         pairs = zip(ranks.items(), among, strict=True)

@@ -30,10 +30,12 @@ class FilterBank:
     inputs: Ints  # The variable of each filter.
 
     @classmethod
-    def fit(cls, values: Floats, is_rough: bool) -> Self:
-        """Rough filters ignore a curve's level; smooth ones are sums over stretches."""
+    def fit(cls, values: Floats, is_rough: bool, thinning: int = 1) -> Self:
+        """Rough filters ignore a curve's level; smooth ones are sums over stretches.
+        `thinning` divides their number.
+        """
         n_variables, random = values.shape[2], np.random.default_rng(int(is_rough))
-        each = min(_FILTERS_EACH, -(-_MOST_FILTERS // n_variables))
+        each = -(-min(_FILTERS_EACH, -(-_MOST_FILTERS // n_variables)) // thinning)
         inputs, filters, levels = np.arange(n_variables).repeat(each), [], []
         for own in _pyramid(values[:: -(-len(values) // _FEW_CURVES)]):
             taps = random.normal(size=(len(inputs), _TAPS))

@@ -19,12 +19,12 @@ def relevance(rows: Floats, variables: Ints, y: Floats) -> Floats | None:
     y = y[:, y.any(axis=0)]
     if count < 2 or not y.size or len(rows) < 4 * count:
         return None
-    n = len(rows)
+    n, parts = len(rows), (rows[:, variables == k] for k in range(count))
+    by_variable = np.array([squared_distances(p, p, p @ p.T).ravel() for p in parts])
 
     def deviance(logs: Floats) -> tuple[float, Floats]:
         """Take the logarithms of the variances, and last of the noise's share."""
-        scaled = rows * np.exp(logs[variables] / 2)
-        squares = squared_distances(scaled, scaled, scaled @ scaled.T)
+        squares = (np.exp(logs[:-1]) @ by_variable).reshape(n, n)
         factor = cho_factor(matern(squares) + np.exp(logs[-1]) * np.eye(n) + 1)
         inverse = cho_solve(factor, np.eye(n))
         dual = inverse @ y
@@ -32,8 +32,7 @@ def relevance(rows: Floats, variables: Ints, y: Floats) -> Floats | None:
         slopes = inverse - n * (dual / sums) @ dual.T / y.shape[1]
         on_noise = np.exp(logs[-1]) * np.trace(slopes)
         slopes *= -1.5 * np.exp(-np.sqrt(3 * squares))
-        pulls = slopes.sum(axis=1)[:, None] * scaled - slopes @ scaled
-        gradient = 2 * np.bincount(variables, np.einsum("ij,ij->j", pulls, scaled))
+        gradient = np.exp(logs[:-1]) * (by_variable @ slopes.ravel())
         value = n * np.log(sums).mean() + 2 * np.log(factor[0].diagonal()).sum()
         return value / n, np.append(gradient, on_noise) / n
 

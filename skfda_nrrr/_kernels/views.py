@@ -73,12 +73,12 @@ class _OfColumn:
     scaler: Scaler
 
     @classmethod
-    def fit(cls, name: str, values: Floats, weights: Floats) -> Self:
+    def fit(cls, name: str, values: Floats, weights: Floats, thinning: int) -> Self:
         _, n_points, n_variables = values.shape
         flat, each = values.reshape(-1, n_variables), np.arange(n_variables)
         standard = Scaler.fit(flat, each, weights.repeat(n_points))
         transform = _TRANSFORMS.get(name) or FilterBank.fit(
-            standard(values), name == ROUGH
+            standard(values), name == ROUGH, thinning
         )
         view, tails = transform(standard(values)), None
         if name == ROUGH:  # A spike in a few curves would decide their distances.
@@ -115,9 +115,13 @@ class View:
     gains: Floats  # Of each variable.
 
     @classmethod
-    def fit(cls, name: str, x: Measured, factors: Ints, weights: Floats) -> Self:
-        """`factors` has the variable, from 0, of each scalar column."""
-        columns = [_OfColumn.fit(name, own, weights) for own in x.curves]
+    def fit(
+        cls, name: str, x: Measured, factors: Ints, weights: Floats, thinning: int = 1
+    ) -> Self:
+        """`factors` has the variable, from 0, of each scalar column, and `thinning`
+        divides the number of filters.
+        """
+        columns = [_OfColumn.fit(name, own, weights, thinning) for own in x.curves]
         variables, first = [], 0
         for own in columns:
             n_features, n_variables = own.scaler.means.shape

@@ -197,7 +197,11 @@ class TermBuilder:
 
     def _curves(self, hinges: dict[int, Hinges], refinement: int) -> Iterator[Term]:
         """Yield the linear terms or, given hinges, the terms of those."""
+        n_concurrent = sum("concurrent" in own for own in self.reader.kinds)
         for kind in CURVE_EFFECTS:
+            # With its hinges a curve has four columns, which each need two samples.
+            if hinges and kind == "concurrent" and 8 * n_concurrent > len(self.weights):
+                continue
             for k, kinds in enumerate(self.reader.kinds):
                 if kind not in kinds or (hinges and k not in hinges):
                     continue

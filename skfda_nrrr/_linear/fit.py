@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from scipy import stats
 
+from .._core.deferred import Forgetful
 from .._core.threads import RunAll
 from .._core.typing import Floats, Ints
 from .._data.filling import spline_through
@@ -75,7 +76,7 @@ class Coefficients:
 
 
 @dataclass(frozen=True, eq=False)
-class CurveFit:
+class CurveFit(Forgetful):
     working: WorkingModel
     pointwise: Sequence[PointwiseFit]
     surfaces: SurfaceFit | None

@@ -14,6 +14,7 @@ import numpy as np
 
 from .._core.memory import in_batches
 from .._core.typing import Floats
+from .._data.filling import interpolate
 from .._stats.bands import Estimate, Statistic, angles_along
 from .._stats.joint import Integrated, JointScores, pooled_scores
 from .._stats.multiway import MultiwaySandwich
@@ -24,6 +25,7 @@ from .features import Regressors
 from .sections import PointDesign, Sections
 from .training import Partialled, WorkingModel
 
+_DF_ROWS = 9
 _ARRAYS = 4  # Of the size of the estimates' weights, at any one time.
 
 
@@ -45,7 +47,14 @@ class Inference:
             variances = (
                 np.sum(scores**2, axis=2) + unseen + np.sum(bias.root**2, axis=2)
             )
-            df = np.broadcast_to(sandwich.degrees_of_freedom(weights), variances.shape)
+            rows = np.arange(contrasts.count, dtype=float)
+            few = rows.astype(np.intp)
+            if as_surface:  # They change slowly along s.
+                few = np.unique(np.linspace(0, few[-1], _DF_ROWS).astype(np.intp))
+            df = interpolate(
+                1.0 * few, sandwich.degrees_of_freedom(weights[:, few]), rows, 1
+            )
+            df = np.broadcast_to(df, variances.shape)
             scores = pooled_scores(scores)
             across = angles_along(np.dstack([scores, bias.root]), 1)
             errors = np.where(

@@ -9,14 +9,15 @@ import numpy as np
 from .._core.typing import Floats, Ints
 from .._data.design import Design
 from .._kernels.features import KernelFeatures
-from .._kernels.views import VIEWS, Measured
+from .._kernels.views import ROUGH, SMOOTH, Measured
 from .predictors import Predictors
 from .terms import RidgeTerm
 
 # The most features of each kernel, which bound the work.
-_RANKS = {name: {"Matérn": 100} for name in VIEWS} | {
-    "values": {"Matérn": 300, "Gaussian": 60}
-}
+_RANKS = {
+    name: {"Matérn": 100}
+    for name in ("smoothed slope", "scatter-corrected", ROUGH, SMOOTH)
+} | {"values": {"Matérn": 300, "Gaussian": 60}}
 
 
 @dataclass(frozen=True, eq=False)

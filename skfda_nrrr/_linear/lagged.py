@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy.interpolate import BSpline
+from scipy.signal import fftconvolve
 from skfda.representation.basis import Basis
 
 from .._core.memory import require_memory
@@ -21,6 +22,7 @@ from .._data.quadrature import (
 from .._data.space import CurveSpace
 from .._data.surfaces import SurfaceBasis
 
+_FFT_POINTS = 200
 _GAUSS_NODES = 1 + np.array([-1, 1]) / np.sqrt(3)  # On (0, 2).
 
 
@@ -55,6 +57,28 @@ def lag_integrals(lags: CurveSpace, s: Floats, t: Floats) -> Floats:
         weights[times, pieces] += (1 - later) * values
         weights[times, pieces + 1] += later * values
     return weights[:, :-1]
+
+
+def is_convolution(s: Floats, t: Floats) -> bool:
+    """Tell whether both are one even grid, and so long that the FFT pays."""
+    even = np.linspace(s[0], s[-1], len(s))
+    return _FFT_POINTS < len(s) == len(t) and all(
+        np.abs(own - even).max() <= ROUNDING**2 * np.ptp(s) for own in (s, t)
+    )
+
+
+def convolved(lags: CurveSpace, points: Floats, values: Floats) -> Floats:
+    """Return the (t, lags, ...) integrals of (..., s) values on an even grid. But for
+    the first point's, their weights depend on the lag alone.
+    """
+    weights = lag_integrals(lags, points, points[-1:])[0, :0:-1]
+    first = lag_integrals(lags, points[:2], points)[:, 0]
+    own = np.moveaxis(values, -1, 0)[:, None]
+    integrals = first[..., None, None] * own[0]
+    integrals[1:] += fftconvolve(weights[..., None, None], own[1:], axes=0)[
+        : len(weights)
+    ]
+    return integrals
 
 
 class HistoricalBasis(SurfaceBasis):

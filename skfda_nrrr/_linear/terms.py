@@ -22,13 +22,14 @@ from .._data.filling import interpolate
 from .._data.quadrature import length
 from .._data.space import CurveSpace
 from .bends import Hinges
-from .lagged import lag_integrals
+from .lagged import convolved, is_convolution, lag_integrals
 from .predictors import Predictors
 
 # A surface's prior variance along s is an even mixture of these powers of the
 # frequency: from rougher than white noise, for effects in a predictor's faint detail,
 # to that of a cubic spline. A historical effect chooses one power along the lag.
 _SURFACE_POWERS, _LAG_POWERS = np.array([1, 0, -2, -4]), np.array([-2, -4, 0])
+_FIRST_LAGS = 64  # On finer grids, the splines start as for so many, and are refined.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -203,7 +204,9 @@ class HistoricalTerm(CurveTerm):
         values, points = predictors.values[variable, cls.kind], block.projection.points
         means, gain = cls._standardise(values, hinges, weights, centre)
         n_points = 1 + int((len(points) - 1) * min(reach / np.ptp(points), 1))
-        size = round(PREDICTOR.per_root * np.sqrt(n_points) * refinement)
+        size = round(
+            PREDICTOR.per_root * np.sqrt(min(n_points, _FIRST_LAGS)) * refinement
+        )
         size = min(-(-size // len(means)), n_points)
         return cls(
             name=block.names[0],
@@ -224,13 +227,15 @@ class HistoricalTerm(CurveTerm):
         return np.tile(frequencies(self.lags) ** -_LAG_POWERS[:, None], len(self.means))
 
     def features(self, predictors: Predictors) -> Floats:
-        key = self.points.tobytes(), self.lags.domain, self.lags.dim
-        if key not in predictors.memo:
-            predictors.memo[key] = lag_integrals(
-                self.lags, self.points, predictors.points
-            )
         values = self._values(predictors, self.points)
-        integrals = np.tensordot(predictors.memo[key], values, (1, 2))
+        given = self.lags, self.points, predictors.points
+        if is_convolution(*given[1:]):
+            integrals = convolved(self.lags, self.points, values)
+        else:
+            key = self.points.tobytes(), self.lags.domain, self.lags.dim
+            if key not in predictors.memo:
+                predictors.memo[key] = lag_integrals(*given)
+            integrals = np.tensordot(predictors.memo[key], values, (1, 2))
         return integrals.transpose(0, 3, 1, 2).reshape(len(integrals), self.size, -1)
 
 

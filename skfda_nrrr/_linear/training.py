@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._core.deferred import Forgetful
 from .._core.memory import require_memory
 from .._core.spectrum import Spectrum
 from .._core.typing import Floats
@@ -30,7 +31,7 @@ _MOST_SPLINE_COLUMNS = 2000  # Of the surfaces, in the one section of sparse cur
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
+class Training(Forgetful):
     """Distinct samples. The responses are less `level`, over `scale`."""
 
     features: Features
@@ -101,6 +102,8 @@ class Training:
     @property
     def linear(self) -> Self:
         features = self.features.linear
+        if len(features.terms) == len(self.features.terms):
+            return self
         return replace(
             self, features=features, regressors=features.leading(self.regressors)
         )

@@ -9,8 +9,10 @@ from skfda.representation.basis import BSplineBasis
 
 from skfda_nrrr import FunctionOnFunctionRegression as General
 from skfda_nrrr._core.threads import run_in_turn
+from skfda_nrrr._data.space import CurveSpace
 from skfda_nrrr._linear.differences import Curvature
 from skfda_nrrr._linear.fit import _surface_problem
+from skfda_nrrr._linear.lagged import convolved, lag_integrals
 from skfda_nrrr._linear.smoothing import PenalisedColumns, PenaltySearch
 from skfda_nrrr._linear.validation import RidgeValidation
 
@@ -141,3 +143,11 @@ def test_draws_from_the_prior_have_the_penalty_as_their_covariance():
     )[:, 0]
     expected = np.eye(6) + 2 * curvature(6) + curvature(6) @ curvature(6) / 2
     assert_allclose(root @ root.T, expected, atol=0.01 * expected.max())
+
+
+@pytest.mark.parametrize("reach", [0.33, 2])
+def test_lagged_integrals_by_convolution_are_the_plain_ones(reach):
+    points, lags = np.linspace(1, 3, 30), CurveSpace.of(BSplineBasis((0, reach), 6))
+    values = np.random.default_rng(0).normal(size=(4, 2, 30))
+    plain = np.tensordot(lag_integrals(lags, points, points), values, (1, 2))
+    assert_allclose(convolved(lags, points, values), plain, atol=1e-12)

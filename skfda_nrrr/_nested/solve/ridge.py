@@ -44,7 +44,7 @@ class PlainRidge:
         """Return at least `rank` leading rows of A, if the data have so many."""
         left, right = self.left, self.right
         count = max(_LEAST_DIRECTIONS, min(right.shape) // 6, rank + 4)
-        if not exactly and 3 * count < min(right.shape):
+        if not exactly and 5 * count < min(right.shape):
             # Subspace iteration, from the longest rows.
             span = right[np.argsort(np.einsum("ij,ij->i", left, right))[-count:]].T
             for _ in range(2):

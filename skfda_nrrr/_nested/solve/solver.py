@@ -24,8 +24,9 @@ from .support import exchanged, forward_order
 _FLOOR = {False: 1e-12, True: 1e-11}
 # The kernel returns this often, to refresh its preconditioner and to heed Ctrl-C.
 _STEPS_PER_CALL = 25
-# Enough to rank candidates and starts.
-_LOOSE_TOL = 1e-4
+# Enough to rank candidates, and starts.
+_LOOSE_TOL = 1e-3
+_START_TOL = 1e-6
 _LOOSE_MAX_ITER = 100  # Only candidates that fit noise take longer.
 # With more latent predictors, a row of V costs as much as a predictor's own surfaces.
 _MOST_EXCHANGED_RANK = 10
@@ -163,7 +164,7 @@ class Solver:
                 u = orthonormal(u_start[:, : candidate.y_rank])
                 a = (u.T @ u @ a.reshape(len(a), u.shape[1], -1)).reshape(a.shape)
             starts.append((v, a))
-        loose = max(tol, _LOOSE_TOL / 100)
+        loose = max(tol, _START_TOL)
         fits = run_all([partial(run, *start, loose, max_iter) for start in starts])
         best = max(fits, key=lambda fit: fit.point.explained)
         if best.n_iter == max_iter:

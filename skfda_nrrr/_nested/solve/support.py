@@ -20,7 +20,10 @@ def forward_order(problem: Problem, n_steps: int) -> Ints:
     """
     layout, x = problem.layout, problem.x
     parts, p = layout.latents().parts, layout.n_predictors
-    cross = x @ problem.y if problem.as_rows else problem.y
+    cross = problem.y
+    if problem.as_rows:
+        is_wide = len(cross) < cross.shape[1]  # Then n axes hold all of Y.
+        cross = x @ (np.linalg.qr(cross.T).R.T if is_wide else cross)
     cross = cross @ np.linalg.eigh(cross.T @ cross).eigenvectors[:, -_MOST_DIRECTIONS:]
     sizes = np.hstack([np.trace(own, axis1=1, axis2=2) for own in problem.blocks])
     ridges = np.where(sizes > 0, _RIDGE * sizes, 1.0)

@@ -1,6 +1,7 @@
 """Penalised logistic regression of classes on curves."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from ..._core.deferred import Forgetful
 from ..._core.estimators import atomic_fit
 from ..._core.parameters import check_choice
 from ..._core.summary import Section, Summary
@@ -21,14 +23,14 @@ from ..responses import effective_line
 from .choice import PenaltyChoice
 from .coefficients import CoefficientFunctions, aliased, scalar_estimates, scalar_terms
 from .design_effect import with_design_effects
-from .fit import COVARIANCES
+from .fit import COVARIANCES, LinearFit
 from .likelihoods import Classes
 from .link import LinkPath
 from .ridge import RidgePath
 from .smoothing import Smoothing, describe_penalty
 
 
-class ScalarOnFunctionClassifier(CoefficientFunctions, CurveClassifier):
+class ScalarOnFunctionClassifier(Forgetful, CoefficientFunctions, CurveClassifier):
     """Logistic regression of two or more classes on curves, with smooth coefficients.
 
     With two classes, the log odds of the second are a + Σ ∫ β(t) x(t) dt + z'γ, and the
@@ -157,11 +159,8 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, CurveClassifier):
         return self
 
     def _record(self, choice: PenaltyChoice, order: float) -> None:
-        self._fits, self.df_, table = (
-            choice.fits(self.covariance),
-            choice.df,
-            choice.table,
-        )
+        self._choice, self.df_, table = choice, choice.df, choice.table
+        self._predictors = choice.path.predictors(choice.alpha)
         self.alpha_, self.criterion_ = choice.alpha, choice.criterion
         self.penalty_order_, self.deviance_explained_ = order, choice.deviance_explained
         self.loo_error_ = float(table["loo"][choice.best]) / 2
@@ -169,12 +168,19 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, CurveClassifier):
             score=table[choice.criterion], selected=table.index == choice.best
         )
         is_binary = len(self.classes_) == 2
-        self._record_coefficients(None if is_binary else list(map(str, self.classes_)))
+        self._record_coefficients(
+            self._predictors, None if is_binary else list(map(str, self.classes_))
+        )
         names = self._design.covariate_names
         estimates = self._by_class(
-            [scalar_estimates(fit, self._scaler, names) for fit in self._fits]
+            [scalar_estimates(fit, self._scaler, names) for fit in self._predictors]
         )
         self.intercept_, self.covariate_coef_ = estimates.iloc[0], estimates.iloc[1:]
+
+    @cached_property
+    def _fits(self) -> Sequence[LinearFit]:  # type: ignore[override]
+        with single_blas_thread():
+            return self._choice.fits(self.covariance)
 
     @property
     def covariate_se_(self) -> pd.Series | pd.DataFrame:
@@ -209,8 +215,8 @@ class ScalarOnFunctionClassifier(CoefficientFunctions, CurveClassifier):
         """
         check_is_fitted(self)
         rows = self._scaler(self._design.matrix(read_predictors(X, images=True)))
-        scores = np.column_stack([fit.predict(rows) for fit in self._fits])
-        return scores[:, 0] if len(self._fits) == 1 else scores
+        scores = np.column_stack([fit.predict(rows) for fit in self._predictors])
+        return scores[:, 0] if len(self._predictors) == 1 else scores
 
     def summary(self) -> Summary:
         """Return a report of the fit, which prints as text and shows as HTML."""

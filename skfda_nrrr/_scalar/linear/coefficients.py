@@ -24,13 +24,15 @@ from ..._data.images import as_axes
 from ..._data.samples import Samples
 from ..._data.surfaces import fdata_on
 from ..._stats.bands import Estimate
-from .fit import LinearFit, narrow_root
+from .fit import LinearFit, LinearPredictor, narrow_root
 
 # Standard errors are in no basis. On this grid, cubic interpolation gives 6 digits.
 _POINTS_PER_FUNCTION, _LEAST_POINTS, _MOST_POINTS = 40, 1000, 8000
 
 
-def scalar_estimates(fit: LinearFit, scaler: Scaler, names: Sequence[str]) -> pd.Series:
+def scalar_estimates(
+    fit: LinearPredictor, scaler: Scaler, names: Sequence[str]
+) -> pd.Series:
     """Return the intercept and the coefficients of the last columns."""
     coef = (fit.coef * scaler.gains)[len(fit.coef) - len(names) :]
     intercept = fit.predict(scaler(np.zeros(len(fit.coef))))
@@ -96,14 +98,16 @@ class CoefficientFunctions:
         scaler = Scaler.fit(rows, design.variables, samples.weights.values)
         return scaler, scaler(rows)
 
-    def _record_coefficients(self, outputs: Sequence[str] | None = None) -> None:
+    def _record_coefficients(
+        self, fits: Sequence[LinearPredictor], outputs: Sequence[str] | None
+    ) -> None:
         self._outputs = outputs
         self.predictor_names_ = tuple(
             name
             for column, projection in self._design.projections.items()
             for name in variable_names(column, projection.like.names)
         )
-        coef = np.array([fit.coef * self._scaler.gains for fit in self._fits])
+        coef = np.array([fit.coef * self._scaler.gains for fit in fits])
 
         def build(block: Block, **names: Any) -> FDataBasis:
             return block.space.to_fdata(block.of(coef).swapaxes(0, 1), **names)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._core.deferred import Forgetful
 from ..._core.spectrum import Spectrum
 from ..._core.typing import Floats
 from ..._stats.sandwich import PartialRidge, Sandwich
@@ -50,7 +51,7 @@ class WorkingRegression(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Sampling:
+class Sampling(Forgetful):
     """The sampling errors of a working regression's coefficients."""
 
     regression: WorkingRegression
@@ -88,20 +89,26 @@ class Sampling:
 
 
 @dataclass(frozen=True, eq=False)
-class LinearFit:
-    """One linear predictor, on standard columns."""
+class LinearPredictor:
+    """On standard columns."""
 
     level: float  # The prediction at the columns' means.
     coef: Floats
+
+    def predict(self, rows: Floats) -> Floats:
+        return self.level + rows @ self.coef
+
+
+@dataclass(frozen=True, eq=False)
+class LinearFit(LinearPredictor):
+    """One with its errors."""
+
     # From the working regression's coefficients to the level, and then to `coef`.
     directions: Floats
     sampling: Sampling
     bias: Floats  # A root of the covariance of the bias in `level` and `coef`.
     unseen: Unseen
     prior_error: float  # That of each unseen direction.
-
-    def predict(self, rows: Floats) -> Floats:
-        return self.level + rows @ self.coef
 
     def error_root(
         self, rows: Floats, bayesian: bool = True, level: float = 0.0

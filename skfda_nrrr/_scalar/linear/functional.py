@@ -43,7 +43,9 @@ class FunctionalLinearRegressor(CoefficientFunctions, LinearRegressor):
     ) -> None:
         self._record_linear(scaler, rows, choices, self._design.covariate_names)
         names = with_defaults(self.response_names_, "y")
-        self._record_coefficients(names if self._responses.is_table else None)
+        self._record_coefficients(
+            self._fits, names if self._responses.is_table else None
+        )
         self.f_statistic_ = self._per_response([self._f_test(c)[0] for c in choices])
 
     def _f_test(self, choice: PenaltyChoice) -> tuple[float, float]:

@@ -2,14 +2,15 @@
 
 import numpy as np
 
+from ..._core.memory import require_memory
 from ..._core.scaling import reciprocal
 from ..._core.spectrum import Spectrum
 from ..._core.typing import Floats
 from ..._stats.units import Units
 from ..tuning import last_best
 from .choice import VERY_STRONG_DEVIANCE, PenalisedPath
-from .fit import LinearFit, Sampling, WorkingRegression, narrow_root
-from .newton import NewtonPath, Optimum
+from .fit import LinearFit, LinearPredictor, Sampling, WorkingRegression, narrow_root
+from .newton import MANY_PREDICTORS, NewtonPath, Optimum
 from .ridge import ResponsePath
 
 _STEP = 10**0.5
@@ -21,17 +22,10 @@ class LinkPath(NewtonPath, PenalisedPath):
     rival = "loo"
 
     def candidates(self, criterion: str) -> Floats:
-        sizes, alphas = self.information * self.path.eigenvalues, [np.inf]
-        alpha = _ABOVE * sizes.max(initial=0)
-        while alpha > _BELOW * sizes.min(initial=np.inf):
-            fit = self.at(alpha)
-            if self._residual_df(fit) < 1:
-                break
-            alphas.append(alpha)
-            is_classes = self.likelihood.least_dispersion is None
-            if is_classes and fit.deviance < _SATURATED * self.null_deviance:
-                break
-            alpha /= _STEP
+        if len(self.at(np.inf).coef) < MANY_PREDICTORS:
+            alphas = self._whole_path()
+        else:
+            alphas = self._near_minimum(criterion)
         scores = [self._reml(alpha) for alpha in alphas]
         if 1 < (best := int(np.argmin(scores))) < len(alphas) - 1:
             above, middle, below = scores[best - 1 : best + 2]
@@ -40,6 +34,50 @@ class LinkPath(NewtonPath, PenalisedPath):
             )  # To the vertex.
             alphas.append(alphas[best] * _STEP**shift)
         return np.unique(alphas)
+
+    def _whole_path(self) -> list[float]:
+        sizes, alphas = self.information * self.path.eigenvalues, [np.inf]
+        alpha = _ABOVE * sizes.max(initial=0)
+        while alpha > _BELOW * sizes.min(initial=np.inf):
+            if self._residual_df(self.at(alpha)) < 1:
+                break
+            alphas.append(alpha)
+            if self._is_saturated(alpha):
+                break
+            alpha /= _STEP
+        return alphas
+
+    def _near_minimum(self, criterion: str) -> list[float]:
+        """Walk downhill from the best ridge for least squares on the indicators, until
+        the criterion has risen on both sides.
+        """
+        sizes = self.information * self.path.eigenvalues
+        if not sizes.size:
+            return [np.inf]
+        count = round(
+            np.log(_ABOVE * sizes.max() / (_BELOW * sizes.min())) / np.log(_STEP)
+        )
+        grid = _ABOVE * sizes.max() / _STEP ** np.arange(count)
+        plain = (ResponsePath(self.path, own) for own in self.path_y.T)
+        low = high = int(
+            np.argmin(sum(own.score("reml", grid / self.information) for own in plain))
+        )
+        while True:
+            scores = self.score(criterion, grid[low : high + 1])
+            if low > 0 and scores.argmin() == 0:
+                low -= 1
+            elif (
+                high < count - 1
+                and scores.argmin() == high - low
+                and not self._is_saturated(grid[high])
+            ):
+                high += 1
+            else:
+                return [np.inf, *grid[low : high + 1]]
+
+    def _is_saturated(self, alpha: float) -> bool:
+        is_classes = self.likelihood.least_dispersion is None
+        return is_classes and self.at(alpha).deviance < _SATURATED * self.null_deviance
 
     def score(self, criterion: str, alphas: Floats) -> Floats:
         # Each fit starts from that at the next larger penalty.
@@ -54,6 +92,8 @@ class LinkPath(NewtonPath, PenalisedPath):
         }
 
     def doubts_reml(self, alphas: Floats) -> bool:
+        if len(self.at(np.inf).coef) >= MANY_PREDICTORS:
+            alphas = np.union1d(alphas, self._near_minimum("loo"))
         losses, own = self.score("loo", alphas), last_best(self.score("reml", alphas))
         limit = VERY_STRONG_DEVIANCE * self.dispersion(alphas[own])
         return bool(self.size * (losses[own] - losses.min()) > limit)
@@ -94,6 +134,12 @@ class LinkPath(NewtonPath, PenalisedPath):
     def independent_units(self, alpha: float) -> Units:
         return self.path.units(self.held_out_errors(alpha))
 
+    def predictors(self, alpha: float) -> list[LinearPredictor]:
+        """Return the fits without their errors, which take far longer."""
+        coef = self.at(alpha).coef
+        rows = self.likelihood.outputs @ coef @ self.directions[:, : coef.shape[1]].T
+        return [LinearPredictor(own[0], own[1:]) for own in rows]
+
     def fits(self, alpha: float, plausible: Floats, is_robust: bool) -> list[LinearFit]:
         fit, deviation = self.at(alpha), np.sqrt(self.dispersion(alpha))
         regression, to_coef = self._last_step(fit)
@@ -103,45 +149,53 @@ class LinkPath(NewtonPath, PenalisedPath):
         sampling = Sampling(regression, units, deviation, residual_df, is_robust)
         # Directions that the data do not have keep the prior's spread.
         variance = np.mean(reciprocal(plausible)) * self.path.total_weight / self.size
-        biases = [
-            own.root
-            @ (own.root.T * (deviation * np.sqrt(np.tile(own.penalty, len(own.coef)))))
-            for own in map(self.at, plausible)
-        ]
+        outputs, (distinct, counts) = (
+            self.likelihood.outputs,
+            np.unique(plausible, return_counts=True),
+        )
 
-        def shown(output: Floats, matrix: Floats) -> Floats:
-            """Turn rows for the path's coefficients into the level's and columns'."""
+        def shown(matrix: Floats) -> Floats:
+            """Turn rows for the path's coefficients into each output's, for the level
+            and the columns.
+            """
             own = np.tensordot(
-                output, matrix.reshape(len(output), -1, matrix.shape[1]), 1
+                outputs, matrix.reshape(len(fit.coef), -1, matrix.shape[1]), 1
             )
-            return self.directions[:, : len(own)] @ own
+            return self.directions[:, : own.shape[1]] @ own
 
-        fits = []
-        for output in self.likelihood.outputs:
-            coef = shown(output, fit.coef.reshape(-1, 1))
-            parts = [
-                shown(output, self.at(own).coef.reshape(-1, 1)) - coef
-                for own in plausible
-            ]
-            bias = np.hstack(parts + [shown(output, own) for own in biases])
-            fits.append(
-                LinearFit(
-                    coef.item(0),
-                    coef[1:, 0],
-                    shown(output, to_coef),
-                    sampling,
-                    narrow_root(bias / np.sqrt(len(plausible))),
-                    self.path.unseen,
-                    float(deviation * np.linalg.norm(output) * np.sqrt(variance)),
-                )
+        coefs, biases = shown(fit.coef.reshape(-1, 1)), []
+        for own, share in zip(
+            map(self.at, distinct), counts / len(plausible), strict=True
+        ):
+            root, priors = self.root(own), np.sqrt(np.tile(own.penalty, len(own.coef)))
+            moves = shown(own.coef.reshape(-1, 1)) - coefs
+            bias = np.dstack([moves, shown(root @ root.T) * (deviation * priors)])
+            biases.append([narrow_root(np.sqrt(share) * one) for one in bias])
+        return [
+            LinearFit(
+                coef.item(0),
+                coef[1:, 0],
+                directions,
+                sampling,
+                narrow_root(np.hstack(bias)),
+                self.path.unseen,
+                float(deviation * np.linalg.norm(output) * np.sqrt(variance)),
             )
-        return fits
+            for output, coef, directions, *bias in zip(
+                outputs, coefs, shown(to_coef), *biases, strict=True
+            )
+        ]
 
     def _last_step(self, fit: Optimum) -> tuple[WorkingRegression, Floats]:
         """Return the last Newton step's regression, and the map from its coefficients
         to the path's.
         """
         (m, width), linear = fit.coef.shape, self.linear(fit)
+        require_memory(
+            4.0 * len(linear) * m * m * width,
+            f"The standard errors of {m * width:,} coefficients",
+            "Use fewer classes or samples, or a smaller basis.",
+        )
         roots = np.linalg.cholesky(self.derivatives(linear)[1])
         columns = np.einsum("nab,nj->ajnb", roots, self.columns[:, :width])
         columns, penalty = columns.reshape(m * width, -1), np.tile(fit.penalty, m)
@@ -155,10 +209,10 @@ class LinkPath(NewtonPath, PenalisedPath):
         return regression, np.diag(gains)[:, np.argsort(is_penalised, kind="stable")]
 
     def _residual_df(self, fit: Optimum) -> float:
-        return self.size - fit.df / len(fit.coef)
+        return self.size - self.df(fit) / len(fit.coef)
 
     def _df(self, alpha: float) -> float:
-        return self.at(alpha).df
+        return self.df(self.at(alpha))
 
     def _reml(self, alpha: float) -> float:
         """Return Laplace's approximation, at the likeliest dispersion (Wood, 2011)."""
@@ -167,7 +221,7 @@ class LinkPath(NewtonPath, PenalisedPath):
             return np.inf
         n_contrasts = self.size - self.n_free
         dispersion = 1.0 if least is None else max(least, fit.objective / n_contrasts)
-        volume = -2 * np.log(np.diag(fit.root)).sum()
+        volume = fit.log_determinant
         volume -= len(fit.coef) * np.log(fit.penalty[self.n_free :]).sum()
         misfit = fit.objective / dispersion + n_contrasts * np.log(dispersion)
         return float(misfit + volume) / 2
@@ -177,6 +231,7 @@ class LinkPath(NewtonPath, PenalisedPath):
         return self.size * fit.deviance / max(self._residual_df(fit), 1e-9) ** 2
 
     def _loo(self, alpha: float) -> float:
+        self._df(alpha)  # While the root that both need is at hand.
         deviances = self.likelihood.deviances(self.y, self.left_out(self.at(alpha)))
         # The only sample of a category has no prediction once it is left out.
         is_predictable = self.path.is_predictable[self.path.distinct]

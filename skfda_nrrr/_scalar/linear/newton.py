@@ -1,11 +1,15 @@
 """Penalised likelihood in the directions of a ridge path, by Newton's method."""
 
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag, cho_solve, solve_triangular
+from scipy.linalg import block_diag, cho_solve, cholesky
+from scipy.linalg.lapack import dlauum, dtrtri
+from scipy.sparse.linalg import LinearOperator, cg
 
+from ..._core.deferred import Forgetful
+from ..._core.memory import require_memory
 from ..._core.typing import Floats
 from .left_out import left_out_residuals
 from .likelihoods import Likelihood
@@ -13,6 +17,9 @@ from .ridge import RidgePath
 
 _MAX_STEPS, _MAX_HALVINGS = 100, 30
 _CONVERGED = 1e-12  # The share of the null deviance that a step may still gain.
+_FORCING = 1e-2  # The share of the slope that an inexact step may leave.
+MANY_PREDICTORS = 3  # From so many on, a factor of the whole information is dear.
+_NO_SLACK = 1e-11
 _LEAST_INFORMATION = 1e-10  # As a share of the mean's.
 # Unpenalised terms separate the responses if a standard column's effect has an error
 # above 10. They then get a normal prior with the scale of Gelman and others (2008).
@@ -21,24 +28,19 @@ _SEPARATED, _WEAK_PENALTY = 10.0**-2, 2.5**-2
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
-    """The fit at one penalty. `root` runs through each linear predictor in turn."""
+    """The fit at one penalty."""
 
     coef: Floats  # (m, directions)
     penalty: Floats  # Of each direction.
     deviance: float
-    root: Floats  # The inverse of the penalised information is root @ root.T.
+    log_determinant: float  # Of the penalised information.
 
     @property
     def objective(self) -> float:
         return self.deviance + float(np.sum(self.penalty * self.coef**2))
 
-    @property
-    def df(self) -> float:
-        penalty = np.tile(self.penalty, len(self.coef))
-        return float(len(penalty) - penalty @ np.sum(self.root**2, axis=1))
 
-
-class NewtonPath:
+class NewtonPath(Forgetful):
     """Minimises Σ w deviance + alpha |b|², with b as in the ridge path.
 
     It works on the distinct samples, with weights that sum to the sample size, and on
@@ -58,43 +60,97 @@ class NewtonPath:
         self.columns = self.columns @ self.directions
 
         start = likelihood.link(self.weights @ self.y / self.size)[:, None]
+        size = len(start) * self.columns.shape[1]
+        require_memory(
+            4.0 * size * (size + len(used)) + 6.0 * len(used) * len(start) ** 2,
+            f"A fit of {size:,} coefficients",
+            "Use fewer classes or a smaller basis, or MultiKernelClassifier.",
+        )
         null = np.broadcast_to(start.T, (len(used), len(start)))
         self.null_deviance = float(self.weights @ likelihood.deviances(self.y, null))
         self.information = float(likelihood.derivatives(self.y, null)[1].mean(0).max())
         self.scores: dict[tuple[str, float], float] = {}
+        self._df_of: dict[Optimum, float] = {}
+        self._left_out: dict[Optimum, Floats] = {}
         self._fits = {np.inf: self._finite(np.zeros(self.n_free), start)}
 
     def at(self, alpha: float) -> Optimum:
         if alpha not in self._fits:
-            near = self._fits[min(known for known in self._fits if known > alpha)]
+            near = min(
+                self._fits,
+                key=lambda own: abs(np.log(own or 1e-300) - np.log(alpha or 1e-300)),
+            )
             own = alpha * self.size / self.path.eigenvalues
             penalty = np.append(self._fits[np.inf].penalty, own)
             solve = self._solve if alpha else self._finite
-            self._fits[alpha] = solve(penalty, near.coef)
+            self._fits[alpha] = solve(penalty, self._fits[near].coef)
         return self._fits[alpha]
 
     def linear(self, fit: Optimum) -> Floats:
         return self.columns[:, : len(fit.penalty)] @ fit.coef.T
 
+    def root(self, fit: Optimum) -> Floats:
+        """Return R such that R R' is the inverse of the penalised information. It runs
+        through each linear predictor in turn.
+        """
+        if fit not in self._last_root:
+            factor = self._factor(self.derivatives(self.linear(fit))[1], fit.penalty)
+            self._last_root.clear()
+            self._last_root[fit] = dtrtri(factor, lower=True, overwrite_c=True)[0].T
+        return self._last_root[fit]
+
+    @cached_property
+    def _last_root(self) -> dict[Optimum, Floats]:
+        return {}
+
+    def df(self, fit: Optimum) -> float:
+        if fit not in self._df_of:
+            penalty, root = np.tile(fit.penalty, len(fit.coef)), self.root(fit)
+            self._df_of[fit] = len(penalty) - penalty @ np.einsum(
+                "ij,ij->i", root, root
+            )
+        return self._df_of[fit]
+
     def left_out(self, fit: Optimum) -> Floats:
         """Return each sample's linear predictors after one Newton step without its
         unit, which is close to fitting again.
         """
+        if fit not in self._left_out:
+            is_grouped = self.path.weights.labels is not None
+            own = self._without_groups if is_grouped else self._without_samples
+            self._left_out[fit] = own(fit)
+        return self._left_out[fit]
+
+    def _without_samples(self, fit: Optimum) -> Floats:
+        linear, (m, width) = self.linear(fit), fit.coef.shape
+        (scores, information), columns = (
+            self.derivatives(linear),
+            self.columns[:, :width],
+        )
+        covariance = dlauum(self.root(fit).T, lower=True)[0].T  # Its upper triangle.
+        variances = np.empty((len(linear), m, m))
+        for a in range(m):
+            rows = covariance[a * width : (a + 1) * width, a * width :].copy()
+            rows[:, :width] += np.triu(rows[:, :width], 1).T
+            own = (columns @ rows).reshape(-1, m - a, width) @ columns[..., None]
+            variances[:, a, a:] = variances[:, a:, a] = own[..., 0]
+        slack = (1 + _NO_SLACK) * np.eye(m) - variances @ information
+        moves = np.linalg.solve(slack, variances @ scores[..., None])[..., 0]
+        return linear - moves * self.path.is_predictable[self.path.distinct, None]
+
+    def _without_groups(self, fit: Optimum) -> Floats:
         linear, (m, width) = self.linear(fit), fit.coef.shape
         scores, information = self.derivatives(linear)
-        roots = np.linalg.cholesky(information)
-        whitened = self.columns[:, :width] @ fit.root.reshape(m, width, -1)
+        roots, weights = np.linalg.cholesky(information), self.path.weights
+        whitened = self.columns[:, :width] @ self.root(fit).reshape(m, width, -1)
         vectors = (roots.mT @ whitened.swapaxes(0, 1)).reshape(-1, m * width)
         residuals = np.linalg.solve(roots, scores[..., None])
-        weights, units = self.path.weights, None
-        if m > 1 or weights.labels is not None:
-            units = np.repeat(weights.units[weights.distinct], m)
         own = left_out_residuals(
             residuals.reshape(1, -1),
             vectors,
             np.ones((1, m * width)),
             np.ones(len(vectors)),
-            units,
+            np.repeat(weights.units[weights.distinct], m),
         ).reshape(residuals.shape)
         moves = np.where(np.isfinite(own), own - residuals, 0)
         return linear - np.linalg.solve(roots.mT, moves)[..., 0]
@@ -116,13 +172,13 @@ class NewtonPath:
     def _finite(self, penalty: Floats, start: Floats) -> Optimum:
         fit = self._solve(penalty, start)
         unit = self.likelihood.unit
-        if np.linalg.norm(fit.root, 2) ** -2 > _SEPARATED * unit:
+        if np.linalg.norm(self.root(fit), 2) ** -2 > _SEPARATED * unit:
             return fit
         weak = _WEAK_PENALTY * unit * (np.arange(len(penalty)) > 0)
         return self._solve(np.maximum(penalty, weak), start)
 
     def _solve(self, penalty: Floats, start: Floats) -> Optimum:
-        columns, m = self.columns[:, : len(penalty)], len(start)
+        columns = self.columns[:, : len(penalty)]
         coef = np.pad(start, [(0, 0), (0, len(penalty) - start.shape[1])])
 
         def measure(coef: Floats) -> tuple[float, float]:
@@ -133,23 +189,54 @@ class NewtonPath:
         (objective, deviance), is_done = measure(coef), False
         for _ in range(_MAX_STEPS):
             scores, information = self.derivatives(columns @ coef.T)
-            hessian = np.zeros((m, len(penalty), m, len(penalty)))
-            for a, b in combinations_with_replacement(range(m), 2):
-                hessian[b, :, a] = (columns.T * information[:, a, b]) @ columns
-            hessian = hessian.reshape(coef.size, -1) + np.diag(np.tile(penalty, m))
-            factor = np.linalg.cholesky(hessian)
-            slope = (scores.T @ columns - penalty * coef).ravel()
-            step = cho_solve((factor, True), slope, check_finite=False)
-            if is_done or step @ slope <= _CONVERGED**2 * self.null_deviance:
+            if is_done:
                 break
-            is_done = step @ slope <= _CONVERGED * self.null_deviance
+            slope = scores.T @ columns - penalty * coef
+            step = self._step(information, penalty, slope)
+            is_done = bool(np.vdot(step, slope) <= _CONVERGED * self.null_deviance)
             for _ in range(_MAX_HALVINGS):
-                trial = coef + step.reshape(coef.shape)
-                if (measured := measure(trial))[0] <= objective or is_done:
-                    coef, (objective, deviance) = trial, measured
+                if (measured := measure(coef + step))[0] <= objective or is_done:
+                    coef, (objective, deviance) = coef + step, measured
                     break
                 step /= 2
             else:
                 break
-        root = solve_triangular(factor, np.eye(coef.size), lower=True).T
-        return Optimum(coef, penalty, deviance, root)
+        pivots = self._factor(information, penalty).diagonal()
+        return Optimum(coef, penalty, deviance, 2 * float(np.log(pivots).sum()))
+
+    def _step(self, information: Floats, penalty: Floats, slope: Floats) -> Floats:
+        """Return Newton's. For many classes it comes from conjugate gradients, with the
+        mean information in its eigenvectors as the preconditioner.
+        """
+        if len(slope) < MANY_PREDICTORS:
+            factor = self._factor(information, penalty), True
+            return cho_solve(factor, slope.ravel(), check_finite=False).reshape(
+                slope.shape
+            )
+        columns = self.columns[:, : len(penalty)]
+        sizes, axes = np.linalg.eigh(information.sum(axis=0))
+        roots = (sizes[:, None] + penalty) ** -0.5
+
+        def times(scaled: Floats) -> Floats:
+            move = axes @ (roots * scaled.reshape(slope.shape))
+            change = (information @ (columns @ move.T)[..., None])[..., 0]
+            return (roots * (axes.T @ (change.T @ columns + penalty * move))).ravel()
+
+        operator = LinearOperator((slope.size, slope.size), times, dtype=np.float64)
+        scaled = cg(operator, (roots * (axes.T @ slope)).ravel(), rtol=_FORCING)[0]
+        return np.asarray(axes @ (roots * scaled.reshape(slope.shape)))
+
+    def _factor(self, information: Floats, penalty: Floats) -> Floats:
+        """Return the lower Cholesky factor of the penalised information."""
+        columns, m, width = (
+            self.columns[:, : len(penalty)],
+            information.shape[1],
+            len(penalty),
+        )
+        hessian = np.zeros((m * width, m * width))
+        for a in range(m):
+            weighted = information[:, a, a:, None] * columns[:, None]
+            rows = slice(a * width, (a + 1) * width)
+            hessian[rows, a * width :] = columns.T @ weighted.reshape(len(columns), -1)
+        hessian.flat[:: len(hessian) + 1] += np.tile(penalty, m)
+        return cholesky(hessian.T, lower=True, overwrite_a=True, check_finite=False)
