@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import hashlib
 import inspect
 import io
@@ -73,12 +74,19 @@ def _compile(function: Any, args: tuple[Any, ...]) -> Any:
             _announce("in each process, as no cache is writable. Set NUMBA_CACHE_DIR")
         elif not any(Path(folder).glob(f"*{function.__qualname__}*")):
             _announce("once per installation")
+        if (
+            gc.isenabled()
+        ):  # Collecting the compiler's objects takes a tenth of its time.
+            gc.disable()
+            stack.callback(gc.enable)
         dispatcher.compile(tuple(numba.typeof(arg) for arg in args))
     return dispatcher
 
 
 class _Locator:
     """Keeps compiled kernels in the user's cache folder, and out of the package."""
+
+    _py_file = __file__  # Numba names it in its warnings.
 
     @classmethod
     def from_function(cls, function: Any, path: str) -> "_Locator":

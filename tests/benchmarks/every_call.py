@@ -30,12 +30,18 @@ USUAL = {"samples": 300, "points": 50, "variables": 3, "levels": 4, "groups": 0}
 SIZES = {"usual": USUAL} | {name: USUAL | {name: 10 * n} for name, n in USUAL.items()}
 SIZES |= {"groups": USUAL | {"groups": 15}, "more groups": USUAL | {"groups": 150}}
 General = nrrr.FunctionOnFunctionRegression
+
+
+def some_effects(model):
+    return plotting.plot_effects(model, predictors=[0, 1, 2, -1])
+
+
 # Each with the kind of its response, and its main plot.
 MODELS = {
     "Nested": (nrrr.NestedReducedRankRegression(), "curves", plotting.plot_surfaces),
-    "General": (General(), "curves", plotting.plot_effects),
-    "Nonlinear": (General(nonlinear=True), "curves", plotting.plot_effects),
-    "Counts": (General(family="poisson"), "counts", plotting.plot_effects),
+    "General": (General(), "curves", some_effects),
+    "Nonlinear": (General(nonlinear=True), "curves", some_effects),
+    "Counts": (General(family="poisson"), "counts", some_effects),
     "Drifting": (
         nrrr.TimeVaryingReducedRankRegression(),
         "curves",

@@ -28,7 +28,7 @@ from ..nested.references import PUBLISHED_ADELAIDE, adelaide_splits
 from ..nested.studies import adelaide_with_gaps
 from ..simulated import PUBLISHED, grid, waves
 from . import r_peer
-from .timing import best_time, report
+from .timing import best_time, median_time, report
 
 
 def ranks_of(model):
@@ -49,6 +49,12 @@ def orthonormal_rows(curves, basis):
     return (to_coordinates @ curves(t)).reshape(len(curves), -1)
 
 
+def median_of_r(*arguments):
+    return np.median(
+        [r_peer.run_script("nested.R", *arguments) for _ in range(3)], axis=0
+    )
+
+
 def published_selection(X, y):
     splits, basis = adelaide_splits(), PUBLISHED_ADELAIDE["x_basis"]
     x_rows, y_rows = orthonormal_rows(X, basis), orthonormal_rows(y, basis)
@@ -58,8 +64,8 @@ def published_selection(X, y):
         score = model.selection_results_["score"].item()
         return name, seconds, f"ranks {ranks}, CV error {score:.0f}"
 
-    seconds, model = best_time(
-        lambda: Nested(cv=splits, **PUBLISHED_ADELAIDE).fit(X, y), 10
+    seconds, model = median_time(
+        lambda: Nested(cv=splits, **PUBLISHED_ADELAIDE).fit(X, y), 11
     )
     rows = [row("skfda-nrrr", seconds, ranks_of(model))]
     plain = best_time(lambda: naive.select(x_rows, y_rows, 7, 7, splits), 1)
@@ -67,7 +73,7 @@ def published_selection(X, y):
     if r_peer.has_package("NRRR"):
         order = np.concatenate([test for _, test in splits]) + 1
         matrices = {"X": x_rows, "Y": y_rows, "order": order}
-        seconds, *ranks = r_peer.run_script("nested.R", matrices, "cv", 7, 7)
+        seconds, *ranks = median_of_r(matrices, "cv", 7, 7)
         rows.append(row("R NRRR", seconds, tuple(map(int, ranks))))
     report("Adelaide, published selection of three ranks", rows)
 
@@ -86,13 +92,13 @@ def simulation_with_bic():
     arrays = x_rows.reshape(100, 8, 20), y_rows.reshape(100, 8, 20)
     seconds, model = best_time(lambda: tensor.fit(*arrays), 5)
     rows = [row("skfda-nrrr, on the matrices that R gets", seconds, ranks_of(model))]
-    seconds, model = best_time(lambda: Nested(**settings).fit(X, y), 10)
+    seconds, model = median_time(lambda: Nested(**settings).fit(X, y), 11)
     rows.insert(0, row("skfda-nrrr, from curves", seconds, ranks_of(model)))
     seconds, _ = best_time(lambda: Nested(**settings).fit(X, y).predict_band(X[:1]), 5)
     rows.append(row("skfda-nrrr, from curves, with a band", seconds, ranks_of(model)))
     if r_peer.has_package("NRRR"):
         matrices = {"X": x_rows, "Y": y_rows}
-        seconds, *ranks = r_peer.run_script("nested.R", matrices, "bic", 20, 20)
+        seconds, *ranks = median_of_r(matrices, "bic", 20, 20)
         rows.append(row("R NRRR", seconds, tuple(map(int, ranks))))
     report("Simulation 2, selection by BIC", rows)
 
@@ -121,7 +127,7 @@ def default_fit(X, y, X_test, y_test):
 
     x_rows, y_rows, new_rows = (joined(c).data_matrix[..., 0] for c in (X, y, X_test))
     ridge = RidgeCV(np.logspace(0, 6, 25))
-    seconds, _ = best_time(lambda: ridge.fit(x_rows, y_rows), 5)
+    seconds, _ = median_time(lambda: ridge.fit(x_rows, y_rows), 5)
     rows = [row("RidgeCV", seconds, FDataGrid(ridge.predict(new_rows)))]
     gappy = [
         c[:400]
@@ -139,7 +145,7 @@ def default_fit(X, y, X_test, y_test):
         ("General, nonlinear", General(nonlinear=True), (X, y)),
         ("Time-varying", TimeVaryingReducedRankRegression(), (X, y)),
     ]:
-        seconds, _ = best_time(partial(model.fit, *data))
+        seconds, _ = median_time(partial(model.fit, *data), 3)
         rows.append(row(name, seconds, joined(model.predict(X_test))))
     seconds, fpls = best_time(lambda: cross_validated_fpls(joined(X), joined(y)), 1)
     predicted = fpls.predict(joined(X_test))

@@ -1,5 +1,6 @@
 """Timing and reporting for the benchmarks."""
 
+import statistics
 import time
 
 
@@ -11,6 +12,13 @@ def best_time(job, repeats=3):
         result = job()
         seconds.append(time.perf_counter() - start)
     return min(seconds), result
+
+
+def median_time(job, repeats):
+    """Return the median time of a job after a first call, and its result."""
+    job()
+    times, results = zip(*(best_time(job, 1) for _ in range(repeats)), strict=True)
+    return statistics.median(times), results[-1]
 
 
 def report(title, rows):
