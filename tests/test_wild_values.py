@@ -141,6 +141,15 @@ def test_codes_in_most_samples_are_gaps_at_fit_and_after(case):
     np.testing.assert_allclose(predicted, case.predictions(gappy), atol=1e-9)
 
 
+def test_a_record_that_is_equalled_is_no_code():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=(200, 50, 1))
+    x[[3, 90], 7] = -0.1  # Beyond a sharp edge, and yet close to it.
+    y = x.mean(axis=(1, 2)) + rng.normal(0, 0.01, 200)
+    model = ScalarOnFunctionRegression().fit(grid(x), y)
+    assert not model.guesses_["missing_code"].any()
+
+
 @pytest.mark.filterwarnings("ignore:Sample")
 def test_tools_treat_the_samples_as_the_fit_does():
     rng = np.random.default_rng(0)

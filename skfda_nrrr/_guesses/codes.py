@@ -31,8 +31,8 @@ def coded_numbers(data: Input, used: Ints) -> Bools:
 
 
 def _codes(values: Floats) -> tuple[float, ...]:
-    """Return repeated values beyond the tail; and a row of nines, the usual code
-    (Pearson, 2006), if it is a standard deviation beyond all other values.
+    """Return repeated values that lie beyond the tail or are a row of nines, the usual
+    code (Pearson, 2006), if they are a standard deviation from all ordinary values.
     """
     ends = np.fmin.reduce(values), np.fmax.reduce(values)
     repeated = [end for end in ends if np.count_nonzero(values == end) > 1]
@@ -42,10 +42,14 @@ def _codes(values: Floats) -> tuple[float, ...]:
     is_code = np.zeros(len(distinct), dtype=bool)
     if len(distinct) > N_SPACINGS:  # Among few values, a tie is no surprise.
         sizes = np.abs(distinct - np.median(distinct))
-        is_code = (sizes > tame_limit(np.sort(sizes)[-2 * N_SPACINGS :])) & (counts > 1)
+        is_tame = sizes <= tame_limit(np.sort(sizes)[-2 * N_SPACINGS :])
+        is_code = _are_apart(distinct, distinct[is_tame]) & (counts > 1)
     for end in repeated if len(distinct) > 2 else ():
-        others = distinct[distinct != end]
         is_nines = re.fullmatch(r"-?9{2,}(\.9+)?", f"{end:.7g}")
-        if is_nines and np.abs(others - end).min() > others.std():
+        if is_nines and _are_apart(end, distinct[distinct != end]):
             is_code |= distinct == end
     return tuple(distinct[is_code].tolist())
+
+
+def _are_apart(values: Floats, ordinary: Floats) -> Bools:
+    return np.maximum(ordinary.min() - values, values - ordinary.max()) > ordinary.std()
