@@ -99,23 +99,30 @@ def classes():
     whole = ~np.isnan(dti.data.data_matrix).any(axis=(1, 2))
     x, frame = dti.data.data_matrix[whole, :, 0], dti.frame[whole]
     y, groups = frame["case"].to_numpy(int), frame["subject"].to_numpy()
+    shares = 1 / frame.groupby("subject")["case"].transform("size").to_numpy()
+
+    def losses(test, chances):
+        return [
+            log_loss(y[test], chances, sample_weight=w) for w in (None, shares[test])
+        ]
+
     for seed in range(3):
         folds = StratifiedGroupKFold(5, shuffle=True, random_state=seed)
         for train, test in folds.split(x, y, groups):
             data = grid(x[train]), y[train], None, groups[train]
             seconds, model = best_time(lambda data=data: Classifier().fit(*data), 1)
-            loss = log_loss(y[test], model.predict_proba(grid(x[test])))
-            results["skfda-nrrr"].append((seconds, loss))
+            chances = model.predict_proba(grid(x[test]))
+            results["skfda-nrrr"].append((seconds, *losses(test, chances)))
             if r_peer.has_package("refund"):
                 matrices = {"X": x[train], "y": y[train], "new": x[test]}
                 seconds, *chances = r_peer.run_script("classes.R", matrices)
-                results["R pfr"].append((seconds, log_loss(y[test], chances)))
+                results["R pfr"].append((seconds, *losses(test, chances)))
     means = {name: np.mean(own, axis=0) for name, own in results.items() if own}
     report(
         "Cases and controls in DTI, 3 × 5 folds of subjects",
         [
-            (name, seconds, f"log loss {loss:.4f}")
-            for name, (seconds, loss) in means.items()
+            (name, seconds, f"log loss {scan:.3f} by scan, {subject:.3f} by subject")
+            for name, (seconds, scan, subject) in means.items()
         ],
     )
 

@@ -83,7 +83,7 @@ def scale():
     report("Binary curves: samples, groups and points", rows)
 
 
-def calibration(n_draws=400):
+def calibration(n_draws=300):
     seeds = range(1000, 1000 + n_draws)
     rows = {own.__name__: designed.coverage(own, seeds) for own in designed.STUDIES}
     print(f"\n95% bands, in {n_draws} draws\n{pd.DataFrame(rows).T.round(3)}")

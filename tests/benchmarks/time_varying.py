@@ -8,7 +8,7 @@ from statsmodels.tsa.statespace import kalman_smoother
 
 from skfda_nrrr import TimeVaryingReducedRankRegression
 from skfda_nrrr._core.threads import single_blas_thread
-from skfda_nrrr._time_varying.estimator import MODELS
+from skfda_nrrr._time_varying.fitting import LOW_RANK
 from skfda_nrrr._time_varying.start import Starts
 from skfda_nrrr._time_varying.state_space import Timeline, run_filter, run_smoother
 from skfda_nrrr.datasets import make_time_varying_regression
@@ -61,7 +61,7 @@ def dense_smoother(parameters, X, y):
 def smoother_pass(model):
     X, y = simulate(model)
     series = Timeline(X, y, X[:, :0], np.ones(N_STEPS, dtype=bool))
-    parameters = Starts(series, MODELS[model], diagonal=False).static(RANK)
+    parameters = Starts(series, LOW_RANK[model], diagonal=False).static(RANK)
 
     def smooth():
         bank = parameters.split()
