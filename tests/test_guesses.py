@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
+from skfda import FDataGrid
 
+from skfda_nrrr import AdditiveExpansion, permutation_test, predictor_importance
 from skfda_nrrr import FunctionOnFunctionRegression as General
 from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr import ScalarOnFunctionClassifier as Classifier
 from skfda_nrrr import ScalarOnFunctionRegression as Scalar
-from skfda_nrrr import permutation_test, predictor_importance
 
 from .simulated import grid, waves
 
@@ -112,3 +113,13 @@ def test_importance_takes_rows_sorted_by_a_level(rng):
     X = pd.DataFrame({"x": grid(x), "site": site.astype(str)})
     y = x[:, 9, 0] + site % 2 + 0.1 * rng.normal(size=100)
     assert (predictor_importance(Scalar(), X, y)["p_value"] < 0.01).all()
+
+
+@pytest.mark.parametrize(("link", "n"), [(np.square, 80), (np.sin, 300)])
+def test_misfit_at_the_ends_of_noise_free_data_is_not_wild(link, n):
+    t = np.linspace(0, 1, 10)
+    for seed in range(10):
+        level = np.random.default_rng(seed).normal(size=(n, 1))
+        X = AdditiveExpansion().fit_transform(FDataGrid(level + 0 * t, t))
+        model = Scalar().fit(X, link(level[:, 0]))
+        assert not model.guesses_["wild"].any()

@@ -84,8 +84,9 @@ class Trial:
         sizes = np.maximum.reduceat(np.abs(pilot.errors), starts, axis=1)
         # A spike within a bin is at least so far from the prediction.
         fitted = np.maximum.reduceat(np.abs(self._responses - pilot.errors), starts, 1)
-        spikes = self.y.sizes * self._y_gains[starts] - fitted
-        sizes = np.where(self._far_y, np.maximum(sizes, spikes), sizes)
+        departures = self.y.sizes * self._y_gains[starts]
+        sizes = np.where(self._far_y, np.maximum(sizes, departures - fitted), sizes)
+        is_unexplained = sizes**2 > departures**2 / 2
         squares = np.add.reduceat(pilot.errors**2, starts, 1) / np.bincount(variables)
         squares /= 1 + pilot.leverages[:, None]
         variances = np.outer(pilot.leverages, squares[self._among(~out)].mean(axis=0))
@@ -108,6 +109,8 @@ class Trial:
         strays &= is_telling | far_x[:, None]
         others = np.where(self._far_y | far_x[:, None], 0, sizes)[used].max(axis=0)
         strays |= self._far_y & (sizes * among[:, None] > others)
+        # However small the others' errors, what the fit mostly explains is data.
+        strays &= is_unexplained | far_x[:, None]
         own = np.sum((sizes**2 * strays)[used], axis=0)
         strays &= own > np.sum((squares * ~strays)[used], axis=0)
         # A filled gap is no evidence against a sample.
@@ -148,10 +151,11 @@ class Trial:
             return group
         rest = self._among(~group & ~_rows(self._far_x))
         both, flags = np.union1d(rest, members), np.where(group, 1.0, 0.0)[:, None]
-        chances = (flags - self.pilot(both, flags).errors)[:, 0]
+        telling = self.pilot(both, flags)
         fitted = self._responses - pilot.errors
         sizes = np.sum((fitted - fitted[rest].mean(axis=0)) ** 2, axis=1)
-        if any(_are_high(own, members, rest, LEVEL / 2) for own in (chances, sizes)):
+        signs = (flags - telling.errors)[:, 0], sizes, telling.leverages
+        if any(_are_high(own, members, rest, LEVEL / len(signs)) for own in signs):
             return group & False
         if self.samples.groups is not None:
             by_group = pd.Series(group).groupby(pd.factorize(self.samples.groups)[0])
