@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from .._core.names import listing
 from .._core.typing import Floats, Ints
 from .checks import Locator
 from .inputs import Input
@@ -73,8 +74,8 @@ class Covariates:
                     Locator(data.label, data.labels, [name], "column").refuse(
                         new[:, None],
                         f"has the value {own[new.argmax(), 0]}",
-                        f"The training samples had only the levels {list(levels)}. Use "
-                        "one of them, or fit on samples of every level.",
+                        f"The training samples had other levels ({listing(levels)}). "
+                        "Use one of them, or fit on samples of every level.",
                     )
                 if name in self.indicated:
                     first = len(levels) - len(self.indicated[name])

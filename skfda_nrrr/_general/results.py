@@ -10,7 +10,7 @@ from skfda.representation import FData
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.names import find
+from .._core.names import find, listing
 from .._core.parameters import check_level
 from .._core.threads import single_blas_thread
 from .._core.typing import Floats
@@ -318,7 +318,9 @@ class GeneralResults(BaseEstimator):
         places = design.places(predictor, "predictor")
         if len(places) != 1:
             names = [design.names[place] for place in places]
-            raise ValueError(f"{predictor!r} stands for {names}. Name one of those.")
+            raise ValueError(
+                f"{predictor!r} stands for {listing(names)}. Name one of those."
+            )
         return places[0]
 
     def _kinds(self, variable: int) -> tuple[str, ...]:

@@ -83,16 +83,31 @@ class NormalEquations:
 
     def to_least_squares(self, count: int, sides: Floats) -> Floats:
         """Solve for the first columns at each point: (positions, columns, any)."""
-        block = self.information[:, :count, :count]
-        return (
-            np.linalg.pinv(block, ROUNDED_EIGENVALUE, hermitian=True) @ sides[:, :count]
-        )
+        return _inverse(self.information[:, :count, :count]) @ sides[:, :count]
 
     def removed(self, count: int, coef: Floats) -> Floats:
         """Return what smoothing took from the first columns' least squares."""
         return self.to_least_squares(count, (self.right - self.times(coef))[..., None])[
             ..., 0
         ]
+
+    def drawn_back(
+        self, coef: Floats, odds: Sequence[tuple[Ints, Floats]], count: int
+    ) -> Floats:
+        """Move terms towards least squares, by a share with the given odds at each
+        position. Correlated columns follow, so no point's misfit can rise.
+        """
+        places = np.flatnonzero(np.any([own for _, own in odds], axis=0))
+        block = self.information[places % len(self.information), :count, :count]
+        covariance, pull = _inverse(block), np.zeros_like(block)
+        for columns, own in odds:
+            square = np.s_[:, columns[:, None], columns]
+            pull[square] = own[places, None, None] * _inverse(covariance[square])
+        gains = reciprocal(np.sqrt(np.einsum("kii->ki", block + pull)))[..., None]
+        inverse = gains * _inverse(gains * (block + pull) * gains.mT) * gains.mT
+        removed, moved = self.removed(count, coef)[places, :, None], coef.copy()
+        moved[places, :count] += (removed - inverse @ (block @ removed))[..., 0]
+        return moved
 
     @property
     def is_separable(self) -> bool:
@@ -124,16 +139,16 @@ class PointwiseFit:
     coef: Floats
     choice: Choice
     risk: float
-    # (positions, first columns): the share of what smoothing removed that is put back.
-    restored: Floats | None = None
+    # Some terms' columns, with the odds of the share put back at each position.
+    restored: Sequence[tuple[Ints, Floats]] = ()
+    n_unpenalised: int = 0
 
     def solve(self, equations: NormalEquations) -> Floats:
         """Return the coefficients for some equations, under the same choices."""
         coef = equations.solve(self.choice.weights)
-        if self.restored is not None:
-            count = self.restored.shape[1]
-            coef[:, :count] += self.restored * equations.removed(count, coef)
-        return coef
+        if not self.restored:
+            return coef
+        return equations.drawn_back(coef, self.restored, self.n_unpenalised)
 
     @classmethod
     def of(
@@ -167,9 +182,7 @@ class PointwiseFit:
             return fit
         counts = np.count_nonzero(observed.point_weights(response), axis=1)
         df = np.minimum(counts - n_unpenalised, units.count - 1)
-        kept = [
-            t.columns for t in terms if t.pool is None and t.columns[0] < n_unpenalised
-        ]
+        kept = [t.columns for t in terms if t.columns[-1] < n_unpenalised]
         return fit._restoring(equations, scores, kept, n_unpenalised, df)
 
     def _restoring(
@@ -187,17 +200,15 @@ class PointwiseFit:
         removed = equations.removed(count, self.coef) ** 2
         variances = np.sum(equations.to_least_squares(count, scores) ** 2, axis=2)
         tail = special.ndtr(-np.sqrt(2 * np.log(len(scores))))
-        limits, restored = (
-            special.stdtrit(np.maximum(df, 1), tail) ** 2,
-            np.zeros(removed.shape),
-        )
+        limits, restored = special.stdtrit(np.maximum(df, 1), tail) ** 2, []
         for own in terms:
-            sizes = removed[:, own].sum(axis=1)
-            excess = np.maximum(sizes - limits * variances[:, own].sum(axis=1), 0)
-            restored[:, own] = (excess * reciprocal(sizes) * (df >= 1))[:, None]
-        if not restored.any():
+            sizes = removed[:, own].sum(axis=1) * (df >= 1)
+            chance = limits * variances[:, own].sum(axis=1) + ROUNDED_EIGENVALUE * sizes
+            if (odds := np.maximum(sizes * reciprocal(chance) - 1, 0)).any():
+                restored.append((own, odds))
+        if not restored:
             return self
-        fit = replace(self, restored=restored)
+        fit = replace(self, restored=restored, n_unpenalised=count)
         return replace(fit, coef=fit.solve(equations))
 
     @classmethod
@@ -261,3 +272,7 @@ def unit_scores(
         scores.append(own_scores * np.sqrt(gains)[..., None])
     correction = 1 if units.are_rows else units.count / (units.count - 1)
     return np.concatenate(scores).reshape(*coef.shape, -1) * np.sqrt(correction)
+
+
+def _inverse(products: Floats) -> Floats:
+    return np.asarray(np.linalg.pinv(products, ROUNDED_EIGENVALUE, hermitian=True))

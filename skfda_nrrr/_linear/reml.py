@@ -27,7 +27,8 @@ def likeliest_ridges(
     """Return the best of some ridges for each response, and its deviance."""
     design = design if design.is_complete else design.thinned(_FEW_POINTS)
     deviances = _deviances(design, ridges, responses)
-    return ridges[deviances.argmin(axis=1)], deviances.min(axis=1)
+    largest_best = ridges[::-1][deviances[:, ::-1].argmin(axis=1)]
+    return largest_best, deviances.min(axis=1)
 
 
 def likeliest_ratios(design: PointDesign, ridges: Floats) -> Floats:
@@ -79,6 +80,9 @@ def _of_sections(sections: Sections, ridges: Floats) -> Floats:
     products, diagonal = both @ both.mT, np.arange(both.shape[1])
     products[:, diagonal, diagonal] += ROUNDED_EIGENVALUE * sizes + 1e-300
     spare, deviances = sections.n_rows - shape[1], []
+    # A point that the columns fit to rounding, such as a baseline, has no likelihood.
+    unexplained = np.linalg.cholesky(products + overlap @ overlap.mT)[:, -1, -1] ** 2
+    has_noise = unexplained > 2 * (ROUNDED_EIGENVALUE * sizes[:, -1] + 1e-300)
     for ridge in ridges:
         shrinkage = nuisance.shrinkage(ridge)
         factor = np.linalg.cholesky(
@@ -89,5 +93,5 @@ def _of_sections(sections: Sections, ridges: Floats) -> Floats:
         own = restricted_deviance(
             pivots[:, -1], logs + sections.log_determinants, spare
         )
-        deviances.append(own[(spare > 0) & (sizes[:, -1] > 0)].sum())
+        deviances.append(own[(spare > 0) & has_noise].sum())
     return np.array(deviances)

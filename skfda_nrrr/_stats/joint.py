@@ -54,15 +54,19 @@ class JointScores:
         sizes, axes = principal_axes(covariance * gains[:, None] * gains[..., None])
         whitener = axes * reciprocal(np.sqrt(sizes))[..., None] * gains[:, None]
         weights = whitener @ weights
-        precisions = reciprocal(fit.noise_variance) * fit.has_residuals
         scores, unseen = fit.scores(weights)
         variances = np.sum(scores**2, axis=(1, 2)) + unseen.sum(axis=1)
         variances += np.sum((whitener @ bias) ** 2, axis=(1, 2))
+        squares = np.sum(fit.estimates(weights) ** 2, axis=1)
+        # A point with neither noise nor effect, such as a baseline, tells nothing.
+        is_telling = (fit.noise_variance > fit.rounding) | (squares > variances)
+        is_telling &= fit.has_residuals
+        precisions = reciprocal(fit.noise_variance + fit.rounding) * is_telling
         df = fit.degrees_of_freedom(weights, jointly=True)[:, 0] / max(
             sizes.shape[1], 1
         )
         return cls(
-            np.sum(fit.estimates(weights) ** 2, axis=1) * precisions,
+            squares * precisions,
             variances * precisions,
             pooled_scores(scores) * np.sqrt(precisions)[:, None, None],
             *(np.broadcast_to(own, variances.shape) for own in (df, fit.residual_df)),

@@ -151,6 +151,11 @@ class Sandwich:
         return np.einsum("sn,sn->s", self.residuals, self.residuals) / self.residual_df
 
     @property
+    def rounding(self) -> Floats:
+        """The variance that rounding alone may give each section's residuals."""
+        return np.asarray(_ROUNDING**2 * np.mean(self.y**2, axis=1))
+
+    @property
     def corrected_residuals(self) -> Floats:
         """Those whose size the fit has not drawn in."""
         return self._adjusted[0]
@@ -201,8 +206,7 @@ class Sandwich:
         residuals, _, is_singular = self._adjusted
         shape = max(len(weights), len(residuals)), residuals.shape[1]
         scores = self.units.sums(weights, np.broadcast_to(residuals, shape))
-        rounding = _ROUNDING**2 * np.mean(self.y**2, axis=1, keepdims=True)
-        unseen = rounding * np.einsum("sqn,sqn->sq", weights, weights)
+        unseen = self.rounding[:, None] * np.einsum("sqn,sqn->sq", weights, weights)
         if is_singular:
             lost = np.sum((weights - self._seen(weights)) ** 2, axis=2)
             unseen = unseen + self.noise_variance[:, None] * lost

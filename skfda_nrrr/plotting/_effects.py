@@ -1,5 +1,6 @@
 """The effects of a general model."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .._core.canvas import Ticks, band_label, diverging, literal, panels, relabel
+from .._core.canvas import (
+    Ticks,
+    band_label,
+    diverging,
+    keep_in_view,
+    literal,
+    panels,
+    relabel,
+)
 from .._core.estimators import last_step
 from .._core.names import find
 from .._core.parameters import listed
@@ -17,7 +26,7 @@ from .._general.report import POINTWISE_KINDS, references
 from .._linear.formula_terms import InteractionTerm, ModifiedTerm
 from ._kinds import GENERAL
 
-_MOST_PANELS = 40
+_MOST_PANELS, _TITLE_LETTERS = 40, 28
 
 
 def plot_effects(
@@ -44,7 +53,7 @@ def plot_effects(
     response : int or str, default=0
         The response, by index or name.
     predictors : sequence of int or str, default=None
-        The predictors to draw; by default, all.
+        The predictors or levels to draw, up to 40 effects; by default, all.
     level : float, default=0.95
         The level of the bands.
     simultaneous : bool, default=False
@@ -81,7 +90,8 @@ def plot_effects(
     ]
     if (n_panels := len(effects) + len(bent) + len(interactions)) > _MOST_PANELS:
         raise ValueError(
-            f"There are over {_MOST_PANELS} effects. Name some predictors."
+            f"There are over {_MOST_PANELS} effects. Name some predictors or levels, "
+            f"as in predictors={[design.names[place] for place in shown[:2]]}."
         )
     figure, axes = panels(ax, n_panels, (3.3, 2.7))
     for name in interactions[::-1]:
@@ -94,7 +104,7 @@ def plot_effects(
         for column, own in references(model._designs).items()
         for place in design.places(column, "predictor")
     }
-    curves, surfaces = [], []
+    curves, surfaces, estimates, limits = [], [], [], []
     for panel, (place, kind) in zip(axes, effects, strict=False):
         band = model.effect_band(place, response, kind, level, simultaneous)
         size = contrasts.typical_change(place) if standardize else 1.0
@@ -107,7 +117,7 @@ def plot_effects(
         )
         title = literal(f"{design.names[place]}{against.get(place, '')}")
         title += f", {kind}" * (kind != "scalar")
-        panel.set(title=title, xlabel=names[0])
+        panel.set(title=textwrap.fill(title, _TITLE_LETTERS), xlabel=names[0])
         if len(points) == 2:
             surfaces.append((panel, points, effect, lower, upper))
             panel.set(xlabel=f"{names[0]} (predictor)", ylabel=f"{names[1]} (response)")
@@ -119,6 +129,10 @@ def plot_effects(
         panel.margins(x=0)
         relabel(panel.xaxis, t_ticks)
         curves.append(panel)
+        estimates += [effect, 0 * effect]
+        limits += [lower, upper]
+    for panel in curves:
+        keep_in_view(panel, [np.hstack(estimates)], limits)
     _share_range(curves)
     draw_surfaces(figure, surfaces)
     for panel, place in zip(axes[len(effects) :], bent, strict=True):

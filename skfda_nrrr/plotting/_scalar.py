@@ -32,6 +32,7 @@ _PARAMETERS = {
     "alpha": "Penalty weight",
 }
 _MOST_CLASSES = 4  # Of more, each has too few samples for a curve of its own.
+_MOST_OVERLAID = 3
 _SQUARE = (5.4, 4.4)
 
 
@@ -46,8 +47,8 @@ def plot_coefficient(
 ) -> Figure:
     """Draw a coefficient function β with its confidence band.
 
-    More than two classes get a curve each. An image is outlined where its band excludes
-    zero.
+    Three classes get a curve each, and more a panel each unless ``ax`` is given. An
+    image is outlined where its band excludes zero.
 
     Parameters
     ----------
@@ -99,11 +100,22 @@ def plot_coefficient(
             panel.set_title(f"{label}\noutlined: {band} excludes 0", size="medium")
             panel.set(xlabel=xlabel, ylabel=ylabel)
         return figure
-    figure, ax = figure_and_axes(ax)
-    ax.axhline(0, color="0.5", linewidth=0.8)
-    for k, values in enumerate(coef(points)[0].T):
-        (line,) = ax.plot(points, values, label=labels[k])
-        ax.fill_between(
+    is_split = ax is None and len(labels) > _MOST_OVERLAID
+    if is_split:
+        figure, axes = panels(None, len(labels))
+    else:
+        figure, ax = figure_and_axes(ax)
+        axes = [ax] * len(labels)
+    for panel in dict.fromkeys(axes):
+        panel.axhline(0, color="0.5", linewidth=0.8)
+        panel.set(
+            xlim=(points[0], points[-1]),
+            xlabel=literal(coef.argument_names[0] or "t"),
+            ylabel="Coefficient" if name is None else f"Coefficient of {literal(name)}",
+        )
+    for k, (panel, values) in enumerate(zip(axes, coef(points)[0].T, strict=True)):
+        (line,) = panel.plot(points, values, label=labels[k])
+        panel.fill_between(
             points,
             lows[k],
             highs[k],
@@ -112,12 +124,13 @@ def plot_coefficient(
             linewidth=0,
             label=band if k == len(labels) - 1 else None,
         )
-    ax.set(
-        xlim=(points[0], points[-1]),
-        xlabel=literal(coef.argument_names[0] or "t"),
-        ylabel="Coefficient" if name is None else f"Coefficient of {literal(name)}",
-    )
-    ax.legend()
+        if is_split:
+            panel.set_title(labels[k])
+            panel.sharey(axes[0])
+    if is_split:
+        figure.suptitle(f"{band}s", size="medium")
+    else:
+        axes[0].legend()
     return figure
 
 

@@ -13,6 +13,7 @@ from skfda.representation.basis import BSplineBasis
 
 from skfda_nrrr import FunctionOnFunctionRegression as General
 from skfda_nrrr import plotting
+from skfda_nrrr._linear.pointwise import PointwiseFit
 
 from ..simulated import grid, thinned, waves
 from . import studies
@@ -375,3 +376,38 @@ def test_bands_and_tests_hold_their_level(kind, sampling):
     # More rejections than these have a chance of 1 in 100, at a true size of 5%.
     assert size <= stats.binom.isf(0.01, n_draws, 0.05) / n_draws
     assert power >= (0.95 if sampling != "series" or TRUTHS[kind].ndim == 2 else 0.2)
+
+
+@pytest.mark.parametrize("n_constant", [1, 15])
+@pytest.mark.parametrize("value", [0, 3])
+def test_constant_points_of_the_response_hide_no_effect(n_constant, value):
+    rng = np.random.default_rng(0)
+    x, useless = waves(rng, 150), waves(rng, 150)
+    level = x.mean(axis=1, keepdims=True) / x.mean(axis=1).std()
+    y = level + level**2 + rng.normal(size=(150, 30, 1))
+    y[:, :n_constant] = value
+    X = pd.DataFrame({"x": grid(x), "useless": grid(useless)})
+    p_values = General("surface").fit(X, grid(y)).terms()["p_value"]
+    assert p_values["x"].item() < 1e-6
+    assert 0.01 < p_values["useless"].item() < 0.999
+    assert General("surface", nonlinear=True).fit(X, grid(y)).nonlinear_share_ > 0.5
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_what_is_put_back_never_raises_the_misfit_of_a_point(seed, monkeypatch):
+    """The level nearly fixes the curve, and its effect has a spike at a quiet point."""
+    rng, level = np.random.default_rng(seed), np.arange(60) % 3
+    x = level[:, None] + 0.1 * rng.normal(size=(60, 40))
+    y = x + 3 * rng.normal(size=x.shape)
+    y[:, 20] = 2 * x[:, 20] - 2 * level + 0.001 * rng.normal(size=60)
+    X = pd.DataFrame({"x": grid(x[..., None]), "level": level.astype(str)})
+
+    def misfits():
+        model = General("concurrent", guesses=False).fit(X, grid(y[..., None]))
+        return np.sum((model.predict(X).data_matrix[..., 0] - y) ** 2, axis=0)
+
+    restored = misfits()
+    monkeypatch.setattr(PointwiseFit, "_restoring", lambda self, *given: self)
+    smoothed = misfits()
+    assert np.all(restored <= smoothed * (1 + 1e-9))
+    assert restored[20] < 60 * 0.002**2

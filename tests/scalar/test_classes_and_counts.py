@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
 from skfda import FDataBasis
 from skfda.representation.basis import BSplineBasis, FourierBasis
+from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import LeaveOneGroupOut, StratifiedKFold
@@ -243,3 +244,14 @@ def test_tools_take_classes_that_are_sorted():
 def test_a_wrong_response_names_the_cure(model, y, message):
     with pytest.raises(ValueError, match=message):
         model.fit(draw(0, 20)[1], y)
+
+
+def test_separable_classes_are_not_given_too_smooth_a_penalty():
+    x, y = load_digits(return_X_y=True)
+    curves = grid(x[..., None])
+    model = Classifier().fit(curves[:100], y[:100])
+    plain = LogisticRegression().fit(x[:100] / 16, y[:100])
+    assert (
+        model.score(curves[100:], y[100:]) > plain.score(x[100:] / 16, y[100:]) - 0.04
+    )
+    assert len(plotting.plot_coefficient(model).axes) == 10

@@ -80,10 +80,14 @@ class PenaltyChoice:
             p.score("reml", own).min() for p, own in zip(paths, tried, strict=True)
         ]
         place = int(np.argmin(lowest + STRONG_EVIDENCE * np.sign(range(len(paths)))))
+        if criterion == "auto" and paths[place].doubts_reml(tried[place]):
+            # Its taste for smoothness is then in doubt too, as where classes separate.
+            first, lowest = paths[place].rival, [np.inf] * place
+            for k in range(place, len(paths)):
+                tried[k] = paths[k].candidates(first) if alphas is None else alphas
+                lowest.append(paths[k].score(first, tried[k]).min())
+            place = int(np.argmin(lowest))
         path, own = paths[place], tried[place]
-        if criterion == "auto" and path.doubts_reml(own):
-            first = path.rival
-            own = path.candidates(first) if alphas is None else alphas
         table = pd.DataFrame(path.table(own))
         best = last_best(table[first].to_numpy())
         is_open = alphas is None and first == "reml"

@@ -96,7 +96,9 @@ class LinkPath(NewtonPath, PenalisedPath):
             alphas = np.union1d(alphas, self._near_minimum("loo"))
         losses, own = self.score("loo", alphas), last_best(self.score("reml", alphas))
         limit = VERY_STRONG_DEVIANCE * self.dispersion(alphas[own])
-        return bool(self.size * (losses[own] - losses.min()) > limit)
+        is_worse = self.size * (losses[own] - losses.min()) > limit
+        # Laplace's approximation fails once the classes are separated.
+        return bool(is_worse or self._is_saturated(alphas[own]))
 
     def deviances(self, alpha: float) -> tuple[float, float]:
         return self.null_deviance, self.at(alpha).deviance
