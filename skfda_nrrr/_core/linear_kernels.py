@@ -235,13 +235,13 @@ def inverse_transposed(lower: Floats) -> Floats:
 
 
 @inner_kernel
-def orthonormalise(rows: Floats, images: Floats) -> None:
+def orthonormalise(rows: Floats, images: Floats) -> int:
     """Make rows orthonormal in a metric S, given their `images` rows S, in place.
 
-    A row that depends on the earlier ones becomes zero.
+    A row that depends on the earlier ones becomes zero. Returns the others' count.
     """
     width, overlaps = at(rows.shape[1]), empty(len(rows), len(rows))
-    one, step = at(1.0), at(1)
+    one, step, count = at(1.0), at(1), 0
     for c in range(len(rows)):
         row, image = entry(rows, c * rows.shape[1]), entry(images, c * rows.shape[1])
         before = after = _dot(width, row, step, image, step)
@@ -262,9 +262,12 @@ def orthonormalise(rows: Floats, images: Floats) -> None:
             after = _dot(width, row, step, image, step)
             if after > 0.01 * start:  # Little cancelled, so one pass is exact.
                 break
-        factor = at(1 / np.sqrt(after) if after > _DEPENDENT * abs(before) else 0.0)
+        is_new = after > _DEPENDENT * abs(before)
+        factor = at(1 / np.sqrt(after) if is_new else 0.0)
         _scal(width, factor, row, step)
         _scal(width, factor, image, step)
+        count += is_new
+    return count
 
 
 @inner_kernel

@@ -55,7 +55,10 @@ class Objective(NamedTuple):
     x: Floats
     y: Floats
     total: float
-    gram: Floats  # As rows, the samples' products over the penalty, if known; or empty.
+    # If V is the identity, those of `ridge.factored`, which serve many fits. Else empty.
+    gram: Floats
+    factor: Floats
+    max_scores: int  # The samples allow no more independent ones.
     bounds: Ints  # Those of `layout.Latents`.
     block: Floats  # For each domain, the mean diagonal block of X'X.
     penalty: Floats  # For each latent column, what is added to the diagonal of X'X.
@@ -147,22 +150,17 @@ def _evaluate(
     reduced = objective.x if is_full else _mix(bounds, v, objective.x)
     # With fewer samples than latent columns, solve for the samples' weights instead.
     is_dual = objective.as_rows and len(reduced) > reduced.shape[1]
-    if is_dual:
-        gram, cross = objective.gram, objective.y
-        if not len(gram):
-            gram = gram_of(_over_roots(reduced, objective.penalty), not is_dual)
+    gram, factor, cross = objective.gram, objective.factor, objective.y
+    if objective.as_rows and not is_dual:
+        cross = product(reduced, cross)
+    if is_dual and not is_full:
+        gram = gram_of(_over_roots(reduced, objective.penalty), not is_dual)
         factor = cholesky(copied(gram), 1.0)
-    else:
+    elif not is_full:
         if objective.as_rows:
-            gram, cross = (
-                gram_of(reduced, not is_dual),
-                product(reduced, objective.y),
-            )
-        elif is_full:
-            gram, cross = copied(reduced), objective.y
+            gram = gram_of(reduced, not is_dual)
         else:
-            gram = _mix(bounds, v, transposed(reduced))
-            cross = _mix(bounds, v, objective.y)
+            gram, cross = _mix(bounds, v, transposed(reduced)), _mix(bounds, v, cross)
         shift_diagonal(gram, objective.penalty)
         factor = cholesky(gram, 0.0)
 
@@ -171,11 +169,14 @@ def _evaluate(
     for sweep in range(_MAX_SWEEPS):
         images = product_transposed(scaled_columns(a, objective.damping), cross)
         b = solve(factor, images)
-        orthonormalise(b, product(images, gram) if is_dual else images)
+        n_scores = orthonormalise(b, product(images, gram) if is_dual else images)
         products = product(product(b, gram) if is_dual else b, cross)
         u, a = _project(scaled_columns(products, objective.damping), objective)
         gain = inner(a, a) - explained
         explained += gain
+        if n_scores >= min(objective.max_scores, len(reduced)):
+            gain = 0.0  # The scores span all there are, so U and A are already the best.
+            break
         if sweep > 0 and gain <= _negligible(objective, explained, tol):
             break
     if is_dual:
@@ -202,7 +203,7 @@ def _slope(
     objective: Objective, reduced: Floats, v: Floats, b: Floats, a: Floats
 ) -> Floats:
     observed = product_transposed(scaled_columns(a, objective.damping), objective.y)
-    fitted = product(product(product_transposed(a, a), b), reduced)
+    fitted = product(product_transposed(a, a), product(b, reduced))
     residual = combined(observed, -1.0, fitted)
     if objective.as_rows:
         residual = product_transposed(residual, objective.x)

@@ -10,6 +10,7 @@ from scipy.linalg.lapack import dtrtri
 
 from ..._core.typing import Floats
 from .kernels import Objective
+from .problem import Problem
 from .starts import eigenvectors
 
 _LEAST_DIRECTIONS = 20
@@ -26,15 +27,14 @@ class PlainRidge:
 
     @classmethod
     def of(cls, objective: Objective) -> Self:
-        x, y, penalty = objective.x, objective.y * objective.damping, objective.penalty
-        if objective.as_rows:
-            b = x.T / penalty
-            gram = objective.gram if len(objective.gram) else b @ x
-            a = cho_solve((_factor(gram, 1.0), False), y, check_finite=False)
-            return cls(b, a, y, y - a)
-        root = dtrtri(_factor(x, penalty), overwrite_c=True)[0]
-        a = dtrmm(1.0, root, y.T, side=1, overwrite_b=True).T
-        return cls(root.T, a, a, a)
+        x, y, lower = objective.x, objective.y * objective.damping, objective.factor.T
+        if len(objective.gram):
+            a = cho_solve((lower, True), y, check_finite=False)
+            return cls(x.T / objective.penalty, a, y, y - a)
+        cross = x @ y if objective.as_rows else y
+        root = dtrtri(lower, lower=True)[0]
+        a = dtrmm(1.0, root, cross.T, 1, lower=True, trans_a=True, overwrite_b=True).T
+        return cls(root, a, a, a)
 
     @property
     def explained(self) -> float:
@@ -56,8 +56,19 @@ class PlainRidge:
         return eigenvectors((left @ span).T @ (right @ span)) @ span.T
 
 
-def _factor(matrix: Floats, shift: Floats | float) -> Floats:
-    """Return the upper Cholesky factor of a matrix with a raised diagonal."""
-    shifted = matrix.copy()
-    shifted.flat[:: len(matrix) + 1] += shift
-    return cholesky(shifted.T, overwrite_a=True, check_finite=False)
+def factored(problem: Problem, penalty: Floats) -> tuple[Floats, Floats]:
+    """Return the samples' products over the penalty, if the samples are fewer than the
+    columns; and the upper Cholesky factor of the smaller normal equations.
+    """
+    x, gram, shift = problem.x, np.empty((0, 0)), penalty
+    if problem.as_rows and len(x) > len(problem.y):
+        if np.ptp(penalty):
+            scaled = x / np.sqrt(penalty)[:, None]
+            gram = scaled.T @ scaled
+        else:
+            gram = problem.gram / penalty[0]
+        matrix, shift = gram.copy(), np.ones(1)
+    else:
+        matrix = x @ x.T if problem.as_rows else x.copy()
+    matrix.flat[:: len(matrix) + 1] += shift
+    return gram, cholesky(matrix.T, True, overwrite_a=True, check_finite=False).T

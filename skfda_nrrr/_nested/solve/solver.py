@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import block_diag
 
+from ..._core.deferred import Forgetful
 from ..._core.threads import RunAll, run_in_turn
 from ..._core.typing import Floats, Ints
 from ..._data.moments import Data
@@ -15,7 +16,7 @@ from . import kernels
 from .fit import Candidate, Fit, Support
 from .layout import Latents, Layout
 from .problem import Problem, Standardiser
-from .ridge import PlainRidge
+from .ridge import PlainRidge, factored
 from .starts import Start, given_start, orthonormal, starts_from
 from .support import exchanged, forward_order
 
@@ -34,7 +35,7 @@ _MOST_EXCHANGES = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Solver:
+class Solver(Forgetful):
     """A training set, ready for any candidate."""
 
     standardiser: Standardiser
@@ -58,6 +59,11 @@ class Solver:
         means = [own.sum(axis=0) / max(len(own), 1) for own in self.problem.blocks]
         return means[0] if len(means) == 1 else block_diag(*means)
 
+    @cached_property
+    def _last_factored(self) -> dict[tuple[float, float], tuple[Floats, Floats]]:
+        """Most candidates have the penalties of the one before."""
+        return {}
+
     def restricted(self, support: Support | None) -> Self:
         """Return the solver of the kept predictors."""
         if support is None:
@@ -71,17 +77,23 @@ class Solver:
         return np.maximum(candidate.alpha + roughness, self.floor)
 
     def objective(self, candidate: Candidate, latents: Latents) -> kernels.Objective:
-        problem, gram = self.problem, np.empty((0, 0))
+        problem, gram, factor = self.problem, np.empty((0, 0)), np.empty((0, 0))
         penalty = self.penalty(candidate)[latents.functions]
-        is_wide = problem.as_rows and len(penalty) == len(problem.x) > len(problem.y)
-        if is_wide and not candidate.x_smoothing:
-            gram = problem.gram / penalty[0]
+        if latents.x_ranks == problem.layout.full_ranks:
+            key = candidate.alpha, candidate.x_smoothing
+            if (known := self._last_factored.get(key)) is None:
+                self._last_factored.clear()
+                known = self._last_factored[key] = factored(problem, penalty)
+            gram, factor = known
+        n_samples = len(problem.y) - problem.layout.fit_intercept
         return kernels.Objective(
             problem.as_rows,
             problem.x,
             problem.y,
             problem.total,
             gram,
+            factor,
+            n_samples if problem.as_rows else len(problem.x),
             latents.bounds,
             self.block,
             penalty,
