@@ -5,10 +5,12 @@ b = (y V' √d / (d + ridge)) A. Samples run along the last axis.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from .deferred import Forgetful
 from .scaling import reciprocal
 from .typing import Floats
 
@@ -18,7 +20,7 @@ _RIDGE_SHARES = 10 ** np.arange(-10, 3.1, 0.5)
 
 
 @dataclass(frozen=True, eq=False)
-class Spectrum:
+class Spectrum(Forgetful):
     """The singular value decomposition of features, or of a stack of them.
 
     The largest eigenvalue comes first. In a stack, one that is zero has zero vectors.
@@ -53,6 +55,10 @@ class Spectrum:
     def scores(self) -> Floats:
         """The (..., rank, samples) features on their principal axes."""
         return self.vectors * np.sqrt(self.eigenvalues)[..., None]
+
+    @cached_property
+    def squared_vectors(self) -> Floats:
+        return self.vectors**2
 
     @property
     def ridges(self) -> Floats:

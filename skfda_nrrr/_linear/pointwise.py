@@ -22,7 +22,7 @@ from .._core.typing import Floats, Ints
 from .._stats.sandwich import PartialRidge, Sandwich
 from .._stats.units import Units
 from .differences import Curvature
-from .sections import PointDesign
+from .sections import PointDesign, Projected
 from .smoothing import STRENGTHS, Choice, PenalisedColumns, PenaltySearch
 from .summarised import Summarised
 
@@ -41,10 +41,14 @@ class NormalEquations:
     def of(cls, design: PointDesign, response: int, ridge: float) -> Self:
         informations, rights, total = [], [], 0.0
         for own in design.sections(response):
-            partial, y = PartialRidge(own.columns, own.nuisance, ridge), own.y[:, None]
-            informations.append(partial.information)
-            rights.append(stacked_product(y, partial.partialled.mT))
-            total += float(np.vdot(y, partial.partial(y)))
+            x, y = own.projected, Projected(own.y[:, None], own.nuisance)
+            shrinkage = own.nuisance.shrinkage(ridge)[:, None]
+            unfitted = (x.overlap * shrinkage).mT
+            informations.append(x.rest_products + x.overlap @ unfitted)
+            right = stacked_product(y.values, x.rest.mT)
+            rights.append(right + stacked_product(y.overlap, unfitted))
+            total += float(np.vdot(y.values, y.values))
+            total -= float(np.sum(y.overlap**2 * (1 - shrinkage)))
         is_shared = design.is_complete and not design.curves.size
         information = informations[0] if is_shared else np.concatenate(informations)
         return cls(
@@ -81,15 +85,9 @@ class NormalEquations:
         sizes = self.at_each_frequency()[0].diagonal()
         return self.solve(np.outer([1 / self.right.size, STRENGTHS[-1], 0], sizes))
 
-    def to_least_squares(self, count: int, sides: Floats) -> Floats:
-        """Solve for the first columns at each point: (positions, columns, any)."""
-        return _inverse(self.information[:, :count, :count]) @ sides[:, :count]
-
-    def removed(self, count: int, coef: Floats) -> Floats:
-        """Return what smoothing took from the first columns' least squares."""
-        return self.to_least_squares(count, (self.right - self.times(coef))[..., None])[
-            ..., 0
-        ]
+    def slope(self, coef: Floats) -> Floats:
+        """Return half the misfit's downward gradient, as (positions, columns, 1)."""
+        return (self.right - self.times(coef))[..., None]
 
     def drawn_back(
         self, coef: Floats, odds: Sequence[tuple[Ints, Floats]], count: int
@@ -105,7 +103,7 @@ class NormalEquations:
             pull[square] = own[places, None, None] * _inverse(covariance[square])
         gains = reciprocal(np.sqrt(np.einsum("kii->ki", block + pull)))[..., None]
         inverse = gains * _inverse(gains * (block + pull) * gains.mT) * gains.mT
-        removed, moved = self.removed(count, coef)[places, :, None], coef.copy()
+        removed, moved = covariance @ self.slope(coef)[places, :count], coef.copy()
         moved[places, :count] += (removed - inverse @ (block @ removed))[..., 0]
         return moved
 
@@ -197,8 +195,9 @@ class PointwiseFit:
         back what it removed beyond the universal threshold, √(2 log T) standard errors,
         by the non-negative garrote (Gao, 1998).
         """
-        removed = equations.removed(count, self.coef) ** 2
-        variances = np.sum(equations.to_least_squares(count, scores) ** 2, axis=2)
+        inverse = _inverse(equations.information[:, :count, :count])
+        removed = (inverse @ equations.slope(self.coef)[:, :count])[..., 0] ** 2
+        variances = np.sum((inverse @ scores[:, :count]) ** 2, axis=2)
         tail = special.ndtr(-np.sqrt(2 * np.log(len(scores))))
         limits, restored = special.stdtrit(np.maximum(df, 1), tail) ** 2, []
         for own in terms:
@@ -256,10 +255,12 @@ def unit_scores(
     rows = Units(np.arange(len(observed.samples)))
     sums = Units(observed.by_row(units.pooled(_MOST_UNITS).labels))
     for own in design.sections(response):
-        pilot = partial = PartialRidge(own.columns, own.nuisance, ridge)
-        y = own.y
+        y, overlap = own.y, own.projected.overlap
+        pilot = partial = PartialRidge(own.columns, own.nuisance, ridge, False, overlap)
         if not kept.all():
-            pilot = PartialRidge(own.columns[:, kept], own.nuisance, ridge)
+            pilot = replace(
+                partial, columns=own.columns[:, kept], known_overlap=overlap[:, kept]
+            )
             y = y - stacked_product(others[own.part], own.columns)[:, 0]
         fit = Sandwich(pilot, np.zeros(kept.sum()), y, own.n_rows, rows)
         # What the ridge leaves of the surfaces' effects is noise too.

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 
-from .._core.spectrum import ROUNDED_EIGENVALUE, restricted_deviance, stacked_product
+from .._core.spectrum import ROUNDED_EIGENVALUE, restricted_deviance
 from .._core.typing import Floats
 from .sections import PointDesign, Sections
 
@@ -70,16 +70,12 @@ def _deviances(
 
 
 def _of_sections(sections: Sections, ridges: Floats) -> Floats:
-    y, nuisance = sections.y[:, None], sections.nuisance
-    shape = len(y), *sections.columns.shape[1:]
-    both = np.concatenate([np.broadcast_to(sections.columns, shape), y], axis=1)
-    overlap = stacked_product(both, nuisance.vectors.mT)
-    sizes = np.einsum("spn,spn->sp", both, both)
+    (products, overlap), nuisance = sections.products(), sections.nuisance
+    diagonal = np.arange(products.shape[1])
+    sizes = products[:, diagonal, diagonal] + np.vecdot(overlap, overlap)
     sizes[:, :-1] = sizes[:, :-1].sum(axis=1, keepdims=True)
-    both -= stacked_product(overlap, nuisance.vectors)
-    products, diagonal = both @ both.mT, np.arange(both.shape[1])
     products[:, diagonal, diagonal] += ROUNDED_EIGENVALUE * sizes + 1e-300
-    spare, deviances = sections.n_rows - shape[1], []
+    spare, deviances = sections.n_rows - sections.columns.shape[1], []
     # A point that the columns fit to rounding, such as a baseline, has no likelihood.
     unexplained = np.linalg.cholesky(products + overlap @ overlap.mT)[:, -1, -1] ** 2
     has_noise = unexplained > 2 * (ROUNDED_EIGENVALUE * sizes[:, -1] + 1e-300)

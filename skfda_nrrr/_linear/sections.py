@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .._core.memory import in_batches, require_memory
-from .._core.spectrum import Spectrum
+from .._core.spectrum import Spectrum, stacked_product
 from .._core.typing import Floats, Ints
 from .._data.grouping import Grouping, lies_within
 from .._stats.units import Units
@@ -62,16 +62,59 @@ class RandomEffects:
         return self.design * np.sqrt(self.ratios[self.terms])[:, None]
 
 
+@dataclass(frozen=True, eq=False)
+class Projected:
+    """(sections, any, rows) values, split into their part in the nuisance's span and
+    the rest. The split serves every ridge.
+    """
+
+    values: Floats
+    nuisance: Spectrum
+
+    @cached_property
+    def overlap(self) -> Floats:
+        return stacked_product(self.values, self.nuisance.vectors.mT)
+
+    @cached_property
+    def rest(self) -> Floats:
+        if not self.nuisance.eigenvalues.size:
+            return self.values
+        return self.values - stacked_product(self.overlap, self.nuisance.vectors)
+
+    @cached_property
+    def rest_products(self) -> Floats:
+        return self.rest @ self.rest.mT
+
+
 class Sections(NamedTuple):
     """A stack of whitened regressions."""
 
     part: slice
-    columns: Floats
-    nuisance: Spectrum
+    projected: Projected  # The columns.
     y: Floats
     n_rows: Floats
     log_determinants: Floats
     whitening: Whitening
+
+    @property
+    def columns(self) -> Floats:
+        return self.projected.values
+
+    @property
+    def nuisance(self) -> Spectrum:
+        return self.projected.nuisance
+
+    def products(self) -> tuple[Floats, Floats]:
+        """Return, for the columns and then y, the products of their rests with each
+        other, and their overlap with the nuisance.
+        """
+        x, y = self.projected, Projected(self.y[:, None], self.nuisance)
+        products = np.empty((len(self.y), *2 * [x.values.shape[1] + 1]))
+        products[:, :-1, :-1], products[:, -1:, -1:] = x.rest_products, y.rest_products
+        cross = stacked_product(y.rest, x.rest.mT)[:, 0]
+        products[:, -1, :-1] = products[:, :-1, -1] = cross
+        overlap = np.broadcast_to(x.overlap, (len(self.y), *x.overlap.shape[1:]))
+        return products, np.hstack([overlap, y.overlap])
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,14 +197,22 @@ class PointDesign:
             y = values[part, None]
             if self.is_complete:
                 whitening, columns, nuisance = self._complete
-                columns = columns[part] if len(columns) > 1 else columns
+                own = part if len(columns) > 1 else slice(1)
+                projected = self._shared.setdefault(
+                    (own.start, own.stop), Projected(columns[own], nuisance)
+                )
             else:
                 weights = self.observed.point_weights(response, part)[:, None]
                 whitening, columns, nuisance = self._whitened(part, weights)
-                y = np.nan_to_num(y)
+                y, projected = np.nan_to_num(y), Projected(columns, nuisance)
             y, logs = whitening.with_determinants(y)
             n_rows = np.count_nonzero(whitening.roots, axis=(1, 2)) + np.zeros(len(y))
-            yield Sections(part, columns, nuisance, y[:, 0], n_rows, logs, whitening)
+            yield Sections(part, projected, y[:, 0], n_rows, logs, whitening)
+
+    @cached_property
+    def _shared(self) -> dict[tuple[int, int], Projected]:
+        """Without gaps, the responses have the same columns."""
+        return {}
 
     @cached_property
     def _complete(self) -> tuple[Whitening, Floats, Spectrum]:

@@ -18,7 +18,7 @@ from .._core.typing import Floats
 from .._stats.units import Units
 from .._stats.whitening import Whitening
 from .observed import OnGrid
-from .sections import PointDesign, Sections
+from .sections import PointDesign, Projected, Sections
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +77,8 @@ class SummarisedDesign(PointDesign):
             )
             both, logs = whitening.with_determinants(both)
             nuisance, counts = Spectrum.of(both[:, :0]), observed.counts[response, part]
-            yield Sections(
-                part, both[:, :-1], nuisance, both[:, -1], counts, logs, whitening
-            )
+            columns = Projected(both[:, :-1], nuisance)
+            yield Sections(part, columns, both[:, -1], counts, logs, whitening)
 
     def imagined(self, response: int, sections: Sections) -> Callable[[Floats], Floats]:
         roots = self.observed.roots[response, sections.part, None]

@@ -203,9 +203,12 @@ def _feature_weights(
             break
         best, lowest, places = weights, deviance, deviances.argmin(axis=1)
         ridges = own.ridges[places]
-        coef = (effects * own.gains(ridges[:, None])[:, None]) @ own.axes
         noise = rss[np.arange(len(y)), places] / n_spare
-        sizes = (counts * ridges * reciprocal(noise)) @ np.sum(coef**2, axis=1)
+        roots = np.sqrt(counts * ridges * reciprocal(noise))[:, None]
+        coef = np.vstack(effects * (roots * own.gains(ridges[:, None]))[:, None])
+        if len(coef) > coef.shape[1]:  # Only the sums of squares are needed.
+            coef = np.asarray(np.linalg.qr(coef, "r"))
+        sizes = np.sum((coef @ own.axes) ** 2, axis=0)
         df = counts @ (1 - shrinkage[places]) @ own.axes**2
         shares = weights[:, None] * parts * reciprocal(variances)
         # One imagined degree of freedom at the present weight damps the step.

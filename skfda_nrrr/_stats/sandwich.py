@@ -35,6 +35,7 @@ class PartialRidge:
     # Fit the ridge to its own residuals once more. The bias of θ is then of the second
     # order in that of the ridge (Speckman, 1988).
     twice: bool = False
+    known_overlap: Floats | None = None
 
     @cached_property
     def shrinkage(self) -> Floats:
@@ -48,7 +49,8 @@ class PartialRidge:
 
     @cached_property
     def overlap(self) -> Floats:
-        return self.on_nuisance(self.columns)
+        known = self.known_overlap
+        return self.on_nuisance(self.columns) if known is None else known
 
     @cached_property
     def partialled(self) -> Floats:
@@ -255,9 +257,11 @@ class Sandwich:
 
     @cached_property
     def _hat_root(self) -> Floats:
-        root = self.design.nuisance_root
+        design = self.design
         if self.units.are_rows:  # Only the leverages count.
-            root = np.linalg.norm(root, axis=1, keepdims=True)
+            root = np.sqrt((1 - design.shrinkage) @ design.nuisance.squared_vectors)
+        else:
+            root = design.nuisance_root
         root = np.broadcast_to(root, (len(self.basis), *root.shape[1:]))
         return np.concatenate([root, self.basis], axis=1)
 

@@ -55,7 +55,7 @@ class Objective(NamedTuple):
     x: Floats
     y: Floats
     total: float
-    # If V is the identity, those of `ridge.factored`, which serve many fits. Else empty.
+    # If V is the identity, those of `ridge.factored`. Else they are empty.
     gram: Floats
     factor: Floats
     max_scores: int  # The samples allow no more independent ones.
@@ -175,7 +175,7 @@ def _evaluate(
         gain = inner(a, a) - explained
         explained += gain
         if n_scores >= min(objective.max_scores, len(reduced)):
-            gain = 0.0  # The scores span all there are, so U and A are already the best.
+            gain = 0.0  # The scores span all there are, so U and A are the best.
             break
         if sweep > 0 and gain <= _negligible(objective, explained, tol):
             break
