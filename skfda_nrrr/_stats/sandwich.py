@@ -160,7 +160,7 @@ class Sandwich:
     @property
     def corrected_residuals(self) -> Floats:
         """Those whose size the fit has not drawn in."""
-        return self._adjusted[0]
+        return self._adjust(self.basis[:, :0])[0]
 
     def influence(self, on_columns: Floats, on_nuisance: Floats) -> Influence:
         """Return that of the contrasts `on_columns θ + on_nuisance b`."""
@@ -267,10 +267,13 @@ class Sandwich:
 
     @cached_property
     def _adjusted(self) -> tuple[Floats, Floats, bool]:
-        """The corrected residuals and basis, and whether any leverage is 1."""
-        root, n_columns = self._hat_root, self.basis.shape[1]
+        return self._adjust(self.basis)
+
+    def _adjust(self, basis: Floats) -> tuple[Floats, Floats, bool]:
+        """Return the corrected residuals and basis, and whether any leverage is 1."""
+        root, n_columns = self._hat_root, basis.shape[1]
         residuals = self.residuals.reshape(len(root), -1, self.y.shape[1])
-        both = np.concatenate([self.basis, residuals], axis=1)
+        both = np.concatenate([basis, residuals], axis=1)
         both, log_determinants = self.units.power(root, -1, -0.5, both)
         residuals = both[:, n_columns:]
         if self.jackknife or (self.units.block_length or 1) > 1:
@@ -286,9 +289,9 @@ class Sandwich:
         shrunk by James and Stein's rule, so equal variances cost next to nothing.
         """
         precisions, middle = reciprocal(self.noise_variance), len(self.basis) // 2
-        counts = np.count_nonzero(self.corrected_residuals, axis=0)
+        counts = np.count_nonzero(residuals := self._adjusted[0], axis=0)
         used = np.flatnonzero(counts)
-        squares = (precisions @ self.corrected_residuals**2)[used] / counts[used]
+        squares = (precisions @ residuals**2)[used] / counts[used]
         variances, columns = np.ones(len(counts)), self.basis[middle][:, used]
         if len(used) > len(columns) + 1:
             squares = squares / squares.mean() - 1
