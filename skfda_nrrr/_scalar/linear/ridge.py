@@ -284,7 +284,7 @@ def rival_overrules(
     ratio = np.min([own[name] / rival[name] for name in (rival_of(weights), "loo")])
     size = len(weights.distinct)
     chance = np.sqrt(2 / np.maximum(size - rival["df"], 1e-9))  # Of a log variance.
-    return bool(np.log(ratio) > np.maximum(VERY_STRONG_DEVIANCE / size, chance))
+    return bool(np.log(max(ratio, 1)) > np.maximum(VERY_STRONG_DEVIANCE / size, chance))
 
 
 def require_spare_samples(path: RidgePath, cure: str) -> None:
