@@ -17,7 +17,6 @@ RunAll = Callable[[Sequence[Callable[[], Any]]], list[Any]]
 
 _pools = functools.cache(ThreadpoolController)
 _limit_owner = threading.Lock()
-_this_thread = threading.local()
 
 
 @contextlib.contextmanager
@@ -28,12 +27,7 @@ def single_blas_thread() -> Iterator[None]:
     caller at a time owns it, and the others run under it for as long as it lasts.
     Under OpenMP, each thread has a limit of its own.
     """
-    if getattr(_this_thread, "is_limited", False):
-        yield
-        return
     with contextlib.ExitStack() as stack:
-        _this_thread.is_limited = True
-        stack.callback(setattr, _this_thread, "is_limited", False)
         if _limit_owner.acquire(blocking=False):
             stack.callback(_limit_owner.release)
             stack.enter_context(_pools().limit(limits=1, user_api="blas"))
