@@ -18,7 +18,7 @@ from skfda_nrrr import ScalarOnFunctionRegression as Scalar
 from skfda_nrrr._core.spectrum import Spectrum
 from skfda_nrrr._stats.bands import Estimate
 from skfda_nrrr._stats.joint import JointScores
-from skfda_nrrr._stats.sandwich import PartialRidge, Sandwich
+from skfda_nrrr._stats.sandwich import PartialRidge, Projected, Sandwich
 from skfda_nrrr._stats.units import Units
 
 from .simulated import grid, waves
@@ -28,7 +28,7 @@ CLUB = json.loads(Path(__file__).with_name("club_sandwich.json").read_text())
 
 def least_squares(columns, y, labels, **options):
     """Return the fit to (sections, rows) y, and the weights of its coefficients."""
-    design = PartialRidge(columns[None], Spectrum.of(columns[None, :0]), 1.0)
+    design = PartialRidge(Projected(columns[None], Spectrum.of(columns[None, :0])), 1.0)
     n_rows = np.full(len(y), y.shape[1])
     fit = Sandwich(
         design, np.zeros(len(columns)), y, n_rows, Units.labelled(labels), **options
@@ -91,7 +91,7 @@ def test_the_sums_over_units_are_those_of_dense_matrices(seed):
 def test_a_ridge_beside_the_columns_is_profiled_out_exactly():
     rng = np.random.default_rng(0)
     columns, features, y = (rng.normal(size=(k, 20)) for k in (3, 6, 1))
-    design = PartialRidge(columns[None], Spectrum.of(features[None]), 4.0)
+    design = PartialRidge(Projected(columns[None], Spectrum.of(features[None])), 4.0)
     fit = Sandwich(
         design, np.array([0, 0, 2.0]), y, np.array([20]), Units(np.arange(20))
     )

@@ -74,9 +74,8 @@ def _compile(function: Any, args: tuple[Any, ...]) -> Any:
             _announce("in each process, as no cache is writable. Set NUMBA_CACHE_DIR")
         elif not any(Path(folder).glob(f"*{function.__qualname__}*")):
             _announce("once per installation")
-        if (
-            gc.isenabled()
-        ):  # Collecting the compiler's objects takes a tenth of its time.
+        # Collecting the compiler's objects takes a tenth of its time.
+        if gc.isenabled():
             gc.disable()
             stack.callback(gc.enable)
         dispatcher.compile(tuple(numba.typeof(arg) for arg in args))

@@ -1,9 +1,10 @@
-"""Refusing a job at once that would not fit in memory."""
+"""Keeping a job within memory: in batches, on a part of it, or by refusing it."""
 
 import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+import numpy as np
 import psutil
 
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -53,3 +54,8 @@ def in_batches(n_items: int, values_per_item: int) -> Iterator[slice]:
     """Cut a job into batches whose arrays take a few tens of megabytes."""
     step = max(1, _BATCH_VALUES // max(values_per_item, 1))
     return (slice(k, min(k + step, n_items)) for k in range(0, n_items, step))
+
+
+def spread_over(samples: np.ndarray, most: int) -> np.ndarray:
+    """Return at most so many, at even steps, to stand for all."""
+    return samples[:: max(-(-len(samples) // most), 1)]

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 from skfda.representation.basis import Basis
 
+from .._core.memory import spread_over
 from .._core.names import find, listing
 from .._core.parameters import check_choice
 from .._core.typing import Floats, Ints
@@ -169,7 +170,7 @@ class Design:
     def describe_bases(self, data: Input, weights: Floats) -> dict[str, str]:
         """Return the lines of a summary that name the bases, and what they miss."""
         used = np.flatnonzero(weights)
-        used, lines = used[:: -(-len(used) // _MEASURED_SAMPLES)], {}
+        used, lines = spread_over(used, _MEASURED_SAMPLES), {}
         for block in self.domains:
             label = f"Basis of {self.outline.label}"
             label += str(list(block.projections)) * (len(self.domains) > 1)
@@ -338,7 +339,7 @@ class Designs(NamedTuple):
 
     def _with_filling(self, samples: Samples) -> Self:
         (x, y), used = self, samples.weights.distinct
-        used = used[:: -(-len(used) // _FILLING_SAMPLES)]
+        used = spread_over(used, _FILLING_SAMPLES)
         few, pooled = samples.take(used), samples.weights.pooled[used]
         filling = ResponseFilling.fit(
             y.projections[None],

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.deferred import Forgetful
 from .._core.estimators import atomic_fit
+from .._core.memory import spread_over
 from .._core.progress import progress_bar
 from .._core.summary import Summary
 from .._core.threads import single_blas_thread, threads
@@ -448,4 +449,4 @@ def _calibration_samples(splits: Sequence[Split], n_samples: int) -> np.ndarray:
     tested = np.unique(
         np.concatenate([test for _, test in splits[:: -(-len(splits) // 3)]])
     )
-    return tested[:: -(-len(tested) // MOST_SAMPLES)]
+    return spread_over(tested, MOST_SAMPLES)

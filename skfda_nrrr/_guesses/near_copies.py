@@ -9,11 +9,11 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from sklearn.utils.extmath import randomized_svd
 
-from .._core.memory import in_batches
+from .._core.memory import in_batches, spread_over
 from .._core.scaling import Scaler, reciprocal
 from .._core.spectrum import Spectrum
 from .._core.typing import Floats, Ints
-from .pilot import spread_over
+from .pilot import MOST_SAMPLES
 from .profiles import Profile
 from .tails import GROSS_SHARE, LEAST_GAP, LEVEL
 
@@ -98,7 +98,9 @@ def _nearest_squares(rows: Floats, probes: Floats) -> Floats:
 
 def _neighbours(rows: Floats) -> tuple[Ints, Floats]:
     """Return each row's nearest on the leading axes, with their squared distances."""
-    axes = randomized_svd(spread_over(rows), _INDEXED_AXES, n_iter=1, random_state=0)[2]
+    axes = randomized_svd(
+        spread_over(rows, MOST_SAMPLES), _INDEXED_AXES, n_iter=1, random_state=0
+    )[2]
     tree = KDTree(rows @ axes.T)
     others = tree.query(tree.data, min(_NEIGHBOURS + 1, len(rows)))[1]
     squares = np.empty(others.shape)

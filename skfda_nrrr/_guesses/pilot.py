@@ -49,10 +49,6 @@ class Pilot:
         return np.einsum("ij,ij->i", self.errors, self.errors)
 
 
-def spread_over(samples: np.ndarray, most: int = MOST_SAMPLES) -> np.ndarray:
-    return samples[:: max(-(-len(samples) // most), 1)]
-
-
 def excess_in_errors(first: Floats, second: Floats) -> float:
     """Return by how many standard errors some losses exceed their pairs."""
     excess = first - second

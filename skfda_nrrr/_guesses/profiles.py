@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from .._core.memory import spread_over
 from .._core.typing import Bools, Floats, Ints
 from .._data.checks import Locator
 from .._data.inputs import Input
@@ -95,7 +96,7 @@ class Profile:
         )
 
     def _deviations(self) -> Iterator[tuple[Table, Floats]]:
-        few = self.used[:: -(-len(self.used) // _CENTRE_SAMPLES)]
+        few = spread_over(self.used, _CENTRE_SAMPLES)
         for table in self.tables:
             values = table.values[few]
             if table.points is not None and table.points.ndim == 2:

@@ -14,6 +14,7 @@ import pandas as pd
 from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.memory import spread_over
 from .._core.names import listing
 from .._core.threads import single_blas_thread
 from .._core.typing import Bools, Floats, Ints
@@ -21,7 +22,7 @@ from .._data.inputs import Codes, Input
 from .._data.samples import Samples
 from .codes import suspected_codes
 from .near_copies import near_copies
-from .pilot import excess_in_errors, spread_over
+from .pilot import MOST_SAMPLES, excess_in_errors
 from .serial import SerialDependence, is_sorted
 from .tails import LEVEL
 from .wild import Trial
@@ -195,7 +196,7 @@ def _without(samples: Samples, wild: Any) -> Samples:
 
 
 def _predicts_better(raw: Trial, masked: Trial) -> bool:
-    if not (train := spread_over(masked.x.used)).size:
+    if not (train := spread_over(masked.x.used, MOST_SAMPLES)).size:
         return True
     first, second = (own.pilot(train).squares[train] for own in (masked, raw))
     return excess_in_errors(first, second) > -special.ndtri(LEVEL)

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from .._core.memory import spread_over
 from .._core.scaling import Scaler, reciprocal
 from .._core.typing import Bools, Floats, Ints
 from .._data.samples import Samples
 from .codes import coded_numbers
-from .pilot import Pilot, excess_in_errors, spread_over
+from .pilot import MOST_SAMPLES, Pilot, excess_in_errors
 from .profiles import Profile
 from .tails import GROSS_SHARE, LEAST_GAP, LEVEL, beyond_tails, tame_limit
 
@@ -186,7 +187,7 @@ class Trial:
         return np.pad(found, [(0, 0), (0, side.sizes.shape[1] - found.shape[1])])
 
     def _among(self, chosen: Bools) -> Ints:
-        return spread_over(self.x.used[chosen[self.x.used]])
+        return spread_over(self.x.used[chosen[self.x.used]], MOST_SAMPLES)
 
     def _beyond(self, sizes: Floats, variables: Ints) -> Bools:
         is_used = self.samples.weights.values[:, None] > 0

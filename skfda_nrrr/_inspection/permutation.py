@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state, check_scalar
 
 from .._core.estimators import last_input, last_step
+from .._core.memory import spread_over
 from .._core.progress import progress_bar
 from .._core.spectrum import Spectrum
 from .._core.threads import single_blas_thread
@@ -19,7 +20,7 @@ from .._data.design import Designs
 from .._data.moments import Rows
 from .._data.samples import Samples
 from .._general.estimator import FunctionOnFunctionRegression
-from .._guesses.pilot import Pilot, spread_over
+from .._guesses.pilot import MOST_SAMPLES, Pilot
 from .._guesses.serial import SerialDependence
 from .._nested.estimator import NestedReducedRankRegression
 from .._nested.settings import layout_of
@@ -136,7 +137,7 @@ def permutation_test(
         problem = Standardiser.fit(rows, layout).apply(rows)
         whole, train = (
             np.zeros(len(problem.x), int),
-            spread_over(np.arange(len(rows.x))),
+            spread_over(np.arange(len(rows.x)), MOST_SAMPLES),
         )
         errors = Pilot.fit(problem.x.T, whole, problem.y, train).errors
         units = resampled_units(samples, block_length, errors)

@@ -18,7 +18,7 @@ from .._data.filling import interpolate
 from .._stats.bands import Estimate, Statistic, angles_along
 from .._stats.joint import Integrated, JointScores, pooled_scores
 from .._stats.multiway import MultiwaySandwich
-from .._stats.sandwich import PartialRidge, Sandwich
+from .._stats.sandwich import PartialRidge, Projected, Sandwich
 from .._stats.units import Units
 from .bias import Bias, PenaltyBias
 from .features import Regressors
@@ -169,7 +169,7 @@ class Inference:
                 ]
             )
         design = PartialRidge(
-            columns, sections.nuisance, self.ridges[response], self.twice
+            Projected(columns, sections.nuisance), self.ridges[response], self.twice
         )
         units = self.units.take(self._design.observed.samples)
         # CR2 takes the working covariance as true, which ignoring groups is far from.

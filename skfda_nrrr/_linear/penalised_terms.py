@@ -125,7 +125,7 @@ def historical_estimate(
         equations.solve(weights),
         equations.curvature.prior_root(weights, _DRAWS),
     )
-    squares = np.sum(own.coef * (equations.right - equations.times(own.coef)), axis=0)
+    squares = np.sum(own.coef * equations.slope(own.coef), axis=0)
     for other in working.smoothed():
         size = squares[other.columns].sum() / max(own.choice.df[other.columns].sum(), 1)
         bias[:, other.columns] *= np.sqrt(max(size, own.choice.price / 2))

@@ -19,10 +19,10 @@ from scipy.linalg import solveh_banded
 from .._core.scaling import reciprocal
 from .._core.spectrum import ROUNDED_EIGENVALUE, stacked_product
 from .._core.typing import Floats, Ints
-from .._stats.sandwich import PartialRidge, Sandwich
+from .._stats.sandwich import PartialRidge, Projected, Sandwich
 from .._stats.units import Units
 from .differences import Curvature
-from .sections import PointDesign, Projected
+from .sections import PointDesign
 from .smoothing import STRENGTHS, Choice, PenalisedColumns, PenaltySearch
 from .summarised import Summarised
 
@@ -86,8 +86,8 @@ class NormalEquations:
         return self.solve(np.outer([1 / self.right.size, STRENGTHS[-1], 0], sizes))
 
     def slope(self, coef: Floats) -> Floats:
-        """Return half the misfit's downward gradient, as (positions, columns, 1)."""
-        return (self.right - self.times(coef))[..., None]
+        """Return half the misfit's downward gradient."""
+        return self.right - self.times(coef)
 
     def drawn_back(
         self, coef: Floats, odds: Sequence[tuple[Ints, Floats]], count: int
@@ -103,7 +103,10 @@ class NormalEquations:
             pull[square] = own[places, None, None] * _inverse(covariance[square])
         gains = reciprocal(np.sqrt(np.einsum("kii->ki", block + pull)))[..., None]
         inverse = gains * _inverse(gains * (block + pull) * gains.mT) * gains.mT
-        removed, moved = covariance @ self.slope(coef)[places, :count], coef.copy()
+        removed, moved = (
+            covariance @ self.slope(coef)[places, :count, None],
+            coef.copy(),
+        )
         moved[places, :count] += (removed - inverse @ (block @ removed))[..., 0]
         return moved
 
@@ -196,7 +199,7 @@ class PointwiseFit:
         by the non-negative garrote (Gao, 1998).
         """
         inverse = _inverse(equations.information[:, :count, :count])
-        removed = (inverse @ equations.slope(self.coef)[:, :count])[..., 0] ** 2
+        removed = (inverse @ equations.slope(self.coef)[:, :count, None])[..., 0] ** 2
         variances = np.sum((inverse @ scores[:, :count]) ** 2, axis=2)
         tail = special.ndtr(-np.sqrt(2 * np.log(len(scores))))
         limits, restored = special.stdtrit(np.maximum(df, 1), tail) ** 2, []
@@ -225,7 +228,7 @@ class PointwiseFit:
         information, best = equations.at_each_frequency(), None
         curvature = equations.curvature
         while True:
-            right = curvature.by_frequency(equations.right - equations.times(coef))
+            right = curvature.by_frequency(equations.slope(coef))
             right += (information @ curvature.by_frequency(coef)[..., None])[..., 0]
             choice = PenaltySearch(information, right, noise, curvature.roughness).run(
                 terms
@@ -255,12 +258,10 @@ def unit_scores(
     rows = Units(np.arange(len(observed.samples)))
     sums = Units(observed.by_row(units.pooled(_MOST_UNITS).labels))
     for own in design.sections(response):
-        y, overlap = own.y, own.projected.overlap
-        pilot = partial = PartialRidge(own.columns, own.nuisance, ridge, False, overlap)
+        pilot = partial = PartialRidge(own.projected, ridge)
+        y = own.y
         if not kept.all():
-            pilot = replace(
-                partial, columns=own.columns[:, kept], known_overlap=overlap[:, kept]
-            )
+            pilot = PartialRidge(Projected(own.columns[:, kept], own.nuisance), ridge)
             y = y - stacked_product(others[own.part], own.columns)[:, 0]
         fit = Sandwich(pilot, np.zeros(kept.sum()), y, own.n_rows, rows)
         # What the ridge leaves of the surfaces' effects is noise too.

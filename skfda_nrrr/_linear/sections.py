@@ -12,6 +12,7 @@ from .._core.memory import in_batches, require_memory
 from .._core.spectrum import Spectrum, stacked_product
 from .._core.typing import Floats, Ints
 from .._data.grouping import Grouping, lies_within
+from .._stats.sandwich import Projected
 from .._stats.units import Units
 from .._stats.whitening import Whitening
 from .observed import Observed, OnGrid
@@ -60,30 +61,6 @@ class RandomEffects:
     @property
     def root(self) -> Floats:
         return self.design * np.sqrt(self.ratios[self.terms])[:, None]
-
-
-@dataclass(frozen=True, eq=False)
-class Projected:
-    """(sections, any, rows) values, split into their part in the nuisance's span and
-    the rest. The split serves every ridge.
-    """
-
-    values: Floats
-    nuisance: Spectrum
-
-    @cached_property
-    def overlap(self) -> Floats:
-        return stacked_product(self.values, self.nuisance.vectors.mT)
-
-    @cached_property
-    def rest(self) -> Floats:
-        if not self.nuisance.eigenvalues.size:
-            return self.values
-        return self.values - stacked_product(self.overlap, self.nuisance.vectors)
-
-    @cached_property
-    def rest_products(self) -> Floats:
-        return self.rest @ self.rest.mT
 
 
 class Sections(NamedTuple):

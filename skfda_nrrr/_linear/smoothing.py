@@ -150,9 +150,8 @@ class PenaltySearch:
         )
         candidates = (STRENGTHS[:, None, None] * self._shapes(shrinks)).reshape(-1, 3)
         penalties, best = (self._powers @ candidates.T)[..., None], None
-        if (
-            np.ptp(partial, axis=0).max() <= self._floor
-        ):  # They are orthogonal to the rest.
+        # Then they are orthogonal to the rest.
+        if np.ptp(partial, axis=0).max() <= self._floor:
             partial = partial[:1]
         for profile in profiles:
             roots = profile**-0.5

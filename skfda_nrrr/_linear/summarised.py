@@ -15,10 +15,11 @@ from .._core.memory import in_batches
 from .._core.scaling import reciprocal
 from .._core.spectrum import Spectrum
 from .._core.typing import Floats
+from .._stats.sandwich import Projected
 from .._stats.units import Units
 from .._stats.whitening import Whitening
 from .observed import OnGrid
-from .sections import PointDesign, Projected, Sections
+from .sections import PointDesign, Sections
 
 
 @dataclass(frozen=True, eq=False)

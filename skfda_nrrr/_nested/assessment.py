@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core.memory import spread_over
 from .._core.typing import Floats, Ints
 from .._data.blocks import Block
 from .._data.design import Designs
@@ -58,7 +59,7 @@ def assess(
         return observed.numbers, own
 
     most = _MOST_VALUES * len(samples) // samples.y.n_values
-    chosen = chosen[:: -(-len(chosen) // np.clip(most, _LEAST_SAMPLES, MOST_SAMPLES))]
+    chosen = spread_over(chosen, np.clip(most, _LEAST_SAMPLES, MOST_SAMPLES))
     few, weights, x = (
         samples.take(chosen),
         samples.weights.pooled[chosen],

@@ -26,16 +26,46 @@ _ESTIMABLE = 1e-8  # The share of a contrast's square that the design may leave 
 
 
 @dataclass(frozen=True, eq=False)
+class Projected:
+    """(sections, any, rows) values, split into their part in the nuisance's span and
+    the rest. The split serves every ridge.
+    """
+
+    values: Floats
+    nuisance: Spectrum
+
+    @cached_property
+    def overlap(self) -> Floats:
+        return stacked_product(self.values, self.nuisance.vectors.mT)
+
+    @cached_property
+    def rest(self) -> Floats:
+        if not self.nuisance.eigenvalues.size:
+            return self.values
+        return self.values - stacked_product(self.overlap, self.nuisance.vectors)
+
+    @cached_property
+    def rest_products(self) -> Floats:
+        return self.rest @ self.rest.mT
+
+
+@dataclass(frozen=True, eq=False)
 class PartialRidge:
     """The design of |y - θ X - b F|² + ridge |b|², with b profiled out."""
 
-    columns: Floats  # X: (sections, columns, rows)
-    nuisance: Spectrum  # Of F, as a stack.
+    projected: Projected  # X: (sections, columns, rows), with F's spectrum as a stack.
     ridge: float
     # Fit the ridge to its own residuals once more. The bias of θ is then of the second
     # order in that of the ridge (Speckman, 1988).
     twice: bool = False
-    known_overlap: Floats | None = None
+
+    @property
+    def columns(self) -> Floats:
+        return self.projected.values
+
+    @property
+    def nuisance(self) -> Spectrum:
+        return self.projected.nuisance
 
     @cached_property
     def shrinkage(self) -> Floats:
@@ -47,10 +77,9 @@ class PartialRidge:
         sizes = np.sqrt(self.nuisance.eigenvalues)[:, None]
         return (1 - self.shrinkage) * reciprocal(sizes)
 
-    @cached_property
+    @property
     def overlap(self) -> Floats:
-        known = self.known_overlap
-        return self.on_nuisance(self.columns) if known is None else known
+        return self.projected.overlap
 
     @cached_property
     def partialled(self) -> Floats:

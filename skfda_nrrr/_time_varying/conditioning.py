@@ -113,7 +113,7 @@ class Baseline:
 
 def _observed(data: TimeRows, intercept: bool) -> tuple[Floats, Floats, Floats]:
     """Return the rows with any y, which has stand-ins for its holes."""
-    observed = ~np.isnan(data.y).all(axis=1)
+    observed = data.is_observed
     x, y, exog = data.x[observed], data.y[observed], data.exog[observed]
     return x, with_stand_ins(y, _with_ones(exog, intercept)), exog
 
@@ -138,7 +138,7 @@ class Conditioning:
     def fit(cls, data: TimeRows, reader: RowReader, options: Preparation) -> Self:
         baseline = Baseline.fit(data, reader, options.fit_intercept)
         raw, n = _observed(data, options.fit_intercept), data.n_observed
-        missing = np.isnan(data.y[~np.isnan(data.y).all(axis=1)])
+        missing = np.isnan(data.y[data.is_observed])
         x, exog = raw[0] - baseline.means[0], baseline.regressors(raw[2])
         y = raw[1] - baseline.means[1] - exog @ baseline.coef
         n_free = n - exog.shape[1]
@@ -202,7 +202,7 @@ class Conditioning:
 
     def timeline(self, data: TimeRows) -> Timeline:
         x, exog = self.regressors(data)
-        observed = np.isnan(data.y).sum(axis=1) < data.y.shape[1]
+        observed = data.is_observed
         y = data.y - self.baseline.means[1] - exog @ self.baseline.coef
         holes = Holes.fill(y, self.y)
         y[~observed] = 0

@@ -49,7 +49,7 @@ class Contest:
         cls, forecasts: Floats, data: TimeRows, variables: Ints, forward: bool
     ) -> Self:
         """`forward` hides the last third, which shows whether a model extrapolates."""
-        seen = np.flatnonzero(~np.isnan(data.y).all(axis=1))[-_MOST_ROWS:]
+        seen = np.flatnonzero(data.is_observed)[-_MOST_ROWS:]
         later, is_hidden = seen[burn_in(len(seen)) :], np.zeros(len(data.y), dtype=bool)
         # One of each pair, at random, so that no season is hidden as a whole.
         pairs = np.arange(0, len(later) - 1, 2)

@@ -38,8 +38,13 @@ class TimeRows:
     values: Floats | None = None  # y as it was observed, where bounds are given.
 
     @property
+    def is_observed(self) -> Bools:
+        """Whether each row has any response."""
+        return np.asarray(~np.isnan(self.y).all(axis=1))
+
+    @property
     def n_observed(self) -> int:
-        return int(np.count_nonzero(~np.isnan(self.y).all(axis=1)))
+        return int(np.count_nonzero(self.is_observed))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:

@@ -178,7 +178,7 @@ class LowRank(Follower):
         """
         if kind == "smoothed" or self.bank.start[0].any():
             return 1.0
-        observed = ~np.isnan(seen.y).all(axis=1)
+        observed = seen.is_observed
         n_seen: Floats = np.cumsum(observed) - observed * (kind == "predicted")
         return np.minimum(n_seen, 1.0)[:, None]
 

@@ -8,6 +8,7 @@ import pandas as pd
 from skfda import FDataGrid
 from sklearn.utils.validation import check_is_fitted
 
+from ..._core.memory import spread_over
 from ..._core.names import find, with_defaults
 from ..._core.summary import Section
 from ..._core.threads import single_blas_thread, threads
@@ -28,8 +29,10 @@ class MultiKernel(Guessing):
         self.n_jobs = n_jobs
         self.guesses = guesses
 
-    def _fit(self, samples: Samples, values: Floats, are_classes: bool) -> Targets:
-        """Fit (samples, columns) values, and return those that were held out."""
+    def _fit(
+        self, samples: Samples, values: Floats, are_classes: bool
+    ) -> tuple[Measured, Targets]:
+        """Fit (samples, columns) values, and return the samples that were held out."""
         used, weights = samples.weights.distinct, samples.weights
         x = samples.x if len(used) == len(samples) else samples.x.take(used)
         pooled = weights.pooled[used]
@@ -39,11 +42,8 @@ class MultiKernel(Guessing):
         reader = self._reader = EvenReader.fit(x, y.weights)
         measured = reader(x)
         with single_blas_thread(), threads(self.n_jobs) as run_all:
-            self._machine = Machine.fit(measured.take, reader.factors, y, run_all)
-        self._held_out_rows = measured.take(self._machine.held_out)
-        self._probed = measured.take(
-            np.arange(len(x))[:: -(-len(x) // _PROBED_SAMPLES)]
-        )
+            self._machine = Machine.fit(measured, reader.factors, y, run_all)
+        self._probed = measured.take(spread_over(np.arange(len(x)), _PROBED_SAMPLES))
         self._is_whole = len(self._machine.held_out) == len(used)
         table = self._machine.table
         lowest = table.groupby("response")["score"].idxmin()
@@ -54,7 +54,7 @@ class MultiKernel(Guessing):
         self.variable_weights_ = pd.Series(
             self._machine.relevance, names, name="weight"
         )
-        return y.take(self._machine.held_out)
+        return measured.take(self._machine.held_out), y.take(self._machine.held_out)
 
     @property
     def view_weights_(self) -> pd.DataFrame:

@@ -85,19 +85,18 @@ class MultiKernelRegression(MultiKernel, ScalarRegressor):
         self
         """
         samples = self._read_samples(X, y, sample_weight, groups)
-        held = self._fit(samples, self._responses.values, False)
+        held_x, held = self._fit(samples, self._responses.values, False)
         residuals, weights = self._machine.residuals, held.weights
         self._held_out = held.values, held.values - residuals
         errors = np.average(residuals**2, axis=0, weights=weights)
         totals = samples.weights.mean(self._responses.centred**2)
         self.loo_error_ = self._per_response(errors)
         self.r2_ = self._per_response(1 - errors / np.where(totals > 0, totals, np.inf))
-        rows, self._noise = _coarse(self._held_out_rows), []
+        rows, self._noise = _coarse(held_x), []
         for fitted, own in zip(self._held_out[1].T, residuals.T, strict=True):
             model, scale = NoiseScale.fit(*rows, fitted[:, None], weights * own**2)
             share = effective_share(own[:, None], weights, held.units)
             self._noise.append((model, HeldOutSizes.of(own / scale, weights), share))
-        del self._held_out_rows
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -216,7 +215,7 @@ class MultiKernelClassifier(MultiKernel, CurveClassifier):
         self
         """
         samples, values = self._read_samples(X, y, sample_weight, groups)
-        held = self._fit(samples, values, True)
+        _, held = self._fit(samples, values, True)
         scores = held.values - self._machine.residuals
         # Platt's (1999) targets keep it finite where no held-out sample is wrong.
         doubt = 1 / (len(np.unique(held.units)) + len(self.classes_))
@@ -233,7 +232,6 @@ class MultiKernelClassifier(MultiKernel, CurveClassifier):
         self._held_out = held.values, softmax(self._gain * scores, axis=1)
         is_right = scores.argmax(axis=1) == held.values.argmax(axis=1)
         self._accuracy = np.average(is_right, weights=held.weights)
-        del self._held_out_rows
         return self
 
     def decision_function(self, X: Any) -> Floats:

@@ -1,6 +1,6 @@
 """Every kernel on every view: fitted, stacked, and applied to new samples."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Self
@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ..._core.memory import in_batches
+from ..._core.memory import in_batches, spread_over
 from ..._core.threads import RunAll
 from ..._core.typing import Floats, Ints
 from ..._data.moments import Moments, Rows
@@ -22,8 +22,6 @@ from .stacking import stack
 # These bound the work: the samples that are fitted exactly, the kernels that are
 # fitted again to more, and the samples that are then held out.
 MOST_LANDMARKS, _MOST_REFITTED, _MOST_HELD_OUT = 1000, 8, 4000
-
-Measure = Callable[[Ints], Measured]  # Gives some of the samples.
 
 
 class Targets(NamedTuple):
@@ -56,13 +54,16 @@ class ViewFits:
     def kernels(self, x: Measured) -> Iterator[Floats]:
         return self.landmarks.kernels(self.view(x), list(self.fits))
 
-    def refitted(self, measure: Measure, y: Targets, test: Ints) -> Self:
+    def refitted(self, measured: Measured, y: Targets, test: Ints) -> Self:
         """Return the fits to all samples. Their ridges are tuned on `test`, if any."""
         train = np.setdiff1d(np.arange(len(y.units)), test)
-        shown = test[:: -(-len(test) // _MOST_HELD_OUT) or 1]
-        parts = [self._moments(measure, y, own) for own in (train, test) if own.size]
+        shown = spread_over(test, _MOST_HELD_OUT)
+        parts = [self._moments(measured, y, own) for own in (train, test) if own.size]
         among = self.landmarks.kernels(self.landmarks.rows, list(self.fits))
-        at_shown, fits = self.kernels(measure(shown)) if test.size else iter(()), {}
+        at_shown, fits = (
+            self.kernels(measured.take(shown)) if test.size else iter(()),
+            {},
+        )
         for (name, fit), root, *moments in zip(
             self.fits.items(), map(nystrom_map, among), *parts, strict=True
         ):
@@ -76,13 +77,13 @@ class ViewFits:
             )
         return replace(self, fits=fits)
 
-    def _moments(self, measure: Measure, y: Targets, samples: Ints) -> list[Moments]:
+    def _moments(self, measured: Measured, y: Targets, samples: Ints) -> list[Moments]:
         totals: list[Moments] = []
         for part in in_batches(len(samples), max(self.landmarks.rows.shape)):
             own = y.take(samples[part])
             rows = (
                 Rows(k, own.values, own.weights)
-                for k in self.kernels(measure(samples[part]))
+                for k in self.kernels(measured.take(samples[part]))
             )
             new = [one.moments() for one in rows]
             totals = (
@@ -104,12 +105,14 @@ class Machine:
     relevance: Floats  # Each variable's share of the distances.
 
     @classmethod
-    def fit(cls, measure: Measure, factors: Ints, y: Targets, run_all: RunAll) -> Self:
+    def fit(
+        cls, measured: Measured, factors: Ints, y: Targets, run_all: RunAll
+    ) -> Self:
         n_samples = len(y.units)
         shown = np.arange(n_samples)
         if n_samples > MOST_LANDMARKS:
             shown = _landmarks(y)
-        x, few = measure(shown), y.take(shown)
+        x, few = measured.take(shown), y.take(shown)
         views = run_all(
             [partial(View.fit, name, x, factors, few.weights) for name in VIEWS]
         )
@@ -126,11 +129,11 @@ class Machine:
         if n_samples > MOST_LANDMARKS:
             test = _held_out(y.units)
             jobs = [
-                partial(own.refitted, measure, y, test)
+                partial(own.refitted, measured, y, test)
                 for own in _leading(fitted, shares)
             ]
             fitted = run_all(jobs)
-            shown = test[:: -(-len(test) // _MOST_HELD_OUT)] if test.size else shown
+            shown = spread_over(test, _MOST_HELD_OUT) if test.size else shown
             shares, residuals = _stacked(fitted, y.take(shown))
         return cls._of(fitted, shares, shown, residuals, y.take(shown))
 

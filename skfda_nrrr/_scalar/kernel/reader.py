@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from ..._core.memory import spread_over
 from ..._core.typing import Floats, Ints
 from ..._data.blocks import variable_names
 from ..._data.common_grid import CommonGrid, completions
@@ -24,7 +25,7 @@ class EvenReader:
 
     @classmethod
     def fit(cls, x: Input, weights: Floats) -> Self:
-        few = np.arange(len(x))[:: -(-len(x) // _LEARNT_SAMPLES)]
+        few = spread_over(np.arange(len(x)), _LEARNT_SAMPLES)
         relative = weights[few] / weights[few].mean()
         grids = {
             c: CommonGrid(x.curves[c].take(few), relative)

@@ -9,7 +9,7 @@ import numpy as np
 from ..._core.deferred import Forgetful
 from ..._core.spectrum import Spectrum
 from ..._core.typing import Floats
-from ..._stats.sandwich import PartialRidge, Sandwich
+from ..._stats.sandwich import PartialRidge, Projected, Sandwich
 from ..._stats.units import Units
 
 COVARIANCES = ("sandwich", "model")
@@ -80,7 +80,7 @@ class Sampling(Forgetful):
     @cached_property
     def _sandwich(self) -> Sandwich:
         unpenalised, penalty, spectrum, ridge, y = self.regression
-        design = PartialRidge(unpenalised[None], spectrum.stacked, ridge)
+        design = PartialRidge(Projected(unpenalised[None], spectrum.stacked), ridge)
         return sandwich_of(design, penalty, y, self.units)
 
     def _weights(self, contrasts: Floats) -> Floats:

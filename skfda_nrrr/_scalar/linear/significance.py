@@ -8,7 +8,7 @@ from ..._core.typing import Floats
 from ..._core.weights import Weights
 from ..._guesses.serial import SerialDependence
 from ..._stats.joint import JointScores
-from ..._stats.sandwich import PartialRidge
+from ..._stats.sandwich import PartialRidge, Projected
 from ..._stats.units import Units
 from .fit import WorkingRegression, sandwich_of
 
@@ -55,7 +55,9 @@ def robust_p_value(
     tested = Spectrum.of(np.vstack([components, _unit_rows(centred[first:])])).vectors
     unpenalised, scores = np.split(others, [len(fitted.unpenalised)])
     columns = _unit_rows(np.vstack([known[:1], tested, unpenalised]))[None]
-    design = PartialRidge(columns, Spectrum.exact(scores).stacked, fitted.ridge)
+    design = PartialRidge(
+        Projected(columns, Spectrum.exact(scores).stacked), fitted.ridge
+    )
     fit = sandwich_of(design, np.zeros(columns.shape[1]), known[1], units)
     no_bias = tested[None, :, :0]
     return JointScores.of(fit, tested[None], no_bias, no_bias).at_each_point().p_value

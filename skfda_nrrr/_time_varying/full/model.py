@@ -32,7 +32,7 @@ class FullRank(Follower):
     ) -> tuple[Self, OneStep, pd.DataFrame]:
         """Return the model after the rows, their forecasts, and a table of filters."""
         baseline = Baseline.fit(data, reader, has_level)
-        seen = ~np.isnan(data.y).all(axis=1)
+        seen = data.is_observed
         if not (variables := Variables.of(reader.x, data.x[seen], has_level)):
             raise baseline.constant_x()
         fixed, y = baseline.regressors(data.exog), baseline.less_extras(data)
