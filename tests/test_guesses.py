@@ -1,17 +1,18 @@
 """Near-copies, series and "no effect" are found only where a model leaves room."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
-from skfda import FDataGrid
 
-from skfda_nrrr import AdditiveExpansion, permutation_test, predictor_importance
 from skfda_nrrr import FunctionOnFunctionRegression as General
 from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr import ScalarOnFunctionClassifier as Classifier
 from skfda_nrrr import ScalarOnFunctionRegression as Scalar
+from skfda_nrrr import permutation_test, predictor_importance
 
 from .simulated import grid, waves
 
@@ -80,7 +81,8 @@ def test_rows_sorted_by_a_predictor_are_no_series(rng):
     x = x[np.argsort(x[:, 9, 0])]
     model = Scalar().fit(grid(x), y := x[:, 9, 0] + 0.3 * rng.normal(size=100))
     assert "none found" in repr(model.summary())
-    assert max(model.p_value_, permutation_test(model, grid(x), y).p_value) < 0.002
+    assert model.p_value_ < 1e-6
+    assert permutation_test(model, grid(x), y).p_value < 0.01  # It exchanges blocks.
 
 
 def test_a_series_that_trends_changes_the_errors_alone(rng):
@@ -90,9 +92,9 @@ def test_a_series_that_trends_changes_the_errors_alone(rng):
     on, off = (General(guesses={"serial": own}).fit(X, y) for own in (True, False))
     assert "block length" in repr(on.summary())
     assert_allclose(on.predict(X).data_matrix, off.predict(X).data_matrix)
-    widths = [
-        np.subtract(*(b.data_matrix for b in own.effect_band("z"))) for own in (on, off)
-    ]
+    with pytest.warns(UserWarning, match="band is widened"):
+        bands = [model.effect_band("z") for model in (on, off)]
+    widths = [upper.data_matrix - lower.data_matrix for lower, upper in bands]
     assert widths[0].mean() / widths[1].mean() > 1.5
 
 
@@ -115,11 +117,18 @@ def test_importance_takes_rows_sorted_by_a_level(rng):
     assert (predictor_importance(Scalar(), X, y)["p_value"] < 0.01).all()
 
 
-@pytest.mark.parametrize(("link", "n"), [(np.square, 80), (np.sin, 300)])
-def test_misfit_at_the_ends_of_noise_free_data_is_not_wild(link, n):
-    t = np.linspace(0, 1, 10)
-    for seed in range(10):
-        level = np.random.default_rng(seed).normal(size=(n, 1))
-        X = AdditiveExpansion().fit_transform(FDataGrid(level + 0 * t, t))
-        model = Scalar().fit(X, link(level[:, 0]))
-        assert not model.guesses_["wild"].any()
+def test_with_a_formula_only_dated_rows_are_a_series(rng):
+    noise, z = (lfilter([1], [1, -0.8], waves(rng, 200), axis=0) for _ in range(2))
+    X, y = pd.DataFrame({"z": z[:, 0, 0]}), grid(noise)
+    dated, order = X.set_axis(pd.date_range("2024", periods=200)), rng.permutation(200)
+
+    def width(X, y, **options):
+        lower, upper = General(formula="z", **options).fit(X, y).effect_band("z")
+        return np.mean(upper.data_matrix - lower.data_matrix)
+
+    with pytest.warns(UserWarning, match=r"dates.*\(1 \| subject\)"):
+        undated = width(X, y)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert undated == pytest.approx(width(X, y, guesses=False))
+        assert width(dated, y) > 1.5 * undated
+        assert width(dated.iloc[order], y[order]) == pytest.approx(width(dated, y))

@@ -141,16 +141,13 @@ def test_labels_in_another_order_are_refused(case):
 
 
 @weighted
-def test_weights_are_continuous_and_add_no_certainty(case):
+def test_weights_are_continuous_and_their_scale_does_not_matter(case):
     counts = np.arange(N) % 3 + 1
-    copies = np.repeat(np.arange(N), counts)
     expected = case.predictions(sample_weight=counts)
     for weights in counts + 1e-7, 1000 * counts:
         assert_allclose(case.predictions(sample_weight=weights), expected, atol=1e-3)
-    repeated = case.x(X[copies]), case.y(Y[copies])
-    assert_allclose(case.predictions(*repeated, new=case.x()), expected, atol=1e-3)
     if hasattr(case.model, "predict_interval"):
-        fits = case.fit(*repeated), case.fit(sample_weight=1000 * counts)
+        fits = case.fit(sample_weight=counts), case.fit(sample_weight=1000 * counts)
         assert_allclose(*(fit.predict_interval(case.x()) for fit in fits), atol=1e-3)
 
 

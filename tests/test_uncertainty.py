@@ -103,7 +103,7 @@ def test_unlabelled_visits_are_found_and_distinct_samples_are_not():
     x, visits = waves(rng, 120, 2), np.arange(120) % 30
     y = x + waves(rng, 120, 2)
     X, Y = (grid(own[visits] + 0.1 * waves(rng, 120, 2)) for own in (x, y))
-    assert "form 30 units" in repr(Nested(cv=3).fit(X, Y).summary())
+    assert "as 30 units" in repr(Nested(cv=3).fit(X, Y).summary())
     assert "Near-copies" not in repr(Nested(cv=3).fit(grid(x), grid(y)).summary())
 
 

@@ -56,6 +56,11 @@ def in_batches(n_items: int, values_per_item: int) -> Iterator[slice]:
     return (slice(k, min(k + step, n_items)) for k in range(0, n_items, step))
 
 
-def spread_over(samples: np.ndarray, most: int) -> np.ndarray:
-    """Return at most so many, at even steps, to stand for all."""
-    return samples[:: max(-(-len(samples) // most), 1)]
+def random_subset(samples: np.ndarray, most: int) -> np.ndarray:
+    """Return at most so many rows to stand for all: a seeded draw of one from each of
+    equally long stretches, which follows a trend and cannot fall in step with a cycle.
+    """
+    if len(samples) <= most:
+        return samples
+    edges = np.arange(most + 1) * len(samples) // most
+    return samples[np.random.default_rng(0).integers(edges[:-1], edges[1:])]

@@ -10,77 +10,80 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .numbers import as_floats
-from .typing import Floats, Hashes, Ints
+from .typing import Floats, Ints
 
 _HEAVIEST = 1e50
 
 
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """Multipliers of the samples' squared errors.
-
-    Samples that repeat both X and y are one observation with their summed weight. So
-    a weight of 2 equals a copy, and neither makes a result look more certain.
-    """
+    """Multipliers of the samples' squared errors, and which samples belong together."""
 
     values: Floats
-    fingerprints: Hashes  # Equal for copies.
-    labels: Ints | None = None  # Of groups or of near-copies, where there are any.
+    labels: Ints | None = None  # The independent units: groups or near-copies.
+    repeats: Ints | None = None  # Equal rows, which only folds keep together.
     effective: int | None = None  # The sample size, if it is less for their likeness.
     in_order: bool = True  # Whether the samples may be a time series.
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(
-            np.concatenate([part.values for part in parts]),
-            np.concatenate([part.fingerprints for part in parts]),
-        )
+        return cls(np.concatenate([part.values for part in parts]))
 
     def __len__(self) -> int:
         return len(self.values)
 
     def take(self, samples: Ints) -> Self:
-        labels = None if self.labels is None else self.labels[samples]
-        own = self.values[samples], self.fingerprints[samples]
-        return type(self)(*own, labels, in_order=self.in_order)
+        labels, repeats = (
+            None if codes is None else codes[samples]
+            for codes in (self.labels, self.repeats)
+        )
+        return type(self)(self.values[samples], labels, repeats, None, self.in_order)
 
     def in_units(self, labels: np.ndarray) -> Self:
-        """Return the same weights, for samples that are left out in these units."""
         return replace(self, labels=pd.factorize(labels)[0])
+
+    def with_guessed(self, labels: Ints | None, repeats: Ints | None) -> Self:
+        """Take labels of the used samples. Each other one stands alone."""
+
+        def for_all(codes: Ints | None) -> Ints | None:
+            if codes is None:
+                return None
+            every = np.arange(len(self)) + len(self)
+            every[self.used] = codes
+            return pd.factorize(every)[0]
+
+        return replace(self, labels=for_all(labels), repeats=for_all(repeats))
+
+    @property
+    def together(self) -> Ints | None:
+        """Labels of the samples that are left out together, if any are."""
+        return self.repeats if self.labels is None else self.labels
+
+    @property
+    def fold_units(self) -> Ints:
+        """The same, with a number for each sample."""
+        return np.arange(len(self)) if self.together is None else self.together
 
     @property
     def units(self) -> Ints:
-        """A number for each sample, shared by those that are left out together."""
-        return self.observations if self.labels is None else self.labels
+        """Each sample's independent unit."""
+        return np.arange(len(self)) if self.labels is None else self.labels
 
     @property
     def n_units(self) -> int:
-        return len(np.unique(self.units[self.values > 0]))
+        return len(np.unique(self.units[self.used]))
 
     def times(self, factors: Floats) -> Self:
         return replace(self, values=self.values * factors)
 
     @cached_property
-    def observations(self) -> Ints:
-        """A number for each sample, shared by its copies."""
-        return pd.factorize(self.fingerprints)[0]
-
-    @cached_property
-    def distinct(self) -> Ints:
-        """The first sample of each observation that has a positive weight."""
-        used = np.flatnonzero(self.values)
-        return np.sort(used[np.unique(self.observations[used], return_index=True)[1]])
+    def used(self) -> Ints:
+        """The samples that have a positive weight."""
+        return np.flatnonzero(self.values)
 
     @property
     def size(self) -> int:
-        """The sample size: the number of observations with a positive weight."""
-        return self.effective or len(self.distinct)
-
-    @property
-    def pooled(self) -> Floats:
-        """The weight of each sample together with its copies."""
-        totals = np.bincount(self.observations, self.values).astype(np.float64)
-        return totals[self.observations]
+        return self.effective or len(self.used)
 
     @property
     def relative(self) -> Floats:

@@ -28,7 +28,7 @@ class Covariates:
     def fit(cls, data: Input, weights: Floats, intercept: bool | None = True) -> Self:
         """With None for `intercept`, every level gets an indicator."""
         table, levels, indicated = data.scalars, {}, {}
-        for place, name in enumerate(sorted(data.categorical, key=str)):
+        for place, name in enumerate(data.categorical):
             seen = table[name][weights > 0].cat.remove_unused_categories()
             levels[name] = seen.cat.categories.astype(object)
             indicated[name] = levels[name][
@@ -51,6 +51,12 @@ class Covariates:
             start, stop = stop, stop + len(self.indicated.get(name, [0]))
             places += [(name, np.arange(start, stop))] * (stop > start)
         return places
+
+    @property
+    def factors(self) -> Ints:
+        """The place among `places` of each column of the matrix."""
+        sizes = [len(places) for _, places in self.places]
+        return np.repeat(np.arange(len(sizes)), sizes)
 
     def encode(self, data: Input, weights: Floats | None = None) -> Floats:
         """Return the matrix. A training sample of zero weight may have any level."""
@@ -86,9 +92,6 @@ class Covariates:
 
 def _places_in(levels: pd.Index, values: Any) -> Ints:
     """Return each value's place among the levels, or -1."""
-    if not isinstance(values, pd.Categorical):
-        return np.asarray(levels.get_indexer(np.asarray(values, dtype=object)))
+    codes, distinct = pd.factorize(values)
     places = {level: k for k, level in enumerate(levels)}
-    return np.array([*(places.get(own, -1) for own in values.categories), -1])[
-        values.codes
-    ]
+    return np.array([*(places.get(value, -1) for value in distinct), -1])[codes]

@@ -1,7 +1,7 @@
 """Checked curves in plain float64 arrays, in the three forms that users hold them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -11,7 +11,7 @@ import pandas as pd
 from skfda.representation.basis import Basis
 
 from .._core.deferred import Forgetful
-from .._core.typing import Bools, Floats, Hashes, Ints
+from .._core.typing import Bools, Floats, Ints
 from .checks import Locator, peaks
 from .quadrature import (
     LEAST_POINTS,
@@ -120,10 +120,6 @@ class Curves(Forgetful, ABC):
     def _take(self, samples: Ints) -> Self: ...
 
     @abstractmethod
-    def fingerprints(self) -> Hashes:
-        """Return a number for each sample, equal for samples with equal data."""
-
-    @abstractmethod
     def sampled(self, least: int = LEAST_POINTS) -> "SampledCurves":
         """Return the curves at their own points or, having none, on an even grid."""
 
@@ -222,9 +218,6 @@ class GridCurves(SampledCurves):
     def less(self, design: Floats, coordinates: Floats) -> Floats:
         return self.values - design @ coordinates.mT
 
-    def fingerprints(self) -> Hashes:
-        return hash_rows(self.values.reshape(self.n_samples, -1))
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ScatteredCurves(SampledCurves):
@@ -278,10 +271,6 @@ class ScatteredCurves(SampledCurves):
         points[place], padded[place] = self.points[self.index], values
         return points, padded
 
-    def fingerprints(self) -> Hashes:
-        rows = hash_rows(np.column_stack([self.points[self.index], self.values]))
-        return np.add.reduceat(_scramble(rows), self.starts[:-1])
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BasisCurves(Curves):
@@ -292,9 +281,6 @@ class BasisCurves(Curves):
 
     def _take(self, samples: Ints) -> Self:
         return replace(self, coefficients=tuple(c[samples] for c in self.coefficients))
-
-    def fingerprints(self) -> Hashes:
-        return hash_rows(np.hstack(self.coefficients))
 
     @property
     def n_values(self) -> int:
@@ -323,29 +309,3 @@ class BasisCurves(Curves):
         """Return the curves' values at sorted points."""
         values = self.times(lambda basis: basis_values(basis, points).T)
         return GridCurves(**self.common(), points=points, values=values.mT)
-
-
-def mix_hashes(parts: Iterable[Hashes]) -> Hashes:
-    """Return one hash for each sample, from several."""
-    mixed: Any = np.uint64(0)
-    for part in parts:
-        mixed = mixed * np.uint64(1_000_003) + part
-    return mixed
-
-
-def hash_rows(rows: Floats) -> Hashes:
-    """Return a 64-bit hash of each row's exact values."""
-    salts = _scramble(np.arange(1, rows.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
-    hashes = np.empty(len(rows), dtype=np.uint64)
-    step = max(1, 2**16 // max(1, rows.shape[1]))
-    for start in range(0, len(rows), step):
-        # Adding zero makes -0.0 the same as 0.0.
-        bits = np.add(rows[start : start + step], 0.0, order="C").view(np.uint64)
-        hashes[start : start + step] = _scramble(bits) @ salts
-    return hashes
-
-
-def _scramble(bits: Hashes) -> Hashes:
-    """Spread each bit over the word: round numbers differ in their top bits only."""
-    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-    return bits ^ (bits >> np.uint64(29))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 from skfda.representation.basis import Basis
 
-from .._core.memory import spread_over
+from .._core.memory import random_subset
 from .._core.names import find, listing
 from .._core.parameters import check_choice
 from .._core.typing import Floats, Ints
@@ -170,7 +170,7 @@ class Design:
     def describe_bases(self, data: Input, weights: Floats) -> dict[str, str]:
         """Return the lines of a summary that name the bases, and what they miss."""
         used = np.flatnonzero(weights)
-        used, lines = spread_over(used, _MEASURED_SAMPLES), {}
+        used, lines = random_subset(used, _MEASURED_SAMPLES), {}
         for block in self.domains:
             label = f"Basis of {self.outline.label}"
             label += str(list(block.projections)) * (len(self.domains) > 1)
@@ -202,7 +202,7 @@ class Design:
         columns) errors of those rows.
         """
         data = data.like(self.outline)
-        step = max(1, _BATCH_VALUES // (_DRAWS * self.n_columns))
+        step = max(1, _BATCH_VALUES // (_DRAWS * max(self.n_columns, 1)))
         for start in range(0, len(data), step) if self.borrows(data) else ():
             samples = np.arange(start, min(start + step, len(data)))
             random = np.random.default_rng(0)
@@ -338,15 +338,14 @@ class Designs(NamedTuple):
         return designs if y.filling is None else designs._with_filling(samples)
 
     def _with_filling(self, samples: Samples) -> Self:
-        (x, y), used = self, samples.weights.distinct
-        used = spread_over(used, _FILLING_SAMPLES)
-        few, pooled = samples.take(used), samples.weights.pooled[used]
+        x, y = self
+        few = samples.take(random_subset(samples.weights.used, _FILLING_SAMPLES))
         filling = ResponseFilling.fit(
             y.projections[None],
             few.y.curves[None],
             x.matrix(few.x),
             x.variables,
-            pooled / pooled.mean(),
+            few.weights.relative,
         )
         return type(self)(x, replace(y, filling=filling))
 

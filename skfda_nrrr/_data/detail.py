@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.interpolate import make_interp_spline
 from skfda import FDataBasis
 from skfda.representation.basis import Basis, BSplineBasis, CustomBasis
 
+from .._core.memory import random_subset
 from .._core.scaling import reciprocal
 from .._core.typing import Floats
 from .curves import GridCurves, SampledCurves
@@ -80,19 +80,14 @@ def _left_out(
     n_samples: int,
     points: Floats,
 ) -> tuple[Floats, Floats, Floats]:
-    """Return some distinct curves' residuals at the points, with 0 where they have no
+    """Return some curves' residuals at the points, with 0 where they have no
     value; the share of each variable's variance that the residuals hold; and the share
     that is left of them after a regression on the coordinates.
     """
     used = np.flatnonzero((weights > 0) & ~curves.absent().any(axis=1))
-    used = used[:: max(1, len(used) // (4 * n_samples))] if len(used) > 4000 else used
-    if not used.size:
+    if not (used := random_subset(used, n_samples)).size:
         return np.empty((0, len(points))), np.zeros(1), np.zeros(1)
-    copies = pd.factorize(curves.take(used).fingerprints())[0]
-    step = -(-(copies.max() + 1) // n_samples)
-    few = curves.take(used[np.unique(copies, return_index=True)[1][::step]])
-    pooled = np.bincount(copies, weights[used])[::step]
-    weights = pooled / pooled.mean()
+    few, weights = curves.take(used), weights[used] / weights[used].mean()
     coordinates = Projection.coordinates_in(space, few, weights)
     residuals = few.less(space.evaluate(few.points), coordinates)
 

@@ -90,5 +90,5 @@ def _observed(
     bounds = np.searchsorted(samples, np.arange(curves.n_samples + 1)).tolist()
     for sample, variable in np.ndindex(curves.n_samples, curves.n_variables):
         rows = slice(bounds[sample], bounds[sample + 1])
-        seen = ~np.isnan(values[rows, variable])
-        yield sample, variable, points[rows][seen], values[rows, variable][seen]
+        if (seen := ~np.isnan(values[rows, variable])).any():
+            yield sample, variable, points[rows][seen], values[rows, variable][seen]

@@ -1,7 +1,7 @@
 """Which samples each fold trains on and holds out, and the data of those folds."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from numbers import Integral
 from typing import Any, Self
@@ -65,6 +65,18 @@ def make_splits(
     return [(train, test) for train, test in splits if train.size and test.size]
 
 
+def splits_along(cv: Any, samples: Samples, order: Ints) -> list[Split]:
+    """Return folds as places in an order of the used samples. A count follows it."""
+    if isinstance(cv, Integral):
+        groups = None if samples.groups is None else samples.groups[order]
+        x = replace(samples.x, curves={}).take(order)
+        return make_splits(cv, samples.weights.take(order), groups, x)
+    places = np.empty(len(samples), dtype=np.intp)
+    places[order] = np.arange(len(order))
+    splits = make_splits(cv, samples.weights, samples.groups)
+    return [(np.sort(places[train]), np.sort(places[test])) for train, test in splits]
+
+
 def _indices(part: ArrayLike) -> Ints:
     indices = np.asarray(part)
     indices = np.flatnonzero(indices) if indices.dtype == bool else indices
@@ -80,8 +92,8 @@ def _default_splits(
 ) -> list[Split]:
     """Make consecutive folds that keep groups, or copies and near-copies, together."""
     used = np.flatnonzero(weights.values)
-    labels = weights.units if groups is None else groups
-    units, distinct = pd.factorize(labels[used], sort=groups is not None)
+    labels = weights.fold_units if groups is None else groups
+    units, distinct = pd.factorize(labels[used])
     n_folds = min(n_folds, len(distinct))
     if n_folds < 2:
         return []

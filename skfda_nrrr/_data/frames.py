@@ -26,4 +26,24 @@ def as_pandas(data: Any) -> Any:
     table = narwhals.from_native(
         data, pass_through=True, eager_only=True, allow_series=True
     )
-    return data if table is data else table.to_pandas()
+    if isinstance(table, narwhals.Series):
+        return _converted(table)
+    if table is data:
+        return data
+    return pd.DataFrame({name: _converted(table[name]) for name in table.columns})
+
+
+def _converted(column: Any) -> pd.Series:
+    """Go through NumPy, as polars' own `to_pandas` needs pyarrow."""
+    dtype = column.dtype
+    if dtype in (narwhals.Categorical, narwhals.Enum):
+        levels = column.cat.get_categories().to_list()
+        values = pd.Categorical(column.to_list(), levels).remove_unused_categories()
+        return pd.Series(values, name=column.name)
+    is_date = dtype == narwhals.Date
+    series = pd.Series(
+        column.to_list() if is_date else column.to_numpy(), name=column.name
+    )
+    if zone := getattr(dtype, "time_zone", None):
+        return series.dt.tz_localize("UTC").dt.tz_convert(zone)
+    return series

@@ -43,6 +43,11 @@ def posteriors(
     means, covariance = empty(n_curves, dim), zeros(dim, dim)
     residual, deviance = 0.0, 0.0
     for i in range(n_curves):
+        if starts[i] == starts[i + 1]:  # With no value, the posterior is the prior.
+            for j in range(dim):
+                means[i, j] = 0.0
+                covariance[j, j] += weights[i]
+            continue
         rows = _rows(design, index[starts[i] : starts[i + 1]])
         seen = values[starts[i] : starts[i + 1]].reshape((1, len(rows)))
         factor = product(transposed(rows), rows)

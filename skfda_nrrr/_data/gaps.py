@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import matmul_toeplitz
 from scipy.linalg.lapack import dtrtri
 
-from .._core.memory import spread_over
+from .._core.memory import random_subset
 from .._core.typing import Floats, Ints
 from . import gap_kernels
 from .curves import GridCurves, SampledCurves
@@ -125,7 +125,7 @@ class GapModel:
     ) -> Self:
         """Learn from curves with gaps, by EM."""
         samples = np.flatnonzero(weights)
-        samples = spread_over(samples, _EM_CURVES)
+        samples = random_subset(samples, _EM_CURVES)
         seen, weights = Observations.of(curves, variable, samples), weights[samples]
         value_weights = np.repeat(weights, np.diff(seen.starts))
         total, n_values = weights.sum(), value_weights.sum()

@@ -11,8 +11,12 @@ from scipy import sparse
 
 from .._core.spectrum import Spectrum
 from .._core.typing import Floats, Ints
-from .formula import Atom, GroupedAtoms, term_name
+from .._core.warn import warn
+from .formula import term_name
+from .formula_parser import Atom, GroupedAtoms
 from .inputs import read_input
+
+ALL_NEW = "No label of"  # How the warning of unknown groups starts.
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +104,20 @@ class Grouping:
             entries = term.values(table)[rows], (rows, codes[rows])
             blocks.append(sparse.csr_array(entries, (len(table), len(term.levels))))
         return sparse.hstack(blocks, format="csr")
+
+    def warn_if_all_new(self, table: pd.DataFrame) -> None:
+        """Labels of another type, such as "7" for 7, would pass for new groups."""
+        for name, columns in {t.grouping: t.groups for t in self.terms}.items():
+            if set(columns) <= set(table):
+                new, known = _labels(table, columns), _labels(self.table, columns)
+                if (known.unique().get_indexer(new) < 0).all():
+                    shown = [k[0] if len(k) == 1 else k for k in (new[0], known[0])]
+                    warn(
+                        f"{ALL_NEW} {name!r}, such as {shown[0]!r}, is among the "
+                        f"fit's, such as {shown[1]!r}, so all get the population's "
+                        "curve. Give the same labels as at fit or, for new groups, "
+                        "leave them out."
+                    )
 
     def check_apart_from(self, fixed: Floats) -> None:
         """Refuse a term whose effects the (columns, samples) fixed ones already fit."""

@@ -12,16 +12,16 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from .._core.numbers import as_floats
-from .._core.typing import Floats, Hashes, Ints
+from .._core.typing import Bools, Floats, Ints
 from .checks import Locator, WrongInputError, check_same_order, peaks
-from .curves import Curves, SampledCurves, hash_rows, mix_hashes
+from .codes import are_codes, ends_in_nines, ordinary_range, report_codes
+from .curves import Curves, SampledCurves
 from .frames import as_pandas
 from .joining import join_curves
 from .reading import holds_curves, read_curves
 
 Form = Literal["fdata", "frame", "series", "array", "vector", "tensor"]
-# For columns of curves, the values of each variable that stand for gaps.
-Codes = Mapping[Hashable, tuple[tuple[float, ...], ...]]
+_NUMBERS = ("numbers",)  # Their key, beside the names of the columns of curves.
 _NUMERIC = {"floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty"}
 
 
@@ -40,7 +40,10 @@ class Input:
     index: pd.Index | None = None  # That of a pandas object.
     flags: frozenset[Hashable] = field(default_factory=frozenset)  # Were boolean.
     positions: int = 1
-    codes: Codes = field(default_factory=dict)  # Those that were read as gaps.
+    allows_missing: bool = False  # Also numbers and whole samples.
+    # Of the training values, if codes for "missing" are read: (2, variables) by column.
+    ranges: Mapping[Hashable, Floats] = field(default_factory=dict)
+    coded: frozenset[Hashable] = frozenset()  # The columns of curves that had any.
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -114,14 +117,6 @@ class Input:
         yield self.label, self.index
         yield from ((own.label, own.labels) for own in self.curves.values())
 
-    def fingerprints(self) -> Hashes:
-        """Return a number for each sample, equal for samples with equal data."""
-        parts = [hash_rows(self.numbers)]
-        for name in sorted(self.categorical, key=str):
-            parts.append(pd.util.hash_array(self.scalars[name].array))
-        parts += [self.curves[c].fingerprints() for c in sorted(self.curves, key=str)]
-        return mix_hashes(parts)
-
     def missing_share(self) -> float:
         """Return the mean share of a curve, or else of the numbers, that is missing."""
         shares = [own.missing_shares() for own in self.curves.values()]
@@ -142,23 +137,58 @@ class Input:
         for own in self.curves.values():
             own.locator.refuse_unobserved(own.absent())
 
-    def with_codes(self, codes: Codes) -> Self:
-        """Return the same, with some values read as gaps."""
-        if not codes or codes is self.codes:
-            return self
-        curves = dict(self.curves)
-        for column, own in codes.items():
-            given = curves.get(column)
-            if isinstance(given, SampledCurves) and given.n_variables == len(own):
-                found = [np.isin(given.values[..., k], c) for k, c in enumerate(own)]
-                values = np.where(np.stack(found, axis=-1), np.nan, given.values)
-                curves[column] = replace(given, values=values)
-        return replace(self, curves=curves, codes=codes)
-
     def like(self, fitted: Self) -> Self:
         """Return new samples, checked and read as the training samples were."""
         self.check_columns(fitted)
-        return self.with_codes(fitted.codes)
+        if not fitted.ranges or fitted.ranges is self.ranges:
+            return self
+        ordered = replace(self, scalars=self.scalars_like(fitted), ranges=fitted.ranges)
+        return ordered._without_codes(np.zeros(len(self), dtype=bool), None)[0]
+
+    def learn_codes(self, used: Ints, places: Ints | None) -> tuple[Self, Bools]:
+        """Return training samples with their codes as gaps, and which had any."""
+        seen = self if len(used) == len(self) else self.take(used)
+        ranges = {key: ordinary_range(values) for key, values in seen._values()}
+        is_used = np.isin(np.arange(len(self)), used)
+        return replace(self, ranges=ranges)._without_codes(is_used, places)
+
+    def _values(self) -> Iterator[tuple[Hashable, Floats]]:
+        """Yield the (..., variables) numbers, and each column of curves' values."""
+        if self.scalars.size and self.numbers.size:
+            yield _NUMBERS, self.located_numbers()[0]
+        for column, curves in self.curves.items():
+            if isinstance(curves, SampledCurves):
+                yield column, curves.values
+
+    def _without_codes(
+        self, is_fitted: Bools, places: Ints | None
+    ) -> tuple[Self, Bools]:
+        data, coded = self, np.zeros(len(self), dtype=bool)
+        for key, values in self._values():
+            known = self.ranges.get(key, np.empty((2, 0)))
+            if known.shape[1] != values.shape[-1] or not ends_in_nines(values):
+                continue
+            if not (is_code := are_codes(values, known)).any():
+                continue
+            is_gap = np.full(len(self), self.allows_missing)
+            if isinstance(curves := self.curves.get(key), SampledCurves):
+                masked = replace(curves, values=np.where(is_code, np.nan, values))
+                lost, locator = curves.counts() > masked.counts(), curves.locator
+                is_gap |= ~masked.absent().all(axis=1) & (len(curves.arguments) == 1)
+                changes: Any = {"curves": data.curves | {key: masked}}
+            else:
+                lost, locator = is_code.any(axis=1), self.located_numbers()[1]
+                changes = (
+                    {"scalars": self.scalars.mask(is_code[:, 0])}
+                    if is_gap.any()
+                    else {}
+                )
+            locator = replace(locator, places=places)
+            report_codes(locator, values[is_code][0], lost, is_gap, is_fitted)
+            coded |= lost.any(axis=1)
+            if is_gap.any():
+                data = replace(data, coded=data.coded | {key}, **changes)
+        return data, coded
 
     def check_columns(self, fitted: Self) -> None:
         """Check that these are the columns of the fit: by name, where both have any."""
@@ -216,7 +246,7 @@ class Input:
         if len(names := self.categorical):
             faulty = np.transpose([self.arrays[name].codes < 0 for name in names])
             replace(locator, variables=names).refuse(faulty, "has no level", cure)
-        return self
+        return replace(self, allows_missing=True) if allow_missing else self
 
 
 def read_input(
@@ -254,7 +284,9 @@ def read_fdata(
     curves = read_curves(data, label, allow_missing, images)
     no_scalars = pd.DataFrame(index=pd.RangeIndex(curves.n_samples))
     index = data.index if isinstance(data, pd.Series) else None
-    return Input(label, "fdata", {None: curves}, no_scalars, index)
+    return Input(
+        label, "fdata", {None: curves}, no_scalars, index, allows_missing=allow_missing
+    )
 
 
 def read_predictors(X: Any, images: bool = False) -> Input:

@@ -128,7 +128,7 @@ class Projection:
     def coordinates(self, curves: Curves) -> Floats:
         """Check curves against the training ones, and return their coordinates.
 
-        Those of a curve with no value are NaN.
+        A curve with no value gets the mean curve's.
         """
         self.check(curves)
         coordinates, open_curves = self._determined(curves)
@@ -174,16 +174,21 @@ class Projection:
         unknown = np.isnan(coordinates[:, :, 0])
         if not isinstance(curves, SampledCurves) or not unknown.any():
             return coordinates, []
-        unknown &= ~curves.absent()
+        is_absent = curves.absent()
         curves = _without_points_beyond(self.space.domain, curves)
         design = self.space.evaluate(curves.points)
         with single_blas_thread():
             for variable in np.flatnonzero(unknown.any(axis=0)).tolist():
-                samples = np.flatnonzero(unknown[:, variable])
-                seen = Observations.of(curves, variable, samples)
-                own = determined_coordinates(seen, curves.points, design, self.space)
-                coordinates[samples, variable] = own
-                if (samples := samples[np.isnan(own[:, 0])]).size:
+                if (
+                    samples := np.flatnonzero((unknown & ~is_absent)[:, variable])
+                ).size:
+                    seen = Observations.of(curves, variable, samples)
+                    coordinates[samples, variable] = determined_coordinates(
+                        seen, curves.points, design, self.space
+                    )
+                if (
+                    samples := np.flatnonzero(np.isnan(coordinates[:, variable, 0]))
+                ).size:
                     seen = Observations.of(curves, variable, samples)
                     open_curves.append((variable, samples, seen, design))
         return coordinates, open_curves

@@ -28,7 +28,7 @@ def read_curves(
 ) -> Curves:
     """Check an FData, or a sequence of single curves, and return its curves.
 
-    A curve is absent if it has no value at all. `images` allows two arguments.
+    `allow_absent` lets a sample have no value at all. `images` allows two arguments.
     """
     if not holds_curves(data):
         raise WrongInputError(
@@ -69,7 +69,7 @@ def read_curves(
         )
     if not allow_absent:
         curves.locator.refuse(
-            curves.absent(),
+            curves.absent() & curves.absent().all(axis=1, keepdims=True),
             "has no observed value",
             "Remove that sample from both X and y, or fill in its curve.",
         )

@@ -1,7 +1,7 @@
 """The arguments of a fit together: predictors, responses, weights and groups."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from .._core.typing import Floats, Ints
 from .._core.weights import Weights, check_total, read_weights
 from .checks import check_same_order
-from .curves import mix_hashes
+from .frames import as_pandas
 from .inputs import Input
 from .times import as_dates
 
@@ -32,6 +32,8 @@ class Samples:
         samples = cls.part(x, y, sample_weight, groups)
         check_total(samples.weights.values)
         samples.check_not_tiny()
+        x.check_observed()
+        y.check_observed()
         return samples
 
     @classmethod
@@ -40,8 +42,7 @@ class Samples:
     ) -> Self:
         """Skip the checks that only all training samples together can pass."""
         check_paired(x, y, sample_weight=sample_weight, groups=groups)
-        fingerprints = mix_hashes([x.fingerprints(), y.fingerprints()])
-        weights = Weights(read_weights(sample_weight, len(x)), fingerprints)
+        weights = Weights(read_weights(sample_weight, len(x)))
         return cls(x, y, weights, read_groups(groups, len(x)))
 
     def check_not_tiny(self) -> None:
@@ -59,18 +60,47 @@ class Samples:
     def __len__(self) -> int:
         return len(self.x)
 
-    def pooled(self) -> Self:
-        """Return each observation of positive weight once, with its copies' weight."""
-        weights = self.weights
-        if len(weights.distinct) == len(self):
-            return self
-        return replace(self, weights=replace(weights, values=weights.pooled)).take(
-            weights.distinct
-        )
+    @property
+    def names(self) -> pd.Index:
+        labels = (data.labels for data in (self.x, self.y))
+        return next((k for k in labels if k is not None), pd.RangeIndex(len(self)))
 
-    def labels(self, samples: Ints) -> np.ndarray:
-        """Return some samples' groups, or else their sets of copies and near-copies."""
-        return (self.weights.units if self.groups is None else self.groups)[samples]
+    @property
+    def dates(self) -> pd.DatetimeIndex | None:
+        found = (as_dates(k) for data in (self.x, self.y) for _, k in data.all_labels())
+        return next((k for k in found if k is not None and not k.hasnans), None)
+
+    @property
+    def units(self) -> np.ndarray:
+        """Each sample's group, or else its set of near-copies."""
+        return self.weights.units if self.groups is None else self.groups
+
+    def used(self) -> Self:
+        """Return the samples that have a positive weight."""
+        return self if self.weights.values.all() else self.take(self.weights.used)
+
+    def row_keys(self) -> list[Floats]:
+        """Return numbers that are equal for equal rows. The last are the response's."""
+        tables = [_level_codes(self.x.scalars[self.x.categorical])]
+        for data in self.x, self.y:
+            sampled = (curves.sampled(0) for curves in data.curves.values())
+            tables += [data.numbers, *(c.padded(c.values)[1] for c in sampled)]
+        return [_weighted_means(table) for table in tables if table.size]
+
+    def canonical_order(self, labels: pd.DataFrame) -> Ints:
+        """Return the used samples by date, or else in a random order that depends on
+        their data and further `labels` alone. Folds and subsets follow it.
+        """
+        keys = [
+            _weighted_means(_level_codes(labels)),
+            self.weights.values,
+            *self.row_keys(),
+        ]
+        order = np.lexsort(keys)
+        order = order[self.weights.values[order] > 0]
+        order = np.random.default_rng(0).permutation(order)
+        dates = self.dates
+        return order if dates is None else order[dates[order].argsort(kind="stable")]
 
     def take(self, samples: Ints) -> Self:
         return type(self)(
@@ -79,6 +109,21 @@ class Samples:
             self.weights.take(samples),
             None if self.groups is None else self.groups[samples],
         )
+
+
+def _level_codes(table: pd.DataFrame) -> Floats:
+    codes = [pd.factorize(column, sort=True)[0] for _, column in table.items()]
+    return np.array(codes, np.float64).reshape(-1, len(table)).T
+
+
+def _weighted_means(values: Floats) -> Floats:
+    """Return a number that tells rows apart, and keeps its order in any unit."""
+    values = values.reshape(len(values), values[0].size)
+    weights = np.random.default_rng(0).random(values.shape[1])
+    if not (gaps := np.isnan(values)).any():
+        return np.einsum("ij,j->i", values, weights)
+    weights = weights * ~gaps
+    return np.nansum(values * weights, axis=1) / np.maximum(weights.sum(axis=1), 1e-300)
 
 
 def paired_weights(*inputs: Input, sample_weight: Any) -> Floats:
@@ -131,7 +176,8 @@ def read_groups(groups: Any, n_samples: int) -> np.ndarray | None:
             f"groups has shape {np.shape(groups)}, but there are {n_samples} samples. "
             "Give one label for each."
         )
-    labels = pd.Series(groups)
+    is_nested = isinstance(groups, pd.MultiIndex)
+    labels = pd.Series(groups.to_flat_index() if is_nested else as_pandas(groups))
     if (missing := np.flatnonzero(labels.isna())).size:
         raise ValueError(
             f"groups has no label for sample {missing[0]}. Give it one: its own, if it "

@@ -12,6 +12,7 @@ from typing import Self
 
 import numpy as np
 
+from .._core.memory import random_subset
 from .._core.scaling import Scaler
 from .._core.spectrum import Spectrum
 from .._core.typing import Floats, Ints
@@ -113,7 +114,7 @@ def hides_much(projection: Projection, curves: Curves) -> bool:
     """Tell whether filling gaps from the mean curve would shrink a regression."""
     if not isinstance(curves, SampledCurves) or not projection.borrows(curves):
         return False
-    few = curves.take(np.arange(0, curves.n_samples, -(-curves.n_samples // 200)))
+    few = curves.take(random_subset(np.arange(curves.n_samples), 200))
     errors = projection.errors(few, 8, np.random.default_rng(0))
     totals = np.array([np.sum(model.root**2) for model in projection.gap_models])
     return bool(

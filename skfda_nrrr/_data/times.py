@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from .._core.typing import Ints
+
 # Forms that pandas can read, and cannot name: "Jan 2017", "12/2016" and "31-Dec-16".
 _MONTHS = r"[A-Za-z]{3,9}[ -]\d{4}|\d\d?/\d{4}|\d\d?-[A-Za-z]{3}-\d\d"
 
@@ -104,3 +106,18 @@ def are_even(times: pd.Index) -> bool:
     counts = times.asi8, np.busday_count(days[0], days), days.astype("datetime64[M]")
     differences = (np.diff(own.astype(np.int64)) for own in (*counts, days))
     return any(own.min() == own.max() > 0 for own in differences)
+
+
+def panel_dates(labels: pd.Index | None) -> tuple[pd.DatetimeIndex | None, Ints | None]:
+    """Return the labels' dates. For labels such as (site, date), also return which
+    series each belongs to.
+    """
+    if labels is None or not all(isinstance(label, tuple) for label in labels):
+        return as_dates(labels), None
+    parts = pd.MultiIndex.from_tuples(labels)
+    for k in range(parts.nlevels):
+        if (dates := as_dates(parts.get_level_values(k))) is not None:
+            return dates, pd.factorize(parts.droplevel(k))[
+                0
+            ] if parts.nlevels > 1 else None
+    return None, None

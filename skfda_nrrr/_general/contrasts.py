@@ -23,8 +23,9 @@ from .model import Model
 Result = TypeVar("Result")
 
 _STEP = 1e-5  # Of a difference quotient, in standard deviations.
-# A nonlinear effect is a mean over at most so many samples, and samples times changes.
-MOST_AVERAGED, _MOST_ROWS = 2000, 5000
+# Where each of many changes needs a mean over samples, so many stand for all. That errs
+# by 2% of the change's spread between samples.
+_FEW_SAMPLES = 2000
 _BY_FORMULA = SplineTerm, InteractionTerm, ModifiedTerm
 
 
@@ -47,7 +48,7 @@ class Contrasts:
         )
 
     def of_mean(self) -> Regressors:
-        return self.mean(*self._base(1))
+        return self.mean(*self._base())
 
     def of_term(self, term: Term) -> Regressors:
         """Return contrasts that are all zero if a term of scalars, or a concurrent one,
@@ -89,7 +90,7 @@ class Contrasts:
         return self.features.zeros(len(grid), len(s))._replace(curves=curves)
 
     def of_change(self, change: Change) -> Regressors:
-        base, shares = self._base(change.n_samples)
+        base, shares = self._base()
         before = self.mean(base, shares)
         changed = (
             self.features.reader.changed(base, change, k)
@@ -108,17 +109,22 @@ class Contrasts:
         unit = Change(reader.designs.x, {variable: np.ones(1)}, 1).rows()[0]
         levels = self.model.base.rows @ unit / (unit @ unit)
         low, high = np.quantile(levels, [0.01, 0.99])
-        values, (base, shares) = np.linspace(low, high, n_values), self._base(n_values)
-        shifts = values[:, None] - base.rows @ unit / (unit @ unit)
-        changes = (
-            Change(reader.designs.x, {variable: own}, len(base)) for own in shifts
-        )
-        changed = (reader.changed(base, own, slice(None)) for own in changes)
-        return values, Regressors.join([self.mean(own, shares) for own in changed])
+        values, middle = np.linspace(low, high, n_values), (low + high) / 2
+
+        def at(value: float, most: int | None, terms: list[Term] | None) -> Regressors:
+            base, shares = self._base(most)
+            shifts = value - base.rows @ unit / (unit @ unit)
+            change = Change(reader.designs.x, {variable: shifts}, len(base))
+            return self.mean(reader.changed(base, change, slice(None)), shares, terms)
+
+        # All samples give the level, so a few need give only the changes from it.
+        few = _FEW_SAMPLES, self._terms_of(variable)
+        error = at(middle, *few).less(at(middle, None, None))
+        return values, Regressors.join([at(v, *few).less(error) for v in values])
 
     def of_intercept(self) -> Regressors:
         """Return the mean prediction, less the effects of the mean predictors."""
-        base, shares = self._base(1)
+        base, shares = self._base()
         means = replace(
             base,
             rows=shares @ base.rows * ~self._is_scalar,
@@ -172,9 +178,8 @@ class Contrasts:
             isinstance(t, _BY_FORMULA) for t in terms
         )
 
-    def _base(self, n_changes: int) -> tuple[Predictors, Floats]:
+    def _base(self, most: int | None = None) -> tuple[Predictors, Floats]:
         """Return the samples to average over. A linear model needs only their mean."""
-        most = max(min(_MOST_ROWS // n_changes, MOST_AVERAGED), 1)
         base, shares = self.model.averaged(most if self.model.share else None)
         if self._is_linear:
             values = {key: shares[None] @ own for key, own in base.values.items()}
@@ -208,7 +213,7 @@ class Contrasts:
         return change.mixed(np.full((1, 1), 1 / step))
 
     def _of_scalar(self, variable: int) -> Regressors:
-        (base, shares), terms = self._base(1), self._terms_of(variable)
+        (base, shares), terms = self._base(), self._terms_of(variable)
         unit = 1.0 * (self.features.reader.designs.x.variables == variable)
         if not self._is_flag(variable):
             step = self._step * self.typical_change(variable)
@@ -226,7 +231,7 @@ class Contrasts:
         return with_level.less(without)
 
     def _of_concurrent(self, variable: int) -> Regressors:
-        base, shares = self._base(1)
+        base, shares = self._base()
         unit = replace(
             base, rows=np.zeros(1), values={(variable, "concurrent"): np.ones(1)}
         )
@@ -235,7 +240,7 @@ class Contrasts:
 
     def _of_surface(self, variable: int) -> Regressors:
         block, reading = self.features.reader.variables[variable], (variable, "surface")
-        (base, shares), parts = self._base(block.dim), []
+        (base, shares), parts = self._base(_FEW_SAMPLES), []
         functions = block.space.evaluate(block.projection.points).T
         step = self._step * self.typical_change(variable) * np.sqrt(block.extent)
         terms = [term for term in self._terms_of(variable) if term.block == "surfaces"]
@@ -266,14 +271,14 @@ class Contrasts:
         )
         for own in self._terms_of(variable):
             if isinstance(own, ModifiedTerm) and own.curve is linear:
-                base, shares = self._base(1)
+                base, shares = self._base()
                 means = own.by.features(base) @ shares[:, None]
                 result.curves[:, self.features.places[own]] = np.kron(
                     means, linear.gain * np.eye(linear.lags.dim)
                 )
         for term in bent:
             assert term.hinges is not None
-            (base, shares), step = self._base(1), _STEP * term.hinges.spread
+            (base, shares), step = self._base(), _STEP * term.hinges.spread
             values = base.values[variable, term.kind]
             rises = term.hinges(values + step) - term.hinges(values - step)
             slopes = (

@@ -15,19 +15,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.deferred import Forgetful
 from .._core.estimators import atomic_fit
-from .._core.memory import spread_over
+from .._core.memory import random_subset
 from .._core.progress import progress_bar
 from .._core.summary import Summary
 from .._core.threads import single_blas_thread, threads
-from .._core.typing import Floats
+from .._core.typing import Floats, Ints
 from .._data.curves import GridCurves
 from .._data.design import Bases, Designs
 from .._data.differences import Comparison, explained_share
-from .._data.folds import Split, make_splits
+from .._data.folds import Split, splits_along
 from .._data.grouping import Grouping
 from .._data.inputs import Input, read_fdata
-from .._data.samples import Samples, paired_weights
-from .._guesses.screening import Guessing, GuessSetting, screen
+from .._data.samples import paired_weights
+from .._guesses.screening import Findings, Guessing, GuessSetting, screen
 from .._linear.predictors import PredictorReader
 from .._stats.errors import error_lines
 from .._stats.prediction_band import (
@@ -87,7 +87,8 @@ class FunctionOnFunctionRegression(
     cv : int, splitter or iterable of splits, default=10
         The folds, for the surfaces' shrinkage and for :meth:`predict_band`. An integer
         gives consecutive folds that keep groups together. If one would hold all of a
-        level, they are consecutive within each level.
+        level, they are consecutive within each level. With a formula, undated rows are
+        taken in a random order that their data determine.
     n_jobs : int, default=None
         How many folds are worked on at once, in threads.
     verbose : bool or None, default=None
@@ -121,6 +122,8 @@ class FunctionOnFunctionRegression(
     array([1., 2.])
     >>> lower, upper = model.effect_band("dose", simultaneous=True)
     """
+
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
     def __init__(
         self,
@@ -185,7 +188,7 @@ class FunctionOnFunctionRegression(
         X, y : see the class
             The predictors and the responses.
         sample_weight : array-like of shape (n_samples,), default=None
-            Multiplies each squared error. A weight of 2 is the same as a repeat.
+            Multiplies each squared error. A weight of 0 leaves a sample out.
         groups : array-like of shape (n_samples,), default=None
             Labels of subjects, sites or batches. A group's samples share a random
             curve, as under ``(1 | groups)``.
@@ -200,16 +203,17 @@ class FunctionOnFunctionRegression(
         samples, crossed = specification.samples(
             x, responses, sample_weight, groups, table
         )
-        samples, self._findings = screen(samples, self.guesses, specification.response)
         formula, bases = specification.formula, (self.x_basis, self.y_basis)
         intercept = bool(self.fit_intercept) and (not formula or formula.has_intercept)
         if formula and not (intercept or formula.fixed):
             raise ValueError("The formula has no fixed term. Write '1' for the mean.")
-        designs = Designs.fit(samples, *bases, intercept, fills_y=False)
-        kept = samples.weights.distinct
-        samples, splits = _distinct(
-            samples, make_splits(self.cv, samples.weights, samples.groups, samples.x)
+        samples, findings = screen(
+            samples, self.guesses, specification.response, has_formula=bool(formula)
         )
+        kept = samples.canonical_order(table) if formula else samples.weights.used
+        splits = _checked(splits_along(self.cv, samples, kept), len(kept))
+        samples = samples.take(kept) if formula else samples.used()
+        designs = Designs.fit(samples, *bases, intercept, fills_y=False)
         kinds, plan = specification.plan(self.effects, designs)
         check_max_lag(self.max_lag, kinds)
         reader, grouping = PredictorReader(designs, kinds, bool(self.nonlinear)), None
@@ -234,12 +238,13 @@ class FunctionOnFunctionRegression(
             model = Model.fit(settings, samples, splits, run_all, bar.update)
 
         self._model, self._designs = model, designs
-        self._kept = _calibration_samples(splits, len(samples))
+        self._findings = _with_residuals(findings, model, kept)
+        self._kept = random_subset(np.arange(len(samples)), MOST_SAMPLES)
         self._few = (
             samples if len(self._kept) == len(samples) else samples.take(self._kept)
         )
         self._lines = (
-            describe_data(samples, self._findings, designs, model),
+            describe_data(samples, self._findings, designs, model, self.formula),
             designs.describe_bases(samples),
         )
         self.x_names_, self.y_names_ = designs.x.curve_names, designs.y.curve_names
@@ -276,6 +281,8 @@ class FunctionOnFunctionRegression(
         """
         x = self._read_predictors(X)
         table = self._specification.random_table(X, len(x), groups, required=False)
+        if self._model.grouping is not None:
+            self._model.grouping.warn_if_all_new(table)
         return self._predict(x, grid_points, table)
 
     def _predict(
@@ -420,33 +427,26 @@ class FunctionOnFunctionRegression(
         return tags
 
 
-def _distinct(samples: Samples, splits: Sequence[Split]) -> tuple[Samples, list[Split]]:
-    """Return each observation once, with its pooled weight, and their folds."""
-    kept = samples.weights.distinct
-    if len(kept) < len(samples):
-        splits = [
-            (np.flatnonzero(np.isin(kept, train)), np.flatnonzero(np.isin(kept, test)))
-            for train, test in splits
-        ]
-    splits = [(train, test) for train, test in splits if train.size and test.size]
-    if len(kept) < _LEAST_SAMPLES:
+def _checked(splits: list[Split], n_samples: int) -> list[Split]:
+    if n_samples < _LEAST_SAMPLES:
         raise ValueError(
-            f"There are {len(kept)} distinct samples with a positive weight. Give at "
-            f"least {_LEAST_SAMPLES}."
+            f"There are {n_samples} samples with a positive weight. Give at least "
+            f"{_LEAST_SAMPLES}."
         )
     if not splits:
         raise ValueError(
             "The samples are all in one group, so none can be held out. Give two "
             "groups or more, or leave groups out."
         )
-    return samples.pooled(), splits
+    return splits
 
 
-def _calibration_samples(splits: Sequence[Split], n_samples: int) -> np.ndarray:
-    """Return all samples or, of many, some from three folds: each needs a refit."""
-    if n_samples <= MOST_SAMPLES:
-        return np.arange(n_samples)
-    tested = np.unique(
-        np.concatenate([test for _, test in splits[:: -(-len(splits) // 3)]])
-    )
-    return spread_over(tested, MOST_SAMPLES)
+def _with_residuals(findings: Findings, model: Model, rows: Ints) -> Findings:
+    """The model's samples are those at `rows`, in the order of any dates."""
+    fit, in_order = model.fits[0], model.training.in_order
+    if findings.judged is not None:
+        findings = findings.with_outliers(model.fits[-1].residual_rows, rows)
+    if findings.units is not None:
+        return findings
+    order = slice(None) if in_order else np.argsort(rows)
+    return findings.with_dependence(fit.residual_rows[order], in_order)

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from .._core.deferred import Forgetful
-from .._core.threads import RunAll, run_in_turn
+from .._core.memory import random_subset
+from .._core.threads import RunAll
 from .._core.typing import Floats, Ints
 from .._data.filling import interpolate
 from .._data.folds import Split, merged
 from .._data.grouping import Grouping
 from .._data.inputs import Input
 from .._data.samples import Samples
-from .._guesses.serial import SerialDependence
 from .._linear.families import Family, Iterated, Poisson, Quantile
 from .._linear.features import Features
 from .._linear.fit import Coefficients, CurveFit
@@ -98,7 +98,7 @@ class Model(Forgetful):
                 WorkingModel.of(training, fit.working.random), splits, run_all
             )
             on_step()
-            if share := _nonlinear_share(fit, bent, splits, model.units):
+            if share := _nonlinear_share(fit, bent, splits, training.clusters):
                 coefficients = fit.coefficients.towards(bent.coefficients, share)
                 model = replace(
                     model, fits=[fit, bent], share=share, coefficients=coefficients
@@ -149,10 +149,13 @@ class Model(Forgetful):
 
     def _is_nonlinear(self) -> bool:
         """A mixture of two fits often predicts a little better than either, so held-out
-        errors alone would find bends in a third of all linear data.
+        errors alone would find bends in a third of all linear data. Guessed blocks in
+        time must change no estimate, so they are not the units here.
         """
         tests = []
-        for test in self.integrated_tests(self.nonlinear_terms[::-1]):
+        units = self.training.clusters if self.units.block_length else self.units
+        terms = self.nonlinear_terms[::-1]
+        for test in integrated_tests(self.fits[0], units, self.training, terms):
             tests.append(test)
             if self.linearity_p_value(tests) < _LINEARITY_LEVEL:
                 return True
@@ -203,23 +206,7 @@ class Model(Forgetful):
         return GroupEffects.of(self.residuals, grouping, random, quantile)
 
     def integrated_tests(self, terms: Sequence[Term]) -> Iterator[Integrated]:
-        """Most of a series' information is in what its past does not predict, so it
-        is prewhitened and fitted again (Cochrane and Orcutt, 1949). A fit's residuals
-        understate the noise's correlation, so a tested predictor's is taken if it is
-        higher: a test is valid once either is white.
-        """
-        fit, units, whole = self.fits[0], self.units, self.training
-        if terms and units.block_length and fit.training.coordinates.is_complete:
-            series = [fit.residual_rows] + [
-                whole.features_of(own).T for own in terms if not own.is_nonlinear
-            ]
-            serial = max(map(SerialDependence.of, series), key=lambda s: s.correlation)
-            whole = whole.prewhitened(serial)
-            fit = CurveFit.of(
-                WorkingModel.of(whole.linear, None), self.splits, run_in_turn
-            )
-            units = Units.of(None, fit.residual_rows, True)
-        return integrated_tests(fit, units, whole, terms)
+        return integrated_tests(self.fits[0], self.units, self.training, terms)
 
     @cached_property
     def contrasts(self) -> dict[Hashable, Any]:
@@ -235,7 +222,7 @@ class Model(Forgetful):
         """Return the samples with their shares, or a random few that stand for all."""
         base, weights = self.base, self.training.weights
         if most is not None and most < len(base):
-            few = np.random.default_rng(0).choice(len(base), most, replace=False)
+            few = random_subset(np.arange(len(base)), most)
             base, weights = base.take(few), weights[few]
         return base, weights / weights.sum()
 

@@ -14,7 +14,7 @@ from .._linear.families import Family
 from .._linear.fit import CurveFit
 from .._linear.terms import Term
 from .._stats.bands import Statistic
-from .contrasts import MOST_AVERAGED, Contrasts
+from .contrasts import Contrasts
 from .curve_results import CurveTest
 from .model import Model
 
@@ -23,10 +23,10 @@ _STEPS = np.arange(-4, 5)  # Along the ridges, which are half a decade apart.
 
 
 def describe_data(
-    samples: Samples, findings: Findings, designs: Designs, model: Model
+    samples: Samples, findings: Findings, designs: Designs, model: Model, formula: Any
 ) -> dict[str, str]:
-    residuals = model.fits[0].residual_rows if samples.groups is None else None
-    lines = findings.describe(residuals) | designs.x.describe() | designs.y.describe()
+    lines = {} if formula is None else {"Formula": str(formula)}
+    lines |= findings.describe() | designs.x.describe() | designs.y.describe()
     lines |= missing_line(samples.x, samples.y, treatments=["filled in", "skipped"])
     if known := references(designs):
         lines["Reference levels"] = ", ".join(f"{c}={own}" for c, own in known.items())
@@ -114,11 +114,15 @@ def _variance(model: Model, term: Term) -> float:
     """Return that of the term's part of the fit, each response in its own scale."""
     if term not in model.features.places:
         return 0.0
-    base, shares = model.averaged(MOST_AVERAGED)
-    regressors = model.features(base, [term])
-    values = model.coefficients.predict(regressors, base.points) / model.training.scale
-    values = values.reshape(len(shares), -1)
-    return float(np.sum(shares @ (values - shares @ values) ** 2))
+    base, shares = model.averaged()
+    mean, square = np.zeros(1), 0.0
+    for part, regressors in model.features.in_batches(base, [term]):
+        values = (
+            model.coefficients.predict(regressors, base.points) / model.training.scale
+        )
+        mean = mean + np.tensordot(shares[part], values, 1)
+        square += np.einsum("i,ijk,ijk->", shares[part], values, values)
+    return max(square - float(np.sum(mean**2)), 0.0)
 
 
 def _df(fit: CurveFit, term: Term) -> float:

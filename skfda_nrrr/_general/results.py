@@ -18,6 +18,7 @@ from .._data.blocks import Block, surface_names
 from .._data.changes import Change
 from .._data.design import Designs
 from .._data.surfaces import fdata_on
+from .._guesses.screening import Findings
 from .._linear.penalised_terms import historical_estimate, surface_estimate
 from .._linear.predictors import PredictorReader
 from .._linear.terms import HistoricalTerm, SurfaceTerm
@@ -34,6 +35,7 @@ class GeneralResults(BaseEstimator):
 
     _model: Model
     _designs: Designs
+    _findings: Findings
 
     @property
     def _fitted(self) -> Model:
@@ -160,7 +162,7 @@ class GeneralResults(BaseEstimator):
         -------
         lower, upper : FDataGrid
         """
-        check_level(level)
+        self._check_band(level)
         (variable, kind), k = (
             self._effect(predictor, kind),
             self._response_index(response),
@@ -221,7 +223,7 @@ class GeneralResults(BaseEstimator):
         estimate, lower, upper : FDataGrid
             With a sample for each of `change`, and the responses as coordinates.
         """
-        check_level(level)
+        self._check_band(level)
         model, projection = self._fitted, self._reader.response.projection
         with single_blas_thread():
             contrasts = Contrasts(model).of_change(Change.read(change, self._designs.x))
@@ -288,7 +290,7 @@ class GeneralResults(BaseEstimator):
         -------
         lower, upper : FDataGrid
         """
-        check_level(level)
+        self._check_band(level)
         k, variable = self._response_index(response), self._variable(predictor)
         with single_blas_thread():
             values, contrasts = Contrasts(self._model).of_levels(variable, n_values)
@@ -298,6 +300,11 @@ class GeneralResults(BaseEstimator):
             for own in estimate.band(level, simultaneous)
         )
         return lower, upper
+
+    def _check_band(self, level: float = 0.95) -> None:
+        check_is_fitted(self)
+        check_level(level)
+        self._findings.warn_if_widened()
 
     def _against_values(
         self, means: Floats, values: Floats, variable: int, response: int

@@ -8,15 +8,10 @@ import numpy as np
 import pandas as pd
 
 from .._core.parameters import check_choice
-from .._data.curves import BasisCurves, SampledCurves, mix_hashes
+from .._data.curves import BasisCurves, SampledCurves
 from .._data.design import Designs
-from .._data.formula import (
-    CURVE_EFFECTS,
-    Atom,
-    Formula,
-    GroupedAtoms,
-    term_name,
-)
+from .._data.formula import Formula, term_name
+from .._data.formula_parser import CURVE_EFFECTS, Atom, GroupedAtoms
 from .._data.grouping import outermost
 from .._data.inputs import Input, read_input
 from .._data.samples import Samples, read_groups
@@ -69,7 +64,7 @@ class Specification:
             return read_input(X, "X")
         table = self.formula.fixed_table(X)
         if len(table) and not table.shape[1]:
-            return Input("X", "frame", {}, table.reset_index(drop=True), X.index)
+            return Input("X", "frame", {}, table.reset_index(drop=True), table.index)
         return read_input(table, "X")
 
     def random_terms(self, has_groups: bool) -> list[GroupedAtoms]:
@@ -99,25 +94,12 @@ class Specification:
     def samples(
         self, x: Input, y: Input, sample_weight: Any, groups: Any, table: pd.DataFrame
     ) -> tuple[Samples, list[np.ndarray]]:
-        """Return the checked samples in their groups, and any groups that cross those.
-
-        Curves of counts repeat by chance, so none is taken for a copy.
-        """
+        """Return the checked samples in their groups, and any that cross those."""
         self._check_range(y)
         samples = Samples.of(x, y, sample_weight, groups)
-        weights = samples.weights
-        outer = outermost(
-            self.random_terms(groups is not None), table, weights.values > 0
-        )
-        if self.is_discrete:
-            weights = replace(weights, fingerprints=np.arange(len(x), dtype=np.uint64))
-        elif outer:
-            labels = pd.util.hash_pandas_object(table, index=False).to_numpy()
-            weights = replace(
-                weights, fingerprints=mix_hashes([weights.fingerprints, labels])
-            )
-        samples = replace(samples, weights=weights, groups=outer[0] if outer else None)
-        return samples, outer[1:]
+        terms = self.random_terms(groups is not None)
+        outer = outermost(terms, table, samples.weights.values > 0)
+        return replace(samples, groups=outer[0] if outer else None), outer[1:]
 
     def plan(
         self, effects: Any, designs: Designs

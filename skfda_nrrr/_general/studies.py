@@ -103,9 +103,11 @@ class StudyResults(GeneralResults):
         test : CurveTest
             Its ``p_value`` is the one in :meth:`terms`.
         """
-        terms = self._fitted.features.linear.terms
+        self._check_band()
+        terms = self._model.features.linear.terms
         terms = [own for own in terms if own.kind in POINTWISE_KINDS]
         names = [str(own.name) for own in terms]
+        term = next((k for k in names if _parts(k) == _parts(term)), term)
         (statistics,) = pointwise_tests(self._model, [terms[find(term, names, "term")]])
         return CurveTest(term, self._model, range(len(statistics)), statistics, 1)
 
@@ -200,6 +202,7 @@ class StudyResults(GeneralResults):
         self, names: Sequence[str], contrasts: Regressors, scale: Family
     ) -> list[CurveEstimate]:
         """Return a family of estimates, whose error rate is held as a whole."""
+        self._check_band()
         model, responses = self._model, range(len(self._reader.response.names))
         require_memory(
             4 * len(names) * len(model.training.weights),
@@ -223,6 +226,10 @@ class StudyResults(GeneralResults):
             )
             for name, curve, own in zip(names, values, found, strict=True)
         ]
+
+
+def _parts(term: object) -> list[str]:
+    return sorted(part.strip() for part in str(term).split(":"))
 
 
 def _describe(settings: Settings | None) -> str:

@@ -2,6 +2,8 @@
 several scans of one specimen.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
@@ -9,38 +11,67 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from sklearn.utils.extmath import randomized_svd
 
-from .._core.memory import in_batches, spread_over
+from .._core.memory import in_batches, random_subset
 from .._core.scaling import Scaler, reciprocal
 from .._core.spectrum import Spectrum
 from .._core.typing import Floats, Ints
-from .pilot import MOST_SAMPLES
 from .profiles import Profile
-from .tails import GROSS_SHARE, LEAST_GAP, LEVEL
+from .wild import GROSS_SHARE, LEAST_GAP, LEVEL
 
 _NEIGHBOURS = 24  # Up to half as many samples can be near-copies of each other.
-_INDEXED_AXES, _PROBES = 10, 200  # These bound the work.
+_INDEXED_AXES, _PROBES, _AXES_SAMPLES = 10, 200, 1000  # These bound the work.
 # A near-copy has an intraclass correlation above 0.9, "excellent" for Koo and Li
 # (2016). That is a squared distance of under a tenth of the usual one.
 _NEAR = 0.1
 _LEAST_UNITS = 10  # Fewer are the levels of a design, not specimens.
 
 
-def near_copies(x: Profile, y: Profile, y_is_class: bool) -> Ints | None:
-    """Return the unit of each distinct sample, if more than a tenth have a near-copy.
+class Copies(NamedTuple):
+    """Sets of equal rows among the used samples."""
+
+    firsts: Ints  # One of each set.
+    sets: Ints  # Each one's.
+    repeats: Ints | None  # The same, but only for sets that chance does not explain.
+
+
+def exact_copies(x: Profile, y: Profile, keys: list[Floats]) -> Copies:
+    """Ratings, events and dry days are equal by chance. A repeat is a small set of
+    equal rows with a value that no other row has.
+    """
+    n, table = len(x.used), pd.DataFrame(np.transpose(keys)[x.used])
+    if table.iloc[:, -1].is_unique:
+        return Copies(np.arange(n), np.arange(n), None)
+    sets = table.groupby(list(table)).ngroup().to_numpy()
+    _, firsts, sizes = np.unique(sets, return_index=True, return_counts=True)
+    rows = np.hstack([x.bins, y.bins])[x.used]
+    ordered = np.sort(rows[firsts], axis=0)
+    is_small, is_repeat = (sizes > 1) & (sizes < _NEIGHBOURS / 2), sizes < 0
+    for column, values in zip(ordered.T, rows[firsts[is_small]].T, strict=True):
+        counts = column.searchsorted(values, "right") - column.searchsorted(values)
+        is_repeat[is_small] |= counts == 1
+    repeats = np.where(is_repeat[sets], sets, n + np.arange(n))
+    return Copies(firsts, sets, repeats if is_repeat.any() else None)
+
+
+def near_copies(
+    x: Profile, y: Profile, copies: Copies, y_is_class: bool
+) -> Ints | None:
+    """Return the unit of each used sample, if more than a tenth have a near-copy.
 
     Those lie far closer to each other than the spacing of the rest could explain.
     """
-    if (n := len(x.used)) < 2 * _LEAST_UNITS:
+    used = x.used[copies.firsts]
+    if (n := len(used)) < 2 * _LEAST_UNITS:
         return None
     factors = x.factors + [y.bins.argmax(axis=1)] * y_is_class
     cells = np.zeros(n, dtype=np.intp)
     for codes in factors:
-        cells = pd.factorize(cells * (codes.max() + 1) + codes[x.used])[0]
-    rows = _unexplained(x, None if y_is_class else y, cells)
+        cells = pd.factorize(cells * (codes.max() + 1) + codes[used])[0]
+    rows = _unexplained(x, None if y_is_class else y, used, cells)
     if not (shared := np.flatnonzero(rows.any(axis=1))).size > _LEAST_UNITS:
         return None
     rows = rows[shared]
-    reach = _reach(_nearest_squares(rows, spread_over(rows, _PROBES)), len(rows))
+    reach = _reach(_nearest_squares(rows, random_subset(rows, _PROBES)), len(rows))
     if np.mean(reach >= 0) < GROSS_SHARE:
         return None
     others, squares = _neighbours(rows)
@@ -52,19 +83,21 @@ def near_copies(x: Profile, y: Profile, y_is_class: bool) -> Ints | None:
     first, second = shared[own], shared[others[own, places]]
     is_link = cells[first] == cells[second]
     if x.is_distance:  # A metric may make different curves alike on purpose.
-        is_link &= np.all(y.bins[x.used[first]] == y.bins[x.used[second]], axis=1)
+        is_link &= np.all(y.bins[used[first]] == y.bins[used[second]], axis=1)
     links = coo_array((is_link, (first, second)), (n, n))
     n_units, units = connected_components(links.multiply(links.T) > 0, directed=False)
     if n_units < _LEAST_UNITS or np.mean(np.bincount(units)[units] > 1) < GROSS_SHARE:
         return None
-    return np.asarray(units)
+    alone = np.arange(len(x.used)) if copies.repeats is None else copies.repeats
+    is_linked = (np.bincount(units)[units] > 1)[copies.sets]
+    by_chance = np.bincount(alone)[alone] < np.bincount(copies.sets)[copies.sets]
+    return np.where(is_linked & ~by_chance, units[copies.sets], n + alone)
 
 
-def _unexplained(x: Profile, y: Profile | None, cells: Ints) -> Floats:
+def _unexplained(x: Profile, y: Profile | None, used: Ints, cells: Ints) -> Floats:
     """Return x and y with equal weight, less their cells' means, and in units of their
     cells' spread. y is also less a cubic in each number.
     """
-    used = x.used
     sides: list[Floats] = []
     ones, counts = np.ones(len(used)), np.bincount(cells)
     to_means = coo_array((1 / counts[cells], (cells, np.arange(len(used))))).tocsr()
@@ -99,7 +132,7 @@ def _nearest_squares(rows: Floats, probes: Floats) -> Floats:
 def _neighbours(rows: Floats) -> tuple[Ints, Floats]:
     """Return each row's nearest on the leading axes, with their squared distances."""
     axes = randomized_svd(
-        spread_over(rows, MOST_SAMPLES), _INDEXED_AXES, n_iter=1, random_state=0
+        random_subset(rows, _AXES_SAMPLES), _INDEXED_AXES, n_iter=1, random_state=0
     )[2]
     tree = KDTree(rows @ axes.T)
     others = tree.query(tree.data, min(_NEIGHBOURS + 1, len(rows)))[1]

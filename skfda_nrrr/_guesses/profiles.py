@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._core.memory import spread_over
+from .._core.memory import random_subset
 from .._core.typing import Bools, Floats, Ints
 from .._data.checks import Locator
 from .._data.inputs import Input
@@ -28,7 +28,7 @@ class Table(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Profile:
     data: Input
-    used: Ints  # The distinct samples.
+    used: Ints  # The samples of positive weight.
     is_distance: bool = False
 
     @cached_property
@@ -53,15 +53,20 @@ class Profile:
         """That of each of `bins`."""
         return self._summaries[1]
 
-    @property
-    def sizes(self) -> Floats:
-        """The (samples, variables) largest deviations from the median curves."""
-        return self._summaries[2]
+    def largest_deviations(self) -> tuple[Floats, Bools]:
+        """Return the (samples, variables) largest distances from the median curves, and
+        which variables are single numbers. An exact zero is never far.
+        """
+        sizes, are_single = [np.empty((len(self.data), 0))], []
+        for table, deviations in self._deviations(skip_zeros=True):
+            sizes.append(np.fmax.reduce(np.abs(deviations.mT, order="C"), 2, initial=0))
+            are_single += [table.values.shape[1] == 1] * table.values.shape[2]
+        return np.hstack(sizes), np.array(are_single, dtype=bool)
 
-    @cached_property
-    def has_gaps(self) -> Bools:
-        gaps = [own.missing_shares() > 0 for own in self.data.curves.values()]
-        return np.asarray(np.hstack([np.isnan(self.data.numbers), *gaps]).any(axis=1))
+    def has_zeros(self) -> Bools:
+        """Tell which (samples, variables) are exactly zero where others are not."""
+        zeros = (table.values == 0 for table in self.tables)
+        return np.hstack([(k & ~k.all(axis=0)).any(axis=1) for k in zeros])
 
     @cached_property
     def factors(self) -> list[Ints]:
@@ -82,7 +87,7 @@ class Profile:
 
     def describe(self, sample: int, variable: int, places: Ints | None) -> str:
         """Say where a sample strays furthest in a variable."""
-        for table, deviations in self._deviations():
+        for table, deviations in self._deviations(skip_zeros=True):
             if variable < deviations.shape[2]:
                 place = np.nanargmax(np.abs(deviations[sample, :, variable]))
                 fault = f"has the value {table.values[sample, place, variable]:.6g}"
@@ -95,27 +100,27 @@ class Profile:
             sample, variable, fault, 0
         )
 
-    def _deviations(self) -> Iterator[tuple[Table, Floats]]:
-        few = spread_over(self.used, _CENTRE_SAMPLES)
+    def _deviations(self, skip_zeros: bool) -> Iterator[tuple[Table, Floats]]:
+        few = random_subset(self.used, _CENTRE_SAMPLES)
         for table in self.tables:
-            values = table.values[few]
+            values = table.values
+            if skip_zeros and not values.all():
+                values = np.where(values == 0, np.nan, values)
+            usual = values[few]
             if table.points is not None and table.points.ndim == 2:
-                values = values.reshape(-1, 1, values.shape[2])
-            yield table, table.values - _median(values)
+                usual = usual.reshape(-1, 1, values.shape[2])
+            yield table, values - np.nan_to_num(_median(usual))
 
     @cached_property
-    def _summaries(self) -> tuple[Floats, Ints, Floats]:
+    def _summaries(self) -> tuple[Floats, Ints]:
         n_variables = sum(table.values.shape[2] for table in self.tables)
         count = max(_MOST_BINS // max(n_variables, 1), _LEAST_BINS_EACH)
-        nothing = np.empty((len(self.data), 0))
-        bins, widths, sizes = [nothing], [], [nothing]
-        for table, deviations in self._deviations():
+        bins, widths = [np.empty((len(self.data), 0))], []
+        for table, deviations in self._deviations(skip_zeros=False):
             means = _binned(deviations, table.points, min(count, deviations.shape[1]))
             bins.append(means.mT.reshape(len(means), -1))
             widths += [means.shape[1]] * means.shape[2]
-            sizes.append(np.fmax.reduce(np.abs(deviations.mT, order="C"), 2, initial=0))
-        variables = np.repeat(np.arange(len(widths)), widths)
-        return np.hstack(bins), variables, np.hstack(sizes)
+        return np.hstack(bins), np.repeat(np.arange(len(widths)), widths)
 
 
 def _binned(values: Floats, points: Floats | None, count: int) -> Floats:

@@ -1,35 +1,31 @@
-"""All guesses about the training samples, in one step that every fit and tool takes."""
+"""All guesses about the training samples. They warn, or shape folds and units."""
 
-import contextlib
-import os
-import sys
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.memory import spread_over
 from .._core.names import listing
 from .._core.threads import single_blas_thread
 from .._core.typing import Bools, Floats, Ints
-from .._data.inputs import Codes, Input
+from .._core.warn import warn
+from .._data.checks import Locator
 from .._data.samples import Samples
-from .codes import suspected_codes
-from .near_copies import near_copies
-from .pilot import MOST_SAMPLES, excess_in_errors
+from .near_copies import exact_copies, near_copies
+from .profiles import Profile
 from .serial import SerialDependence, is_sorted
-from .tails import LEVEL
-from .wild import Trial
+from .wild import beyond_tails
 
 GuessSetting = bool | Mapping[str, bool]
 # Only plain values can be wild. Counts and events also repeat by chance.
 ResponseKind = Literal["values", "quantiles", "counts", "classes"]
+_KEPT = (
+    "It is kept, and guesses_ lists it as wild. If it is an error, correct it, or "
+    "leave the sample out with a sample_weight of 0 or, in a time series, a y of NaN."
+)
 
 
 @dataclass(frozen=True)
@@ -61,45 +57,97 @@ class Findings:
 
     guesses: Guesses
     labels: pd.Index
-    n_distinct: int
+    n_used: int
     wild: Bools
     coded: Bools  # Some of their values were read as gaps.
-    codes: tuple[float, ...] = ()
     units: Ints | None = None  # Of groups or near-copies.
     n_groups: int = 0
     is_sorted: bool = False
+    is_dated: bool = False
+    judged: Bools | None = None  # The (samples, responses) whose residuals can be wild.
+    serial: SerialDependence | None = None  # None where it was not measured.
+    widens: bool = False  # Whether blocks of rows are the independent units.
+
+    def with_outliers(
+        self, residuals: Floats, rows: Ints, variables: Any = None
+    ) -> Self:
+        """Add the samples whose residuals in the finished fit lie beyond the tail.
+
+        Those are weighted, and of the samples at `rows`. `variables` has each column's
+        response, if they do not all have equally many.
+        """
+        if self.judged is None:
+            return self
+        if variables is None:
+            variables = np.sort(np.arange(residuals.shape[1]) % self.judged.shape[1])
+        widths = np.bincount(variables)
+        squares = np.add.reduceat(residuals**2, widths.cumsum() - widths, axis=1)
+        far = beyond_tails(np.sqrt(squares) * self.judged[rows], widths == 1)
+        wild = self.wild.copy()
+        wild[rows] |= far.any(axis=1)
+        if (new := np.flatnonzero(wild & ~self.wild)).size:
+            fault = "has a residual far beyond all others"
+            locator = Locator("y", self.labels, [None], "")
+            warn(f"{locator.describe(new[0], 0, fault, len(new) - 1)}. {_KEPT}")
+        return replace(self, wild=wild, judged=None)
+
+    def with_dependence(self, residuals: Floats, in_order: bool) -> Self:
+        """Add how alike the residuals of neighbouring rows are. `in_order` says whether
+        the fit takes the rows as a series.
+        """
+        if not self.guesses.serial or self.is_sorted or self.units is not None:
+            return self
+        serial = SerialDependence.of(residuals)
+        if serial.correlation and not in_order:
+            warn(
+                "The residuals of neighbouring rows have a correlation of "
+                f"{serial.correlation:.2f}, but bands and tests take the rows as "
+                "independent. If they are a time series, give X their dates as its "
+                "index. If they share a subject or a batch, add a random term such as "
+                "(1 | subject)."
+            )
+        return replace(self, serial=serial, widens=in_order and serial.block_length > 1)
+
+    def warn_if_widened(self) -> None:
+        """Say so where a band rests on the order of rows that carry no dates."""
+        if self.widens and self.serial is not None and not self.is_dated:
+            warn(
+                "This band is widened, as the rows look like a time series: "
+                f"{self.serial.describe()}. If they are only sorted, pass their groups "
+                "to fit, or guesses={'serial': False}."
+            )
 
     def table(self) -> pd.DataFrame:
         units = np.arange(len(self.wild)) if self.units is None else self.units
         columns = {"wild": self.wild, "missing_code": self.coded, "unit": units}
         return pd.DataFrame(columns, self.labels)
 
-    def describe(self, residuals: Floats | None = None) -> dict[str, str]:
-        """Return the lines of a summary, given the distinct samples' residuals."""
+    def describe(self) -> dict[str, str]:
+        """Return the lines of a summary."""
         lines = {"Samples": f"{len(self.wild):,}"}
-        if self.n_distinct < len(self.wild):
-            lines["Samples"] += f", of which {self.n_distinct:,} are distinct and used"
+        if self.n_used < len(self.wild):
+            lines["Samples"] += f", of which {self.n_used:,} have a positive weight"
         lines["Wild samples"] = "none" if self.guesses.wild else "not looked for"
         if self.wild.any():
-            lines["Wild samples"] = f"left out {listing(self.labels[self.wild])}"
-        if self.codes:
-            codes = ", ".join(f"{own:g}" for own in self.codes)
-            lines["Missing codes"] = f"{codes}, in {listing(self.labels[self.coded])}"
+            lines["Wild samples"] = f"kept {listing(self.labels[self.wild])}"
+        if self.coded.any():
+            lines["Missing codes"] = f"in {listing(self.labels[self.coded])}"
         if self.n_groups:
-            return lines | {"Groups": f"{self.n_groups:,}"}
-        if self.units is not None:
+            lines["Groups"] = f"{self.n_groups:,}"
+        elif self.units is not None:
             sizes = np.bincount(self.units)
-            first = self.labels[
-                self.units == self.units[np.argmax(sizes[self.units] > 1)]
-            ]
-            found = f"the samples form {len(sizes):,} units, such as {listing(first)}"
-            return lines | {"Near-copies": found}
-        if residuals is None:
-            return lines
-        serial = "the rows are sorted by the response" if self.is_sorted else None
-        serial = serial if self.guesses.serial else "not looked for"
-        found = serial or SerialDependence.of(residuals).describe()
-        return lines | {"Serial dependence": found}
+            first = self.units == self.units[np.argmax(sizes[self.units] > 1)]
+            lines["Near-copies"] = (
+                f"folds and bands take the samples as {len(sizes):,} units, such as "
+                f"{listing(self.labels[first])}"
+            )
+        elif self.is_sorted:
+            lines["Serial dependence"] = "the rows are sorted by the response"
+        elif self.serial is not None:
+            effect = "; bands and tests are widened" if self.widens else "; ignored"
+            found = self.serial.describe() + effect * bool(self.serial.correlation)
+            lines["Serial dependence"] = found
+        return lines
 
 
 class Guessing:
@@ -110,8 +158,8 @@ class Guessing:
 
     @property
     def guesses_(self) -> pd.DataFrame:
-        """For each training sample: whether it was left out as ``wild``, whether it had
-        a ``missing_code``, and its ``unit``, which a group or near-copies share.
+        """For each training sample: whether it is ``wild``, whether it had a
+        ``missing_code``, and its ``unit``, which a group or near-copies share.
         """
         check_is_fitted(self)
         return self._findings.table()
@@ -123,111 +171,56 @@ def screen(
     setting: GuessSetting,
     response: ResponseKind = "values",
     x_is_distance: bool = False,
+    has_formula: bool = False,
     places: Ints | None = None,
 ) -> tuple[Samples, Findings]:
-    """Return the samples as a fit takes them: wild ones with no weight, codes as gaps,
-    and near-copies in units. `places` numbers them in warnings, if they are a part.
+    """Return the samples with codes as gaps, and with near-copies in units. `places`
+    numbers them in warnings, if they are a part.
     """
-    guesses, given = Guesses.read(setting), samples
-    trial = Trial.of(samples, response == "values", x_is_distance)
-    coded, units = np.zeros(len(samples), dtype=bool), None
-    if guesses.wild:
-        trial, coded = _with_codes_as_gaps(trial, places)
-        # A fault may hide a smaller one.
-        while (
-            len(trial.x.used) > len(samples.weights.distinct) / 2
-            and (found := trial.wild()).any()
-        ):
-            first, more = int(found.argmax()), found.sum() - 1
-            _warn(
-                f"{trial.describe(first, places)}. A fit to the other samples cannot "
-                f"account for this one{f' and {more} more' * bool(more)}, so guesses_ "
-                "lists it as wild and it is left out. Correct it, or write NaN for a "
-                "gap in a curve. To keep it, pass guesses={'wild': False}."
-            )
-            trial = trial.on(_without(trial.samples, found))
-    samples = trial.samples
-    weights, is_free = samples.weights, samples.groups is None
-    if guesses.near_copies and is_free and response != "counts":
-        units = near_copies(trial.x, trial.y, response == "classes")
-    if units is not None:
-        by_observation = np.arange(weights.observations.max() + 1) + len(units)
-        by_observation[weights.observations[weights.distinct]] = units
-        weights = weights.in_units(by_observation[weights.observations])
-    by_response = guesses.serial and is_free and is_sorted(trial.x, trial.y)
-    weights = replace(weights, in_order=guesses.serial and not by_response)
-    labels = next(
-        (own.labels for own in (samples.x, samples.y) if own.labels is not None),
-        pd.RangeIndex(len(samples)),
+    guesses, weights, used = (
+        Guesses.read(setting),
+        samples.weights,
+        samples.weights.used,
     )
+    wild, coded = np.zeros((2, len(samples)), dtype=bool)
+    for side in ("y" if x_is_distance else "xy") if guesses.wild else ():
+        data, found = getattr(samples, side).learn_codes(used, places)
+        samples, coded = replace(samples, **{side: data}), coded | found
+    x, y = Profile(samples.x, used, x_is_distance), Profile(samples.y, used)
+    judges_y = guesses.wild and response == "values"
+    for profile in [x] * (guesses.wild and not x_is_distance) + [y] * judges_y:
+        wild[used] |= _wild_values(profile, places)
+
+    is_free, is_dated = samples.groups is None, samples.dates is not None
+    if guesses.near_copies and is_free and response != "counts":
+        copies = exact_copies(x, y, samples.row_keys())
+        units = near_copies(x, y, copies, response == "classes")
+        weights = weights.with_guessed(units, copies.repeats)
+    by_response = guesses.serial and is_free and not is_dated and is_sorted(x, y)
+    in_order = guesses.serial and not by_response and (is_dated or not has_formula)
     findings = Findings(
         guesses,
-        labels,
-        len(weights.distinct),
-        weights.values < given.weights.values,
+        samples.names,
+        len(used),
+        wild,
         coded,
-        _values(samples.x.codes, samples.y.codes),
         weights.labels if is_free else pd.factorize(samples.groups)[0],
         0 if is_free else len(pd.unique(samples.groups)),
         by_response,
+        is_dated,
+        ~y.has_zeros() if judges_y else None,
     )
-    return replace(samples, weights=weights), findings
+    return replace(samples, weights=replace(weights, in_order=in_order)), findings
 
 
-def _with_codes_as_gaps(trial: Trial, places: Ints | None) -> tuple[Trial, Bools]:
-    """A predictor keeps values that tell of the response. A sample with a curve of
-    nothing but codes is left out.
-    """
-    coded = np.zeros(len(trial.samples), dtype=bool)
-    for side in "yx" if trial.judges_y else "x":
-        data = getattr(trial.samples, side)
-        if codes := suspected_codes(data, trial.x.used):
-            own = data.with_codes(codes)
-            is_absent = np.hstack([own.curves[column].absent() for column in codes])
-            samples = replace(trial.samples, **{side: own})
-            masked = trial.on(_without(samples, np.any(is_absent, axis=1)))
-            if side == "y" or not _predicts_better(trial, masked):
-                trial, coded = masked, coded | _report_codes(data, own, places)
-    return trial, coded
-
-
-def _without(samples: Samples, wild: Any) -> Samples:
-    return replace(samples, weights=samples.weights.times(np.where(wild, 0.0, 1.0)))
-
-
-def _predicts_better(raw: Trial, masked: Trial) -> bool:
-    if not (train := spread_over(masked.x.used, MOST_SAMPLES)).size:
-        return True
-    first, second = (own.pilot(train).squares[train] for own in (masked, raw))
-    return excess_in_errors(first, second) > -special.ndtri(LEVEL)
-
-
-def _report_codes(data: Input, read: Input, places: Ints | None) -> Bools:
-    coded = np.zeros(len(data), dtype=bool)
-    for column, own in read.codes.items():
-        curves, masked = data.curves[column], read.curves[column]
-        lost = curves.sampled().counts() > masked.sampled().counts()
-        (sample, variable), n_others = np.argwhere(lost)[0], lost.any(axis=1).sum() - 1
-        fault = f"has the value {own[variable][0]:.6g}"
-        locator = replace(curves.locator, places=places)
-        _warn(
-            f"{locator.describe(sample, variable, fault, n_others)}. It repeats "
-            "exactly, far from all others, so it is read as a gap. To keep it, pass "
-            "guesses={'wild': False}."
+def _wild_values(profile: Profile, places: Ints | None) -> Bools:
+    sizes, are_signed = profile.largest_deviations()
+    far = beyond_tails(sizes[profile.used], are_signed)
+    if far.any():
+        row, variable = np.argwhere(far)[0]
+        count = int(far.any(axis=1).sum())
+        warn(
+            f"{profile.describe(profile.used[row], variable, places)}, far beyond all "
+            f"others{f', and {count - 1} more are like it' * (count > 1)}. {_KEPT}"
         )
-        coded |= lost.any(axis=1)
-    return coded
-
-
-def _values(*parts: Codes) -> tuple[float, ...]:
-    columns = (own for part in parts for own in part.values())
-    return tuple(sorted({code for own in columns for codes in own for code in codes}))
-
-
-def _warn(message: str) -> None:
-    """Warn at the first line outside this package."""
-    frame, level = sys._getframe(), 1
-    inside = str(Path(__file__).parents[1]) + os.sep, contextlib.__file__
-    while frame.f_back and frame.f_code.co_filename.startswith(inside):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, UserWarning, stacklevel=level)
+    return np.asarray(far.any(axis=1))

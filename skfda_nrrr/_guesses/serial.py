@@ -9,15 +9,15 @@ from scipy import special, stats
 from .._core.scaling import Scaler
 from .._core.spectrum import Spectrum
 from .._core.typing import Floats
-from .pilot import MOST_SAMPLES
 from .profiles import Profile
-from .tails import GROSS_SHARE, LEVEL
+from .wild import GROSS_SHARE, LEVEL
 
 # Below this, a 5% test that ignores it rejects at most 7.5% (Bradley, 1978).
 _LEAST_CORRELATED = 0.1
 _MOST_CORRELATED = 0.98
 _LEAST_BLOCKS = 8
 _LEAST_SAMPLES = 12
+_NEIGHBOURING_ROWS = 1000  # Only a run of rows shows their order. This bounds the work.
 
 
 @dataclass(frozen=True)
@@ -72,13 +72,6 @@ class SerialDependence:
         wanted = int(np.ceil(2 * self.inflation))
         return max(1, min(wanted, self.n_samples // _LEAST_BLOCKS))
 
-    def whiten(self, rows: Floats) -> Floats:
-        """Take from each row what the one before it predicts."""
-        white = rows.copy()
-        white[1:] -= self.correlation * rows[:-1]
-        white[0] *= np.sqrt(1 - self.correlation**2)
-        return white
-
     def describe(self) -> str:
         if not self.correlation:
             return "none found"
@@ -92,7 +85,7 @@ def is_sorted(x: Profile, y: Profile) -> bool:
     """Tell whether the rows follow some measure of the response, and are otherwise in
     no order. Neighbours' errors are then alike, but the samples are no time series.
     """
-    used = x.used[:MOST_SAMPLES]
+    used = x.used[:_NEIGHBOURING_ROWS]
     if len(used) < _LEAST_SAMPLES or (key := _sorting_key(y, used)) is None:
         return False
     levels = [codes[used, None] == np.unique(codes) for codes in x.factors]

@@ -15,7 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 from .._core.estimators import last_input, last_step
 from .._core.typing import Floats, Ints
 from .._data.differences import Comparison, squared_errors
-from .._data.folds import Split, make_splits
+from .._data.folds import Split, splits_along
 from .._data.inputs import Input, read_input, read_tensor, take_samples
 from .._data.joining import as_fdata
 from .._data.samples import Samples
@@ -68,7 +68,8 @@ class HeldOut:
             cv = TimeSeriesSplit(cv) if isinstance(cv, Integral) else cv
         if is_classifier(model):
             cv = _stratified(cv, samples)
-        splits = make_splits(cv, samples.weights, samples.groups, samples.x)
+        order = in_fitted_order(model, samples)
+        splits = [(order[a], order[b]) for a, b in splits_along(cv, samples, order)]
         if not splits:
             raise ValueError("Holding samples out needs at least two, or two groups.")
         return cls(samples, splits)
@@ -81,10 +82,7 @@ class HeldOut:
     def units(self) -> Ints:
         """The independent unit of each held-out error."""
         tested = np.concatenate([test for _, test in self.splits])
-        labels = self.samples.groups
-        return pd.factorize(
-            (self.samples.weights.units if labels is None else labels)[tested]
-        )[0]
+        return pd.factorize(self.samples.units[tested])[0]
 
     def fit(self, estimator: Any, X: Any, y: Any, samples: Ints | slice) -> None:
         model, prefix, groups = estimator, "", self.samples.groups
@@ -145,7 +143,9 @@ def _stratified(cv: Any, samples: Samples) -> Any:
     classes, groups = samples.y.numbers.argmax(axis=1), samples.groups
     if isinstance(cv, Integral):
         cv = StratifiedGroupKFold(cv)
-        groups = samples.weights.units if groups is None else pd.factorize(groups)[0]
+        groups = (
+            samples.weights.fold_units if groups is None else pd.factorize(groups)[0]
+        )
     return list(cv.split(classes, classes, groups)) if hasattr(cv, "split") else cv
 
 
@@ -154,11 +154,25 @@ def screened_as_by(model: Any, samples: Samples) -> Samples:
     response: ResponseKind = "classes" if is_classifier(model) else "values"
     if isinstance(model, FunctionOnFunctionRegression):
         response = model._specified().response
-    return screen(samples, model.guesses, response)[0]
+    return screen(samples, model.guesses, response, has_formula=_has_formula(model))[0]
+
+
+def in_fitted_order(model: Any, samples: Samples) -> Ints:
+    if not _has_formula(model):
+        return samples.weights.used
+    return samples.canonical_order(
+        pd.DataFrame({"unit": samples.groups}, range(len(samples)))
+    )
+
+
+def _has_formula(model: Any) -> bool:
+    return getattr(model, "formula", None) is not None
 
 
 def _with_gaps(given: Any, read: Input) -> Any:
-    curves = {column: as_fdata(read.curves[column].sampled()) for column in read.codes}
+    curves = {
+        k: as_fdata(own.sampled()) for k, own in read.curves.items() if k in read.coded
+    }
     if not curves or None in curves:
         return curves.get(None, given)
     return pd.DataFrame({k: curves.get(k, given[k].array) for k in given}, given.index)

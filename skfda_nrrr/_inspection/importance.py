@@ -1,5 +1,6 @@
 """Which predictors matter: the rise in held-out error without each."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -21,6 +22,7 @@ from .._core.typing import Floats
 from .._data.blocks import variable_names
 from .._data.curves import BasisCurves, Curves
 from .._data.frames import as_pandas
+from .._data.grouping import ALL_NEW
 from .._data.inputs import Input
 from .._data.joining import as_fdata
 from .._stats.units import Units
@@ -93,7 +95,10 @@ def predictor_importance(
     with (
         Parallel(n_jobs, prefer="threads") as parallel,
         progress_bar(None, "Refitting", "predictors", len(jobs)) as bar,
+        warnings.catch_warnings(),
     ):
+        # The samples were screened above, and held-out groups are new on purpose.
+        warnings.filterwarnings("ignore", f"Sample |The residuals of|{ALL_NEW}")
         for first in range(0, len(jobs), step := effective_n_jobs(n_jobs)):
             results += parallel(jobs[first : first + step])
             bar.update(len(results) - first)

@@ -11,17 +11,13 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state, check_scalar
 
 from .._core.estimators import last_input, last_step
-from .._core.memory import spread_over
 from .._core.progress import progress_bar
 from .._core.spectrum import Spectrum
 from .._core.threads import single_blas_thread
 from .._core.typing import Floats
 from .._data.design import Designs
-from .._data.moments import Rows
 from .._data.samples import Samples
 from .._general.estimator import FunctionOnFunctionRegression
-from .._guesses.pilot import MOST_SAMPLES, Pilot
-from .._guesses.serial import SerialDependence
 from .._nested.estimator import NestedReducedRankRegression
 from .._nested.settings import layout_of
 from .._nested.solve.problem import Standardiser
@@ -29,7 +25,7 @@ from .._nested.tensor import NestedReducedRankTensorRegression
 from .._scalar.linear.classifier import ScalarOnFunctionClassifier
 from .._scalar.linear.components import PrincipalComponentRegression
 from .._scalar.linear.penalised import ScalarOnFunctionRegression
-from .held_out import screened_as_by
+from .held_out import in_fitted_order, screened_as_by
 from .resampling import exchangeable, resampled_units
 
 # The ridge weights that are tried, as shares of X'X's largest eigenvalue. The best
@@ -88,8 +84,8 @@ def permutation_test(
     groups : array-like of shape (n_samples,), default=None
         Exchange whole groups, each with those of its size, for repeated measures.
     block_length : int, default=None
-        Exchange blocks of this many consecutive samples. By default, serial dependence
-        is measured, and what each sample's predecessor predicts is taken out first.
+        Exchange blocks of this many consecutive samples. By default, their length
+        follows the response's serial dependence.
     random_state : int, RandomState or None, default=0
         The seed of the permutations.
 
@@ -120,9 +116,7 @@ def permutation_test(
     if isinstance(model, FunctionOnFunctionRegression):
         groups = model._specified().outer_groups(X, groups)
     samples = screened_as_by(model, Samples.of(x, responses, groups=groups))
-    used = np.flatnonzero(samples.weights.values)
-    is_free = groups is None and block_length is None
-    samples = samples.take(samples.weights.distinct if is_free else used)
+    samples = samples.take(in_fitted_order(model, samples))
     given, random = model.get_params(), check_random_state(random_state)
     with single_blas_thread():
         x_basis = given.get("x_basis", given.get("basis"))
@@ -134,25 +128,10 @@ def permutation_test(
             x_penalised=True,
         )
         rows = designs.rows(samples)
-        problem = Standardiser.fit(rows, layout).apply(rows)
-        whole, train = (
-            np.zeros(len(problem.x), int),
-            spread_over(np.arange(len(rows.x)), MOST_SAMPLES),
-        )
-        errors = Pilot.fit(problem.x.T, whole, problem.y, train).errors
-        units = resampled_units(samples, block_length, errors)
-        if is_free and units.block_length:
-            # Under the null hypothesis, all of y but the covariates' part is noise.
-            serial = SerialDependence.of(problem.y)
-            x_rows, y_rows = (
-                serial.whiten(own - own.mean(axis=0)) for own in (rows.x, rows.y)
-            )
-            rows = Rows(x_rows, y_rows, rows.weights)
-            white = Standardiser.fit(rows, layout).apply(rows).y
-            units = resampled_units(samples, None, white)
         standardiser = Standardiser.fit(rows, layout)
         problem = standardiser.apply(rows)
-        tables = exchangeable(units)
+        # Under the null hypothesis, all of y but the covariates' part is noise.
+        tables = exchangeable(resampled_units(samples, block_length, problem.y))
         spectrum = Spectrum.of(problem.x)
         if not (spectrum.eigenvalues.size and problem.total):
             return PermutationTest(0.0, 1.0, np.zeros(n_permutations))

@@ -20,10 +20,10 @@ def resampled_units(
         raise ValueError("Give groups or block_length, not both.")
     is_series = samples.groups is None and weights.labels is None and weights.in_order
     if block_length is None and is_series:
-        found = SerialDependence.of(residuals[weights.distinct]).block_length
-        block_length = found * n_samples // weights.size if found > 1 else None
+        found = SerialDependence.of(residuals[weights.used]).block_length
+        block_length = found if found > 1 else None
     if block_length is None:
-        units = Units.labelled(samples.labels(np.arange(n_samples)))
+        units = Units.labelled(samples.units)
     else:
         check_scalar(
             block_length, "block_length", Integral, min_val=1, max_val=n_samples // 2

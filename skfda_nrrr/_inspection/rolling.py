@@ -1,22 +1,26 @@
 """Back-testing: forecasts of a series' later rows, each from earlier rows alone."""
 
+import re
 from collections.abc import Hashable, Sequence
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from skfda import FDataBasis, FDataGrid
 from skfda.representation import FData
 from sklearn.base import clone
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import check_scalar
 
 from .._core.estimators import last_input, last_step
 from .._core.names import find
+from .._core.typing import Ints
 from .._data.frames import as_pandas
 from .._data.inputs import take_samples
 from .._data.reading import holds_curves
 from .._data.row_labels import row_labels
-from .._data.times import as_dates, check_time_order
+from .._data.times import check_time_order, panel_dates
 from .._time_varying.estimator import TimeVaryingReducedRankRegression
 
 
@@ -26,22 +30,27 @@ def rolling_forecast(
     y: Any,
     start: Hashable,
     *,
+    horizon: int | None = None,
     refit_every: int | None = None,
     window: int | None = None,
 ) -> Any:
-    """Forecast the rows from `start` on, each from earlier rows alone.
+    """Forecast the rows from `start` on, each from what was known ahead of it.
 
-    Between fits, a time-varying model goes on learning from each row that has passed.
+    Between fits, a time-varying model goes on learning from each row once it is known.
 
     Parameters
     ----------
     model : estimator
-        Any estimator or Pipeline. It is cloned, and stays as it is.
+        Any estimator or Pipeline. It is cloned, and stays as it is. One of
+        scikit-learn's own gets an FDataGrid or FDataBasis as a row of numbers.
     X, y
         The whole series, oldest row first. A row of X holds only what is known before
         its row of y, as those of :func:`~skfda_nrrr.tables.lag` do.
     start : int or label
         The first row to forecast: its position, its label, or a date.
+    horizon : int, optional
+        A row's forecast uses no response from less than so many steps before it. By
+        default it is the least lag that :func:`~skfda_nrrr.tables.lag` put in X, or 1.
     refit_every : int, optional
         Fit again after so many rows. By default the model is fitted once.
     window : int, optional
@@ -62,30 +71,94 @@ def rolling_forecast(
     X, y = as_pandas(X), as_pandas(y)
     if len(X) != len(y):
         raise ValueError(f"X has {len(X)} rows and y {len(y)}. Give one for each time.")
-    for name, value in ("refit_every", refit_every), ("window", window):
+    counts = {"horizon": horizon, "refit_every": refit_every, "window": window}
+    for name, value in counts.items():
         if value is not None:
             check_scalar(value, name, Integral, min_val=1)
     for name, data in ("X", X), ("y", y):
         check_time_order(row_labels(data), name)
-    labels = row_labels(X) if as_dates(row_labels(y)) is None else row_labels(y)
+    labels = row_labels(X if panel_dates(row_labels(y))[0] is None else y)
+    dates = panel_dates(labels)[0]
+    check_time_order(dates, "y")
+    # Rows of one date are one step.
+    steps = np.arange(len(y)) if dates is None else pd.factorize(dates)[0]
+    n_known = np.searchsorted(steps, steps - (horizon or _least_lag(X)), side="right")
+    takes_numbers, gives_numbers = _uses_numbers(model)
+    X, responses = _as_numbers(X) if takes_numbers else X, y
+    y = _as_numbers(y) if gives_numbers and isinstance(y, FData) else y
+
     parts, step = [], refit_every or len(y)
-    for first in range(_first_row(start, labels, len(y)), len(y), step):
-        train = np.arange(max(first - (window or first), 0), first)
+    for first in range(_first_row(start, labels, n_known), len(y), step):
+        train = np.arange(n_known[first])[-(window or len(y)) :]
         test = np.arange(first, min(first + step, len(y)))
         fitted = clone(model).fit(take_samples(X, train), take_samples(y, train))
-        last, new = last_step(fitted, object, fitted=False), take_samples(X, test)
+        last = last_step(fitted, object, fitted=False)
         if isinstance(last, TimeVaryingReducedRankRegression):
-            given = last_input(fitted, new), take_samples(y, test)
-            parts.append(last.predict_one_step(*given))
+            rows = np.arange(n_known[first], test[-1] + 1)
+            new = last_input(fitted, take_samples(X, rows)), take_samples(y, rows)
+            parts.append(last._predict_ahead(*new, n_known[test] - n_known[first]))
         else:
-            parts.append(fitted.predict(new))
-    return _joined(parts)
+            parts.append(fitted.predict(take_samples(X, test)))
+    forecasts = _joined(parts)
+    if y is responses:
+        return forecasts
+    like = responses[len(y) - len(forecasts) :]
+    name = "data_matrix" if isinstance(like, FDataGrid) else "coefficients"
+    return like.copy(**{name: forecasts.reshape(getattr(like, name).shape)})
 
 
-def _first_row(start: Hashable, labels: pd.Index | None, n_rows: int) -> int:
+def _least_lag(X: Any) -> int:
+    """Read it from the names that `tables.lag` gives."""
+    columns = [X[k].array for k in X] if isinstance(X, pd.DataFrame) else [X]
+    names = [name for k in columns for name in getattr(k, "coordinate_names", ())]
+    found = (re.fullmatch(r".* lag ([1-9]\d*)", str(name)) for name in names)
+    return min((int(match[1]) for match in found if match), default=1)
+
+
+def _uses_numbers(model: Any) -> tuple[bool, bool]:
+    """Tell whether a model is scikit-learn's own in all its parts; and in those that
+    predict. A FunctionTransformer may take anything.
+    """
+    parts = [k for k in (model, *model.get_params().values()) if hasattr(k, "fit")]
+    others = [
+        part
+        for part in parts
+        if not type(part).__module__.startswith("sklearn.")
+        or isinstance(part, FunctionTransformer)
+    ]
+    return not others, not any(hasattr(part, "predict") for part in others)
+
+
+def _as_numbers(data: Any) -> Any:
+    """Return each curve as its values or coefficients, in columns of their own."""
+    if isinstance(data, FDataBasis):
+        return data.coefficients
+    if isinstance(data, FDataGrid) and data.dim_domain == 1:
+        # A gap is bridged from its own curve alone, so that nothing leaks.
+        values = data.data_matrix.swapaxes(0, 1)
+        table = pd.DataFrame(values.reshape(len(values), -1), data.grid_points[0])
+        filled = table.interpolate("index", limit_direction="both").to_numpy()
+        return filled.reshape(values.shape).swapaxes(0, 1).reshape(len(data), -1)
+    if isinstance(data, FData):
+        raise TypeError(
+            "scikit-learn's estimators need curves on a grid. Use to_grid()."
+        )
+    if not isinstance(data, pd.DataFrame):
+        return data
+    columns = [
+        pd.DataFrame(_as_numbers(column.array), data.index).add_prefix(f"{name} ")
+        if holds_curves(column)
+        else column
+        for name, column in data.items()
+    ]
+    return pd.concat(columns, axis=1)
+
+
+def _first_row(start: Hashable, labels: pd.Index | None, n_known: Ints) -> int:
+    n_rows = len(n_known)
     if isinstance(start, Integral):
         first = int(start) + n_rows * (int(start) < 0)
-    elif (dates := as_dates(labels)) is not None and not isinstance(start, float):
+    elif (dates := panel_dates(labels)[0]) is not None and not isinstance(start, float):
         date = (
             start.to_timestamp()
             if isinstance(start, pd.Period)
@@ -96,7 +169,7 @@ def _first_row(start: Hashable, labels: pd.Index | None, n_rows: int) -> int:
         first = int(np.sum(clock < (date if is_zoned else date.tz_localize(None))))
     else:
         first = find(start, [] if labels is None else labels, "start")
-    if not 0 < first < n_rows:
+    if not (0 < first < n_rows and n_known[first]):
         raise ValueError(
             f"start={start!r} leaves no row to fit, or none to forecast, of {n_rows}. "
             "Give a row inside the series."

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from .._core.memory import random_subset
 from .._core.spectrum import principal_axes
 from .._core.typing import Floats, Ints
 from .similarity import Landmarks
@@ -43,8 +44,8 @@ class KernelFeatures:
         weights: Floats,
     ) -> Self:
         """`ranks` has the most features for each kernel."""
-        count = min(len(x), _MOST_LANDMARKS, 2 * max(ranks.values()))
-        few = np.linspace(0, len(x) - 1, count).round().astype(np.intp)
+        count = min(_MOST_LANDMARKS, 2 * max(ranks.values()))
+        few = random_subset(np.arange(len(x)), count)
         view = View.fit(name, x.take(few), factors, weights[few], _THINNING)
         landmarks = Landmarks.of(view(x.take(few)))
         among = landmarks.kernels(landmarks.rows, list(ranks))

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .._core.memory import spread_over
+from .._core.memory import random_subset
 from .._core.scaling import reciprocal
 from .._core.typing import Floats, Ints
 from .convolution_kernels import pooled_convolutions
@@ -38,7 +38,7 @@ class FilterBank:
         n_variables, random = values.shape[2], np.random.default_rng(int(is_rough))
         each = -(-min(_FILTERS_EACH, -(-_MOST_FILTERS // n_variables)) // thinning)
         inputs, filters, levels = np.arange(n_variables).repeat(each), [], []
-        for own in _pyramid(spread_over(values, _FEW_CURVES)):
+        for own in _pyramid(random_subset(values, _FEW_CURVES)):
             taps = random.normal(size=(len(inputs), _TAPS))
             if is_rough:
                 taps[::2] -= taps[::2].mean(axis=1, keepdims=True)

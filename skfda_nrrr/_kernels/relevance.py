@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 
+from .._core.memory import random_subset
 from .._core.typing import Floats, Ints
 from .similarity import matern, squared_distances
 
@@ -14,8 +15,8 @@ def relevance(rows: Floats, variables: Ints, y: Floats) -> Floats | None:
     """Return the variances that maximise the marginal likelihood of a Matérn process
     (Neal, 1996), or None unless they beat equal ones by BIC. Samples are independent.
     """
-    step, count = -(-len(rows) // _MOST_SAMPLES), int(variables.max()) + 1
-    rows, y = rows[::step], y[::step] - y[::step].mean(axis=0)
+    few = random_subset(np.arange(len(rows)), _MOST_SAMPLES)
+    rows, y, count = rows[few], y[few] - y[few].mean(axis=0), int(variables.max()) + 1
     y = y[:, y.any(axis=0)]
     if count < 2 or not y.size or len(rows) < 4 * count:
         return None

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from .._core.memory import spread_over
+from .._core.memory import random_subset
 from .._core.typing import Floats
 
 # A line; a rough function, over the typical distance; and a smooth one, over three
@@ -25,7 +25,7 @@ class Landmarks:
 
     @classmethod
     def of(cls, rows: Floats, n_scalars: int = 0) -> Self:
-        few = spread_over(rows, 256)
+        few = random_subset(rows, 256)
         squares = squared_distances(few, few, few @ few.T)
         apart = squares[squares > 1e-12 * squares.max()]
         return cls(rows, float(np.median(apart)) if apart.size else 1.0, n_scalars)

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from .._core.memory import random_subset
 from .._core.typing import Floats
 from .._core.weights import weighted_quantile
 
@@ -26,8 +27,8 @@ class Hinges:
     @classmethod
     def fit(cls, values: Floats, weights: Floats) -> Self | None:
         """Return None if the (samples, points) values take too few levels to bend."""
-        step = -(-len(values) // _KNOT_SAMPLES)
-        values, weights = values[::step], weights[::step]
+        few = random_subset(np.arange(len(values)), _KNOT_SAMPLES)
+        values, weights = values[few], weights[few]
         tail = min(_SUPPORT * weights @ weights / weights.sum() ** 2, _KNOTS[0])
         low = weighted_quantile(values.min(axis=1), weights, [tail])
         high = weighted_quantile(values.max(axis=1), weights, [1 - tail])

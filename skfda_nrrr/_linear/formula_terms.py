@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations
+from math import prod
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,7 +13,8 @@ from scipy.interpolate import CubicSpline
 from .._core.spectrum import Spectrum
 from .._core.typing import Floats, Ints
 from .._data.design import Design
-from .._data.formula import Atom, Atoms, term_name
+from .._data.formula import term_name
+from .._data.formula_parser import Atom, Atoms
 from .predictors import Predictors
 from .terms import ScalarTerm, Term
 
@@ -174,7 +176,7 @@ class FormulaCoder:
             if len(atoms) > 1:
                 term: Term = self._interaction(atoms, spanned)
             else:
-                term = self._coded(atoms[0], intercept)
+                term = self._coded(atoms[0], frozenset() in spanned)
                 spanned |= {
                     frozenset(atoms[:k]) for k in (1, not self._is_factor(*atoms))
                 }
@@ -201,22 +203,32 @@ class FormulaCoder:
     def _interaction(
         self, atoms: Atoms, spanned: set[frozenset[Atom]]
     ) -> InteractionTerm:
-        """A factor brings the margins that are missing, and a number is centred only
-        if its margin is there. `spanned` gains the pieces.
+        """A factor brings the margins that are missing. A number is centred only if all
+        that this subtracts is in the model already. `spanned` gains the pieces.
         """
         factors, pieces = [atom for atom in atoms if self._is_factor(atom)], []
-        numbers = frozenset(atoms) - set(factors)
-        for count in range(len(factors) + 1):
-            for some in combinations(factors, count):
-                if (piece := numbers | set(some)) not in spanned:
-                    pieces.append(
-                        [
-                            self._coded(a, a in some or piece - {a} in spanned)
-                            for a in atoms
-                            if a in piece
-                        ]
-                    )
-                    spanned.add(piece)
+        levels = self.design.covariates.levels
+        if (n_cells := prod(len(levels[a.column]) for a in factors)) > len(
+            self.weights
+        ):
+            raise ValueError(
+                f"The term {term_name(atoms)!r} has {n_cells:,} combinations of "
+                "levels, more than there are samples. Remove it, or merge levels."
+            )
+        for atom in atoms:
+            self._variables(atom)  # It refuses a single level.
+        numbers = [atom for atom in atoms if atom not in factors]
+        for some in _subsets(factors):
+            if (piece := frozenset([*numbers, *some])) in spanned:
+                continue
+            centred: list[Atom] = []
+            for number in numbers:
+                if all(piece - {number, *k} in spanned for k in _subsets(centred)):
+                    centred.append(number)
+            pieces.append(
+                [self._coded(a, a in (*some, *centred)) for a in atoms if a in piece]
+            )
+            spanned.add(piece)
         variables = tuple(k for atom in atoms for k in self._variables(atom))
         return InteractionTerm(
             name=term_name(atoms), variables=variables, pieces=pieces
@@ -242,6 +254,12 @@ class FormulaCoder:
                 "Remove it, or add samples of other levels."
             )
         return tuple((len(self.design.curve_names) + places).tolist())
+
+
+def _subsets(atoms: Sequence[Atom]) -> Iterator[Atoms]:
+    """Yield them all, from the smallest."""
+    for count in range(len(atoms) + 1):
+        yield from combinations(atoms, count)
 
 
 def _products(first: Floats, second: Floats) -> Floats:

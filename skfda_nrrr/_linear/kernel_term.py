@@ -26,6 +26,8 @@ class _Measure:
 
     curves: Sequence[tuple[Ints, Floats]]  # (variables, dim) columns, and the basis.
     scalars: Ints
+    factors: Ints  # The variable of each scalar, and then of each reference level.
+    references: Floats  # (scalars, reference levels): the levels of the same factor.
 
     @classmethod
     def of(cls, design: Design, variables: Sequence[int]) -> Self:
@@ -36,12 +38,26 @@ class _Measure:
                 curves.append(
                     (own.reshape(-1, block.dim), block.space.evaluate(points))
                 )
-        first = design.scalars.start
-        return cls(curves, first + np.flatnonzero(is_used[first:]))
+        covariates = design.covariates
+        referred = [
+            k
+            for k, (name, places) in enumerate(covariates.places)
+            if name in covariates.indicated
+            and len(places) < len(covariates.levels[name])
+        ]
+        factors = covariates.factors
+        return cls(
+            curves,
+            np.arange(design.scalars.start, design.n_columns),
+            np.append(factors, referred).astype(np.intp),
+            1.0 * (factors[:, None] == referred),
+        )
 
     def __call__(self, rows: Floats) -> Measured:
         curves = [(rows[:, own] @ basis.T).mT for own, basis in self.curves]
-        return Measured(curves, rows[:, self.scalars])
+        # Each level needs an indicator, or the reference would matter.
+        scalars = rows[:, self.scalars]
+        return Measured(curves, np.hstack([scalars, 1 - scalars @ self.references]))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -62,9 +78,8 @@ class KernelTerm(RidgeTerm):
     ) -> Self:
         measure = _Measure.of(design, variables)
         x = measure(predictors.rows)
-        factors = np.arange(len(measure.scalars))
         kernels = [
-            KernelFeatures.fit(name, _RANKS[name], x, factors, weights)
+            KernelFeatures.fit(name, _RANKS[name], x, measure.factors, weights)
             for name in (_RANKS if x.curves else ["values"])
         ]
         term = cls.fit(

@@ -164,9 +164,12 @@ class PenaltySearch:
                 gains * (right @ axes), axes.mT @ curvature @ axes, slope @ axes
             )
             risks += 2 * np.einsum("kcq,kq->c", gains, variances)
-            if has_price:  # That of the dearest coefficient that the penalty acts on.
+            if has_price:  # Charge Cp one parameter for estimating the penalty.
                 acts = 1.0 if shrinks else penalties * gains
-                risks += 2 * np.max((variances / sizes)[:, None] * acts, axis=(0, 2))
+                # The mean over the columns does not depend on a reference level.
+                risks += 2 * ((variances / sizes)[:, None] * acts).mean(axis=2).max(
+                    axis=0
+                )
             if risks.min() < lowest:
                 lowest, place = risks.min(), risks.argmin()
                 best = axes * gains[:, place, None] @ axes.mT

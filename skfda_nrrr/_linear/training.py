@@ -11,7 +11,6 @@ from .._core.memory import require_memory
 from .._core.spectrum import Spectrum
 from .._core.typing import Floats
 from .._data.samples import Samples
-from .._guesses.serial import SerialDependence
 from .._stats.units import Units
 from .._stats.whitening import Whitening
 from . import reml
@@ -32,7 +31,7 @@ _MOST_SPLINE_COLUMNS = 2000  # Of the surfaces, in the one section of sparse cur
 
 @dataclass(frozen=True, eq=False)
 class Training(Forgetful):
-    """Distinct samples. The responses are less `level`, over `scale`."""
+    """Samples of positive weight. The responses are less `level`, over `scale`."""
 
     features: Features
     regressors: Regressors
@@ -116,19 +115,6 @@ class Training(Forgetful):
         block = getattr(self.regressors, term.block).copy()
         block[..., self.features.places[term], :] = 0
         return replace(self, regressors=self.regressors._replace(**{term.block: block}))
-
-    def prewhitened(self, serial: SerialDependence) -> Self:
-        """Take from each sample of whole curves what the one before it predicts."""
-        values, *regressors = (
-            serial.whiten((own * np.sqrt(self.weights)).T).T
-            for own in (self.observed.values, *self.regressors)
-        )
-        return replace(
-            self,
-            regressors=Regressors(*regressors),
-            observed=replace(self.observed, values=values),
-            weights=np.ones_like(self.weights),
-        )
 
     @property
     def responses(self) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.memory import spread_over
+from .._core.memory import random_subset
 from .._core.typing import Floats, Ints
 from .._data.blocks import Block
 from .._data.design import Designs
@@ -42,16 +42,11 @@ def assess(
     rows: Rows,
     fold_of: Ints,
     fold_fits: Callable[[], Sequence[LinearMap]],
-    is_whole: bool,
 ) -> Assessment:
     """`fold_of` has the fold that holds each sample out, or -1."""
-    fit, chosen, y = model.linear_map, samples.weights.distinct, designs.y.blocks[0]
-    residuals, band, sizes = None, None, None
-    if is_whole:
-        first = chosen[:MOST_SAMPLES]  # Thinning would hide how neighbours are alike.
-        residuals = rows.y[first] - fit.predict(rows.x[first])
-        residuals /= np.repeat(model.y_scale, y.dim)
-    data = findings.describe(residuals) | missing_line(samples.x, samples.y)
+    fit, chosen, y = model.linear_map, samples.weights.used, designs.y.blocks[0]
+    band, sizes = None, None
+    data = findings.describe() | missing_line(samples.x, samples.y)
 
     def compare(observed: Input, own: Floats) -> Any:
         if y.projections:
@@ -59,10 +54,10 @@ def assess(
         return observed.numbers, own
 
     most = _MOST_VALUES * len(samples) // samples.y.n_values
-    chosen = spread_over(chosen, np.clip(most, _LEAST_SAMPLES, MOST_SAMPLES))
+    chosen = random_subset(chosen, np.clip(most, _LEAST_SAMPLES, MOST_SAMPLES))
     few, weights, x = (
         samples.take(chosen),
-        samples.weights.pooled[chosen],
+        samples.weights.values[chosen],
         rows.x[chosen],
     )
     cases = {"Training error": (compare(few.y, fit.predict(x)), weights)}

@@ -43,6 +43,8 @@ _MOST_WAITING_VALUES = 10**6
 class BaseNestedRegression(Guessing, RegressorMixin, BaseEstimator, ABC):
     """The fit of both nested estimators, which differ in what they read and show."""
 
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
+
     @staticmethod
     @abstractmethod
     def _read(X: Any, y: Any) -> tuple[Input, Input]: ...
@@ -62,7 +64,7 @@ class BaseNestedRegression(Guessing, RegressorMixin, BaseEstimator, ABC):
         X, y : see the class
             The predictors and the responses.
         sample_weight : array-like of shape (n_samples,), default=None
-            Multiplies each squared error. A weight of 2 is the same as a repeat.
+            Multiplies each squared error. A weight of 0 leaves a sample out.
         groups : array-like of shape (n_samples,), default=None
             Labels for the splitter. With an integer ``cv``, no group is split.
 
@@ -138,6 +140,14 @@ class BaseNestedRegression(Guessing, RegressorMixin, BaseEstimator, ABC):
         model, fold_fits = train(whole, source.weights.size, folds, settings, smoother)
 
         self._record(designs, model)
+        if chunks is None:
+            used, variables = samples.weights.used, designs.y.variables
+            residuals = (rows.y - model.linear_map.predict(rows.x))[used]
+            residuals *= np.sqrt(rows.weights[used, None]) / model.y_scale[variables]
+            findings = self._findings.with_outliers(residuals, used)
+            self._findings = findings.with_dependence(
+                residuals, samples.weights.in_order
+            )
         fold_of = _fold_of(splits, len(source.weights))
         fold_of = fold_of if chunks is None else fold_of[chunks.kept]
         self._assessment = Deferred(
@@ -150,7 +160,6 @@ class BaseNestedRegression(Guessing, RegressorMixin, BaseEstimator, ABC):
                 rows,
                 fold_of,
                 fold_fits,
-                chunks is None,
             )
         )
         self._covariate_estimates = None

@@ -12,8 +12,10 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from .._core.memory import random_subset
 from .._core.typing import Floats, Ints
 from .._core.weights import Weights, check_total
+from .._data.codes import value_range
 from .._data.curves import SampledCurves
 from .._data.design import Designs
 from .._data.folds import Cells, cell_moments
@@ -43,8 +45,8 @@ class _Census(NamedTuple):
 class Chunks(ABC):
     """Checked chunks, which wait outside this process's memory.
 
-    `reservoir` holds the samples at `kept`. They are drawn by their fingerprints, so
-    neither the order nor the size of the chunks matters. With them come samples that
+    `reservoir` holds the samples at `kept`. They are drawn at random, so the size of
+    the chunks does not matter. With them come samples that
     show each level, each end of a domain, the densest curve and each variable's
     extremes.
     """
@@ -58,10 +60,9 @@ class Chunks(ABC):
         parts = self._collect(_take_kept, self.kept)
         samples = Samples.join([part for part in parts if part is not None])
         samples.check_not_tiny()
-        pooled = replace(samples.weights, values=self.weights.pooled[self.kept])
-        self.reservoir = replace(samples, weights=pooled)
-        if self.are_all_kept:
-            self.reservoir = replace(samples, groups=self.groups)
+        self.reservoir = replace(
+            samples, groups=self.groups if self.are_all_kept else None
+        )
 
     def screen(self, guesses: GuessSetting) -> Findings:
         """Screen the reservoir, which holds each variable's extremes. Another sample is
@@ -70,22 +71,17 @@ class Chunks(ABC):
         if self.are_all_kept:
             self.reservoir, findings = screen(self.reservoir, guesses)
             return findings
-        alone = asdict(Guesses.read(guesses)) | {"near_copies": False}
+        alone = asdict(Guesses.read(guesses)) | {"near_copies": False, "serial": False}
         self.reservoir, findings = screen(self.reservoir, alone, places=self.kept)
         wild, coded = np.zeros((2, len(self.weights)), dtype=bool)
-        if findings.wild.any() or findings.codes:
-            tame = self.reservoir.take(self.reservoir.weights.distinct)
-            low, high = _ranges(tame)
-            limits = (
-                2 * np.nanmin(low, axis=0) - np.nanmax(high, axis=0),
-                2 * np.nanmax(high, axis=0) - np.nanmin(low, axis=0),
-            )
-            shared = tame.x.codes, tame.y.codes, limits
+        if findings.wild.any() or findings.coded.any():
+            tame = self.reservoir.take(np.flatnonzero(~findings.wild))
+            low, high = value_range(np.vstack(_ranges(tame)))
+            shared = tame.x.outline, tame.y.outline, (2 * low - high, 2 * high - low)
             wild, coded = np.hstack(list(self._collect(_faults, shared)))
         wild[self.kept] = findings.wild
-        self.weights = self.weights.times(1.0 * ~wild)
         labels, size = pd.RangeIndex(len(wild)), self.weights.size
-        return replace(findings, labels=labels, n_distinct=size, wild=wild, coded=coded)
+        return replace(findings, labels=labels, n_used=size, wild=wild, coded=coded)
 
     @property
     def are_all_kept(self) -> bool:
@@ -93,9 +89,7 @@ class Chunks(ABC):
 
     def moments(self, designs: Designs, cells: Cells) -> dict[int, Moments]:
         """Return the moments of each cell."""
-        return self._pool(
-            _cell_moments, (designs, cells, self.weights.values), Moments.pool
-        )
+        return self._pool(_cell_moments, (designs, cells), Moments.pool)
 
     def _choose(self, censuses: Sequence[_Census]) -> Ints:
         n_samples, n_values = len(self.weights), sum(c.n_values for c in censuses)
@@ -106,8 +100,7 @@ class Chunks(ABC):
         for census, start in zip(censuses, self._starts, strict=False):
             for key, (value, sample) in census.landmarks.items():
                 marked[key] = min(marked.get(key, (np.inf, 0)), (value, start + sample))
-        distinct, keys = self.weights.distinct, self.weights.fingerprints
-        drawn = distinct[np.argsort(keys[distinct])[:count]]
+        drawn = random_subset(self.weights.used, count)
         return np.union1d(drawn, [s for _, s in marked.values()]).astype(np.intp)
 
     @abstractmethod
@@ -251,7 +244,7 @@ def _take_kept(samples: Samples, start: int, kept: Ints) -> Samples | None:
 
 def _ranges(samples: Samples) -> tuple[Floats, Floats]:
     """Return the (samples, variables) least and largest values."""
-    used = samples.weights.distinct
+    used = samples.weights.used
     tables = [t for own in (samples.x, samples.y) for t in Profile(own, used).tables]
     low, high = (
         np.hstack([end.reduce(table.values, axis=1) for table in tables])
@@ -262,20 +255,21 @@ def _ranges(samples: Samples) -> tuple[Floats, Floats]:
 
 def _faults(samples: Samples, start: int, shared: Any) -> np.ndarray:
     """Tell which samples are wild, and which have codes."""
-    x_codes, y_codes, (least, most) = shared
-    x, y = samples.x.with_codes(x_codes), samples.y.with_codes(y_codes)
+    fitted_x, fitted_y, (least, most) = shared
+    x, y = samples.x.like(fitted_x), samples.y.like(fitted_y)
     before, (low, high) = _ranges(samples), _ranges(replace(samples, x=x, y=y))
-    is_tame = (low >= least) & (high <= most)
+    is_wild = ((low < least) | (high > most)).any(axis=1) & (samples.weights.values > 0)
     has_code = (before[0] != low) | (before[1] != high)
-    return np.array([~is_tame.all(axis=1), has_code.any(axis=1)])
+    return np.array([is_wild, has_code.any(axis=1)])
 
 
 def _cell_moments(
-    samples: Samples, start: int, shared: tuple[Designs, Cells, Floats]
+    samples: Samples, start: int, shared: tuple[Designs, Cells]
 ) -> dict[int, Moments]:
-    (designs, cells, weights), own = shared, slice(start, start + len(samples))
-    rows = replace(designs.rows(samples), weights=weights[own])
-    return cell_moments(rows, cells.labels[own])
+    designs, cells = shared
+    return cell_moments(
+        designs.rows(samples), cells.labels[start : start + len(samples)]
+    )
 
 
 def _pool_by_key(join: Join, *parts: dict[Any, Any]) -> dict[Any, Any]:

@@ -12,6 +12,7 @@ from .._core.parameters import check_level
 from .._core.typing import Floats
 from .._data.blocks import Block
 from .._data.design import Designs
+from .._guesses.screening import Findings
 from .._stats.bands import Estimate
 from .training import NestedFit
 
@@ -20,6 +21,7 @@ class CovariateCurves(ABC):
     """Gives the nested model of curves its covariates' curves, errors and bands."""
 
     _designs: Designs
+    _findings: Findings
     _model: NestedFit
     _covariate_estimates: Deferred[tuple[Floats, list[Sequence[Estimate]]]] | None
 
@@ -70,6 +72,7 @@ class CovariateCurves(ABC):
             raise ValueError(
                 "X had no scalar columns beside its curves, and so no covariates."
             )
+        self._findings.warn_if_widened()
         lower, upper = self._covariate_results(
             lambda own: own.band(level, simultaneous)
         )

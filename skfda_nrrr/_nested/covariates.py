@@ -38,8 +38,8 @@ def covariate_smoother(
 
     The samples have this share of the weight of all that were fitted.
     """
-    x, y, used = designs.x, designs.y.domains[0], samples.weights.distinct
-    rows, weights = rows.take(used), samples.weights.pooled[used]
+    x, y, used = designs.x, designs.y.domains[0], samples.weights.used
+    rows, weights = rows.take(used), samples.weights.values[used]
     features, smoothed = np.empty((0, len(used))), []
     for name, places in x.covariates.places:
         term = ScalarTerm.fit(
@@ -73,7 +73,7 @@ def covariate_smoother(
     )
     information, units = (
         features @ features.T / share,
-        Units.labelled(samples.labels(used)),
+        Units.labelled(samples.units[used]),
     )
     residuals = y.of(
         (rows.y - fit.predict(rows.x)) * np.sqrt(weights)[:, None]
@@ -108,12 +108,12 @@ def covariate_estimates(
     If the samples are only a share of all, the estimates are the fit's, and the errors
     are scaled down.
     """
-    used, y = samples.weights.distinct, designs.y.domains[0]
+    used, y = samples.weights.used, designs.y.domains[0]
     if is_image := isinstance(curves := samples.y.curves[None], OnPlane):
         pixels: Any = {None: curves.on_axes(tuple(y.projection.points))}
         samples = replace(samples, y=replace(samples.y, curves=pixels))
     reader = PredictorReader(designs, [("surface",)] * len(designs.x.curve_names))
-    training = Training.of(reader, samples.pooled(), fit_intercept)
+    training = Training.of(reader, samples.used(), fit_intercept)
     features, points = training.features, training.observed.grid
     residuals = y.of(rows.y[used] - fit.predict(rows.x[used])) / training.scale[:, None]
     penalties = [np.ones(features.width("scalars"))] * len(y.names)

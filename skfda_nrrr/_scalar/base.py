@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._core.memory import require_memory
 from .._core.names import find, with_defaults
 from .._core.summary import Section, Summary
-from .._core.typing import Floats
+from .._core.typing import Floats, Ints
 from .._core.weights import Weights
 from .._data.inputs import Input, read_numbers, read_predictors
 from .._data.samples import Samples, missing_line, paired_weights
@@ -25,6 +25,8 @@ from .responses import Responses, effective_line
 
 class ScalarRegressor(Guessing, RegressorMixin, BaseEstimator, ABC):
     """A regression of one or several numbers."""
+
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
     def _read(self, X: Any, y: Any) -> tuple[Input, Input]:
         return self._read_predictors(X), read_numbers(y, "y")
@@ -37,11 +39,16 @@ class ScalarRegressor(Guessing, RegressorMixin, BaseEstimator, ABC):
         samples, self._findings = screen(
             Samples.of(*self._read(X, y), sample_weight, groups),
             self.guesses,
+            "counts" if getattr(self, "family", None) == "poisson" else "values",
             x_is_distance=get_tags(self).input_tags.pairwise,
         )
         self._responses, self._missing = Responses.of(samples), missing_line(samples.x)
         self.response_names_ = self._responses.names
         return replace(samples, weights=self._responses.weights)
+
+    def _name_outliers(self, residuals: Floats, rows: Ints) -> None:
+        roots = np.sqrt(self._responses.weights.values[rows, None])
+        self._findings = self._findings.with_outliers(roots * residuals, rows)
 
     def _like_y(self, values: Floats) -> Floats:
         return values if self._responses.is_table else values[:, 0]
@@ -98,6 +105,7 @@ class SmootherRegressor(ScalarRegressor):
     def _record_fit(self, fitted: Floats, df: Any, loo: Any) -> None:
         """Set the attributes that describe the (samples, responses) fitted values."""
         residuals, weights = self._responses.values - fitted, self._responses.weights
+        self._name_outliers(residuals[weights.used], weights.used)
         sse = weights.values @ residuals**2
         total = weights.values @ self._responses.centred**2
         self.fitted_values_ = self._like_y(fitted)
@@ -142,9 +150,7 @@ class SmootherRegressor(ScalarRegressor):
         """Return a report of the fit, which prints as text and shows as HTML."""
         check_is_fitted(self)
         rows = self._summary_rows()
-        weights = self._responses.weights
-        residuals = self.residuals_[weights.distinct]
-        counts = self._findings.describe(residuals) | effective_line(weights)
+        counts = self._findings.describe() | effective_line(self._responses.weights)
         sections: dict[str, Section] = {
             "Model": counts | self._missing | self._summary_model()
         }

@@ -19,6 +19,7 @@ from .responses import Responses
 
 
 class CurveClassifier(Guessing, ClassifierMixin, BaseEstimator, ABC):
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
     _lines: dict[str, str]
 
     def _read(self, X: Any, y: Any) -> tuple[Input, Input]:

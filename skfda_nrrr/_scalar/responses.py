@@ -24,7 +24,7 @@ class Responses:
             weights = weights.in_units(samples.groups)
         if weights.n_units < _LEAST_SAMPLES:
             raise ValueError(
-                "The number of distinct samples or groups with a positive weight is "
+                "The number of samples or groups with a positive weight is "
                 f"{weights.n_units} (n_samples={len(y)}). Give at least "
                 f"{_LEAST_SAMPLES}."
             )

@@ -55,7 +55,7 @@ class NoiseScale:
         each sample, from the others alone.
         """
         n, constant = len(x), (None, np.ones(len(x)))
-        if n < _LEAST_SAMPLES or not squares.any():
+        if n < _LEAST_SAMPLES or not squares.any() or not x.size:
             return constant
         logs = np.log(squares + np.quantile(squares[squares > 0], 0.1)) / 2
         logs -= logs.mean()

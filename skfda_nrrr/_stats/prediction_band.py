@@ -50,7 +50,7 @@ class PredictionBand:
         predictors: tuple[Floats, Ints, Floats],
         gaps: tuple[Floats, Floats] | None,
     ) -> Self:
-        """Learn from distinct held-out curves. `predictors` go to `NoiseScale`, and
+        """Learn from held-out curves. `predictors` go to `NoiseScale`, and
         `gaps` has points and the variances there that gaps in the predictors cause.
         """
         nodes, places, sizes = _padded(residuals.observed, np.abs(residuals.errors))

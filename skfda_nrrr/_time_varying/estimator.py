@@ -19,7 +19,7 @@ from .._core.parameters import check_choice, listed, read_counts
 from .._core.progress import progress_bar
 from .._core.scaling import reciprocal
 from .._core.threads import single_blas_thread
-from .._core.typing import Floats
+from .._core.typing import Floats, Ints
 from .._data.design import Bases
 from .._data.differences import explained_share
 from .._data.inputs import Input
@@ -27,6 +27,7 @@ from .._data.samples import paired_weights
 from .._guesses.screening import Guessing, GuessSetting
 from .conditioning import Preparation
 from .fitting import LOW_RANK, Fitted, Fitting
+from .full.forecaster import burn_in
 from .inputs import RowReader, TimeRows, ValueProbe
 from .results import TimeVaryingResults
 from .tracker import Tracker
@@ -101,9 +102,11 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
     coef_ : ndarray of shape (n_responses, n_predictors) or FDataBasis
         The coefficient at the last row. For curves, sample ``k * n_predictors + l`` is
         the surface of response k on predictor l. A side that has several domains, or
-        scalars beside curves, makes it a dict by that side's columns, y's first.
+        scalars beside curves, makes it a dict by that side's columns, y's first. In
+        the full model it is the linear surface alone, and `predict` also uses any
+        concurrent terms and bends.
     intercept_ : ndarray of shape (n_responses,) or FData
-        `predict` gives ``intercept_ + coef_ @ x + exog_coef_ @ u``.
+        In models A and B, `predict` gives ``intercept_ + coef_ @ x + exog_coef_ @ u``.
     exog_coef_ : ndarray of shape (n_responses, n_exog) or FData
         Γ. For curves, a sample for each column of `exog`.
     noise_covariance_ : ndarray of shape (n_responses, n_responses)
@@ -241,7 +244,12 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
                 fitted = fitting.one(name)
             probe = ValueProbe.of(reader.y)
             self._tracker = Tracker.of(fitted.model, fitted.made, data, probe)
-        self._reader, self._findings = reader, reader.findings
+        self._reader = reader
+        settled = np.arange(burn_in(len(data.y)), len(data.y))
+        errors = (data.y - fitted.made.forecasts)[settled]
+        self._findings = reader.findings.with_outliers(
+            errors, settled, reader.y.variables
+        )
         self._record(fitted)
         self.n_features_in_ = reader.n_features
         if hasattr(X, "columns") and all(isinstance(c, str) for c in X.columns):
@@ -324,6 +332,13 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
         forecasts, scales = self._with_scales(inputs[0], data)
         limits = self._limits(forecasts, scales, level, data.index)
         return design.restore(forecasts, data.index), *limits
+
+    def _predict_ahead(self, X: Any, y: Any, n_known: Ints) -> Any:
+        """Forecast the last new rows, each from so many of the first."""
+        data = self._reader.rows(*self._reader.read_inputs(X, y, None))
+        forecasts = self._tracker.forecast_ahead(data, n_known)
+        index = None if data.index is None else data.index[-len(n_known) :]
+        return self._reader.y.restore(forecasts, index)
 
     def _with_scales(self, x: Input, data: TimeRows) -> tuple[Floats, Floats]:
         """Return forecasts, and their errors' scales with those from gaps in x."""

@@ -52,6 +52,9 @@ class TimeRows:
         x, y, exog = map(np.concatenate, arrays)
         return cls(x, y, exog, join_indexes(parts))
 
+    def take(self, rows: Ints | slice) -> Self:
+        return type(self)(self.x[rows], self.y[rows], self.exog[rows], None)
+
     def padded(self, skipped: Ints | None) -> tuple[Self, Ints]:
         """Return the rows with blank ones for skipped steps, and their own places."""
         if skipped is None:
@@ -136,9 +139,10 @@ class RowReader:
         _check_sequence(inputs)
         for one in inputs:
             one.check_not_tiny()
+        x.check_observed()
         y.check_observed()
         samples, findings = _screened(x, y, extra, guesses)
-        x = replace(x, curves=samples.x.curves, codes=samples.x.codes)
+        x = replace(x, curves=samples.x.curves, ranges=samples.x.ranges)
         y, weights = samples.y, samples.weights.values
         # X is often an earlier y, so its basis is as fine.
         x_design = Design.fit(x, weights, bases[0], "x_basis", intercept, RESPONSE)
@@ -149,13 +153,11 @@ class RowReader:
             None if extra is None else Design.fit(extra, weights, intercept=intercept),
             columns,
             findings,
-            {k: v for k, v in findings.describe().items() if k != "Samples"}
-            | missing_line(x, y, treatments=["skipped or filled in"] * 2)
+            missing_line(x, y, treatments=["skipped or filled in"] * 2)
             | x_design.describe_bases(x, weights)
             | y_design.describe_bases(y, weights),
         )
-        rows = reader.rows(x, y, extra)
-        return reader, rows.blank_but(weights > 0)
+        return reader, reader.rows(x, y, extra)
 
     @property
     def n_features(self) -> int:
@@ -199,7 +201,8 @@ class RowReader:
         check_paired(*given)
         nothing = np.empty((len(x), 0))
         labels = (one.labels for one in (y, x, exog) if one is not None)
-        responses = nothing if y is None else self.y.matrix(y)
+        y = None if y is None else y.like(self.y.outline)
+        responses = nothing if y is None else self._responses(y)
         return TimeRows(
             self.x.matrix(x),
             responses,
@@ -208,9 +211,18 @@ class RowReader:
             None if y is None else self._observed(y, responses),
         )
 
+    def _responses(self, y: Input) -> Floats:
+        """A curve with no value is missing. It must not be filled in."""
+        rows = self.y.matrix(y)
+        for block in self.y.domains:
+            for column, part in block.by_column():
+                is_absent = y.curves[column].absent().repeat(block.dim, axis=1)
+                rows[:, part.columns][is_absent] = np.nan
+        return rows
+
     def _observed(self, y: Input, rows: Floats) -> Floats:
         """Intervals must hold the noise that a basis leaves out, and no filled gap."""
-        y, parts = y.like(self.y.outline), []
+        parts = []
         for block in self.y.domains:
             for column, own in block.by_column():
                 curves, points = y.curves[column], block.projection.points
@@ -232,7 +244,7 @@ def _screened(
     if exog is not None:
         tables = [x.scalars, exog.scalars.add_prefix("exog ")]
         x = replace(x, scalars=pd.concat(tables, axis=1))
-    weights = Weights(np.ones(len(x)), np.arange(len(x), dtype=np.uint64))
+    weights = Weights(np.ones(len(x)))
     only = asdict(Guesses.read(guesses)) | {"near_copies": False, "serial": False}
     return screen(Samples(x, y, weights), only)
 

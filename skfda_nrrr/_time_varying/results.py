@@ -16,6 +16,7 @@ from .._core.summary import Summary
 from .._core.typing import Floats
 from .._data.blocks import Block, surfaces
 from .._data.design import Design
+from .._guesses.screening import Findings
 from .follower import KINDS
 from .full.model import FullRank
 from .inputs import RowReader, TimeRows
@@ -28,6 +29,7 @@ Kind = Literal["predicted", "filtered", "smoothed"]
 class TimeVaryingResults(BaseEstimator):
     """The fitted attributes and the paths over time."""
 
+    _findings: Findings
     _reader: RowReader
     _tracker: Tracker
     rank_: int
@@ -59,7 +61,7 @@ class TimeVaryingResults(BaseEstimator):
 
     @property
     def coef_(self) -> Any:
-        """The coefficient at the last row."""
+        """The coefficient at the last row: in the full model, its linear part."""
         seen, (x, y) = self._seen(), (self._reader.x, self._reader.y)
         probes = np.eye(y.n_columns), np.eye(x.n_columns)
         matrix = self._tracker.model.coefficients(seen, "filtered", probes, -1)[0]
@@ -299,6 +301,7 @@ class TimeVaryingResults(BaseEstimator):
                 "Predictors": str(len(reader.x.names)),
                 "Extra regressors": str(tracker.chunks[0].exog.shape[1]),
             }
+            | {k: v for k, v in self._findings.describe().items() if k != "Samples"}
             | reader.lines
         }
         is_low = isinstance(tracker.model, LowRank)

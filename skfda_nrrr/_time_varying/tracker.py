@@ -43,6 +43,19 @@ class Tracker:
         padded, places = self._following(data)
         return self.model.after(padded)[1].forecasts[places]
 
+    def forecast_ahead(self, data: TimeRows, n_known: Ints) -> Floats:
+        """Return the forecasts of the last rows, each from so many of the first."""
+        if np.array_equal(n_known, np.arange(len(data.y))):
+            return self.forecast(data)
+        padded, places = self._following(data)
+        stops, targets = np.append(0, places + 1)[n_known], places[-len(n_known) :]
+        model, forecasts, start = self.model, [], 0
+        for stop in np.unique(stops):
+            if stop > start:
+                model, start = model.after(padded.take(slice(start, stop)))[0], stop
+            forecasts.append(model.predict(padded.take(targets[stops == stop])))
+        return np.concatenate(forecasts)
+
     def forecast_with_scales(self, data: TimeRows) -> tuple[Floats, Floats]:
         """Also return the scale of each value's error."""
         padded, places = self._following(data)

@@ -11,6 +11,7 @@ from skfda.representation import FData
 
 from .._core.canvas import Ticks, band_label, literal, panels, relabel
 from .._core.estimators import last_input, last_step
+from .._core.memory import random_subset
 from .._core.names import find
 from .._core.parameters import listed
 from .._data.curves import SampledCurves
@@ -245,9 +246,7 @@ def _sampled(data: Any) -> SampledCurves:
 
 
 def _draw_samples(ax: Axes, curves: SampledCurves, variable: int, **style: Any) -> None:
-    few = curves.take(
-        np.arange(0, curves.n_samples, -(-curves.n_samples // _MOST_CURVES))
-    )
+    few = curves.take(random_subset(np.arange(curves.n_samples), _MOST_CURVES))
     samples, index, values = few.flat()
     for sample in range(few.n_samples):
         seen = (samples == sample) & ~np.isnan(values[:, variable])

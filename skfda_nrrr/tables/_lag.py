@@ -12,14 +12,18 @@ from skfda.representation import FData
 from .._core.names import with_defaults
 from .._core.parameters import listed
 from .._core.typing import Ints
+from .._core.warn import warn
 from .._data.curves import Curves, SampledCurves
 from .._data.joining import as_fdata, side_by_side
 from .._data.reading import read_curves
-from .._data.times import are_even, as_counts, as_dates, skipping_step, text_readings
+from .._data.times import are_even, as_counts, panel_dates, skipping_step, text_readings
 
 
 def lag(curves: FData, lags: Any, *, step: Any = None) -> tuple[FData, FData]:
     """Return each curve's predecessors, and the curve, for forecasting.
+
+    A variable may be missing on some days, which the models take as a gap. A day with
+    no value at all is left out with those that it precedes, and a warning counts them.
 
     Parameters
     ----------
@@ -53,13 +57,20 @@ def lag(curves: FData, lags: Any, *, step: Any = None) -> tuple[FData, FData]:
     series, steps = read_curves(curves, "curves", True), _read_lags(lags)
     times, owners = _times(series.labels)
     sources = _predecessors(times, owners, series.n_samples, steps, step)
-    # A curve with no value at all can neither predict nor be predicted.
-    present = np.append(~series.absent().any(axis=1), False)
+    # A sample with no value at all can neither predict nor be predicted.
+    present = np.append(~series.absent().all(axis=1), False)
     targets = np.flatnonzero(present[:-1] & present[sources].all(axis=0))
     if not targets.size:
         raise ValueError(
             f"None of the {series.n_samples} curves has predecessors at the lags "
             f"{steps}. Use shorter lags, or a longer series."
+        )
+    sizes = np.array([series.n_samples]) if owners is None else np.bincount(owners)
+    if (n_lost := np.maximum(sizes - steps[-1], 0).sum() - len(targets)) > 0:
+        warn(
+            f"{n_lost} rows are left out, besides the first {steps[-1]}: they, or "
+            f"their predecessors at the lags {steps}, are absent or have no value. To "
+            "keep them, fill those curves in."
         )
     targets = (
         targets if times is None else targets[times[targets].argsort(kind="stable")]
@@ -70,7 +81,9 @@ def lag(curves: FData, lags: Any, *, step: Any = None) -> tuple[FData, FData]:
 
 
 def next_lags(curves: FData, lags: Any, step: Any = None) -> FData:
-    """Return the one row of predictors that follows those of :func:`lag`.
+    """Return the row of predictors whose least lag is the last curve.
+
+    With the lags 1 and 7 it is for the next step, and with 7 alone for seven steps on.
 
     Parameters
     ----------
@@ -80,7 +93,7 @@ def next_lags(curves: FData, lags: Any, step: Any = None) -> FData:
     Returns
     -------
     X : FData
-        The predictors of the next curve, under its date or number if curves have those.
+        The predictors of that curve, under its date or number if curves have those.
 
     Examples
     --------
@@ -91,22 +104,24 @@ def next_lags(curves: FData, lags: Any, step: Any = None) -> FData:
     (array([3., 2.]), (2024,))
     """
     series, steps = read_curves(curves, "curves", True), _read_lags(lags)
-    (times, owners), count, name = _times(series.labels), series.n_samples, None
+    (times, owners), count = _times(series.labels), series.n_samples
+    name: Any = None
     if owners is not None and owners.any():
         raise ValueError("The curves are of several series. Pass those of one.")
     _predecessors(times, None, count, steps, step)  # It refuses what `lag` would.
     if times is not None and (count > 1 or step is not None):
-        name, times = _following(times, step)
+        for _ in range(steps[0]):
+            name, times = _following(times, step)
         first = series.sample_names[0]
         name = name.to_period(first.freq) if isinstance(first, pd.Period) else name
         name = name.date() if type(first) is datetime.date else name
     else:
         times = None
-    sources = _predecessors(times, None, count + 1, steps, step)[:, -1:]
-    present = np.append(~series.absent().any(axis=1), False)[sources[:, 0]]
-    if not present.all():
+    sources = _predecessors(times, None, count + steps[0], steps, step)[:, -1:]
+    is_seen = np.append(~series.absent().all(axis=1), False)[sources[:, 0]]
+    if sources.min() < 0 or not is_seen.any():
         raise ValueError(
-            f"The next curve has no predecessor at lag {steps[present.argmin()]}. Fill "
+            f"The next curve has no predecessor at lag {steps[sources.argmin()]}. Fill "
             "that curve in, or fit a model without this lag."
         )
     return _predictors(series, sources, steps, (name,))
@@ -162,18 +177,10 @@ def _times(labels: pd.Index | None) -> tuple[pd.Index | None, Ints | None]:
     """Return the dates or numbers that name the curves, if any do. For names such as
     (site, date), also return which series each curve belongs to.
     """
-    if labels is None:
-        return None, None
-    if all(isinstance(own, tuple) for own in labels):
-        parts = pd.MultiIndex.from_tuples(labels)
-        for k in range(parts.nlevels):
-            if (dates := as_dates(parts.get_level_values(k))) is not None:
-                return dates, pd.factorize(parts.droplevel(k))[
-                    0
-                ] if parts.nlevels > 1 else None
-        return None, None
-    times = as_dates(labels)
-    if times is None and len(text_readings(labels)) < 2:
+    times, owners = panel_dates(labels)
+    if labels is None or times is not None:
+        return times, owners
+    if len(text_readings(labels)) < 2:
         times = as_counts(labels)
     # Other text is in the user's own order, unless that is the alphabet's.
     is_text = labels.inferred_type == "string" and len(labels) > 2

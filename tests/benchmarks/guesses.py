@@ -1,7 +1,6 @@
-"""What the guesses cost on real data, and what they save once faults are planted."""
+"""How often the guesses fire on real data, and whether they name planted faults."""
 
 import warnings
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,83 +12,34 @@ from skfda_nrrr import ScalarOnFunctionRegression as Scalar
 from . import real
 
 
-def some_values(rng, values):
-    """Return the place of one value in each of 2% of the samples, or of two."""
-    count = max(2, len(values) // 50)
-    others = (rng.integers(size, size=count) for size in values.shape[1:])
-    return rng.choice(len(values), count, replace=False), *others
+def guesses(kind, x, y):
+    return kind().fit(real.as_input(x), real.as_input(y)).guesses_
 
 
-def codes(rng, values):
-    values[some_values(rng, values)] = -9999 * 10 ** max(
-        0, int(np.log10(values.std())) - 1
-    )
+def with_faults(rng, values, spoil):
+    """Spoil one value in each of two samples."""
+    values, samples = values.copy(), rng.choice(len(values), 2, replace=False)
+    places = samples, *(rng.integers(size, size=2) for size in values.shape[1:])
+    values[places] = spoil(values[places])
+    return values, samples
 
 
-def many_codes(rng, values):
-    code = -9999 * 10 ** max(0, int(np.log10(values.std())) - 1)
-    values[rng.random(values.shape) < 0.005] = code
-
-
-def slips(rng, values):
-    values[some_values(rng, values)] *= 10
-
-
-def slipped_curves(rng, values):
-    values[some_values(rng, values)[0]] *= 10
-
-
-def planted(fault, side, rng, x, y):
-    both = {"x": x.copy(), "y": y.copy()}
-    fault(rng, both[side])
-    return both.values()
-
-
-def repeats(rng, x, y):
-    """Three scans of each sample, with smooth noise of a hundredth of the spread."""
-    rows = rng.permutation(3 * len(x)) % len(x)
-
-    def scanned(v):
-        return v[rows] + 0.01 * (rng.permutation(v[rows]) - rng.permutation(v[rows]))
-
-    return scanned(x), y[rows] if y.ndim == 1 else scanned(y)
-
-
-FAULTS = {
-    f"{fault.__name__} {side}": partial(planted, fault, side)
-    for fault, sides in [
-        (codes, "xy"),
-        (many_codes, "x"),
-        (slips, "xy"),
-        (slipped_curves, "x"),
-    ]
-    for side in sides
-} | {"repeats": repeats}
-
-
-def error(kind, task, fault=None, seed=0, **options):
-    rng, model = np.random.default_rng(seed), kind(**options)
-    if kind is Classifier:  # The Brier score.
-        ((train, test),), x, y = task.splits, task.x, task.y
-        given = (
-            (x[train], y[train]) if fault is None else fault(rng, x[train], y[train])
-        )
-        model.fit(*map(real.as_input, given))
-        chances = model.predict_proba(real.as_input(x[test]))
-        return np.mean((chances - (y[test, None] == model.classes_)) ** 2)
-
-    def predict(x, y, new):
-        return real.predictor(model)(*(fault(rng, x, y) if fault else (x, y)), new)
-
-    return real.unexplained(predict, task)
-
-
-def ratios(kind, task, seed=0):
-    clean = error(kind, task)
-    row = {"on / off": clean / error(kind, task, guesses=False)}
-    for name, fault in FAULTS.items():
-        if kind is not Classifier or not name.endswith(" y"):
-            row[name] = error(kind, task, fault, seed) / clean
+def findings(kind, task):
+    rng, x, y = np.random.default_rng(0), task.x, task.y
+    clean = guesses(kind, x, y)
+    row = {
+        "any wild": clean["wild"].any(),
+        "share wild": clean["wild"].mean(),
+        "any code": clean["missing_code"].any(),
+        "near-copies": not clean["unit"].is_unique,
+    }
+    coded, samples = with_faults(rng, x, lambda _: -9999)
+    row["codes read"] = guesses(kind, coded, y)["missing_code"][samples].mean()
+    slipped, samples = with_faults(rng, x, lambda values: 10 * values)
+    row["slips in X named"] = guesses(kind, slipped, y)["wild"][samples].mean()
+    if kind is not Classifier:
+        slipped, samples = with_faults(rng, y, lambda values: 10 * values)
+        row["slips in y named"] = guesses(kind, x, slipped)["wild"][samples].mean()
     return row
 
 
@@ -97,10 +47,9 @@ def main():
     kinds = {Scalar: real.numbers(), Classifier: real.stored("class")}
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         rows = {
-            task.name: ratios(kind, task)
+            task.name: findings(kind, task)
             for kind, tasks in (kinds | {General: real.curves()}).items()
             for task in tasks
         }
-    table = pd.DataFrame(rows).T
-    print("\nHeld-out errors with the guesses over those without; then of faulty data")
-    print(pd.concat([table, table.agg(["median", "max"])]).round(2).to_string())
+    table = pd.DataFrame(rows).T.astype(float)
+    print(pd.concat([table, table.agg(["mean"])]).round(2).to_string())

@@ -1,6 +1,8 @@
 """Formulas' fixed terms, against least squares on a design that is coded by hand."""
 
 import pickle
+import re
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from numpy.testing import assert_allclose
 
 from skfda_nrrr import FunctionOnFunctionRegression as General
 from skfda_nrrr import predictor_importance
+from skfda_nrrr._data.formula import Formula
 
 from ..simulated import grid
 
@@ -49,6 +52,16 @@ DESIGNS = {
     "a * z": lambda d: [dummies(d, "a"), dummies(d, "a") * d[["z"]].to_numpy()],
     "a:z": lambda d: [np.ones(len(d)), dummies(d, "a") * d[["z"]].to_numpy()],
     "a + z * w": lambda d: [dummies(d, "a"), d["z"], d["w"], d["z"] * d["w"]],
+    "0 + b + a:z": lambda d: [dummies(d, "b"), dummies(d, "a") * d[["z"]].to_numpy()],
+    "0 + z * w + a:z": lambda d: [
+        dummies(d, "a") * d[["z"]].to_numpy(),
+        d["w"],
+        d["z"] * d["w"],
+    ],
+    "a:z + a:w + a:z:w": lambda d: [
+        np.ones(len(d)),
+        *(dummies(d, "a") * k.to_numpy()[:, None] for k in (d.z, d.w, d.z * d.w)),
+    ],
     "a * b * z": lambda d: [
         dummies(d, "a", "b"),
         dummies(d, "a", "b") * d[["z"]].to_numpy(),
@@ -64,6 +77,65 @@ def test_a_contrast_is_that_of_least_squares(formula):
     expected = (first - second).mean(axis=0) @ np.linalg.lstsq(design, y)[0]
     model = General(formula=formula).fit(table, grid(y))
     assert_allclose(centre(model.contrast({"a": "1"}, {"a": "2"})), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("text", "expanded"),
+    [
+        ("a * b - b:a", "a + b"),
+        ("a + b + b:a + a:b", "a + b + a:b"),
+        ("(a + b + z)^2 - a:z", "a + b + z + a:b + b:z"),
+        ("(a + b) ** 5", "a + b + a:b"),
+        ("a + (b + z) %in% a", "a + a:b + a:z"),
+        ("(a + b) / z", "a + b + a:b:z"),
+        ("a / b / z", "a + a:b + a:b:z"),
+        ("a * b:z", "a + b:z + a:b:z"),
+        ("-1 + a:a", "0 + a"),
+        ("0 + a + 1", "a"),
+        ("~ a - 0", "a"),
+        ("as.factor(z) + C", "factor(z) + `C`"),
+        ("historical(x, max_lag=2e0)", "historical(x, 2)"),
+        ("z + (z + 1 | g)", "z + (1 | g) + (0 + z | g)"),
+        ("z + (z - 1 || g)", "z + (0 + z | g)"),
+        ("(1 | g / h)", "1 + (1 | g) + (1 | g:h)"),
+    ],
+)
+def test_a_formula_expands_by_the_rules_of_r(text, expanded):
+    assert Formula.parse(text) == Formula.parse(expanded)
+
+
+def test_a_flag_is_a_factor():
+    table, y = study()
+    flagged = table.assign(b=table["b"] == "v")
+    ours, expected = (
+        General(formula="b / z + (0 + b | a)").fit(X, grid(y)) for X in (flagged, table)
+    )
+    assert_allclose(
+        ours.predict(flagged).data_matrix, expected.predict(table).data_matrix
+    )
+    assert ours.term_test("z:b").p_value == pytest.approx(
+        expected.term_test("b:z").p_value
+    )
+
+
+@pytest.mark.parametrize("formula", ["1", "1 + (1 | a)"])
+def test_the_mean_alone_has_a_summary_and_a_band(formula):
+    table, y = study()
+    model = General(formula=formula).fit(table, grid(y))
+    assert re.search(rf"Formula +{re.escape(formula)}\n", str(model.summary()))
+    lower, upper = (k.data_matrix[..., 0] for k in model.predict_band(table))
+    assert np.mean(((lower < y) & (y < upper)).all(axis=1)) > 0.8
+
+
+def test_labels_that_match_none_of_the_fits_are_named():
+    table, y = study()
+    table["g"] = np.arange(72) // 4
+    model = General(formula="z + (1 | g)").fit(table, grid(y))
+    with pytest.warns(UserWarning, match="'g', such as '0'"):
+        model.predict(table.astype({"g": str}))
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        model.predict(table.assign(g=table["g"] + 17))
+        model.predict(table[["z"]])
 
 
 @settings(max_examples=6, deadline=None, derandomize=True)
@@ -156,7 +228,7 @@ def test_unused_columns_are_not_read_and_a_model_pickles():
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("a + dose", "'dose' needs the column 'dose'"),
+        ("a + dose", "needs the column 'dose'"),
         ("z + twice", "0 of the 1 effects in the term 'twice'"),
         ("z + s(z)", r"term 's\(z\)'"),
         ("a * a_again", "term 'a_again'"),
@@ -166,10 +238,31 @@ def test_unused_columns_are_not_read_and_a_model_pickles():
         ("z + (1 | gappy)", "no label for sample 3"),
         ("s(a)", "holds levels"),
         ("concurrent(z)", "which is a scalar"),
-        ("print(z)", "calls none of"),
-        ("s(z + 1)", "the name of one column"),
+        ("print(z)", "is none of"),
+        ("s(z + 1)", r"needs '\)' before '\+ 1"),
         ("a +", "cannot be read"),
         ("0", "no fixed term"),
+        ("a z", "before 'z'"),
+        ("a, (1 | b)", "before ', "),
+        ("a) + z", "an operator"),
+        ("1 | a", "an operator"),
+        ("a; z", "an operator"),
+        ("a + .", "the name of a column"),
+        ("a + 2", "the name of a column"),
+        ("log(y) ~ a", "plain name"),
+        ("z ~ a", "is a column of X"),
+        ("z + z**2", "crosses terms"),
+        ("(a + b)^1.5", "whole number"),
+        ("a * b - a:z", "does not have"),
+        ("z:(1 | a)", "only columns"),
+        ("1:a", "only columns"),
+        ("z + (0 | a)", "effects before its bar"),
+        ("z + (1 | 1)", "labels after it"),
+        ("z + factor(z):b", "with and without factor"),
+        ("*".join(f"c{k}" for k in range(20)), "over 1,000 terms"),
+        (f"({'+'.join(f'c{k}' for k in range(500))})^9", "over 1,000 terms"),
+        ("(" * 2000 + "a" + ")" * 2000, "nested brackets"),
+        ("factor(z):a", "more than there are samples"),
     ],
 )
 def test_errors_name_the_term(formula, message):

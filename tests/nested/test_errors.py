@@ -35,8 +35,8 @@ def with_entry(curves, place, value):
         ),
         (lambda X, y: (X, with_entry(y, 9, np.nan)), "Sample 9 of y has no observed"),
         (
-            lambda X, y: (with_entry(X, (4, ..., 2), np.nan), y),
-            "Sample 4 .* coordinate 'c'",
+            lambda X, y: (with_entry(X, (..., 2), np.nan), y),
+            "observed in 0 samples in coordinate 'c'",
         ),
         (
             lambda X, y: (FDataIrregular.from_fdatagrid(with_entry(X, 6, np.nan)), y),

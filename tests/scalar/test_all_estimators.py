@@ -79,13 +79,13 @@ def test_integer_weights_are_repeats(estimator, seed):
         assert_allclose(getattr(weighted, name), getattr(repeated, name), rtol=1e-4)
 
 
-def test_copies_and_the_size_of_weights_are_no_evidence(estimator):
+def test_the_size_of_weights_is_no_evidence_and_repeats_do_not_validate(estimator):
     X, y = linear_sample()
-    rows = np.tile(np.arange(60), 2)
-    expected = estimator().fit(X, y)
-    for model in estimator().fit(X[rows], y[rows]), estimator().fit(X, y, 1e-3):
-        assert_allclose(model.predict(X), expected.predict(X), atol=1e-5)
-        assert_allclose(model.loo_error_, expected.loo_error_, rtol=1e-4)
+    expected, model = estimator().fit(X, y), estimator().fit(X, y, 1e-3)
+    assert_allclose(model.predict(X), expected.predict(X), atol=1e-5)
+    assert_allclose(model.loo_error_, expected.loo_error_, rtol=1e-4)
+    rows = np.tile(np.arange(60), 3)
+    assert estimator().fit(X[rows], y[rows]).loo_error_ > 0.8 * expected.loo_error_
 
 
 @given(*[st.integers(-9, 9)] * 4)

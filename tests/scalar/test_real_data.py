@@ -134,7 +134,7 @@ def test_the_defaults_beat_the_mean(request, model, data, most):
     assert np.mean(errors**2) < most * np.var(y)
 
 
-def test_an_effect_within_a_few_large_groups_is_kept():
+def test_an_effect_within_a_few_large_groups_is_kept(data_folder):
     licking = datasets.fetch_licking()
     X, y, mice = licking.target, licking.data["rate"], licking.data["mouse"]
     test = mice.isin(mice.unique()[:2]).to_numpy()

@@ -6,7 +6,7 @@ from collections.abc import Set
 import pandas as pd
 from scipy.special import ndtri
 
-from ..._guesses.tails import LEVEL as GUESS_LEVEL
+from ..._guesses.wild import LEVEL as GUESS_LEVEL
 from ..solve.fit import NO_EFFECT, Candidate
 from .grid import KEPT, PENALTIES
 from .scoring import LEVEL, CrossValidation, Score

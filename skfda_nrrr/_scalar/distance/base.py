@@ -51,10 +51,12 @@ class Geometry:
     def fit(cls, metric: Any, samples: Samples, join: bool) -> tuple[Self, Floats]:
         """Return the geometry and the training distances. `join` adds covariates."""
         weights = samples.weights
-        covariates, scalars = Covariates.fit(samples.x, weights.values), None
+        # In a distance, each level needs an indicator, or the first would matter.
+        covariates = Covariates.fit(samples.x, weights.values, None if join else True)
+        scalars = None
         if join and covariates.names:
             values = covariates.encode(samples.x, weights.values)
-            scaler = Scaler.fit(values, np.arange(values.shape[1]), weights.values)
+            scaler = Scaler.fit(values, covariates.factors, weights.values)
             scalars = scaler, scaler(values)
         metrics = {
             name: fit_column_metric(metric, curves, weights.relative)

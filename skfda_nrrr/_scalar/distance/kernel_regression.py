@@ -112,7 +112,7 @@ class KernelRegressionCV(DistanceRegressor):
             precomputed distances.
         y : array-like of shape (n_samples,) or (n_samples, n_responses)
         sample_weight : array-like of shape (n_samples,), default=None
-            Multiplies the kernel's weights. A weight of 2 is the same as a repeat.
+            Multiplies the kernel's weights. A weight of 0 leaves a sample out.
         groups : array-like of shape (n_samples,), default=None
             Labels of subjects or batches. A group is left out as a whole.
 
@@ -145,10 +145,11 @@ class KernelRegressionCV(DistanceRegressor):
         self._record_selection(tables, ["loo"] * len(tables), chosen)
         fitted = smoother.predict(distances, self._bandwidths)
         df = [smoother.trace(distances, bandwidth) for bandwidth in self._bandwidths]
-        self._record_fit(fitted, df, [row["loo"] for row in best])
         weights = self._responses.weights
-        residuals = search.residuals(self._bandwidths)[weights.distinct]
-        self._held_out = HeldOutSizes.of(residuals, weights.pooled[weights.distinct])
+        residuals = search.residuals(self._bandwidths)[weights.used]
+        self._name_outliers(residuals, weights.used)  # A narrow kernel fits any sample.
+        self._record_fit(fitted, df, [row["loo"] for row in best])
+        self._held_out = HeldOutSizes.of(residuals, weights.values[weights.used])
         self.bandwidth_ = self._per_response(self._bandwidths)
         return self
 
@@ -290,9 +291,9 @@ class _LeaveOneOut:
 
     def _others(self) -> Iterator[tuple[slice, Floats]]:
         """Yield blocks of distances, with each sample and its unit out of reach."""
-        observations = self.smoother.responses.weights.units
+        units = self.smoother.responses.weights.fold_units
         for rows, block in self.smoother.blocks(self.distances):
-            block[observations[rows, None] == observations] = np.inf
+            block[units[rows, None] == units] = np.inf
             yield rows, block
 
     def errors(self, bandwidths: Floats) -> Floats:
@@ -338,8 +339,7 @@ class _LeaveOneOut:
 
     def _range(self) -> tuple[float, float]:
         """Return bandwidths that give the nearest neighbour, and the plain mean."""
-        # One row for each observation, so that repeats and weights agree.
-        used = self.smoother.responses.weights.distinct
+        used = self.smoother.responses.weights.used
         distances = self.distances[np.ix_(used, used)]
         largest = float(distances.max())
         if largest == 0:

@@ -29,6 +29,8 @@ class Sequences:
 
     @classmethod
     def of(cls, curves: Curves) -> "Sequences":
+        cure = "DTW cannot fill in a whole curve. Do so, or leave that sample out."
+        curves.locator.refuse(curves.absent(), "has no observed value", cure)
         sampled = curves.sampled(_LEAST_BASIS_POINTS)
         samples, index, values = sampled.flat()
         if isinstance(sampled, GridCurves) and sampled.own is not None:

@@ -8,7 +8,7 @@ import pandas as pd
 from skfda import FDataGrid
 from sklearn.utils.validation import check_is_fitted
 
-from ..._core.memory import spread_over
+from ..._core.memory import random_subset
 from ..._core.names import find, with_defaults
 from ..._core.summary import Section
 from ..._core.threads import single_blas_thread, threads
@@ -33,18 +33,17 @@ class MultiKernel(Guessing):
         self, samples: Samples, values: Floats, are_classes: bool
     ) -> tuple[Measured, Targets]:
         """Fit (samples, columns) values, and return the samples that were held out."""
-        used, weights = samples.weights.distinct, samples.weights
+        used, weights = samples.weights.used, samples.weights
         x = samples.x if len(used) == len(samples) else samples.x.take(used)
-        pooled = weights.pooled[used]
+        given = weights.values[used]
         y = Targets(
-            values[used], pooled / pooled.mean(), weights.units[used], are_classes
+            values[used], given / given.mean(), weights.fold_units[used], are_classes
         )
         reader = self._reader = EvenReader.fit(x, y.weights)
         measured = reader(x)
         with single_blas_thread(), threads(self.n_jobs) as run_all:
-            self._machine = Machine.fit(measured, reader.factors, y, run_all)
-        self._probed = measured.take(spread_over(np.arange(len(x)), _PROBED_SAMPLES))
-        self._is_whole = len(self._machine.held_out) == len(used)
+            self._machine = Machine.fit(measured, reader.covariates.factors, y, run_all)
+        self._probed = measured.take(random_subset(np.arange(len(x)), _PROBED_SAMPLES))
         table = self._machine.table
         lowest = table.groupby("response")["score"].idxmin()
         table = table.assign(selected=table.index.isin(lowest))
@@ -132,10 +131,9 @@ class MultiKernel(Guessing):
             return self._machine.predict(x)
 
     def _sections(self, lines: dict[str, str], fit: Section) -> dict[str, Section]:
-        residuals = self._machine.residuals if self._is_whole else None
         weights = self.view_weights_
         sections = {
-            "Model": self._findings.describe(residuals) | lines,
+            "Model": self._findings.describe() | lines,
             "Fit": fit,
             "Weights of the views": weights[weights.any(axis=1)].round(2),
         }

@@ -76,7 +76,7 @@ class MultiKernelRegression(MultiKernel, ScalarRegressor):
         y : array-like of shape (n_samples,) or (n_samples, n_responses)
             Each response gets its own ridges and weights.
         sample_weight : array-like of shape (n_samples,), default=None
-            Multiplies each squared error. A weight of 2 is the same as a repeat.
+            Multiplies each squared error. A weight of 0 leaves a sample out.
         groups : array-like of shape (n_samples,), default=None
             Labels of subjects or batches. A group is left out as a whole.
 
@@ -87,6 +87,7 @@ class MultiKernelRegression(MultiKernel, ScalarRegressor):
         samples = self._read_samples(X, y, sample_weight, groups)
         held_x, held = self._fit(samples, self._responses.values, False)
         residuals, weights = self._machine.residuals, held.weights
+        self._name_outliers(residuals, samples.weights.used[self._machine.held_out])
         self._held_out = held.values, held.values - residuals
         errors = np.average(residuals**2, axis=0, weights=weights)
         totals = samples.weights.mean(self._responses.centred**2)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ..._core.memory import in_batches, spread_over
+from ..._core.memory import in_batches, random_subset
 from ..._core.threads import RunAll
 from ..._core.typing import Floats, Ints
 from ..._data.moments import Moments, Rows
@@ -57,7 +57,7 @@ class ViewFits:
     def refitted(self, measured: Measured, y: Targets, test: Ints) -> Self:
         """Return the fits to all samples. Their ridges are tuned on `test`, if any."""
         train = np.setdiff1d(np.arange(len(y.units)), test)
-        shown = spread_over(test, _MOST_HELD_OUT)
+        shown = random_subset(test, _MOST_HELD_OUT)
         parts = [self._moments(measured, y, own) for own in (train, test) if own.size]
         among = self.landmarks.kernels(self.landmarks.rows, list(self.fits))
         at_shown, fits = (
@@ -133,7 +133,7 @@ class Machine:
                 for own in _leading(fitted, shares)
             ]
             fitted = run_all(jobs)
-            shown = spread_over(test, _MOST_HELD_OUT) if test.size else shown
+            shown = random_subset(test, _MOST_HELD_OUT) if test.size else shown
             shares, residuals = _stacked(fitted, y.take(shown))
         return cls._of(fitted, shares, shown, residuals, y.take(shown))
 

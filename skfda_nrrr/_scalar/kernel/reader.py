@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from ..._core.memory import spread_over
-from ..._core.typing import Floats, Ints
+from ..._core.memory import random_subset
+from ..._core.typing import Floats
 from ..._data.blocks import variable_names
 from ..._data.common_grid import CommonGrid, completions
 from ..._data.covariates import Covariates
@@ -25,19 +25,13 @@ class EvenReader:
 
     @classmethod
     def fit(cls, x: Input, weights: Floats) -> Self:
-        few = spread_over(np.arange(len(x)), _LEARNT_SAMPLES)
+        few = random_subset(np.arange(len(x)), _LEARNT_SAMPLES)
         relative = weights[few] / weights[few].mean()
         grids = {
             c: CommonGrid(x.curves[c].take(few), relative)
             for c in sorted(x.curves, key=str)
         }
         return cls(grids, Covariates.fit(x, weights, None))
-
-    @property
-    def factors(self) -> Ints:
-        """The variable, from 0, of each scalar column."""
-        sizes = [len(places) for _, places in self.covariates.places]
-        return np.repeat(np.arange(len(sizes)), sizes)
 
     @property
     def names(self) -> list[Hashable]:

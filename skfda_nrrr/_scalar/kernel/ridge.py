@@ -62,7 +62,6 @@ class KernelFit:
             centred.T - fitted.reshape(len(kept), y.shape[1], -1),
             np.column_stack([np.sqrt(shares), vectors.T]),
             np.column_stack([np.ones(len(kept)), kept]),
-            np.ones(len(y)),
             units,
         )
         is_finite = np.isfinite(held_out).all(axis=(1, 2))

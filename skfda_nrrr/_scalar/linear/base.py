@@ -52,6 +52,11 @@ class LinearRegressor(SmootherRegressor):
         self._record_fit(
             self._from_linear(linear, 0.0)[0], [own.df for own in choices], loo
         )
+        weights = self._responses.weights
+        errors = [own.path.held_out_errors(own.alpha) for own in choices]
+        self._findings = self._findings.with_dependence(
+            np.column_stack(errors), weights.in_order
+        )
         self.noise_variance_ = self._per_response(
             [own.path.mean_variance(own.alpha) for own in choices]
         )
@@ -70,7 +75,8 @@ class LinearRegressor(SmootherRegressor):
     def _learn_design_effects(self, make_path: Callable[[Weights], RidgePath]) -> None:
         weights, values = self._responses.weights, self._responses.values
         if weights.labels is not None:
-            self._set_weights(with_design_effects(make_path(weights), values))
+            given = make_path(weights), values, self._findings.n_groups > 0
+            self._set_weights(with_design_effects(*given))
 
     def _by_covariate(self, terms: list[pd.Series]) -> pd.Series | pd.DataFrame:
         if not self._responses.is_table:
@@ -142,10 +148,10 @@ class LinearRegressor(SmootherRegressor):
             self._responses.weights,
             np.empty((len(rows), len(self._fits))),
         )
-        used, whole = weights.distinct, np.zeros(rows.shape[1], dtype=np.intp)
+        used, whole = weights.used, np.zeros(rows.shape[1], dtype=np.intp)
         known, relative = (
             self._rows[used],
-            weights.pooled[used] / weights.pooled[used].mean(),
+            weights.values[used] / weights.values[used].mean(),
         )
         for k, (fit, choice) in enumerate(zip(self._fits, self._choices, strict=True)):
             squares = relative * choice.path.held_out(choice.alpha)[used] ** 2

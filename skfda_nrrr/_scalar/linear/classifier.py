@@ -120,7 +120,7 @@ class ScalarOnFunctionClassifier(Forgetful, CoefficientFunctions, CurveClassifie
         y : array-like of shape (n_samples,)
             Labels of any one type.
         sample_weight : array-like of shape (n_samples,), default=None
-            Multiplies each deviance. A weight of 2 is the same as a repeat.
+            Multiplies each deviance. A weight of 0 leaves a sample out.
         groups : array-like of shape (n_samples,), default=None
             Labels of subjects or batches. A group is left out as a whole, and counts
             for as many samples as the likeness of its errors allows.
@@ -138,7 +138,8 @@ class ScalarOnFunctionClassifier(Forgetful, CoefficientFunctions, CurveClassifie
         rarest = min(weights.take(np.flatnonzero(own)).n_units for own in values.T)
         maps = smoothing.maps(self._design, self._scaler, rows, weights, rarest)
         if weights.labels is not None:
-            weights = with_design_effects(RidgePath(rows, *maps[-1], weights), values)
+            path = RidgePath(rows, *maps[-1], weights)
+            weights = with_design_effects(path, values, groups is not None)
         likelihood = Classes(len(self.classes_))
         paths = [
             LinkPath(path, rows, values, likelihood)
@@ -147,15 +148,14 @@ class ScalarOnFunctionClassifier(Forgetful, CoefficientFunctions, CurveClassifie
         choice = PenaltyChoice.among(paths, smoothing.alphas, self.criterion)
         self._record(choice, smoothing.orders[choice.place])
 
-        used, held_out = weights.distinct, choice.path.held_out_means(choice.alpha)
+        used, held_out = weights.used, choice.path.held_out_means(choice.alpha)
         self._held_out = values[used], held_out
         self._aliased = aliased(rows, weights.values, len(self._design.covariate_names))
         is_right = values[used].argmax(axis=1) == held_out.argmax(axis=1)
-        self._accuracy = np.average(is_right, weights=weights.pooled[used])
+        self._accuracy = np.average(is_right, weights=weights.values[used])
         errors = choice.path.held_out_errors(choice.alpha)
-        self._lines = (
-            self._findings.describe(errors) | effective_line(weights) | self._lines
-        )
+        self._findings = self._findings.with_dependence(errors, weights.in_order)
+        self._lines = self._findings.describe() | effective_line(weights) | self._lines
         return self
 
     def _record(self, choice: PenaltyChoice, order: float) -> None:

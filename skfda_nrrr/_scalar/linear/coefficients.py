@@ -23,6 +23,7 @@ from ..._data.design import Bases, Design
 from ..._data.images import as_axes
 from ..._data.samples import Samples
 from ..._data.surfaces import fdata_on
+from ..._guesses.screening import Findings
 from ..._stats.bands import Estimate
 from .fit import LinearFit, LinearPredictor, narrow_root
 
@@ -80,6 +81,7 @@ class CoefficientFunctions:
     each of its linear predictors.
     """
 
+    _findings: Findings
     _scaler: Scaler
     _fits: Sequence[LinearFit]
 
@@ -146,6 +148,7 @@ class CoefficientFunctions:
         """
         check_is_fitted(self)
         check_level(level)
+        self._findings.warn_if_widened()
         lower, upper = self._on_grid(
             bayesian, lambda own: own.band(level, simultaneous)
         )

@@ -139,7 +139,7 @@ class PrincipalComponentRegression(
             Curves, or a table with columns of curves, numbers and categories.
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
-            Weighs each sample in both steps. A weight of 2 is the same as a repeat.
+            Weighs each sample in both steps. A weight of 0 leaves a sample out.
         groups : array-like of shape (n_samples,), default=None
             Labels of subjects or batches. A group is left out as a whole, and counts
             for as many samples as the likeness of its errors allows.

@@ -39,7 +39,7 @@ class Unseen:
 class WorkingRegression(NamedTuple):
     """The least-squares problem that a fit solves, in its last step.
 
-    Its whitened rows are those of the distinct samples, for each linear predictor. Its
+    Its whitened rows are those of the used samples, for each linear predictor. Its
     coefficients are the unpenalised ones, and then those on the spectrum's axes.
     """
 

@@ -13,20 +13,17 @@ def left_out_residuals(
     residuals: Floats,
     vectors: Floats,
     kept: Floats,
-    repeats: Floats,
     units: Ints | None,
 ) -> Floats:
     """Return (fits, ..., samples) residuals, from those of the fits to all samples.
 
-    A fit's hat matrix is ``vectors @ diag(kept[fit]) @ vectors.T``. A sample that has
-    `repeats` copies leaves with them. One that no other could predict gets infinity.
+    A fit's hat matrix is ``vectors @ diag(kept[fit]) @ vectors.T``. A sample that
+    no other could predict gets infinity.
     """
     if residuals.ndim == 2:
-        return left_out_residuals(residuals[:, None], vectors, kept, repeats, units)[
-            :, 0
-        ]
+        return left_out_residuals(residuals[:, None], vectors, kept, units)[:, 0]
     if units is None:
-        slack = 1 - (kept @ (repeats[:, None] * vectors**2).T)[:, None]
+        slack = 1 - (kept @ (vectors**2).T)[:, None]
         return np.where(
             slack > _NO_SLACK, residuals / np.maximum(slack, _NO_SLACK), np.inf
         )

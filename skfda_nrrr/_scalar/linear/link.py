@@ -236,5 +236,5 @@ class LinkPath(NewtonPath, PenalisedPath):
         self._df(alpha)  # While the root that both need is at hand.
         deviances = self.likelihood.deviances(self.y, self.left_out(self.at(alpha)))
         # The only sample of a category has no prediction once it is left out.
-        is_predictable = self.path.is_predictable[self.path.distinct]
-        return float(np.average(deviances, weights=self.weights * is_predictable))
+        weights = self.weights * self.path.is_predictable
+        return float(np.average(deviances, weights=weights))

@@ -43,17 +43,17 @@ class Optimum:
 class NewtonPath(Forgetful):
     """Minimises Σ w deviance + alpha |b|², with b as in the ridge path.
 
-    It works on the distinct samples, with weights that sum to the sample size, and on
+    It works on the used samples, with weights that sum to the sample size, and on
     uncorrelated columns of variance 1, of which the first is constant.
     """
 
     def __init__(
         self, path: RidgePath, rows: Floats, y: Floats, likelihood: Likelihood
     ) -> None:
-        self.path, self.likelihood, used = path, likelihood, path.weights.distinct
-        self.path_y = y  # With copies, and samples of no weight.
+        self.path, self.likelihood, used = path, likelihood, path.weights.used
+        self.path_y = y  # With the samples of no weight.
         self.y, self.n_free, self.size = y[used], path.n_free, path.size
-        self.weights = path.weights.pooled[used] * (path.size / path.total_weight)
+        self.weights = path.weights.values[used] * (path.size / path.total_weight)
         own = path.free_directions, path.directions / np.sqrt(path.eigenvalues)
         self.directions = block_diag(1, np.hstack(own) * np.sqrt(path.total_weight))
         self.columns = np.pad(rows[used], [(0, 0), (1, 0)], constant_values=1)
@@ -116,7 +116,7 @@ class NewtonPath(Forgetful):
         unit, which is close to fitting again.
         """
         if fit not in self._left_out:
-            is_grouped = self.path.weights.labels is not None
+            is_grouped = self.path.weights.together is not None
             own = self._without_groups if is_grouped else self._without_samples
             self._left_out[fit] = own(fit)
         return self._left_out[fit]
@@ -136,7 +136,7 @@ class NewtonPath(Forgetful):
             variances[:, a, a:] = variances[:, a:, a] = own[..., 0]
         slack = (1 + _NO_SLACK) * np.eye(m) - variances @ information
         moves = np.linalg.solve(slack, variances @ scores[..., None])[..., 0]
-        return linear - moves * self.path.is_predictable[self.path.distinct, None]
+        return linear - moves * self.path.is_predictable[:, None]
 
     def _without_groups(self, fit: Optimum) -> Floats:
         linear, (m, width) = self.linear(fit), fit.coef.shape
@@ -149,8 +149,7 @@ class NewtonPath(Forgetful):
             residuals.reshape(1, -1),
             vectors,
             np.ones((1, m * width)),
-            np.ones(len(vectors)),
-            np.repeat(weights.units[weights.distinct], m),
+            np.repeat(weights.fold_units[weights.used], m),
         ).reshape(residuals.shape)
         moves = np.where(np.isfinite(own), own - residuals, 0)
         return linear - np.linalg.solve(roots.mT, moves)[..., 0]

@@ -155,7 +155,7 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
             Curves, or a table with columns of curves, numbers and categories.
         y : array-like of shape (n_samples,) or (n_samples, n_responses)
         sample_weight : array-like of shape (n_samples,), default=None
-            Multiplies each squared error. A weight of 2 is the same as a repeat.
+            Multiplies each squared error. A weight of 0 leaves a sample out.
         groups : array-like of shape (n_samples,), default=None
             Labels of subjects or batches. A group is left out as a whole, and counts
             for as many samples as the likeness of its errors allows.
@@ -174,7 +174,7 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         scaler, rows = self._standard_rows(samples, smoothing.basis)
         weights, y = self._responses.weights, self._responses.values
         n_events = [
-            y[weights.distinct, k].sum()
+            y[weights.used, k].sum()
             for k, own in enumerate(self._counts)
             if own.least_dispersion == 1
         ]
@@ -219,13 +219,13 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         if not self._counts:
             return super()._interval(means, errors, rows, level)
         weights, limits = self._responses.weights, []
-        used, pooled = weights.distinct, weights.pooled[weights.distinct]
+        used = weights.used
         fitted = self.fitted_values_[used].reshape(len(used), -1)
         for k, counts in enumerate(self._counts):
             law = counts.variance_function(
                 self._responses.values[used, k],
                 fitted[:, k],
-                pooled / pooled.mean(),
+                weights.values[used] / weights.values[used].mean(),
                 self._choices[k].df,
             )
             limits.append(counts.interval(means[:, [k]], errors[:, [k]], law, level))

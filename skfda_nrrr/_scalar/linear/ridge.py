@@ -44,7 +44,6 @@ class RidgePath:
         self.used = sample_weights.values > 0
         weights = sample_weights.values[self.used]
         self.roots, self.total_weight = np.sqrt(weights), float(weights.sum())
-        self.repeats = sample_weights.pooled[self.used] / weights
         weighted = self.roots[:, None] * rows[self.used]
         least = NEGLIGIBLE * np.sqrt(self.total_weight)
 
@@ -71,38 +70,30 @@ class RidgePath:
             overlap @ right.T
         )
         self.unseen = Unseen(penalised, self.free_directions, overlap, right)
-        # Each observation's place among the samples of positive weight.
-        self.distinct = np.searchsorted(
-            np.flatnonzero(self.used), sample_weights.distinct
-        )
 
     @cached_property
     def spectrum(self) -> Spectrum:
-        """That of the penalised terms, with copies of a sample as one row."""
-        identity = np.eye(len(self.eigenvalues))
-        return Spectrum(self.pooled(self.vectors.T), self.eigenvalues, identity)
-
-    def pooled(self, weighted: Floats) -> Floats:
-        return (weighted * np.sqrt(self.repeats))[..., self.distinct]
+        """That of the penalised terms."""
+        return Spectrum(self.vectors.T, self.eigenvalues, np.eye(len(self.eigenvalues)))
 
     def units(self, errors: Floats) -> Units:
-        """Return the distinct samples' independent units, given held-out errors."""
+        """Return the used samples' independent units, given held-out errors."""
         weights = self.weights
-        labels = None if weights.labels is None else weights.labels[weights.distinct]
+        labels = None if weights.labels is None else weights.labels[weights.used]
         return Units.of(labels, errors, weights.in_order)
 
     def left_out(self, residuals: Floats, vectors: Floats, kept: Floats) -> Floats:
         """Leave each unit out of fits that keep shares of some further vectors."""
         vectors = np.column_stack([self.ones, self.free_vectors, vectors])
         kept = np.pad(kept, [(0, 0), (self.n_free, 0)], constant_values=1)
-        labels = self.weights.labels
+        labels = self.weights.together
         units = None if labels is None else labels[self.used]
-        return left_out_residuals(residuals, vectors, kept, self.repeats, units)
+        return left_out_residuals(residuals, vectors, kept, units)
 
     @cached_property
     def is_predictable(self) -> Bools:
         leverages = self.ones**2 + np.sum(self.free_vectors**2, axis=1)
-        return 1 - self.repeats * leverages > 1e-10
+        return 1 - leverages > 1e-10
 
 
 class ResponsePath(PenalisedPath):
@@ -195,8 +186,11 @@ class ResponsePath(PenalisedPath):
         result[self.path.used] = np.where(np.isfinite(own), own, 0) / self.path.roots
         return result
 
+    def held_out_errors(self, alpha: float) -> Floats:
+        return self.held_out(alpha)[self.path.weights.used]
+
     def independent_units(self, alpha: float) -> Units:
-        return self.path.units(self.held_out(alpha)[self.path.weights.distinct])
+        return self.path.units(self.held_out_errors(alpha))
 
     def noise_variance(self, alpha: float) -> float:
         """Return that of an error of weight 1."""
@@ -204,7 +198,7 @@ class ResponsePath(PenalisedPath):
         if (residual_df := float(self.residual_df(alphas)[0])) < 1e-6:
             raise ValueError(
                 f"With alpha={alpha:g} the fit passes through all {self.path.size} "
-                "distinct samples, and says nothing of new ones. Use alpha='auto', or "
+                "samples, and says nothing of new ones. Use alpha='auto', or "
                 "fewer basis functions or components."
             )
         return float(self.sse(alphas)[0] / residual_df)
@@ -231,9 +225,10 @@ class ResponsePath(PenalisedPath):
 
     def working(self, alpha: float) -> WorkingRegression:
         path = self.path
-        free = path.pooled(np.vstack([path.ones, path.free_vectors.T]))
-        y = path.pooled(self.centred)
-        return WorkingRegression(free, np.zeros(len(free)), path.spectrum, alpha, y)
+        free = np.vstack([path.ones, path.free_vectors.T])
+        return WorkingRegression(
+            free, np.zeros(len(free)), path.spectrum, alpha, self.centred
+        )
 
     def fits(self, alpha: float, plausible: Floats, is_robust: bool) -> list[LinearFit]:
         path, deviation = self.path, np.sqrt(self.noise_variance(alpha))
@@ -269,7 +264,7 @@ class ResponsePath(PenalisedPath):
 
 def rival_of(weights: Weights) -> str:
     """Return the criterion that may overrule REML. GCV knows no groups."""
-    return "gcv" if weights.labels is None else "loo"
+    return "gcv" if weights.together is None else "loo"
 
 
 def rival_overrules(
@@ -282,7 +277,7 @@ def rival_overrules(
     counts a group for few samples, even where the effect shows within groups.
     """
     ratio = np.min([own[name] / rival[name] for name in (rival_of(weights), "loo")])
-    size = len(weights.distinct)
+    size = len(weights.used)
     chance = np.sqrt(2 / np.maximum(size - rival["df"], 1e-9))  # Of a log variance.
     return bool(np.log(max(ratio, 1)) > np.maximum(VERY_STRONG_DEVIANCE / size, chance))
 
@@ -291,6 +286,6 @@ def require_spare_samples(path: RidgePath, cure: str) -> None:
     """Refuse a model whose unpenalised terms alone fit every sample."""
     if path.n_free >= path.size:
         raise ValueError(
-            f"The terms that have no penalty pass through all {path.size} distinct "
+            f"The terms that have no penalty pass through all {path.size} "
             f"samples, so the fit would say nothing of new ones. {cure}"
         )

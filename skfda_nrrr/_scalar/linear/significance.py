@@ -6,7 +6,6 @@ from scipy import stats
 from ..._core.spectrum import Spectrum
 from ..._core.typing import Floats
 from ..._core.weights import Weights
-from ..._guesses.serial import SerialDependence
 from ..._stats.joint import JointScores
 from ..._stats.sandwich import PartialRidge, Projected
 from ..._stats.units import Units
@@ -34,19 +33,10 @@ def robust_p_value(
     Those do not depend on y, so the choice of a penalty cannot flatter the test. The
     rest of the fit only lowers the noise. Covariates are the last of the `rows`.
     """
-    used = weights.distinct
-    roots, first = np.sqrt(weights.pooled[used]), rows.shape[1] - n_covariates
+    used = weights.used
+    roots, first = np.sqrt(weights.values[used]), rows.shape[1] - n_covariates
     known = np.vstack([roots, y[used] * roots, rows[used].T * roots])
     others = np.vstack([fitted.unpenalised, fitted.spectrum.scores])
-    if units.block_length:
-        # Under the null hypothesis, all of y but the covariates' part is noise.
-        serial = SerialDependence.of(
-            _less(known[1], np.vstack([known[:1], known[2 + first :]]))
-        )
-        known, others = (serial.whiten(own.T).T for own in (known, others))
-        units = Units.of(
-            None, _less(known[1], np.vstack([known[:1], known[2 + first :]])), True
-        )
     centred = _less(known[2:], known[:1])
     # They leave at least half of the residual degrees of freedom.
     most = max((len(used) - len(fitted.unpenalised)) // 2 - 1, not n_covariates)

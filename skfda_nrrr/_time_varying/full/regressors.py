@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._core.memory import spread_over
+from ..._core.memory import random_subset
 from ..._core.scaling import reciprocal
 from ..._core.spectrum import Spectrum
 from ..._core.typing import Floats
@@ -72,7 +72,7 @@ class DesignMaker:
     def with_bends(self, x: Floats) -> Self:
         """Add a Matérn kernel on all values, and hinges of the concurrent ones."""
         whole, concurrent, _ = self._read(x)
-        landmarks = Landmarks.of(spread_over(whole, _MOST_LANDMARKS) @ self.axes)
+        landmarks = Landmarks.of(random_subset(whole, _MOST_LANDMARKS) @ self.axes)
         (among,) = landmarks.kernels(landmarks.rows, ["Matérn"])
         to_features = nystrom_map(among)[:_MOST_KERNEL_FEATURES].T
         features = among @ to_features
