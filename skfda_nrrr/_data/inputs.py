@@ -174,7 +174,7 @@ class Input:
             if isinstance(curves := self.curves.get(key), SampledCurves):
                 masked = replace(curves, values=np.where(is_code, np.nan, values))
                 lost, locator = curves.counts() > masked.counts(), curves.locator
-                is_gap |= ~masked.absent().all(axis=1) & (len(curves.arguments) == 1)
+                is_gap[~masked.absent().all(axis=1)] |= len(curves.arguments) == 1
                 changes: Any = {"curves": data.curves | {key: masked}}
             else:
                 lost, locator = is_code.any(axis=1), self.located_numbers()[1]

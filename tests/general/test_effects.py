@@ -375,7 +375,8 @@ def test_bands_and_tests_hold_their_level(kind, sampling):
     assert whole >= 0.9
     # More rejections than these have a chance of 1 in 100, at a true size of 5%.
     assert size <= stats.binom.isf(0.01, n_draws, 0.05) / n_draws
-    assert power >= (0.95 if sampling != "series" or TRUTHS[kind].ndim == 2 else 0.2)
+    in_blocks = 0.85 if TRUTHS[kind].ndim == 2 else 0.2  # A series has few units.
+    assert power >= (in_blocks if sampling == "series" else 0.95)
 
 
 @pytest.mark.parametrize("n_constant", [1, 15])

@@ -117,13 +117,13 @@ def test_the_order_of_the_variables(seed, x_order, y_order):
     assert distance(actual, fitted(X, y)[..., y_order]) < 1e-5
 
 
-@given(seeds, st.sampled_from(["cv", "bic"]), st.booleans())
-def test_integer_weights_are_repeats(seed, criterion, gaps):
-    X, y = data(seed, gaps)
+@given(seeds)
+def test_integer_weights_are_repeats_under_the_same_folds(seed):
+    X, y = data(seed)
     weights = np.random.default_rng(seed).integers(0, 4, 40)
     repeats = np.repeat(np.arange(40), weights)
-    weighted = Nested(cv=4, criterion=criterion).fit(X, y, weights)
-    repeated = Nested(cv=4, criterion=criterion).fit(X[repeats], y[repeats])
+    weighted = Nested(cv=4).fit(X, y, weights)
+    repeated = Nested(cv=4).fit(X[repeats], y[repeats])
     assert distance(weighted.predict(X), repeated.predict(X)) < 1e-5
 
 

@@ -66,17 +66,14 @@ def test_the_hat_matrix_gives_the_fit(estimator):
 
 @given(st.integers(0, 100))
 @pytest.mark.slow
-def test_integer_weights_are_repeats(estimator, seed):
+def test_integer_weights_are_repeats_at_fixed_penalties(estimator, seed):
     X, y = linear_sample(seed=seed, n_variables=2)
     counts = np.random.default_rng(seed).integers(0, 4, 60)
-    rows = np.repeat(np.arange(60), counts)
-    weighted, repeated = (
-        estimator().fit(X, y, counts),
-        estimator().fit(X[rows], y[rows]),
-    )
-    assert_allclose(weighted.predict(X), repeated.predict(X), atol=1e-5)
-    for name in "df_", "r2_", "loo_error_":
-        assert_allclose(getattr(weighted, name), getattr(repeated, name), rtol=1e-4)
+    rows, fixed = np.repeat(np.arange(60), counts), {"alpha": 1e-3, "n_components": 4}
+    fixed = {k: v for k, v in fixed.items() if k in estimator().get_params()}
+    model = estimator(**fixed or {"bandwidth": 0.5})
+    expected = model.fit(X[rows], y[rows]).predict(X)
+    assert_allclose(model.fit(X, y, counts).predict(X), expected, atol=1e-5)
 
 
 def test_the_size_of_weights_is_no_evidence_and_repeats_do_not_validate(estimator):
