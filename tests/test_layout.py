@@ -17,7 +17,7 @@ LAYERS = [
     ["_data"],
     ["_guesses"],
     ["_stats", "_kernels", "metrics", "tables"],
-    ["_linear", "datasets"],
+    ["_glm", "datasets"],
     ["_general", "_nested", "_scalar", "_time_varying"],
     ["_inspection"],
     ["plotting"],

@@ -127,7 +127,7 @@ def _digest(function: Any) -> str:
     found, seen, waiting = set(_SHARED_SOURCES), set(), [function]
     while waiting:
         function = waiting.pop()
-        found.add(_source(function.__module__))
+        found.add(function.__module__ + _source(function.__module__))
         for name in function.__code__.co_names:
             value = function.__globals__.get(name)
             if isinstance(value, int | float | str):

@@ -88,15 +88,6 @@ def principal_axes(products: Floats, size: Any = None) -> tuple[Floats, Floats]:
     return (eigenvalues * is_real)[..., :rank], axes[..., :rank, :]
 
 
-def restricted_deviance(rss: Any, log_determinant: Any, residual_df: Any) -> Any:
-    """Return -2 log REML, up to a constant, with the noise's variance profiled out.
-
-    `rss` includes the penalty, and the determinant is that of the errors' covariance
-    times that of the unpenalised terms' information (Harville, 1977).
-    """
-    return residual_df * np.log(np.maximum(rss, 1e-300)) + log_determinant
-
-
 def stacked_product(left: Floats, right: Floats) -> Floats:
     """Return `left @ right` for stacks, as one product where `right` is shared."""
     if len(right) > 1 or len(left) == 1:

@@ -22,8 +22,7 @@ class Weights:
     values: Floats
     labels: Ints | None = None  # The independent units: groups or near-copies.
     repeats: Ints | None = None  # Equal rows, which only folds keep together.
-    effective: int | None = None  # The sample size, if it is less for their likeness.
-    in_order: bool = True  # Whether the samples may be a time series.
+    steps: Ints | None = None  # Each sample's place in time, if they may be a series.
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -33,11 +32,9 @@ class Weights:
         return len(self.values)
 
     def take(self, samples: Ints) -> Self:
-        labels, repeats = (
-            None if codes is None else codes[samples]
-            for codes in (self.labels, self.repeats)
-        )
-        return type(self)(self.values[samples], labels, repeats, None, self.in_order)
+        given = self.labels, self.repeats, self.steps
+        taken = (None if codes is None else codes[samples] for codes in given)
+        return type(self)(self.values[samples], *taken)
 
     def in_units(self, labels: np.ndarray) -> Self:
         return replace(self, labels=pd.factorize(labels)[0])
@@ -73,9 +70,6 @@ class Weights:
     def n_units(self) -> int:
         return len(np.unique(self.units[self.used]))
 
-    def times(self, factors: Floats) -> Self:
-        return replace(self, values=self.values * factors)
-
     @cached_property
     def used(self) -> Ints:
         """The samples that have a positive weight."""
@@ -83,7 +77,7 @@ class Weights:
 
     @property
     def size(self) -> int:
-        return self.effective or len(self.used)
+        return len(self.used)
 
     @property
     def relative(self) -> Floats:

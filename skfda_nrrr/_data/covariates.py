@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from .._core.names import listing
-from .._core.typing import Floats, Ints
+from .._core.typing import Bools, Floats, Ints
 from .checks import Locator
 from .inputs import Input
 
@@ -57,6 +58,32 @@ class Covariates:
         """The place among `places` of each column of the matrix."""
         sizes = [len(places) for _, places in self.places]
         return np.repeat(np.arange(len(sizes)), sizes)
+
+    @property
+    def is_level(self) -> Bools:
+        """Whether each column of the matrix is an indicator."""
+        return np.array([name in self.indicated for name, _ in self.places], bool)[
+            self.factors
+        ]
+
+    @cached_property
+    def referred(self) -> Ints:
+        """The places among `places` of the factors whose first level has no column."""
+        is_referred = (
+            name in self.indicated and len(places) < len(self.levels[name])
+            for name, places in self.places
+        )
+        return np.flatnonzero(list(is_referred))
+
+    def with_references(self, values: Floats) -> Floats:
+        """Append those levels' indicators. In a distance or under a ridge, the
+        reference would else matter.
+        """
+        if not len(self.referred):
+            return values
+        return np.hstack(
+            [values, 1 - values @ (self.factors[:, None] == self.referred)]
+        )
 
     def encode(self, data: Input, weights: Floats | None = None) -> Floats:
         """Return the matrix. A training sample of zero weight may have any level."""

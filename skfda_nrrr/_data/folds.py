@@ -12,14 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn import model_selection
 from sklearn.utils import check_scalar
 
-from .._core.typing import Ints
+from .._core.typing import Ints, Split
 from .._core.weights import Weights
 from .design import Designs
 from .inputs import Input
 from .moments import Data, Moments, Rows
 from .samples import Samples
 
-Split = tuple[Ints, Ints]
 FoldData = Callable[[], tuple[Data, Data]]  # Gives a training set and a held-out one.
 _UNUSED, _TRAIN, _TEST = 0, 1, 2
 _STRATIFIED = (

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple, NoReturn
 
 CURVE_EFFECTS = ("surface", "concurrent", "historical")
-_FUNCTIONS = ("s", "factor", *CURVE_EFFECTS)
+_FUNCTIONS = ("s", "factor", "offset", *CURVE_EFFECTS)
 _SYNONYMS = {"C": "factor", "as.factor": "factor", "**": "^", "||": "|"}
 _MOST_TERMS, _DEEPEST = 1000, 50  # Larger formulas are refused.
 _NAME, _NUMBER = r"`[^`]+`|[^\W\d][\w.]*", r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"

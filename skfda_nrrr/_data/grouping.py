@@ -1,6 +1,8 @@
 """Random terms: which level each sample has, and what its effect multiplies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
@@ -16,7 +18,17 @@ from .formula import term_name
 from .formula_parser import Atom, GroupedAtoms
 from .inputs import read_input
 
-ALL_NEW = "No label of"  # How the warning of unknown groups starts.
+_EXPECTS_NEW = ContextVar("expects_new", default=False)
+
+
+@contextmanager
+def expecting_new_groups() -> Iterator[None]:
+    """Scores and held-out errors are often of new groups, and need no warning."""
+    token = _EXPECTS_NEW.set(True)
+    try:
+        yield
+    finally:
+        _EXPECTS_NEW.reset(token)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,12 +120,12 @@ class Grouping:
     def warn_if_all_new(self, table: pd.DataFrame) -> None:
         """Labels of another type, such as "7" for 7, would pass for new groups."""
         for name, columns in {t.grouping: t.groups for t in self.terms}.items():
-            if set(columns) <= set(table):
+            if set(columns) <= set(table) and not _EXPECTS_NEW.get():
                 new, known = _labels(table, columns), _labels(self.table, columns)
                 if (known.unique().get_indexer(new) < 0).all():
                     shown = [k[0] if len(k) == 1 else k for k in (new[0], known[0])]
                     warn(
-                        f"{ALL_NEW} {name!r}, such as {shown[0]!r}, is among the "
+                        f"No label of {name!r}, such as {shown[0]!r}, is among the "
                         f"fit's, such as {shown[1]!r}, so all get the population's "
                         "curve. Give the same labels as at fit or, for new groups, "
                         "leave them out."
@@ -148,9 +160,9 @@ class Grouping:
 
 def outermost(
     terms: Sequence[GroupedAtoms], table: pd.DataFrame, used: np.ndarray
-) -> list[Ints]:
-    """Return the samples' groups under each grouping that lies within no other, from
-    the one with the most groups. Two or more are crossed.
+) -> Ints | None:
+    """Return the samples' groups under a grouping that lies within no other. Of
+    several, which are crossed, it is the one with the most groups.
     """
     found = {}
     for term in terms:
@@ -161,7 +173,7 @@ def outermost(
     for name in sorted(found, key=lambda name: (sizes[name], name)):
         if not any(lies_within(found[name][used], other[used]) for other in kept):
             kept.append(found[name])
-    return kept[::-1]
+    return kept[-1] if kept else None
 
 
 def lies_within(inner: Ints, outer: Ints) -> bool:

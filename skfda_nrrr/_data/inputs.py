@@ -171,6 +171,7 @@ class Input:
             if not (is_code := are_codes(values, known)).any():
                 continue
             is_gap = np.full(len(self), self.allows_missing)
+            lost: Any
             if isinstance(curves := self.curves.get(key), SampledCurves):
                 masked = replace(curves, values=np.where(is_code, np.nan, values))
                 lost, locator = curves.counts() > masked.counts(), curves.locator

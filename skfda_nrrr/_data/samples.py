@@ -1,18 +1,21 @@
 """The arguments of a fit together: predictors, responses, weights and groups."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from .._core.numbers import as_floats
+from .._core.scaling import reciprocal
 from .._core.typing import Floats, Ints
 from .._core.weights import Weights, check_total, read_weights
 from .checks import check_same_order
+from .curves import GridCurves
 from .frames import as_pandas
 from .inputs import Input
-from .times import as_dates
+from .times import as_dates, panel_dates
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,13 +70,10 @@ class Samples:
 
     @property
     def dates(self) -> pd.DatetimeIndex | None:
-        found = (as_dates(k) for data in (self.x, self.y) for _, k in data.all_labels())
+        found = (
+            panel_dates(k)[0] for data in (self.x, self.y) for _, k in data.all_labels()
+        )
         return next((k for k in found if k is not None and not k.hasnans), None)
-
-    @property
-    def units(self) -> np.ndarray:
-        """Each sample's group, or else its set of near-copies."""
-        return self.weights.units if self.groups is None else self.groups
 
     def used(self) -> Self:
         """Return the samples that have a positive weight."""
@@ -132,6 +132,32 @@ def paired_weights(*inputs: Input, sample_weight: Any) -> Floats:
     weights = read_weights(sample_weight, len(inputs[0]))
     check_total(weights)
     return weights
+
+
+def split_weights(y: Input, sample_weight: Any) -> tuple[Input, Any, Floats | None]:
+    """Read weights that may be given for each value. Return y with gaps where they are
+    zero, each sample's mean weight, and the values' weights over that.
+    """
+    if np.ndim(sample_weight) != 2:
+        return y, sample_weight, None
+    curves, weights = y.curves[None], as_floats(sample_weight, "sample_weight")
+    if not isinstance(curves, GridCurves) or weights.shape != curves.values.shape[:2]:
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}. A weight for each value needs "
+            "y as an FDataGrid and its shape (samples, points)."
+        )
+    weights = np.where(np.isnan(curves.values).all(axis=2), 0, weights)
+    read_weights(weights.min(axis=1), len(weights))
+    means = weights.sum(axis=1) * reciprocal(np.count_nonzero(weights, axis=1))
+    values = np.where(
+        (weights == 0)[..., None] & (means > 0)[:, None, None], np.nan, curves.values
+    )
+    index = sample_weight.index if isinstance(sample_weight, pd.DataFrame) else None
+    return (
+        replace(y, curves={None: replace(curves, values=values)}),
+        means if index is None else pd.Series(means, index),
+        weights * reciprocal(means)[:, None],
+    )
 
 
 def check_paired(*inputs: Input, **extras: Any) -> None:

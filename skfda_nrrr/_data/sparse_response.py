@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 
 from .._core.memory import random_subset
+from .._core.ridge import RidgePath
 from .._core.scaling import Scaler
 from .._core.spectrum import Spectrum
 from .._core.typing import Floats, Ints
@@ -49,8 +50,7 @@ class ResponseFilling:
         """Learn from samples whose predictors have the rows `x`."""
         scaler, roots = Scaler.fit(x, variables, weights), np.sqrt(weights)[:, None]
         spectrum = Spectrum.of((roots * scaler(x)).T)
-        vectors, axes, ridges = spectrum.vectors, spectrum.axes, spectrum.ridges
-        kept = 1 - spectrum.shrinkage(ridges[:, None])
+        axes, ridges = spectrum.axes, spectrum.ridges
         mean = np.concatenate([model.mean for model in projection.gap_models])
         filling = cls(
             projection, scaler, mean, (axes.T, np.zeros((len(axes), len(mean)))), ()
@@ -59,15 +59,9 @@ class ResponseFilling:
         for _ in range(_STEPS):
             y = filling.coordinates(curves, x)
             mean = np.average(y, 0, weights)
-            effects = vectors @ (roots * (y - mean))
-            errors = np.sum((roots * (y - mean)) ** 2) - (kept * (2 - kept)) @ np.sum(
-                effects**2, axis=1
-            )
-            spare = np.maximum(len(x) - 1 - _DF_PRICE * kept.sum(axis=1), 1e-9)
-            coef = (
-                axes.T * spectrum.gains(ridges[np.argmin(errors / spare**2)]),
-                effects,
-            )
+            path = RidgePath(spectrum, (roots * (y - mean)).T, len(x) - 1)
+            ridge = ridges[path.gcv(ridges, _DF_PRICE).argmin()]
+            coef = axes.T * spectrum.gains(ridge), path.effects.T
             filling = replace(filling, mean=mean, coef=coef)._learn_residuals(
                 curves, x, weights
             )

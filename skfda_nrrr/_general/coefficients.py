@@ -16,9 +16,9 @@ from .._data.blocks import Block, surface_names, surfaces
 from .._data.filling import spline_through
 from .._data.space import in_basis
 from .._data.surfaces import Surfaces
-from .._linear.features import Regressors
-from .._linear.lagged import HistoricalBasis
-from .._linear.terms import HistoricalTerm
+from .._glm.features import Regressors
+from .._glm.lagged import HistoricalBasis
+from .._glm.terms import HistoricalTerm
 from .contrasts import Contrasts
 from .model import Model
 

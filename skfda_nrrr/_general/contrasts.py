@@ -13,11 +13,11 @@ import numpy as np
 from .._core.scaling import reciprocal
 from .._core.typing import Floats
 from .._data.changes import Change
-from .._linear.features import Features, Regressors
-from .._linear.formula_terms import InteractionTerm, ModifiedTerm, SplineTerm
-from .._linear.lagged import lag_values
-from .._linear.predictors import Predictors
-from .._linear.terms import HistoricalTerm, Term
+from .._glm.features import Features, Regressors
+from .._glm.formula_terms import InteractionTerm, ModifiedTerm, SplineTerm
+from .._glm.lagged import lag_values
+from .._glm.predictors import Predictors
+from .._glm.terms import HistoricalTerm, Term
 from .model import Model
 
 Result = TypeVar("Result")

@@ -17,7 +17,7 @@ from .._core.scaling import reciprocal
 from .._core.threads import single_blas_thread
 from .._core.typing import Floats
 from .._data.filling import interpolate
-from .._linear.families import Family
+from .._glm.families import Family
 from .._stats.bands import Estimate, Statistic
 from .model import Model
 

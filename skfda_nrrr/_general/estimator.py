@@ -20,26 +20,26 @@ from .._core.progress import progress_bar
 from .._core.summary import Summary
 from .._core.threads import single_blas_thread, threads
 from .._core.typing import Floats, Ints
+from .._core.weights import Weights
 from .._data.curves import GridCurves
 from .._data.design import Bases, Designs
 from .._data.differences import Comparison, explained_share
 from .._data.folds import Split, splits_along
-from .._data.grouping import Grouping
 from .._data.inputs import Input, read_fdata
-from .._data.samples import paired_weights
+from .._data.samples import paired_weights, split_weights
+from .._glm.predictors import PredictorReader
+from .._glm.specification import Specification
 from .._guesses.screening import Findings, Guessing, GuessSetting, screen
-from .._linear.predictors import PredictorReader
-from .._stats.errors import error_lines
+from .._stats.held_out import error_lines
 from .._stats.prediction_band import (
     MOST_SAMPLES,
     BandPredictor,
     PredictionBand,
     learn_band,
 )
-from .effects import check_max_lag
+from .effects import check_max_lag, read_effects
 from .model import Model, ModelSettings
 from .report import describe_data, selection_table, term_table
-from .specification import Specification
 from .studies import StudyResults
 
 _LEAST_SAMPLES = 4
@@ -103,8 +103,6 @@ class FunctionOnFunctionRegression(
         The names of the predictor curves, and of the responses.
     nonlinear_share_ : float
         The weight of the nonlinear fit, from 0 to 1. The rest is the linear one's.
-    group_share_ : float
-        The share of the noise's variance that the samples of a group have in common.
     selection_results_ : DataFrame
         For the linear and the ``nonlinear`` fit, the held-out ``score`` as each
         response's best ridge on the surfaces is multiplied by ``shrinkage``, and which
@@ -187,8 +185,9 @@ class FunctionOnFunctionRegression(
         ----------
         X, y : see the class
             The predictors and the responses.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Multiplies each squared error. A weight of 0 leaves a sample out.
+        sample_weight : array-like of shape (n_samples,) or (n_samples, n_points)
+            Multiplies each squared error, and 0 leaves it out. For shares of successes
+            it is their trials, and for rates their exposure.
         groups : array-like of shape (n_samples,), default=None
             Labels of subjects, sites or batches. A group's samples share a random
             curve, as under ``(1 | groups)``.
@@ -200,25 +199,31 @@ class FunctionOnFunctionRegression(
         specification = self._specification = self._specified()
         x, responses = specification.read(X), read_fdata(y, "y")
         table = specification.random_table(X, len(x), groups)
-        samples, crossed = specification.samples(
-            x, responses, sample_weight, groups, table
-        )
+        responses, sample_weight, by_value = split_weights(responses, sample_weight)
+        if by_value is not None and (np.diff(y.grid_points[0]) <= 0).any():
+            raise ValueError(
+                "A weight for each value needs y's points in rising order."
+            )
+        samples = specification.samples(x, responses, sample_weight, groups, table)
         formula, bases = specification.formula, (self.x_basis, self.y_basis)
-        intercept = bool(self.fit_intercept) and (not formula or formula.has_intercept)
-        if formula and not (intercept or formula.fixed):
-            raise ValueError("The formula has no fixed term. Write '1' for the mean.")
+        intercept = specification.has_intercept(bool(self.fit_intercept))
         samples, findings = screen(
             samples, self.guesses, specification.response, has_formula=bool(formula)
         )
         kept = samples.canonical_order(table) if formula else samples.weights.used
         splits = _checked(splits_along(self.cv, samples, kept), len(kept))
+        weights = samples.weights
         samples = samples.take(kept) if formula else samples.used()
         designs = Designs.fit(samples, *bases, intercept, fills_y=False)
-        kinds, plan = specification.plan(self.effects, designs)
+        kinds = read_effects(self.effects, designs)
+        if (plan := specification.plan(designs.x, kinds)) is not None:
+            wanted = {
+                k: [p.kind for p in plan.curves if p.variable == k]
+                for k in range(len(kinds))
+            }
+            kinds = read_effects(wanted, designs)
         check_max_lag(self.max_lag, kinds)
-        reader, grouping = PredictorReader(designs, kinds, bool(self.nonlinear)), None
-        if terms := specification.random_terms(groups is not None):
-            grouping = Grouping.fit(terms, table.iloc[kept], samples.weights.values)
+        reader = PredictorReader(designs, kinds, bool(self.nonlinear))
         settings = ModelSettings(
             reader,
             intercept,
@@ -226,8 +231,10 @@ class FunctionOnFunctionRegression(
             self.y_basis is not None or reader.response.projection.grid is None,
             plan,
             specification.family,
-            grouping,
-            [own[kept] for own in crossed],
+            specification.grouping(
+                table.iloc[kept], samples.weights.values, groups is not None
+            ),
+            None if by_value is None else by_value[kept],
         )
         with (
             threads(self.n_jobs) as run_all,
@@ -238,7 +245,7 @@ class FunctionOnFunctionRegression(
             model = Model.fit(settings, samples, splits, run_all, bar.update)
 
         self._model, self._designs = model, designs
-        self._findings = _with_residuals(findings, model, kept)
+        self._findings = _with_residuals(findings, model, kept, weights)
         self._kept = random_subset(np.arange(len(samples)), MOST_SAMPLES)
         self._few = (
             samples if len(self._kept) == len(samples) else samples.take(self._kept)
@@ -248,7 +255,7 @@ class FunctionOnFunctionRegression(
             designs.describe_bases(samples),
         )
         self.x_names_, self.y_names_ = designs.x.curve_names, designs.y.curve_names
-        self.nonlinear_share_, self.group_share_ = model.share, model.group_share
+        self.nonlinear_share_ = model.share
         return self
 
     @single_blas_thread()
@@ -330,13 +337,17 @@ class FunctionOnFunctionRegression(
             self._read(X, y),
         )
         observed = observed.like(self._designs.y.outline)
+        observed, sample_weight, _ = split_weights(observed, sample_weight)
         weights, curves = (
             paired_weights(x, observed, sample_weight=sample_weight),
             observed.curves[None],
         )
         projection.check(curves)
         points = curves.points if isinstance(curves, GridCurves) else None
-        predicted = read_fdata(self.predict(X, points), "the prediction").curves[None]
+        table = self._specification.random_table(X, len(x), None, required=False)
+        predicted = read_fdata(
+            self._predict(x, points, table), "the prediction"
+        ).curves[None]
         return explained_share([Comparison.of(curves, predicted)], weights)
 
     @cached_property
@@ -368,7 +379,8 @@ class FunctionOnFunctionRegression(
             self._designs.x,
             self._gap_errors,
             few.x.take(used),
-            *cases["Held-out error"],
+            cases["Held-out error"][0],
+            few.weights.take(used),
             held_out[used],
             points,
         )
@@ -378,6 +390,14 @@ class FunctionOnFunctionRegression(
     def _band(self) -> PredictionBand | None:
         with single_blas_thread():
             return self._assessment[1]
+
+    @property
+    def group_share_(self) -> float:
+        """The random terms' share of :meth:`variance_components`, over all t: the
+        ICC.
+        """
+        with single_blas_thread():
+            return self._fitted.group_share
 
     @property
     def linearity_p_value_(self) -> float:
@@ -414,6 +434,8 @@ class FunctionOnFunctionRegression(
         """Return a report that prints as text, and shows as HTML in a notebook."""
         model, (data, bases) = self._fitted, self._lines
         fit = dict(self._assessment[0])
+        if model.grouping is not None:
+            fit["Groups' share"] = f"{model.group_share:.0%} of the noise's variance"
         if model.features.reader.nonlinear:
             fit["Nonlinear share"] = (
                 f"{model.share:.0%}; p = {self.linearity_p_value_:.2g} for linearity"
@@ -441,12 +463,14 @@ def _checked(splits: list[Split], n_samples: int) -> list[Split]:
     return splits
 
 
-def _with_residuals(findings: Findings, model: Model, rows: Ints) -> Findings:
-    """The model's samples are those at `rows`, in the order of any dates."""
-    fit, in_order = model.fits[0], model.training.in_order
+def _with_residuals(
+    findings: Findings, model: Model, rows: Ints, weights: Weights
+) -> Findings:
+    """The model's samples are those at `rows`, of all that have these weights."""
     if findings.judged is not None:
         findings = findings.with_outliers(model.fits[-1].residual_rows, rows)
     if findings.units is not None:
         return findings
-    order = slice(None) if in_order else np.argsort(rows)
-    return findings.with_dependence(fit.residual_rows[order], in_order)
+    return findings.with_dependence(
+        model.fits[0].residual_rows[np.argsort(rows)], weights
+    )

@@ -11,6 +11,7 @@ import pandas as pd
 
 from .._core.deferred import Forgetful
 from .._core.memory import random_subset
+from .._core.scaling import reciprocal
 from .._core.threads import RunAll
 from .._core.typing import Floats, Ints
 from .._data.filling import interpolate
@@ -18,20 +19,21 @@ from .._data.folds import Split, merged
 from .._data.grouping import Grouping
 from .._data.inputs import Input
 from .._data.samples import Samples
-from .._linear.families import Family, Iterated, Poisson, Quantile
-from .._linear.features import Features
-from .._linear.fit import Coefficients, CurveFit
-from .._linear.formula_terms import TermPlan
-from .._linear.inference import Inference
-from .._linear.irls import Reweighting, reweighting
-from .._linear.mixed import GroupEffects
-from .._linear.penalised_terms import integrated_tests
-from .._linear.predictors import PredictorReader, Predictors
-from .._linear.residuals import PointResiduals
-from .._linear.sections import RandomEffects
-from .._linear.summarised import Summarised
-from .._linear.terms import HistoricalTerm, Term
-from .._linear.training import Training, WorkingModel
+from .._glm.families import Family, Iterated, Poisson, Quantile
+from .._glm.features import Features
+from .._glm.fit import Coefficients, CurveFit
+from .._glm.formula_terms import TermPlan
+from .._glm.inference import Inference
+from .._glm.irls import Reweighting, reweighting
+from .._glm.mixed import GroupEffects
+from .._glm.penalised_terms import integrated_tests
+from .._glm.predictors import PredictorReader, Predictors
+from .._glm.random_effects import RandomEffects
+from .._glm.residuals import PointResiduals
+from .._glm.summarised import Summarised
+from .._glm.terms import HistoricalTerm, Term
+from .._glm.training import Training, WorkingModel
+from .._stats.held_out import mixture_share
 from .._stats.joint import Integrated
 from .._stats.units import Units
 
@@ -47,11 +49,13 @@ class ModelSettings(NamedTuple):
     plan: TermPlan | None
     family: Family
     grouping: Grouping | None
-    crossed: Sequence[Ints]  # Groups that cross the samples' own.
+    value_weights: Floats | None
 
     def training(self, samples: Samples, refinement: int) -> Training:
         given = self.reader, samples, self.fit_intercept, self.max_lag, refinement
-        training = Training.of(*given, self.plan, self.family.link == "identity")
+        training = Training.of(
+            *given, self.plan, self.family.link == "identity", self.value_weights
+        )
         if self.grouping is not None and self.plan is not None:
             self.grouping.check_apart_from(training.regressors.scalars)
         return replace(training, in_basis=self.in_basis)
@@ -59,15 +63,11 @@ class ModelSettings(NamedTuple):
     def fit(
         self, training: Training, splits: Sequence[Split], run_all: RunAll
     ) -> CurveFit:
-        random = None
         if isinstance(self.family, Quantile):
             self.family.check(training.rows_per_curve / max(training.n_unpenalised, 1))
-        if self.grouping is not None and not training.clusters.are_rows:
-            random = RandomEffects.of(self.grouping, training.clusters)
+        random = RandomEffects.weighting(self.grouping, training.clusters)
         if isinstance(self.family, Iterated):
-            return reweighting(self.family, training, random, bool(self.crossed)).fit(
-                splits, run_all
-            )
+            return reweighting(self.family, training, random).fit(splits, run_all)
         return CurveFit.of(WorkingModel.of(training, random), splits, run_all)
 
 
@@ -108,10 +108,9 @@ class Model(Forgetful):
 
     @cached_property
     def units(self) -> Units:
-        if self.training.labels is None:
-            return Units.of(None, self.fits[0].residual_rows, self.training.in_order)
-        crossed = tuple(map(Units.labelled, self.settings.crossed))
-        return replace(self.training.clusters, crossed=crossed)
+        if self.training.given.labels is not None:
+            return self.training.clusters
+        return Units.of(self.training.given, self.fits[0].residual_rows)
 
     @property
     def family(self) -> Family:
@@ -167,8 +166,12 @@ class Model(Forgetful):
 
     @property
     def group_share(self) -> float:
-        random = self.fits[-1].working.random
-        return 0.0 if random is None else float(1 - 1 / (1 + random.ratios.sum()))
+        if self.grouping is None:
+            return 0.0
+        variances = np.nansum(
+            self.group_effects.variances / self.training.scale**2, (0, 2)
+        )
+        return float(variances[:-1].sum() * reciprocal(variances.sum()))
 
     @property
     def inference(self) -> Inference:
@@ -180,8 +183,9 @@ class Model(Forgetful):
         fit = self.fits[-1]
         if not isinstance(self.family, Iterated):
             return fit.working
-        given = self.training, fit.working.random, bool(self.settings.crossed)
-        return reweighting(self.family, *given).unsmoothed(fit)
+        return reweighting(self.family, self.training, fit.working.random).unsmoothed(
+            fit
+        )
 
     @cached_property
     def fits_by_sample(self) -> Sequence[CurveFit]:
@@ -288,16 +292,8 @@ def _nonlinear_share(
     """Return the mixture of least held-out error (Breiman, 1996), less its standard
     error: the nonlinear fit has more tuning parameters to flatter it.
     """
-    folds = merged(splits, _SHARE_FOLDS)
-    errors, others = (fit.held_out_errors(folds) for fit in (linear, nonlinear))
-    change, training = errors - others, linear.training
-    samples = training.observed.samples
-    gains, sizes = (
-        np.bincount(
-            units.labels[samples],
-            training.weights[samples] * np.nansum(own * change, axis=(0, 1)),
-        )
-        for own in (errors, change)
-    )
-    error = np.linalg.norm(gains - sizes * gains.sum() / (sizes.sum() or 1.0))
-    return float(np.clip((gains.sum() - error) / (sizes.sum() or 1.0), 0, 1))
+    folds, training = merged(splits, _SHARE_FOLDS), linear.training
+    roots = np.sqrt(training.observed.by_row(training.weights))
+    errors, others = (roots * fit.held_out_errors(folds) for fit in (linear, nonlinear))
+    share, error = mixture_share(errors, others, training.observed.by_row(units.labels))
+    return float(np.clip(share - error, 0, 1))

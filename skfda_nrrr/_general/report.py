@@ -9,10 +9,10 @@ import pandas as pd
 from .._core.scaling import reciprocal
 from .._data.design import Designs
 from .._data.samples import Samples, missing_line
+from .._glm.families import Family
+from .._glm.fit import CurveFit
+from .._glm.terms import Term
 from .._guesses.screening import Findings
-from .._linear.families import Family
-from .._linear.fit import CurveFit
-from .._linear.terms import Term
 from .._stats.bands import Statistic
 from .contrasts import Contrasts
 from .curve_results import CurveTest
@@ -41,9 +41,6 @@ def describe_data(
                 f"{count:,} of {name}" for name, count in sizes.items()
             ),
         }
-    if samples.groups is not None:
-        share = f"{model.group_share:.0%} of the noise's variance"
-        return lines | {"Groups": f"{model.units.count:,}, with {share}"}
     return lines
 
 
@@ -117,6 +114,7 @@ def _variance(model: Model, term: Term) -> float:
     base, shares = model.averaged()
     mean, square = np.zeros(1), 0.0
     for part, regressors in model.features.in_batches(base, [term]):
+        regressors.offsets[:] = 0
         values = (
             model.coefficients.predict(regressors, base.points) / model.training.scale
         )

@@ -18,10 +18,10 @@ from .._data.blocks import Block, surface_names
 from .._data.changes import Change
 from .._data.design import Designs
 from .._data.surfaces import fdata_on
+from .._glm.penalised_terms import historical_estimate, surface_estimate
+from .._glm.predictors import PredictorReader
+from .._glm.terms import HistoricalTerm, SurfaceTerm
 from .._guesses.screening import Findings
-from .._linear.penalised_terms import historical_estimate, surface_estimate
-from .._linear.predictors import PredictorReader
-from .._linear.terms import HistoricalTerm, SurfaceTerm
 from .._stats.bands import Estimate
 from .coefficients import EffectCurves
 from .contrasts import Contrasts

@@ -12,8 +12,8 @@ from .._core.memory import require_memory
 from .._core.names import find
 from .._core.threads import single_blas_thread
 from .._data.filling import interpolate
-from .._linear.families import Family
-from .._linear.features import Regressors
+from .._glm.families import Family
+from .._glm.features import Regressors
 from .coefficients import EffectCurves
 from .contrasts import Contrasts
 from .curve_results import CurveEstimate, CurveTest

@@ -12,6 +12,7 @@ from .._core.names import listing
 from .._core.threads import single_blas_thread
 from .._core.typing import Bools, Floats, Ints
 from .._core.warn import warn
+from .._core.weights import Weights
 from .._data.checks import Locator
 from .._data.samples import Samples
 from .near_copies import exact_copies, near_copies
@@ -24,7 +25,8 @@ GuessSetting = bool | Mapping[str, bool]
 ResponseKind = Literal["values", "quantiles", "counts", "classes"]
 _KEPT = (
     "It is kept, and guesses_ lists it as wild. If it is an error, correct it, or "
-    "leave the sample out with a sample_weight of 0 or, in a time series, a y of NaN."
+    "leave the sample out: by a sample_weight of 0, or in the time-varying model by a "
+    "y of NaN."
 )
 
 
@@ -60,7 +62,7 @@ class Findings:
     n_used: int
     wild: Bools
     coded: Bools  # Some of their values were read as gaps.
-    units: Ints | None = None  # Of groups or near-copies.
+    units: Ints | None = None  # Of groups, near-copies or blocks.
     n_groups: int = 0
     is_sorted: bool = False
     is_dated: bool = False
@@ -91,14 +93,15 @@ class Findings:
             warn(f"{locator.describe(new[0], 0, fault, len(new) - 1)}. {_KEPT}")
         return replace(self, wild=wild, judged=None)
 
-    def with_dependence(self, residuals: Floats, in_order: bool) -> Self:
-        """Add how alike the residuals of neighbouring rows are. `in_order` says whether
-        the fit takes the rows as a series.
+    def with_dependence(self, residuals: Floats, weights: Weights) -> Self:
+        """Add how alike the residuals of neighbouring rows are, for the used samples in
+        their given order.
         """
         if not self.guesses.serial or self.is_sorted or self.units is not None:
             return self
-        serial = SerialDependence.of(residuals)
-        if serial.correlation and not in_order:
+        steps = weights.take(weights.used).steps
+        serial = SerialDependence.of(residuals, steps)
+        if serial.correlation and steps is None:
             warn(
                 "The residuals of neighbouring rows have a correlation of "
                 f"{serial.correlation:.2f}, but bands and tests take the rows as "
@@ -106,7 +109,11 @@ class Findings:
                 "index. If they share a subject or a batch, add a random term such as "
                 "(1 | subject)."
             )
-        return replace(self, serial=serial, widens=in_order and serial.block_length > 1)
+        if steps is None or serial.block_length == 1:
+            return replace(self, serial=serial)
+        blocks = np.unique(steps, return_inverse=True)[1] // serial.block_length
+        units = weights.with_guessed(blocks, None).labels
+        return replace(self, serial=serial, units=units, widens=True)
 
     def warn_if_widened(self) -> None:
         """Say so where a band rests on the order of rows that carry no dates."""
@@ -134,7 +141,7 @@ class Findings:
             lines["Missing codes"] = f"in {listing(self.labels[self.coded])}"
         if self.n_groups:
             lines["Groups"] = f"{self.n_groups:,}"
-        elif self.units is not None:
+        elif self.units is not None and not self.widens:
             sizes = np.bincount(self.units)
             first = self.units == self.units[np.argmax(sizes[self.units] > 1)]
             lines["Near-copies"] = (
@@ -191,26 +198,31 @@ def screen(
     for profile in [x] * (guesses.wild and not x_is_distance) + [y] * judges_y:
         wild[used] |= _wild_values(profile, places)
 
-    is_free, is_dated = samples.groups is None, samples.dates is not None
+    is_free, is_dated = samples.groups is None, (dates := samples.dates) is not None
     if guesses.near_copies and is_free and response != "counts":
         copies = exact_copies(x, y, samples.row_keys())
         units = near_copies(x, y, copies, response == "classes")
         weights = weights.with_guessed(units, copies.repeats)
+    weights = weights if is_free else weights.in_units(np.asarray(samples.groups))
     by_response = guesses.serial and is_free and not is_dated and is_sorted(x, y)
-    in_order = guesses.serial and not by_response and (is_dated or not has_formula)
+    if guesses.serial and not by_response and (is_dated or not has_formula):
+        steps = (
+            np.arange(len(samples)) if dates is None else dates.factorize(sort=True)[0]
+        )
+        weights = replace(weights, steps=steps)
     findings = Findings(
         guesses,
         samples.names,
         len(used),
         wild,
         coded,
-        weights.labels if is_free else pd.factorize(samples.groups)[0],
+        weights.labels,
         0 if is_free else len(pd.unique(samples.groups)),
         by_response,
         is_dated,
         ~y.has_zeros() if judges_y else None,
     )
-    return replace(samples, weights=replace(weights, in_order=in_order)), findings
+    return replace(samples, weights=weights), findings
 
 
 def _wild_values(profile: Profile, places: Ints | None) -> Bools:

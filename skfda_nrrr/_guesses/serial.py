@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy import special, stats
 
 from .._core.scaling import Scaler
 from .._core.spectrum import Spectrum
-from .._core.typing import Floats
+from .._core.typing import Floats, Ints
 from .profiles import Profile
 from .wild import GROSS_SHARE, LEVEL
 
@@ -31,10 +32,14 @@ class SerialDependence:
     n_samples: int
 
     @classmethod
-    def of(cls, residuals: Floats) -> Self:
-        """Measure (samples, ...) residuals. Dependence within chance counts as none."""
-        n = len(residuals)
-        rows = residuals.reshape(n, -1)
+    def of(cls, residuals: Floats, steps: Ints | None = None) -> Self:
+        """Measure (samples, ...) residuals, in their order or as sums at each of their
+        steps in time. Dependence within chance counts as none.
+        """
+        rows = residuals.reshape(len(residuals), -1)
+        if steps is not None and (np.diff(steps) <= 0).any():
+            rows = pd.DataFrame(rows).groupby(steps).sum().to_numpy()
+        n = len(rows)
         if n < _LEAST_SAMPLES or not np.ptp(rows, axis=0).any():
             return cls.none(n)
         rows = (rows - rows.mean(axis=0)) / np.abs(rows).max()

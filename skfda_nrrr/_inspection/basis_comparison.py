@@ -112,6 +112,13 @@ def compare_bases(
     table.insert(0, "error", means)
     table.insert(1, "difference", means - means.min())
     table.insert(
-        2, "difference_se", [standard_error(row, folds.units) for row in excess]
+        2,
+        "difference_se",
+        [
+            standard_error(
+                row, pd.factorize(folds.samples.weights.units[folds.tested])[0]
+            )
+            for row in excess
+        ],
     )
     return table.sort_values("error", kind="stable")

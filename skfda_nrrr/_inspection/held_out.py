@@ -16,6 +16,7 @@ from .._core.estimators import last_input, last_step
 from .._core.typing import Floats, Ints
 from .._data.differences import Comparison, squared_errors
 from .._data.folds import Split, splits_along
+from .._data.grouping import expecting_new_groups
 from .._data.inputs import Input, read_input, read_tensor, take_samples
 from .._data.joining import as_fdata
 from .._data.samples import Samples
@@ -79,10 +80,9 @@ class HeldOut:
         return _with_gaps(X, self.samples.x), _with_gaps(y, self.samples.y)
 
     @property
-    def units(self) -> Ints:
-        """The independent unit of each held-out error."""
-        tested = np.concatenate([test for _, test in self.splits])
-        return pd.factorize(self.samples.units[tested])[0]
+    def tested(self) -> Ints:
+        """The sample of each held-out error."""
+        return np.concatenate([test for _, test in self.splits])
 
     def fit(self, estimator: Any, X: Any, y: Any, samples: Ints | slice) -> None:
         model, prefix, groups = estimator, "", self.samples.groups
@@ -96,6 +96,7 @@ class HeldOut:
         else:
             estimator.fit(X, y, **{f"{prefix}groups": groups[samples]})
 
+    @expecting_new_groups()
     def errors(self, estimator: Any, X: Any, y: Any, split: Split) -> Floats:
         """Fit one fold, and return its held-out samples' squared errors."""
         train, test = split

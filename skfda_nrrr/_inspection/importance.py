@@ -22,7 +22,6 @@ from .._core.typing import Floats
 from .._data.blocks import variable_names
 from .._data.curves import BasisCurves, Curves
 from .._data.frames import as_pandas
-from .._data.grouping import ALL_NEW
 from .._data.inputs import Input
 from .._data.joining import as_fdata
 from .._stats.units import Units
@@ -97,17 +96,15 @@ def predictor_importance(
         progress_bar(None, "Refitting", "predictors", len(jobs)) as bar,
         warnings.catch_warnings(),
     ):
-        # The samples were screened above, and held-out groups are new on purpose.
-        warnings.filterwarnings("ignore", f"Sample |The residuals of|{ALL_NEW}")
+        # The samples were screened above.
+        warnings.filterwarnings("ignore", "Sample |The residuals of")
         for first in range(0, len(jobs), step := effective_n_jobs(n_jobs)):
             results += parallel(jobs[first : first + step])
             bar.update(len(results) - first)
     rises = (np.array(results[1:]) - results[0]) / (baseline.mean() or 1.0)
     rows = []
     for rise in rises:
-        units = folds.units
-        if len(np.unique(units)) == len(units):
-            units = Units.of(None, rise, folds.samples.weights.in_order).labels
+        units = Units.of(folds.samples.weights.take(folds.tested), rise).labels
         error, df = standard_error(rise, units), max(units.max(), 1)
         rows.append(
             (

@@ -113,7 +113,7 @@ def permutation_test(
     )
     X = last_input(clone(estimator), X, refit=True)
     x, responses = model._read(X, y)
-    if isinstance(model, FunctionOnFunctionRegression):
+    if getattr(model, "formula", None) is not None:
         groups = model._specified().outer_groups(X, groups)
     samples = screened_as_by(model, Samples.of(x, responses, groups=groups))
     samples = samples.take(in_fitted_order(model, samples))

@@ -7,7 +7,6 @@ from sklearn.utils import check_scalar
 
 from .._core.typing import Floats, Ints
 from .._data.samples import Samples
-from .._guesses.serial import SerialDependence
 from .._stats.units import Units
 
 
@@ -18,12 +17,11 @@ def resampled_units(
     weights, n_samples = samples.weights, len(samples)
     if samples.groups is not None and block_length is not None:
         raise ValueError("Give groups or block_length, not both.")
-    is_series = samples.groups is None and weights.labels is None and weights.in_order
-    if block_length is None and is_series:
-        found = SerialDependence.of(residuals[weights.used]).block_length
-        block_length = found if found > 1 else None
     if block_length is None:
-        units = Units.labelled(samples.units)
+        units = Units.of(
+            weights,
+            residuals * (weights.values > 0).reshape(-1, *[1] * (residuals.ndim - 1)),
+        )
     else:
         check_scalar(
             block_length, "block_length", Integral, min_val=1, max_val=n_samples // 2

@@ -84,12 +84,15 @@ def rolling_forecast(
     steps = np.arange(len(y)) if dates is None else pd.factorize(dates)[0]
     n_known = np.searchsorted(steps, steps - (horizon or _least_lag(X)), side="right")
     takes_numbers, gives_numbers = _uses_numbers(model)
-    X, responses = _as_numbers(X) if takes_numbers else X, y
-    y = _as_numbers(y) if gives_numbers and isinstance(y, FData) else y
+    X, responses = _as_numbers(X, carry=True) if takes_numbers else X, y
+    is_whole = np.ones(len(y), dtype=bool)
+    if gives_numbers and isinstance(y, FData):
+        y = _as_numbers(y, carry=False)
+        is_whole = ~np.isnan(y).any(axis=1)
 
     parts, step = [], refit_every or len(y)
     for first in range(_first_row(start, labels, n_known), len(y), step):
-        train = np.arange(n_known[first])[-(window or len(y)) :]
+        train = np.flatnonzero(is_whole[: n_known[first]])[-(window or len(y)) :]
         test = np.arange(first, min(first + step, len(y)))
         fitted = clone(model).fit(take_samples(X, train), take_samples(y, train))
         last = last_step(fitted, object, fitted=False)
@@ -129,8 +132,10 @@ def _uses_numbers(model: Any) -> tuple[bool, bool]:
     return not others, not any(hasattr(part, "predict") for part in others)
 
 
-def _as_numbers(data: Any) -> Any:
-    """Return each curve as its values or coefficients, in columns of their own."""
+def _as_numbers(data: Any, carry: bool) -> Any:
+    """Return each curve as its values or coefficients, in columns of their own. `carry`
+    lets a curve with no value repeat the last one.
+    """
     if isinstance(data, FDataBasis):
         return data.coefficients
     if isinstance(data, FDataGrid) and data.dim_domain == 1:
@@ -138,7 +143,8 @@ def _as_numbers(data: Any) -> Any:
         values = data.data_matrix.swapaxes(0, 1)
         table = pd.DataFrame(values.reshape(len(values), -1), data.grid_points[0])
         filled = table.interpolate("index", limit_direction="both").to_numpy()
-        return filled.reshape(values.shape).swapaxes(0, 1).reshape(len(data), -1)
+        rows = filled.reshape(values.shape).swapaxes(0, 1).reshape(len(data), -1)
+        return pd.DataFrame(rows).ffill().to_numpy() if carry else rows
     if isinstance(data, FData):
         raise TypeError(
             "scikit-learn's estimators need curves on a grid. Use to_grid()."
@@ -146,7 +152,9 @@ def _as_numbers(data: Any) -> Any:
     if not isinstance(data, pd.DataFrame):
         return data
     columns = [
-        pd.DataFrame(_as_numbers(column.array), data.index).add_prefix(f"{name} ")
+        pd.DataFrame(_as_numbers(column.array, carry), data.index).add_prefix(
+            f"{name} "
+        )
         if holds_curves(column)
         else column
         for name, column in data.items()

@@ -14,8 +14,7 @@ from .._data.inputs import Input
 from .._data.moments import Rows
 from .._data.samples import Samples, missing_line
 from .._guesses.screening import Findings
-from .._stats.conformal import HeldOutSizes
-from .._stats.errors import error_lines
+from .._stats.held_out import HeldOutSizes, error_lines
 from .._stats.prediction_band import MOST_SAMPLES, PredictionBand, learn_band
 from .solve.problem import LinearMap
 from .training import NestedFit
@@ -71,10 +70,16 @@ def assess(
             values = y.space.values(y.of(predicted), y.projection.points)
             errors = partial(gap_errors, fit, y)
             band = learn_band(
-                designs.x, errors, few.x, *held_out, values, y.projection.points
+                designs.x,
+                errors,
+                few.x,
+                held_out[0],
+                few.weights,
+                values,
+                y.projection.points,
             )
         else:
-            sizes = HeldOutSizes.of(few.y.numbers - predicted, weights[used])
+            sizes = HeldOutSizes(few.y.numbers - predicted, few.weights)
     bases = designs.describe_bases(samples)
     return Assessment(data, bases, error_lines(cases), band, sizes)
 

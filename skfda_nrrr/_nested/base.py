@@ -27,7 +27,7 @@ from .._data.samples import Samples
 from .._guesses.screening import Guessing, screen
 from .assessment import assess
 from .chunks import Chunks, open_chunks
-from .covariates import covariate_estimates, covariate_smoother
+from .covariates import covariate_adjustment, covariate_estimates
 from .report import choice_sections, fit_lines
 from .select.grid import PENALTIES
 from .settings import Settings
@@ -66,7 +66,8 @@ class BaseNestedRegression(Guessing, RegressorMixin, BaseEstimator, ABC):
         sample_weight : array-like of shape (n_samples,), default=None
             Multiplies each squared error. A weight of 0 leaves a sample out.
         groups : array-like of shape (n_samples,), default=None
-            Labels for the splitter. With an integer ``cv``, no group is split.
+            Labels of subjects or batches. With an integer ``cv``, no group is split.
+            The covariates' effects are weighted as in a mixed model.
 
         Returns
         -------
@@ -136,8 +137,8 @@ class BaseNestedRegression(Guessing, RegressorMixin, BaseEstimator, ABC):
             folds = cells.folds(moments)
         share = 1.0 if chunks is None else rows.weight / whole.weight
         covariates = designs, samples, rows, share, bool(self.fit_intercept)
-        smoother = partial(covariate_smoother, *covariates)
-        model, fold_fits = train(whole, source.weights.size, folds, settings, smoother)
+        adjust = partial(covariate_adjustment, *covariates)
+        model, fold_fits = train(whole, source.weights.size, folds, settings, adjust)
 
         self._record(designs, model)
         if chunks is None:
@@ -145,9 +146,7 @@ class BaseNestedRegression(Guessing, RegressorMixin, BaseEstimator, ABC):
             residuals = (rows.y - model.linear_map.predict(rows.x))[used]
             residuals *= np.sqrt(rows.weights[used, None]) / model.y_scale[variables]
             findings = self._findings.with_outliers(residuals, used)
-            self._findings = findings.with_dependence(
-                residuals, samples.weights.in_order
-            )
+            self._findings = findings.with_dependence(residuals, samples.weights)
         fold_of = _fold_of(splits, len(source.weights))
         fold_of = fold_of if chunks is None else fold_of[chunks.kept]
         self._assessment = Deferred(

@@ -1,6 +1,5 @@
-"""The scalar covariates' coefficient curves: their smoothing, and their errors.
-
-Both are those of the general model.
+"""The scalar covariates' coefficient curves: their weighting by groups, their smoothing
+and their errors. All are those of the general model.
 """
 
 from collections.abc import Sequence
@@ -16,30 +15,44 @@ from .._data.design import Designs
 from .._data.images import OnPlane
 from .._data.moments import Rows
 from .._data.samples import Samples
-from .._linear.inference import Inference
-from .._linear.predictors import PredictorReader
-from .._linear.smoothing import PenalisedColumns, PenaltySearch
-from .._linear.terms import ScalarTerm
-from .._linear.training import Training, WorkingModel
+from .._glm.inference import Inference
+from .._glm.predictors import PredictorReader
+from .._glm.random_effects import RandomEffects
+from .._glm.smoothing import PenalisedColumns, PenaltySearch
+from .._glm.specification import Specification
+from .._glm.terms import ScalarTerm
+from .._glm.training import Training, WorkingModel
 from .._stats.bands import Estimate
 from .._stats.units import Units
+from .._stats.whitening import Whitening
 from .solve.problem import LinearMap
+from .training import Adjustment
 
 
-def covariate_smoother(
+def covariate_adjustment(
     designs: Designs,
     samples: Samples,
     rows: Rows,
     share: float,
     fit_intercept: bool,
     fit: LinearMap,
-) -> Floats:
-    """Return the (y's columns, covariates, covariates) maps to the smoothed effects.
-
-    The samples have this share of the weight of all that were fitted.
-    """
+    smooths: bool,
+) -> Adjustment:
+    """The samples have this share of the weight of all that were fitted."""
     x, y, used = designs.x, designs.y.domains[0], samples.weights.used
-    rows, weights = rows.take(used), samples.weights.values[used]
+    rows, weights = rows.take(used), samples.weights.relative[used]
+    whitening = Whitening(np.sqrt(weights)[None, None])
+    if samples.groups is not None:
+        whitening = _working_model(designs, samples, fit_intercept).whitening
+    constant = Spectrum.of(
+        whitening(np.ones((1, int(fit_intercept), len(used))))[0]
+    ).vectors
+
+    def whitened(values: Floats) -> Floats:
+        """Return (any, samples) values as independent rows, less their mean."""
+        values = whitening(values[None])[0]
+        return values - values @ constant.T @ constant
+
     features, smoothed = np.empty((0, len(used))), []
     for name, places in x.covariates.places:
         term = ScalarTerm.fit(
@@ -50,7 +63,7 @@ def covariate_smoother(
             name=name,
             variables=(),
         )
-        both = np.vstack([features, term.of_rows(rows.x) * np.sqrt(weights)])
+        both = np.vstack([features, whitened(term.of_rows(rows.x))])
         # A column that repeats others would escape their smoothing.
         if len(Spectrum.of(both).axes) > len(Spectrum.of(features).axes):
             smoothed.append(
@@ -64,26 +77,25 @@ def covariate_smoother(
         rows.x[:, x.scalars.columns],
     )
     scaler = scale(covariates, np.arange(covariates.shape[1]), weights)
-    standard = np.linalg.lstsq(
-        features.T, scaler(covariates) * np.sqrt(weights)[:, None]
-    )[0]
+    standard = np.linalg.lstsq(features.T, whitened(scaler(covariates).T).T)[0]
     from_effects, to_effects = (
         standard * scaler.sizes,
         scaler.gains[:, None] * np.linalg.pinv(standard, 1e-6),
     )
-    information, units = (
-        features @ features.T / share,
-        Units.labelled(samples.units[used]),
-    )
-    residuals = y.of(
-        (rows.y - fit.predict(rows.x)) * np.sqrt(weights)[:, None]
-    ).transpose(1, 2, 0)
+    residuals = whitened((rows.y - fit.predict(rows.x)).T)
+    steps = np.linalg.lstsq(features.T, residuals.T)[0] * (samples.groups is not None)
+    shift = to_effects @ steps
+    if not smooths:
+        return Adjustment(shift, None)
+    residuals = y.of((residuals - steps.T @ features).T).transpose(1, 2, 0)
+    information = features @ features.T / share
+    units = Units.labelled(samples.weights.units[used])
     correction = (
         units.count / max(units.count - len(features) - fit_intercept, 1) / share
     )
     roughness, maps = y.roughness * reciprocal(y.roughness.max()), []
     for own, effects in zip(
-        residuals, y.of(fit.covariate_coef).swapaxes(0, 1), strict=True
+        residuals, y.of(fit.covariate_coef + shift).swapaxes(0, 1), strict=True
     ):
         scores = units.sums(features[None], own)
         right = (information @ from_effects @ effects).T
@@ -92,7 +104,7 @@ def covariate_smoother(
         )
         search.run(smoothed)
         maps.append(to_effects @ search.smoother() @ from_effects)
-    return np.concatenate(maps)
+    return Adjustment(shift, np.concatenate(maps))
 
 
 def covariate_estimates(
@@ -109,17 +121,14 @@ def covariate_estimates(
     are scaled down.
     """
     used, y = samples.weights.used, designs.y.domains[0]
-    if is_image := isinstance(curves := samples.y.curves[None], OnPlane):
-        pixels: Any = {None: curves.on_axes(tuple(y.projection.points))}
-        samples = replace(samples, y=replace(samples.y, curves=pixels))
-    reader = PredictorReader(designs, [("surface",)] * len(designs.x.curve_names))
-    training = Training.of(reader, samples.used(), fit_intercept)
+    working = _working_model(designs, samples, fit_intercept)
+    training = working.training
     features, points = training.features, training.observed.grid
     residuals = y.of(rows.y[used] - fit.predict(rows.x[used])) / training.scale[:, None]
     penalties = [np.ones(features.width("scalars"))] * len(y.names)
     inference = Inference(
-        WorkingModel.of(training, None),
-        Units.of(training.labels, residuals, training.in_order),
+        working,
+        Units.of(training.given, residuals),
         penalties,
     )
     contrasts = features.zeros(len(points), len(designs.x.scalars.names))
@@ -130,7 +139,9 @@ def covariate_estimates(
                 term.axes * term.scaler.gains
             )
     estimates = [inference.effects(k, contrasts) for k in range(len(y.names))]
-    points = y.projection.points if is_image else points
+    points = (
+        y.projection.points if isinstance(samples.y.curves[None], OnPlane) else points
+    )
     if share < 1:
         values = y.space.values(y.of(fit.covariate_coef), points).transpose(2, 0, 1)
         estimates = [
@@ -141,3 +152,27 @@ def covariate_estimates(
             for pair in zip(estimates, values, strict=True)
         ]
     return points, list(estimates)
+
+
+def _working_model(
+    designs: Designs, samples: Samples, fit_intercept: bool
+) -> WorkingModel:
+    """Return the general model's, with a surface for each curve."""
+    samples = samples.used()
+    if isinstance(curves := samples.y.curves[None], OnPlane):
+        pixels: Any = {
+            None: curves.on_axes(tuple(designs.y.domains[0].projection.points))
+        }
+        samples = replace(samples, y=replace(samples.y, curves=pixels))
+    reader = PredictorReader(designs, [("surface",)] * len(designs.x.curve_names))
+    training, specification = (
+        Training.of(reader, samples, fit_intercept),
+        Specification.of(None),
+    )
+    table = specification.random_table(None, len(samples), samples.groups)
+    grouping = specification.grouping(
+        table, training.weights, samples.groups is not None
+    )
+    return WorkingModel.of(
+        training, RandomEffects.weighting(grouping, training.clusters)
+    )

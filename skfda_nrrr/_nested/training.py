@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -68,12 +69,25 @@ def check_memory(layout: Layout, n_sets: int, n_rows: int | None) -> None:
     )
 
 
+class Adjustment(NamedTuple):
+    """Of the covariates' effects, after the fit."""
+
+    shift: Floats | float  # From least squares to the groups' weights.
+    smoothers: Floats | None  # (y's columns, covariates, covariates)
+
+    def smoothed(self, fit: LinearMap) -> LinearMap:
+        if self.smoothers is None:
+            return fit
+        coef = np.einsum("cij,jc->ic", self.smoothers, fit.covariate_coef)
+        return replace(fit, covariate_coef=coef)
+
+
 def train(
     whole: Data,
     n_samples: int,
     fold_data: Sequence[FoldData],
     settings: Settings,
-    smoother: Callable[[LinearMap], Floats],
+    adjust: Callable[[LinearMap, bool], Adjustment],
 ) -> tuple[NestedFit, Callable[[], list[LinearMap]]]:
     """Choose a candidate and fit it. Also returns what gives its fit in each fold."""
     if settings.cross_validates and not fold_data:
@@ -111,18 +125,15 @@ def train(
         in_folds()  # It frees the folds.
     else:
         in_folds = Deferred(partial(_fit_folds, fold_data, grid, search.best, settings))
-    rough, maps = solver.standardiser.restore(fit.x_factor, fit.y_factor), None
-    if (
-        len(rough.covariate_coef)
-        and layout.y.roughness.any()
-        and "y_smoothing" in grid.automatic
-    ):
-        maps = smoother(rough)
-    model = _describe(whole, criteria, search, fit, maps)
+    rough = solver.standardiser.restore(fit.x_factor, fit.y_factor)
+    adjustment = Adjustment(0.0, None)
+    if len(rough.covariate_coef) and layout.y.roughness.any():
+        adjustment = adjust(rough, "y_smoothing" in grid.automatic)
+    model = _describe(whole, criteria, search, fit, adjustment)
     if isinstance(scorer, InformationCriterion):
         final = model.criteria.get(settings.criterion, np.nan)
         model.selection.loc[model.selection["selected"], "score"] = final
-    return model, lambda: [_smoothed(own, maps) for own in in_folds()]
+    return model, lambda: list(map(adjustment.smoothed, in_folds()))
 
 
 def _folds(fold_data: Sequence[FoldData], grid: Grid, settings: Settings) -> list[Fold]:
@@ -145,25 +156,19 @@ def _restored(folds: Sequence[Fold], fits: Sequence[Fit]) -> list[LinearMap]:
     return [fold.restore(fit) for fold, fit in zip(folds, fits, strict=True)]
 
 
-def _smoothed(fit: LinearMap, maps: Floats | None) -> LinearMap:
-    if maps is None:
-        return fit
-    return replace(
-        fit, covariate_coef=np.einsum("cij,jc->ic", maps, fit.covariate_coef)
-    )
-
-
 def _describe(
     whole: Data,
     criteria: Criteria,
     search: Search,
     fit: Fit,
-    maps: Floats | None,
+    adjustment: Adjustment,
 ) -> NestedFit:
     solver, candidate = criteria.solver, search.best
     standardiser, layout = solver.standardiser, solver.problem.layout
     rough = standardiser.restore(fit.x_factor, fit.y_factor)
-    linear_map = _smoothed(rough, maps)
+    linear_map = adjustment.smoothed(
+        replace(rough, covariate_coef=rough.covariate_coef + adjustment.shift)
+    )
     taken = rough.covariate_coef - linear_map.covariate_coef
     unscaled = replace(
         standardiser,

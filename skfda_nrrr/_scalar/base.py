@@ -1,50 +1,110 @@
 """What the estimators with a scalar response share."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin
+from scipy.special import log_softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.memory import require_memory
-from .._core.names import find, with_defaults
+from .._core.names import find, listing, with_defaults
 from .._core.summary import Section, Summary
 from .._core.typing import Floats, Ints
 from .._core.weights import Weights
+from .._data.grouping import expecting_new_groups
 from .._data.inputs import Input, read_numbers, read_predictors
+from .._data.labels import read_labels
 from .._data.samples import Samples, missing_line, paired_weights
-from .._guesses.screening import Guessing, screen
-from .responses import Responses, effective_line
+from .._glm.specification import Specification
+from .._guesses.screening import Guessing, ResponseKind, screen
+
+_LEAST_SAMPLES = 3
 
 
-class ScalarRegressor(Guessing, RegressorMixin, BaseEstimator, ABC):
-    """A regression of one or several numbers."""
+@dataclass(frozen=True, eq=False)
+class Responses:
+    values: Floats  # (samples, responses)
+    names: tuple[str | None, ...]
+    is_table: bool  # Whether y had two dimensions.
+    weights: Weights
+
+    @classmethod
+    def of(cls, samples: Samples) -> Self:
+        y, weights = samples.y, samples.weights
+        if weights.n_units < _LEAST_SAMPLES:
+            raise ValueError(
+                "The number of samples or groups with a positive weight is "
+                f"{weights.n_units} (n_samples={len(y)}). Give at least "
+                f"{_LEAST_SAMPLES}."
+            )
+        names = tuple(None if name is None else str(name) for name in y.scalar_names)
+        return cls(y.numbers.copy(), names, y.form in ("frame", "array"), weights)
+
+    @property
+    def centred(self) -> Floats:
+        return self.values - self.weights.mean(self.values)
+
+
+class ScalarEstimator(Guessing, BaseEstimator):
+    """One whose response is a number, a few numbers or a class."""
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
-    def _read(self, X: Any, y: Any) -> tuple[Input, Input]:
-        return self._read_predictors(X), read_numbers(y, "y")
+    def _specified(self) -> Specification:
+        return Specification.of(getattr(self, "formula", None))
 
     def _read_predictors(self, X: Any) -> Input:
         return read_predictors(X)
 
-    def _read_samples(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Samples:
-        """Check the training samples, and keep their responses."""
+    def _screened(
+        self, X: Any, y: Input, sample_weight: Any, groups: Any, response: ResponseKind
+    ) -> Samples:
+        """Check the training samples, and keep their responses and random terms."""
+        specification, x = self._specified(), self._read_predictors(X)
+        table = specification.random_table(X, len(x), groups)
         samples, self._findings = screen(
-            Samples.of(*self._read(X, y), sample_weight, groups),
+            specification.samples(x, y, sample_weight, groups, table),
             self.guesses,
-            "counts" if getattr(self, "family", None) == "poisson" else "values",
-            x_is_distance=get_tags(self).input_tags.pairwise,
+            response,
+            get_tags(self).input_tags.pairwise,
+            specification.formula is not None,
         )
         self._responses, self._missing = Responses.of(samples), missing_line(samples.x)
+        used = samples.weights.used
+        given = table.iloc[used], samples.weights.values[used], groups is not None
+        self._grouping = specification.grouping(*given)
+        return samples
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan, tags.input_tags.two_d_array = True, False
+        return tags
+
+
+class ScalarRegressor(RegressorMixin, ScalarEstimator, ABC):
+    """A regression of one or several numbers."""
+
+    def _read(self, X: Any, y: Any) -> tuple[Input, Input]:
+        return self._read_predictors(X), read_numbers(y, "y")
+
+    def _read_samples(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Samples:
+        is_counts = getattr(self, "family", None) == "poisson"
+        samples = self._screened(
+            X,
+            read_numbers(y, "y"),
+            sample_weight,
+            groups,
+            "counts" if is_counts else "values",
+        )
         self.response_names_ = self._responses.names
-        return replace(samples, weights=self._responses.weights)
+        return samples
 
     def _name_outliers(self, residuals: Floats, rows: Ints) -> None:
         roots = np.sqrt(self._responses.weights.values[rows, None])
@@ -72,7 +132,9 @@ class ScalarRegressor(Guessing, RegressorMixin, BaseEstimator, ABC):
         x, observed = self._read(X, y)
         weights = paired_weights(x, observed, sample_weight=sample_weight)
         values = self._in_order(observed)
-        return float(r2_score(values, self.predict(X), sample_weight=weights))
+        with expecting_new_groups():
+            predicted = self.predict(X)
+        return float(r2_score(values, predicted, sample_weight=weights))
 
     def _in_order(self, y: Input) -> Floats:
         """Return new responses in the fit's order: by name, where both have names."""
@@ -90,17 +152,9 @@ class ScalarRegressor(Guessing, RegressorMixin, BaseEstimator, ABC):
             return pd.DataFrame(rows, index=with_defaults(self.response_names_, "y"))
         return {name: f"{value:.4g}" for name, value in rows.items()}
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan, tags.input_tags.two_d_array = True, False
-        return tags
-
 
 class SmootherRegressor(ScalarRegressor):
     """One whose fitted values are a weighted sum of the responses."""
-
-    def _set_weights(self, weights: Weights) -> None:
-        self._responses = replace(self._responses, weights=weights)
 
     def _record_fit(self, fitted: Floats, df: Any, loo: Any) -> None:
         """Set the attributes that describe the (samples, responses) fitted values."""
@@ -150,7 +204,7 @@ class SmootherRegressor(ScalarRegressor):
         """Return a report of the fit, which prints as text and shows as HTML."""
         check_is_fitted(self)
         rows = self._summary_rows()
-        counts = self._findings.describe() | effective_line(self._responses.weights)
+        counts = self._findings.describe()
         sections: dict[str, Section] = {
             "Model": counts | self._missing | self._summary_model()
         }
@@ -172,3 +226,52 @@ class SmootherRegressor(ScalarRegressor):
 
     @abstractmethod
     def _hat_matrix(self, response: int) -> Floats: ...
+
+
+class CurveClassifier(ClassifierMixin, ScalarEstimator, ABC):
+    _lines: dict[str, str]
+
+    def _read(self, X: Any, y: Any) -> tuple[Input, Input]:
+        return self._read_predictors(X), read_labels(y, "y")[0]
+
+    def _read_samples(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> tuple[Samples, Floats]:
+        """Return the checked samples, and the indicators of their classes."""
+        indicators, classes = read_labels(y, "y")
+        samples = self._screened(X, indicators, sample_weight, groups, "classes")
+        is_seen = samples.weights.values @ indicators.numbers > 0
+        self.classes_ = classes[is_seen]
+        if len(self.classes_) < 2:
+            raise ValueError(
+                f"y has only one class, {self.classes_.tolist()[0]!r}. Give samples "
+                "of two or more."
+            )
+        self._lines = missing_line(samples.x) | {
+            "Classes": listing(list(self.classes_))
+        }
+        return samples, indicators.numbers[:, is_seen]
+
+    @abstractmethod
+    def decision_function(self, X: Any) -> Floats: ...
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return the logarithms of :meth:`predict_proba`."""
+        scores = self.decision_function(X)
+        return log_softmax(np.outer(scores, [0, 1]) if scores.ndim == 1 else scores, 1)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return probabilities, with a column for each of ``classes_``."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each sample's likeliest class."""
+        likeliest = self.predict_log_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of the samples whose class is predicted."""
+        weights = paired_weights(*self._read(X, y), sample_weight=sample_weight)
+        with expecting_new_groups():
+            is_right = np.asarray(y).ravel() == self.predict(X)
+        return float(np.average(is_right, weights=weights))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,15 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 from .._core.parameters import check_level
 from .._core.scaling import reciprocal
 from .._core.typing import Floats, Ints
-from .._core.weights import weighted_quantile
+from .._core.weights import Weights
 from .._data.curves import GridCurves, SampledCurves
 from .._data.design import Design, Designs
 from .._data.differences import Comparison
 from .._data.filling import interpolate
 from .._data.images import Images, n_points
 from .._data.inputs import Input, read_input
-from .conformal import conformal_quantile
-from .noise_scale import NoiseScale
+from .held_out import Calibration
+from .noise_scale import NoisePredictors, NoiseScale
 
 MOST_SAMPLES = 4000  # Enough to place a quantile within half a point.
 _VALUES_PER_BIN = 100  # For the spread of curves that share no grid.
@@ -39,23 +39,23 @@ class PredictionBand:
     nodes: Floats  # For images, a pair of axes.
     spread: Floats  # (nodes, responses)
     scale: NoiseScale | None
-    whole: tuple[Floats, Floats]  # Each curve's largest stray, and its weight.
-    single: tuple[Floats, Floats]  # The same for some single values.
+    whole: Calibration  # Of each curve's largest standardised residual.
+    single: Calibration  # The same for some single values.
 
     @classmethod
     def calibrate(
         cls,
         residuals: Comparison,
-        weights: Floats,
-        predictors: tuple[Floats, Ints, Floats],
+        given: Weights,
+        predictors: tuple[NoisePredictors, Floats],
         gaps: tuple[Floats, Floats] | None,
     ) -> Self:
         """Learn from held-out curves. `predictors` go to `NoiseScale`, and
         `gaps` has points and the variances there that gaps in the predictors cause.
         """
-        nodes, places, sizes = _padded(residuals.observed, np.abs(residuals.errors))
-        weights, seen = weights / weights.mean(), ~np.isnan(sizes)
-        sizes, counts = np.nan_to_num(sizes), np.maximum(seen.sum(axis=(1, 2)), 1)
+        nodes, places, sizes = _padded(residuals.observed, residuals.errors)
+        weights, seen, errors = given.relative, ~np.isnan(sizes), np.nan_to_num(sizes)
+        sizes, counts = np.abs(errors), np.maximum(seen.sum(axis=(1, 2)), 1)
         unknown: Any = 0.0
         if gaps is not None:
             unknown = _MEAN_SIZE * interpolate(*gaps, nodes, axis=1)
@@ -74,7 +74,7 @@ class PredictionBand:
 
         spread, expected = fit_spread(np.ones(len(sizes)))
         squares = np.sum((sizes * reciprocal(expected)) ** 2, axis=(1, 2)) / counts
-        model, scale = NoiseScale.fit(*predictors, squares)
+        model, scale = NoiseScale.fit(*predictors, squares, given.units)
         if model is not None:
             spread, expected = fit_spread(scale)
         strays = sizes * reciprocal(expected)
@@ -84,19 +84,17 @@ class PredictionBand:
             if len(shares) > _POINTWISE_VALUES
             else slice(None)
         )
-        return cls(
-            nodes,
-            spread,
-            model,
-            (strays.max(axis=(1, 2)), weights),
-            (strays[seen][few], shares[few]),
+        whole = Calibration.of(
+            strays.max(axis=(1, 2)), given, errors * reciprocal(expected)
         )
+        single = replace(whole, sizes=strays[seen][few], weights=shares[few])
+        return cls(nodes, spread, model, whole, single)
 
     def factor(self, level: float, simultaneous: bool) -> float:
         """Return how many expected sizes the band reaches on each side."""
         if not simultaneous:
-            return float(weighted_quantile(*self.single, level))
-        return conformal_quantile(*self.whole, level)
+            return self.single.at_share(level, level)
+        return self.whole.quantile(level)
 
 
 class BandPredictor(ABC):
@@ -166,7 +164,7 @@ class BandPredictor(ABC):
         centre = self._predict(x, points)
         sizes = interpolate(band.nodes, band.spread, points)
         if band.scale is not None:
-            rows = self._designs.x.matrix(x)
+            rows = NoisePredictors.of(self._designs.x, x)
             fit = centre if grid_points is None else self._predict(x, own)
             values = fit.data_matrix.reshape(len(x), n_points(own), -1)
             sizes = sizes * band.scale(rows, _probed(values))[:, None, None]
@@ -184,7 +182,7 @@ def learn_band(
     gap_errors: GapErrors,
     x: Input,
     residuals: Comparison,
-    weights: Floats,
+    weights: Weights,
     predicted: Floats,
     points: Floats,
 ) -> PredictionBand | None:
@@ -192,7 +190,7 @@ def learn_band(
     if len(x) < 2:
         return None
     variances = _gap_variances(design, gap_errors, x, points)
-    predictors = design.matrix(x), design.variables, _probed(predicted)
+    predictors = NoisePredictors.of(design, x), _probed(predicted)
     gaps = None if variances is None else (points, variances)
     return PredictionBand.calibrate(residuals, weights, predictors, gaps)
 

@@ -141,6 +141,7 @@ class Sandwich:
     # Lower the degrees of freedom where a few units' scores make up the variance: to
     # those of a variance with the scores' own kurtosis (Pan and Wall, 2002).
     heavy_tails: bool = False
+    absorbed: Floats | None = None  # As in `Whitening`.
 
     @cached_property
     def root(self) -> Floats:
@@ -291,8 +292,9 @@ class Sandwich:
             root = np.sqrt((1 - design.shrinkage) @ design.nuisance.squared_vectors)
         else:
             root = design.nuisance_root
-        root = np.broadcast_to(root, (len(self.basis), *root.shape[1:]))
-        return np.concatenate([root, self.basis], axis=1)
+        parts = [k for k in (root, self.basis, self.absorbed) if k is not None]
+        count = max(map(len, parts))
+        return np.hstack([np.broadcast_to(k, (count, *k.shape[1:])) for k in parts])
 
     @cached_property
     def _adjusted(self) -> tuple[Floats, Floats, bool]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._core.typing import Floats, Ints
+from .._core.weights import Weights
 from .._guesses.serial import SerialDependence
 from . import unit_kernels
 
@@ -18,7 +19,6 @@ class Units:
 
     labels: Ints  # Each row's unit, from 0.
     block_length: int | None = None  # If the units are blocks of consecutive samples.
-    crossed: tuple["Units", ...] = ()  # Other groupings, within which they may be too.
 
     @classmethod
     def labelled(cls, labels: np.ndarray) -> Self:
@@ -29,23 +29,29 @@ class Units:
         return cls(np.arange(n_samples) // length, length)
 
     @classmethod
-    def of(cls, labels: np.ndarray | None, residuals: Floats, in_order: bool) -> Self:
-        """Return groups or near-copies, if any are labelled; else blocks, if the
-        (samples, ...) residuals are serially dependent; else the samples.
+    def of(cls, weights: Weights, residuals: Floats) -> Self:
+        """Return groups or near-copies, if any are labelled; else blocks in time, if
+        the (samples, ...) residuals are serially dependent; else the samples.
         """
-        if labels is not None:
-            return cls.labelled(labels)
-        length = SerialDependence.of(residuals).block_length if in_order else 1
-        n_samples = len(residuals)
-        return (
-            cls.blocks(n_samples, length) if length > 1 else cls(np.arange(n_samples))
-        )
+        if weights.labels is not None:
+            return cls.labelled(weights.labels)
+        if weights.steps is not None:
+            length = SerialDependence.of(residuals, weights.steps).block_length
+            if length > 1:
+                return cls(
+                    np.unique(weights.steps, return_inverse=True)[1] // length, length
+                )
+        return cls(np.arange(len(residuals)))
 
     def take(self, rows: Ints) -> Self:
-        crossed = tuple(own.take(rows) for own in self.crossed)
-        return type(self)(
-            pd.factorize(self.labels[rows])[0], self.block_length, crossed
-        )
+        return type(self)(pd.factorize(self.labels[rows])[0], self.block_length)
+
+    def with_added(self, n_rows: int, n_splines: int = 1) -> Self:
+        """Append the pseudo-observations of crossed effects: a unit for each effect."""
+        if not n_rows:
+            return self
+        added = self.count + np.arange(n_rows) % (n_rows // n_splines)
+        return type(self)(np.append(self.labels, added), self.block_length)
 
     def pooled(self, most: int) -> Self:
         """Join neighbouring units until there are at most so many."""

@@ -23,7 +23,7 @@ from .._core.parameters import listed
 from .._core.typing import Floats
 from .._general.contrasts import Contrasts
 from .._general.report import POINTWISE_KINDS, references
-from .._linear.formula_terms import InteractionTerm, ModifiedTerm
+from .._glm.formula_terms import InteractionTerm, ModifiedTerm
 from ._kinds import GENERAL
 
 _MOST_PANELS, _TITLE_LETTERS = 40, 28

@@ -13,7 +13,7 @@ from skfda.representation.basis import BSplineBasis
 
 from skfda_nrrr import FunctionOnFunctionRegression as General
 from skfda_nrrr import plotting
-from skfda_nrrr._linear.pointwise import PointwiseFit
+from skfda_nrrr._glm.pointwise import PointwiseFit
 
 from ..simulated import grid, thinned, waves
 from . import studies

@@ -8,13 +8,13 @@ from scipy.linalg import block_diag
 from skfda.representation.basis import BSplineBasis
 
 from skfda_nrrr import FunctionOnFunctionRegression as General
+from skfda_nrrr._core.ridge import RidgeValidation
 from skfda_nrrr._core.threads import run_in_turn
 from skfda_nrrr._data.space import CurveSpace
-from skfda_nrrr._linear.differences import Curvature
-from skfda_nrrr._linear.fit import _surface_problem
-from skfda_nrrr._linear.lagged import convolved, lag_integrals
-from skfda_nrrr._linear.smoothing import PenalisedColumns, PenaltySearch
-from skfda_nrrr._linear.validation import RidgeValidation
+from skfda_nrrr._glm.differences import Curvature
+from skfda_nrrr._glm.fit import _surface_problem
+from skfda_nrrr._glm.lagged import convolved, lag_integrals
+from skfda_nrrr._glm.smoothing import PenalisedColumns, PenaltySearch
 
 from ..simulated import grid, waves
 

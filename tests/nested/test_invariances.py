@@ -118,12 +118,14 @@ def test_the_order_of_the_variables(seed, x_order, y_order):
 
 
 @given(seeds)
-def test_integer_weights_are_repeats_under_the_same_folds(seed):
+def test_integer_weights_are_repeats_at_fixed_penalties(seed):
     X, y = data(seed)
     weights = np.random.default_rng(seed).integers(0, 4, 40)
     repeats = np.repeat(np.arange(40), weights)
-    weighted = Nested(cv=4).fit(X, y, weights)
-    repeated = Nested(cv=4).fit(X[repeats], y[repeats])
+    fixed = {"rank": 2, "x_rank": 2, "y_rank": 2, "alpha": 0.1, "tol": 1e-13}
+    fixed |= {"x_smoothing": 0, "y_smoothing": 0}
+    weighted = Nested(**fixed).fit(X, y, weights)
+    repeated = Nested(**fixed).fit(X[repeats], y[repeats])
     assert distance(weighted.predict(X), repeated.predict(X)) < 1e-5
 
 

@@ -70,6 +70,7 @@ def test_integer_weights_are_repeats_at_fixed_penalties(estimator, seed):
     X, y = linear_sample(seed=seed, n_variables=2)
     counts = np.random.default_rng(seed).integers(0, 4, 60)
     rows, fixed = np.repeat(np.arange(60), counts), {"alpha": 1e-3, "n_components": 4}
+    fixed["basis"] = BSplineBasis(n_basis=12)
     fixed = {k: v for k, v in fixed.items() if k in estimator().get_params()}
     model = estimator(**fixed or {"bandwidth": 0.5})
     expected = model.fit(X[rows], y[rows]).predict(X)

@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
 from operator import itemgetter
 from typing import Any, Self
 
@@ -15,22 +13,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._core.estimators import atomic_fit
 from ..._core.parameters import check_choice, read_counts, read_penalties
-from ..._core.scaling import Scaler
 from ..._core.typing import Floats, Ints
-from ..._core.weights import Weights
 from ..._data.inputs import Input
 from ..._guesses.screening import GuessSetting
 from ..linear.base import LinearRegressor
-from ..linear.choice import PenaltyChoice
-from ..linear.ridge import (
+from ..linear.covariance import Maps, WorkingCovariance
+from ..linear.paths import (
     CRITERIA,
-    ResponsePath,
-    RidgePath,
+    GaussianPath,
+    PenaltyChoice,
+    learn_covariance,
     require_spare_samples,
     rival_of,
     rival_overrules,
 )
-from ..responses import Responses
+from ..linear.terms import Columns, LinearTerms
 from ..tuning import first_best
 from .base import ROUNDING, DistanceRegressor
 from .coordinates import PrincipalCoordinates, cailliez_constant
@@ -157,8 +154,8 @@ class PrincipalCoordinateRidge(
         sample_weight : array-like of shape (n_samples,), default=None
             Weighs each sample in both steps. A weight of 0 leaves a sample out.
         groups : array-like of shape (n_samples,), default=None
-            Labels of subjects or batches. A group is left out as a whole, and counts
-            for as many samples as the likeness of its errors allows.
+            Labels of subjects or batches. A group's samples share a random effect,
+            and are left out together.
 
         Returns
         -------
@@ -179,25 +176,23 @@ class PrincipalCoordinateRidge(
             used = np.flatnonzero(weights.values)
             constant = cailliez_constant(distances[np.ix_(used, used)], zero)
 
+        covariance = None
         for limit in _SEARCH_LIMITS if counts is None else counts[-1:]:
             scaling = PrincipalCoordinates.fit(
                 distances, weights.values, limit, constant, zero
             )
             coordinates = scaling(distances)
             found = coordinates.shape[1]
-            search = _CoordinateFits(coordinates, covariates, self._responses)
-            if weights.labels is not None and weights.effective is None:
-                self._learn_design_effects(
-                    partial(search.path, *search.standard(), found)
-                )
-            responses, weights = self._responses, self._responses.weights
-            search = replace(search, responses=responses)
+            rows = self._fit_terms(coordinates, covariates)[1]
+            covariance = covariance or learn_covariance(
+                rows, self._maps(found), self._responses.values, weights, self._grouping
+            )
             # Cross-validation rewards the chance fits of nearly as many as samples.
             share = 0.7 if self.criterion == "auto" else 0.5
-            most = found if counts else min(found, int(share * weights.size))
+            most = found if counts else min(found, int(share * covariance.size))
             found = found if self.criterion in ("auto", "reml") else most
-            tables, criteria = search.run(
-                _usable(counts, found), alphas, self.criterion, most
+            tables, criteria = self._search(
+                rows, covariance, _usable(counts, found), alphas, most
             )
             chosen = [
                 first_best(t[c].to_numpy())
@@ -211,34 +206,101 @@ class PrincipalCoordinateRidge(
         self._scaling, self._n_features_out = scaling.leading(most), most
         self._record_selection(tables, criteria, chosen)
         self.criterion_ = self._per_response(criteria)
-        self._record_best(
-            _CoordinateFits(coordinates[:, :most], covariates, responses), best
-        )
+        assert covariance is not None
+        self._record_best(coordinates[:, :most], covariates, covariance, best)
         return self
 
-    def _record_best(self, search: "_CoordinateFits", best: list[pd.Series]) -> None:
-        responses, (scaler, rows) = search.responses, search.standard()
-        counts = [int(row["n_components"]) for row in best]
-        choices = [
-            PenaltyChoice.at(
-                ResponsePath(search.path(scaler, rows, count), y), row["alpha"]
-            )
-            for count, row, y in zip(counts, best, responses.values.T, strict=True)
-        ]
-        names = (
-            list(map(str, self._geometry.covariates.names)) if self._geometry else []
+    def _fit_terms(
+        self, coordinates: Floats, covariates: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return the training samples' features, and their standard rows."""
+        features = np.hstack([coordinates, covariates])
+        self._terms = LinearTerms.plain(
+            [Columns("coordinates", np.arange(coordinates.shape[1]))],
+            self._geometry.covariates if self._geometry else None,
+            features,
+            self._responses.weights,
         )
-        self._record_linear(scaler, rows, choices, names)
+        return features, self._terms(features)
+
+    def _maps(self, count: int) -> Maps:
+        """Leave the covariates free, and put a ridge on so many coordinates."""
+        sizes = self._terms.scaler.sizes
+        identity = np.eye(len(sizes))
+        return identity[:, self._terms.n_coordinates :], identity[:, :count] * sizes[0]
+
+    def _paths(
+        self, rows: Floats, covariance: WorkingCovariance, count: int
+    ) -> list[GaussianPath]:
+        design = covariance.design(rows, self._maps(count))
+        require_spare_samples(design, "Use fewer covariates.")
+        return [GaussianPath(design, covariance, y) for y in self._responses.values.T]
+
+    def _search(
+        self,
+        rows: Floats,
+        covariance: WorkingCovariance,
+        counts: list[int],
+        alphas: Floats | None,
+        most: int,
+    ) -> tuple[list[pd.DataFrame], list[str]]:
+        """Return each response's criterion, and a table of each count at its best
+        penalty. A rival may overrule REML with up to `most` coordinates.
+        """
+        names = (
+            ("reml", rival_of(covariance))
+            if self.criterion == "auto"
+            else (self.criterion,)
+        )
+        records: dict[tuple[int, str], list[dict]] = defaultdict(list)
+        for count in counts:
+            for k, path in enumerate(self._paths(rows, covariance, count)):
+                tried = path.candidates(names[0]) if alphas is None else alphas
+                for name in names if count <= most else names[:1]:
+                    table = path.table(np.array([path.best(name, tried)]))
+                    scores = {key: values[0] for key, values in table.items()}
+                    records[k, name].append({"n_components": count} | scores)
+        tables, criteria = [], []
+        for k in range(len(self.response_names_)):
+            first, rival = (
+                min(records[k, name] or records[k, names[0]], key=itemgetter(name))
+                for name in (names[0], names[-1])
+            )
+            is_overruled = first is not rival and rival_overrules(
+                first, rival, covariance
+            )
+            criteria.append(names[-1] if is_overruled else names[0])
+            tables.append(pd.DataFrame(records[k, criteria[-1]]))
+        return tables, criteria
+
+    def _record_best(
+        self,
+        coordinates: Floats,
+        covariates: Floats,
+        covariance: WorkingCovariance,
+        best: list[pd.Series],
+    ) -> None:
+        features, rows = self._fit_terms(coordinates, covariates)
+        counts = [int(row["n_components"]) for row in best]
+        paths = {count: self._paths(rows, covariance, count) for count in set(counts)}
+        choices = [
+            PenaltyChoice.at(paths[counts[k]][k], row["alpha"])
+            for k, row in enumerate(best)
+        ]
+        self._record_linear(features, choices)
         self.n_components_ = self._per_response(counts)
         self.alpha_ = self._per_response([row["alpha"] for row in best])
         self.gcv_ = self._per_response([row["gcv"] for row in best])
-        self.coordinates_ = search.coordinates.copy()
+        self.coordinates_ = coordinates.copy()
         self.eigenvalues_ = self._scaling.eigenvalues
         self.additive_constant_ = self._scaling.constant
         coef = np.array(
-            [(fit.coef * scaler.gains)[: max(counts)] for fit in self._fits]
+            [
+                (fit.coef[1:] * self._terms.scaler.gains)[: max(counts)]
+                for fit in self._fits
+            ]
         )
-        self.coef_ = coef if responses.is_table else coef[0]
+        self.coef_ = coef if self._responses.is_table else coef[0]
 
     def _features(self, x: Input) -> Floats:
         return self._in_batches(
@@ -297,66 +359,3 @@ def _usable(counts: list[int] | None, found: int) -> list[int]:
             "coordinates with a positive eigenvalue. Ask for fewer, or use 'auto'."
         )
     return [count for count in counts if count <= found]
-
-
-@dataclass(frozen=True, eq=False)
-class _CoordinateFits:
-    """Ridge fits on the leading coordinates and all covariates."""
-
-    coordinates: Floats
-    covariates: Floats
-    responses: Responses
-
-    def standard(self) -> tuple[Scaler, Floats]:
-        design = np.hstack([self.coordinates, self.covariates])
-        variables = np.maximum(
-            0, np.arange(design.shape[1]) + 1 - self.coordinates.shape[1]
-        )
-        scaler = Scaler.fit(design, variables, self.responses.weights.values)
-        return scaler, scaler(design)
-
-    def path(
-        self, scaler: Scaler, rows: Floats, count: int, weights: Weights | None = None
-    ) -> RidgePath:
-        identity = np.eye(rows.shape[1])
-        free = identity[:, self.coordinates.shape[1] :]
-        path = RidgePath(
-            rows,
-            free,
-            identity[:, :count] * scaler.sizes[0],
-            weights or self.responses.weights,
-        )
-        require_spare_samples(path, "Use fewer covariates.")
-        return path
-
-    def run(
-        self, counts: list[int], alphas: Floats | None, criterion: str, most: int
-    ) -> tuple[list[pd.DataFrame], list[str]]:
-        """Return each response's criterion, and a table of each count at its best
-        penalty. A rival may overrule REML with up to `most` coordinates.
-        """
-        scaler, rows = self.standard()
-        rival_name = rival_of(self.responses.weights)
-        names = ("reml", rival_name) if criterion == "auto" else (criterion,)
-        records: dict[tuple[int, str], list[dict]] = defaultdict(list)
-        for count in counts:
-            path = self.path(scaler, rows, count)
-            for k, y in enumerate(self.responses.values.T):
-                response = ResponsePath(path, y)
-                tried = response.candidates(names[0]) if alphas is None else alphas
-                for name in names if count <= most else names[:1]:
-                    table = response.table(np.array([response.best(name, tried)]))
-                    scores = {key: values[0] for key, values in table.items()}
-                    records[k, name].append({"n_components": count} | scores)
-        tables, criteria = [], []
-        for k in range(len(self.responses.names)):
-            own, rival = (
-                min(records[k, name] or records[k, names[0]], key=itemgetter(name))
-                for name in (names[0], names[-1])
-            )
-            is_overruled = own is not rival and rival_overrules(
-                own, rival, self.responses.weights
-            )
-            criteria.append(names[-1] if is_overruled else names[0])
-            tables.append(pd.DataFrame(records[k, criteria[-1]]))
-        return tables, criteria

@@ -14,8 +14,8 @@ from ..._core.estimators import atomic_fit
 from ..._core.parameters import read_candidates
 from ..._core.typing import Floats
 from ..._guesses.screening import GuessSetting
-from ..._stats.conformal import HeldOutSizes
-from ..responses import Responses
+from ..._stats.held_out import HeldOutSizes
+from ..base import Responses
 from ..tuning import last_best, search_log_scale
 from .base import ROUNDING, DistanceRegressor
 
@@ -149,7 +149,7 @@ class KernelRegressionCV(DistanceRegressor):
         residuals = search.residuals(self._bandwidths)[weights.used]
         self._name_outliers(residuals, weights.used)  # A narrow kernel fits any sample.
         self._record_fit(fitted, df, [row["loo"] for row in best])
-        self._held_out = HeldOutSizes.of(residuals, weights.values[weights.used])
+        self._held_out = HeldOutSizes(residuals, weights.take(weights.used))
         self.bandwidth_ = self._per_response(self._bandwidths)
         return self
 

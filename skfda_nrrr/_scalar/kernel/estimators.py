@@ -5,20 +5,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, ndtri, softmax, stdtrit
+from scipy.special import log_softmax, ndtri, softmax
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.estimators import atomic_fit
 from ..._core.names import with_defaults
 from ..._core.summary import Summary
-from ..._core.typing import Floats, Ints
+from ..._core.typing import Bools, Floats
 from ..._data.inputs import read_predictors
 from ..._kernels.views import Measured
-from ..._stats.conformal import HeldOutSizes
-from ..._stats.noise_scale import NoiseScale
-from ..base import ScalarRegressor
-from ..classes import CurveClassifier
-from ..linear.design_effect import effective_share
+from ..._stats.held_out import HeldOutSizes
+from ..._stats.noise_scale import NoisePredictors, NoiseScale
+from ..base import CurveClassifier, ScalarRegressor
 from .base import MultiKernel
 
 
@@ -93,11 +91,13 @@ class MultiKernelRegression(MultiKernel, ScalarRegressor):
         totals = samples.weights.mean(self._responses.centred**2)
         self.loo_error_ = self._per_response(errors)
         self.r2_ = self._per_response(1 - errors / np.where(totals > 0, totals, np.inf))
-        rows, self._noise = _coarse(held_x), []
-        for fitted, own in zip(self._held_out[1].T, residuals.T, strict=True):
-            model, scale = NoiseScale.fit(*rows, fitted[:, None], weights * own**2)
-            share = effective_share(own[:, None], weights, held.units)
-            self._noise.append((model, HeldOutSizes.of(own / scale, weights), share))
+        rows, self._noise = _coarse(held_x, self._reader.covariates.is_level), []
+        given = samples.weights.take(samples.weights.used[self._machine.held_out])
+        for fitted, errors in zip(self._held_out[1].T, residuals.T, strict=True):
+            model, scale = NoiseScale.fit(
+                rows, fitted[:, None], weights * errors**2, given.units
+            )
+            self._noise.append((model, HeldOutSizes((errors / scale)[:, None], given)))
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -133,14 +133,14 @@ class MultiKernelRegression(MultiKernel, ScalarRegressor):
         """
         check_is_fitted(self)
         measured = self._reader(x := read_predictors(X))
-        means, rows = self._outputs(measured), _coarse(measured)[0]
+        means, rows = (
+            self._outputs(measured),
+            _coarse(measured, self._reader.covariates.is_level),
+        )
         margins = np.empty_like(means)
-        for k, (model, sizes, share) in enumerate(self._noise):
+        for k, (model, sizes) in enumerate(self._noise):
             scale = 1.0 if model is None else model(rows, means[:, [k]])
-            # Samples in groups count for fewer, which widens a t interval by this much.
-            counts = np.maximum(len(sizes.weights) * np.array([share, 1]), 2)
-            widths = stdtrit(counts - 1, (1 + level) / 2) * np.sqrt(1 + 1 / counts)
-            margins[:, k] = sizes.margins(level) * scale * widths[0] / widths[1]
+            margins[:, k] = sizes.margins(level) * scale
         if draws := [self._outputs(own) for own in self._reader.completions(x)]:
             variances = np.mean((draws - means) ** 2, axis=0)
             margins = np.sqrt(margins**2 + ndtri((1 + level) / 2) ** 2 * variances)
@@ -268,14 +268,12 @@ class MultiKernelClassifier(MultiKernel, CurveClassifier):
         return list(map(str, self.classes_))
 
 
-def _coarse(x: Measured) -> tuple[Floats, Ints]:
-    """Return a few values of each variable as rows, and each column's variable."""
-    parts = [
-        v[:, :: -(-v.shape[1] // 32)]
-        for own in x.curves
-        for v in np.moveaxis(own, 2, 0)
-    ]
-    parts += list(x.scalars.T[..., None])
-    return np.hstack(parts), np.repeat(
-        np.arange(len(parts)), [p.shape[1] for p in parts]
+def _coarse(x: Measured, is_level: Bools) -> NoisePredictors:
+    """Return a few values of each variable."""
+    variables = (values for curves in x.curves for values in np.moveaxis(curves, 2, 0))
+    parts = [values[:, :: -(-values.shape[1] // 32)] for values in variables]
+    parts += list(x.scalars.T[~is_level, :, None])
+    widths = [part.shape[1] for part in parts]
+    return NoisePredictors(
+        np.hstack(parts), np.arange(len(parts)).repeat(widths), x.scalars[:, is_level]
     )

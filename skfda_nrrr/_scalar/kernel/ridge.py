@@ -11,10 +11,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import softmax
 
+from ..._core.ridge import RidgePath
 from ..._core.spectrum import Spectrum, principal_axes
 from ..._core.typing import Floats, Ints
 from ..._data.moments import Moments
-from ..linear.left_out import left_out_residuals
 from .stacking import TEMPERATURE
 
 
@@ -52,18 +52,11 @@ class KernelFit:
         sizes, vectors = principal_axes(
             kernel, max(kernel.trace(), 1e-3 * weights.sum())
         )
-        spectrum, centred = Spectrum(vectors, sizes, vectors), roots * (y - level)
-        ridges, effects = spectrum.ridges, vectors @ centred
-        kept = 1 - spectrum.shrinkage(ridges[:, None])
-        fitted = (kept[:, None] * effects.T).reshape(
-            len(kept) * y.shape[1], -1
-        ) @ vectors
-        held_out = left_out_residuals(
-            centred.T - fitted.reshape(len(kept), y.shape[1], -1),
-            np.column_stack([np.sqrt(shares), vectors.T]),
-            np.column_stack([np.ones(len(kept)), kept]),
-            units,
-        )
+        spectrum = Spectrum(vectors, sizes, vectors)
+        path = RidgePath(spectrum, (roots * (y - level)).T, len(y) - 1)
+        ridges, effects = spectrum.ridges, path.effects.T
+        kept = 1 - path.shrinkage(ridges)
+        held_out = path.left_out(ridges, np.sqrt(shares)[None], units)
         is_finite = np.isfinite(held_out).all(axis=(1, 2))
         held_out, ridges, kept = held_out[is_finite], ridges[is_finite], kept[is_finite]
         mixture = _mixture(np.sum(held_out**2, axis=2), len(y), is_joint)

@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from ..._core.typing import Floats, Ints
-from ..linear.design_effect import effective_share
+from ..._stats.held_out import effective_size
 
 TEMPERATURE = 8.0  # In noise variances, for linear fits (Dalalyan and Salmon, 2012).
 _LEAST_WEIGHT = 0.01  # Such a fit is not worth its time at prediction.
@@ -21,7 +21,7 @@ def stack(residuals: Floats, weights: Floats, units: Ints) -> tuple[Floats, Floa
     """
     scaled = residuals * np.sqrt(weights)[:, None]
     best = residuals[np.sum(scaled**2, axis=(1, 2)).argmin()]
-    share = effective_share(best, weights, units)
+    share = effective_size(best, units) / len(units)
     folds = np.unique(units, return_inverse=True)[1] % _FOLDS
     parts = [scaled[:, folds == k].reshape(len(scaled), -1) for k in np.unique(folds)]
     products = np.array([own @ own.T for own in parts])

@@ -1,7 +1,7 @@
 """What the linear models share: predictions, their errors, and the scalar terms."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,25 +11,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._core.names import with_defaults
 from ..._core.parameters import check_choice, check_level
-from ..._core.scaling import Scaler
 from ..._core.summary import Section
 from ..._core.typing import Floats, Ints
-from ..._core.weights import Weights
 from ..._data.inputs import Input
 from ..._data.samples import Samples
 from ..._stats.noise_scale import NoiseScale
 from ..base import SmootherRegressor
-from .choice import PenaltyChoice
-from .coefficients import aliased, scalar_estimates, scalar_terms
-from .design_effect import with_design_effects
 from .fit import COVARIANCES, LinearFit
-from .ridge import RidgePath
+from .paths import PenaltyChoice
+from .terms import LinearTerms
 
 
 class LinearRegressor(SmootherRegressor):
     """A regression that is linear in some features of the curves, and in covariates."""
 
     covariance: str
+    _terms: LinearTerms
     _fits: Sequence[LinearFit]  # One for each response.
 
     def _read_samples(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Samples:
@@ -37,65 +34,46 @@ class LinearRegressor(SmootherRegressor):
         return super()._read_samples(X, y, sample_weight, groups)
 
     def _record_linear(
-        self,
-        scaler: Scaler,
-        rows: Floats,
-        choices: Sequence[PenaltyChoice],
-        covariate_names: list[str],
+        self, features: Floats, choices: Sequence[PenaltyChoice]
     ) -> None:
-        """Keep each response's fit. The covariates are the last columns of `rows`."""
-        self._scaler, self._rows, self._choices = scaler, rows, choices
-        self._fits = [own.fits(self.covariance)[0] for own in choices]
-        self._covariate_names = covariate_names
-        linear = np.column_stack([fit.predict(rows) for fit in self._fits])
-        loo = [own.path.held_out_error(own.alpha) for own in choices]
-        self._record_fit(
-            self._from_linear(linear, 0.0)[0], [own.df for own in choices], loo
-        )
-        weights = self._responses.weights
-        errors = [own.path.held_out_errors(own.alpha) for own in choices]
-        self._findings = self._findings.with_dependence(
-            np.column_stack(errors), weights.in_order
-        )
+        """Keep each response's fit, given the training samples' `_features`."""
+        self._rows, self._choices = self._terms(features), choices
+        self._fits = [choice.fits(self.covariance)[0] for choice in choices]
         self.noise_variance_ = self._per_response(
-            [own.path.mean_variance(own.alpha) for own in choices]
+            [k.path.mean_variance(k.alpha) for k in choices]
         )
-        estimates = [
-            scalar_estimates(fit, scaler, covariate_names) for fit in self._fits
-        ]
-        self.intercept_ = self._per_response([own.iloc[0] for own in estimates])
-        self.covariate_coef_ = self._by_covariate(estimates)
+        loo = [choice.path.held_out_error(choice.alpha) for choice in choices]
+        self._record_fit(
+            self._mean(self._linear(features)), [k.df for k in choices], loo
+        )
+        errors = np.hstack(
+            [choice.path.held_out_errors(choice.alpha) for choice in choices]
+        )
+        self._findings = self._findings.with_dependence(errors, self._responses.weights)
+        estimates = list(map(self._terms.estimates, self._fits))
+        self.intercept_ = self._per_response([series.iloc[0] for series in estimates])
+        self.covariate_coef_ = self._by_response(estimates, 1).iloc[1:]
 
     @property
     def covariate_se_(self) -> pd.Series | pd.DataFrame:
         """The standard errors of ``covariate_coef_``."""
         check_is_fitted(self)
-        return self._by_covariate([own["std. error"] for own in self._scalar_terms()])
+        errors = [table["std. error"] for table in self._estimate_tables()]
+        return self._by_response(errors, 1).iloc[1:]
 
-    def _learn_design_effects(self, make_path: Callable[[Weights], RidgePath]) -> None:
-        weights, values = self._responses.weights, self._responses.values
-        if weights.labels is not None:
-            given = make_path(weights), values, self._findings.n_groups > 0
-            self._set_weights(with_design_effects(*given))
-
-    def _by_covariate(self, terms: list[pd.Series]) -> pd.Series | pd.DataFrame:
+    def _by_response(self, parts: list[Any], axis: Any) -> Any:
         if not self._responses.is_table:
-            return terms[0].iloc[1:]
+            return parts[0]
         return pd.concat(
-            terms, axis=1, keys=with_defaults(self.response_names_, "y")
-        ).iloc[1:]
+            parts, axis=axis, keys=with_defaults(self.response_names_, "y")
+        )
 
-    def _scalar_terms(self) -> list[pd.DataFrame]:
-        names, weights = self._covariate_names, self._responses.weights.values
-        given = self._scaler, names, aliased(self._rows, weights, len(names))
-        return [scalar_terms(fit, *given) for fit in self._fits_for_covariates()]
-
-    def _fits_for_covariates(self) -> Sequence[LinearFit]:
-        return self._fits
+    def _estimate_tables(self) -> list[pd.DataFrame]:
+        return list(map(self._terms.estimate_table, self._fits))
 
     @abstractmethod
     def _features(self, x: Input) -> Floats:
-        """Return the columns of the design for new samples."""
+        """Return the rows of the design for new samples."""
 
     @abstractmethod
     def _gap_moves(self, x: Input) -> Iterator[tuple[Ints, Floats]]:
@@ -103,15 +81,31 @@ class LinearRegressor(SmootherRegressor):
         features.
         """
 
+    def _linear(self, features: Floats) -> Floats:
+        rows = self._terms(features)
+        linear = np.column_stack([fit.predict(rows) for fit in self._fits])
+        return linear + self._terms.offset(features)[:, None]
+
+    def _mean(self, linear: Floats) -> Floats:
+        return linear
+
+    def _slope(self, linear: Floats) -> Floats | float:
+        return 1.0
+
+    def _group_effects(self, X: Any) -> Floats | float:
+        return 0.0
+
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict the responses of new samples.
+
+        With a formula, a known level of a random term gets its own effect.
 
         Parameters
         ----------
         X : FData or DataFrame
             Predictors of the kind given to `fit`.
         return_std : bool, default=False
-            Also return the Bayesian standard errors of the predicted means. They
+            Also return the Bayesian standard errors of the population's means. They
             leave out the noise of a new response, which `predict_interval` includes.
 
         Returns
@@ -121,53 +115,31 @@ class LinearRegressor(SmootherRegressor):
             Only if `return_std` is true.
         """
         check_is_fitted(self)
-        x = self._read_predictors(X)
-        rows = self._scaler(self._features(x))
-        means = np.column_stack([fit.predict(rows) for fit in self._fits])
-        means, errors = self._from_linear(means, return_std and self._errors(x, rows))
-        means = self._like_y(means)
-        return (means, self._like_y(errors)) if return_std else means
+        features = self._features(x := self._read_predictors(X))
+        linear = self._linear(features)
+        means = self._like_y(self._mean(linear + self._group_effects(X)))
+        if not return_std:
+            return means
+        return means, self._like_y(self._slope(linear) * self._errors(x, features))
 
-    def _from_linear(self, means: Floats, errors: Any) -> tuple[Floats, Any]:
-        """Turn linear predictors, with their errors, into means with theirs."""
-        return means, errors
-
-    def _errors(self, x: Input, rows: Floats) -> Floats:
-        """Return the standard errors of predicted means, with those from gaps in x."""
+    def _errors(self, x: Input, features: Floats) -> Floats:
+        """Return the standard errors of linear predictors, with those from gaps in
+        x.
+        """
+        rows, linear = self._terms(features), self._linear(features)
         variances = np.column_stack(
             [fit.standard_errors(rows) ** 2 for fit in self._fits]
         )
-        coef = np.column_stack([fit.coef * self._scaler.gains for fit in self._fits])
         for samples, moves in self._gap_moves(x):
-            variances[samples] += np.mean((moves @ coef) ** 2, axis=0)
+            moved = [self._linear(features[samples] + move) for move in moves]
+            variances[samples] += np.mean((moved - linear[samples]) ** 2, axis=0)
         return np.sqrt(variances)
-
-    def _noise_variances(self, rows: Floats) -> Floats:
-        """Return each sample's. They differ if the held-out errors show that."""
-        weights, result = (
-            self._responses.weights,
-            np.empty((len(rows), len(self._fits))),
-        )
-        used, whole = weights.used, np.zeros(rows.shape[1], dtype=np.intp)
-        known, relative = (
-            self._rows[used],
-            weights.values[used] / weights.values[used].mean(),
-        )
-        for k, (fit, choice) in enumerate(zip(self._fits, self._choices, strict=True)):
-            squares = relative * choice.path.held_out(choice.alpha)[used] ** 2
-            model, scale = NoiseScale.fit(
-                known, whole, fit.predict(known)[:, None], squares
-            )
-            result[:, k] = choice.path.mean_variance(choice.alpha)
-            if model is not None:
-                level = np.mean(squares / scale**2) / np.mean(squares)
-                result[:, k] *= level * model(rows, fit.predict(rows)[:, None]) ** 2
-        return result
 
     def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Floats, Floats]:
         """Return intervals that each hold a new response with probability `level`.
 
         They are wider for curves with gaps, and where the held-out errors were larger.
+        With groups, they are for a new group.
 
         Parameters
         ----------
@@ -182,20 +154,44 @@ class LinearRegressor(SmootherRegressor):
         """
         check_level(level)
         check_is_fitted(self)
-        x = self._read_predictors(X)
-        rows = self._scaler(self._features(x))
-        means = np.column_stack([fit.predict(rows) for fit in self._fits])
-        lower, upper = self._interval(means, self._errors(x, rows), rows, level)
+        features = self._features(x := self._read_predictors(X))
+        linear, errors = self._linear(features), self._errors(x, features)
+        limits = [
+            self._interval(k, linear[:, k], errors[:, k], self._terms(features), level)
+            for k in range(len(self._fits))
+        ]
+        lower, upper = np.transpose(limits, (1, 2, 0))
         return self._like_y(lower), self._like_y(upper)
 
     def _interval(
-        self, means: Floats, errors: Floats, rows: Floats, level: float
+        self, response: int, linear: Floats, errors: Floats, rows: Floats, level: float
     ) -> tuple[Floats, Floats]:
-        quantiles = stats.t.ppf(
-            (1 + level) / 2, [fit.sampling.residual_df for fit in self._fits]
+        fit, choice = self._fits[response], self._choices[response]
+        weights, variances = (
+            self._responses.weights,
+            choice.path.mean_variance(choice.alpha),
         )
-        margins = quantiles * np.sqrt(errors**2 + self._noise_variances(rows))
-        return means - margins, means + margins
+        known, held_out = (
+            self._rows[weights.used],
+            choice.path.held_out_errors(choice.alpha),
+        )
+        squares = weights.relative[weights.used] * held_out[:, 0] ** 2
+        model, scale = NoiseScale.fit(
+            self._terms.for_noise(known),
+            fit.predict(known)[:, None],
+            squares,
+            weights.units[weights.used],
+        )
+        if model is not None and fit.source.is_robust:
+            sizes = model(self._terms.for_noise(rows), fit.predict(rows)[:, None])
+            variances = (
+                variances * np.mean(squares / scale**2) / np.mean(squares) * sizes**2
+            )
+        df = min(
+            fit.source.working.residual_df, choice.path.covariance.effective_size - 1
+        )
+        margins = stats.t.ppf((1 + level) / 2, df) * np.sqrt(errors**2 + variances)
+        return linear - margins, linear + margins
 
     def _hat_matrix(self, response: int) -> Floats:
         choice = self._choices[response]
@@ -203,14 +199,10 @@ class LinearRegressor(SmootherRegressor):
 
     def _summary_rows(self) -> dict[str, Any]:
         noise = {"Residual standard deviation": np.sqrt(self.noise_variance_)}
+        sizes = [choice.path.covariance.n_effective for choice in self._choices]
+        if any(sizes):
+            noise["Effective sample size"] = self._per_response(sizes)
         return super()._summary_rows() | noise
 
     def _summary_tables(self) -> dict[str, Section]:
-        tables = self._scalar_terms()
-        if not self._responses.is_table:
-            return {"Scalar terms": tables[0]}
-        return {
-            "Scalar terms": pd.concat(
-                tables, keys=with_defaults(self.response_names_, "y")
-            )
-        }
+        return {"Scalar terms": self._by_response(self._estimate_tables(), 0)}

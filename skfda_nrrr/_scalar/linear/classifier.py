@@ -1,7 +1,6 @@
 """Penalised logistic regression of classes on curves."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,28 +8,23 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from ..._core.deferred import Forgetful
 from ..._core.estimators import atomic_fit
 from ..._core.parameters import check_choice
 from ..._core.summary import Section, Summary
 from ..._core.threads import single_blas_thread
 from ..._core.typing import Floats
 from ..._data.design import Bases
-from ..._data.inputs import Input, read_predictors
+from ..._glm.families import Multinomial
 from ..._guesses.screening import GuessSetting
-from ..classes import CurveClassifier
-from ..responses import effective_line
-from .choice import PenaltyChoice
-from .coefficients import CoefficientFunctions, aliased, scalar_estimates, scalar_terms
-from .design_effect import with_design_effects
-from .fit import COVARIANCES, LinearFit
-from .likelihoods import Classes
-from .link import LinkPath
-from .ridge import RidgePath
+from ..base import CurveClassifier
+from .fit import COVARIANCES, with_intercept
+from .formulas import FormulaModel
+from .newton import LinkPath
+from .paths import PenaltyChoice, learn_covariance
 from .smoothing import Smoothing, describe_penalty
 
 
-class ScalarOnFunctionClassifier(Forgetful, CoefficientFunctions, CurveClassifier):
+class ScalarOnFunctionClassifier(FormulaModel, CurveClassifier):
     """Logistic regression of two or more classes on curves, with smooth coefficients.
 
     With two classes, the log odds of the second are a + Σ ∫ β(t) x(t) dt + z'γ, and the
@@ -42,7 +36,7 @@ class ScalarOnFunctionClassifier(Forgetful, CoefficientFunctions, CurveClassifie
 
     Parameters
     ----------
-    basis, alpha, operator, penalty_order, scale, covariance
+    basis, alpha, operator, formula, penalty_order, scale, covariance
         As in :class:`ScalarOnFunctionRegression`.
     criterion : {"auto", "reml", "loo"}, default="auto"
         What chooses ``alpha``: the restricted likelihood, or an approximation of the
@@ -84,6 +78,7 @@ class ScalarOnFunctionClassifier(Forgetful, CoefficientFunctions, CurveClassifie
         alpha: float | Sequence[float] | str = "auto",
         operator: Any = None,
         *,
+        formula: str | None = None,
         criterion: str = "auto",
         penalty_order: float | str = "auto",
         scale: bool = True,
@@ -93,14 +88,12 @@ class ScalarOnFunctionClassifier(Forgetful, CoefficientFunctions, CurveClassifie
         self.basis = basis
         self.alpha = alpha
         self.operator = operator
+        self.formula = formula
         self.criterion = criterion
         self.penalty_order = penalty_order
         self.scale = scale
         self.covariance = covariance
         self.guesses = guesses
-
-    def _read_predictors(self, X: Any) -> Input:
-        return read_predictors(X, images=True)
 
     @atomic_fit
     @single_blas_thread()
@@ -122,8 +115,8 @@ class ScalarOnFunctionClassifier(Forgetful, CoefficientFunctions, CurveClassifie
         sample_weight : array-like of shape (n_samples,), default=None
             Multiplies each deviance. A weight of 0 leaves a sample out.
         groups : array-like of shape (n_samples,), default=None
-            Labels of subjects or batches. A group is left out as a whole, and counts
-            for as many samples as the likeness of its errors allows.
+            Labels of subjects or batches. A group's samples share a random effect,
+            and are left out together.
 
         Returns
         -------
@@ -133,34 +126,52 @@ class ScalarOnFunctionClassifier(Forgetful, CoefficientFunctions, CurveClassifie
         check_choice(self.covariance, "covariance", COVARIANCES)
         samples, values = self._read_samples(X, y, sample_weight, groups)
         smoothing = Smoothing.read(self.get_params(deep=False), samples.x)
-        weights = samples.weights
-        self._scaler, rows = self._standard_rows(samples, smoothing.basis)
-        rarest = min(weights.take(np.flatnonzero(own)).n_units for own in values.T)
-        maps = smoothing.maps(self._design, self._scaler, rows, weights, rarest)
-        if weights.labels is not None:
-            path = RidgePath(rows, *maps[-1], weights)
-            weights = with_design_effects(path, values, groups is not None)
-        likelihood = Classes(len(self.classes_))
+        features = self._fit_terms(samples, smoothing.basis, self._specified())
+        weights, rows, offset = (
+            samples.weights,
+            self._terms(features),
+            self._terms.offset(features),
+        )
+        if len(self._terms.offsets) and len(self.classes_) > 2:
+            raise ValueError(
+                "An offset is added to the log odds, so it needs two classes."
+            )
+        rarest = min(
+            weights.take(np.flatnonzero(column)).n_units for column in values.T
+        )
+        maps = smoothing.maps(self._terms, rows, weights, rarest)
+        given = weights, self._grouping, self._terms.has_intercept
+        covariance, family = (
+            learn_covariance(rows, maps[-1], values, *given),
+            Multinomial(len(self.classes_)),
+        )
         paths = [
-            LinkPath(path, rows, values, likelihood)
-            for path in smoothing.paths(rows, maps, weights)
+            LinkPath(design, covariance, rows, values, family, offset)
+            for design in smoothing.designs(rows, maps, covariance)
         ]
         choice = PenaltyChoice.among(paths, smoothing.alphas, self.criterion)
         self._record(choice, smoothing.orders[choice.place])
 
-        used, held_out = weights.used, choice.path.held_out_means(choice.alpha)
-        self._held_out = values[used], held_out
-        self._aliased = aliased(rows, weights.values, len(self._design.covariate_names))
-        is_right = values[used].argmax(axis=1) == held_out.argmax(axis=1)
-        self._accuracy = np.average(is_right, weights=weights.values[used])
-        errors = choice.path.held_out_errors(choice.alpha)
-        self._findings = self._findings.with_dependence(errors, weights.in_order)
-        self._lines = self._findings.describe() | effective_line(weights) | self._lines
+        path, self._rows = choice.path, rows
+        chances = family.mean(
+            offset[:, None]
+            + with_intercept(rows) @ path.coefficients(choice.alpha)[0].T
+        )
+        self._predict_levels(values, chances, [covariance] * family.n_classes, True)
+        self._held_out = path.y, family.mean(path.held_out_linear(choice.alpha))
+        is_right = np.equal(*(table.argmax(axis=1) for table in self._held_out))
+        self._accuracy = np.average(is_right, weights=path.weights)
+        self._findings = self._findings.with_dependence(
+            path.held_out_errors(choice.alpha), weights
+        )
         return self
 
     def _record(self, choice: PenaltyChoice, order: float) -> None:
-        self._choice, self.df_, table = choice, choice.df, choice.table
-        self._predictors = choice.path.predictors(choice.alpha)
+        self._fits, self.df_, table = (
+            choice.fits(self.covariance),
+            choice.df,
+            choice.table,
+        )
         self.alpha_, self.criterion_ = choice.alpha, choice.criterion
         self.penalty_order_, self.deviance_explained_ = order, choice.deviance_explained
         self.loo_error_ = float(table["loo"][choice.best]) / 2
@@ -168,19 +179,9 @@ class ScalarOnFunctionClassifier(Forgetful, CoefficientFunctions, CurveClassifie
             score=table[choice.criterion], selected=table.index == choice.best
         )
         is_binary = len(self.classes_) == 2
-        self._record_coefficients(
-            self._predictors, None if is_binary else list(map(str, self.classes_))
-        )
-        names = self._design.covariate_names
-        estimates = self._by_class(
-            [scalar_estimates(fit, self._scaler, names) for fit in self._predictors]
-        )
+        self._record_coefficients(None if is_binary else list(map(str, self.classes_)))
+        estimates = self._by_class(list(map(self._terms.estimates, self._fits)))
         self.intercept_, self.covariate_coef_ = estimates.iloc[0], estimates.iloc[1:]
-
-    @cached_property
-    def _fits(self) -> Sequence[LinearFit]:  # type: ignore[override]
-        with single_blas_thread():
-            return self._choice.fits(self.covariance)
 
     @property
     def covariate_se_(self) -> pd.Series | pd.DataFrame:
@@ -196,10 +197,7 @@ class ScalarOnFunctionClassifier(Forgetful, CoefficientFunctions, CurveClassifie
         )
 
     def _tables(self) -> list[pd.DataFrame]:
-        names = self._design.covariate_names
-        return [
-            scalar_terms(fit, self._scaler, names, self._aliased) for fit in self._fits
-        ]
+        return list(map(self._terms.estimate_table, self._fits))
 
     def decision_function(self, X: Any) -> Floats:
         """Return the log odds of the second class or, of more classes, their scores.
@@ -214,9 +212,13 @@ class ScalarOnFunctionClassifier(Forgetful, CoefficientFunctions, CurveClassifie
         ndarray of shape (n_samples,) or (n_samples, n_classes)
         """
         check_is_fitted(self)
-        rows = self._scaler(self._design.matrix(read_predictors(X, images=True)))
-        scores = np.column_stack([fit.predict(rows) for fit in self._predictors])
-        return scores[:, 0] if len(self._predictors) == 1 else scores
+        features = self._design.matrix(self._read_predictors(X))
+        rows, effects = self._terms(features), self._group_effects(X)
+        scores = np.column_stack([fit.predict(rows) for fit in self._fits])
+        if len(self._fits) > 1:
+            return scores + effects
+        effects = np.diff(effects)[:, 0] if np.ndim(effects) else 0
+        return scores[:, 0] + self._terms.offset(features) + effects
 
     def summary(self) -> Summary:
         """Return a report of the fit, which prints as text and shows as HTML."""
@@ -227,10 +229,17 @@ class ScalarOnFunctionClassifier(Forgetful, CoefficientFunctions, CurveClassifie
             "Leave-one-out log loss": self.loo_error_,
             "Leave-one-out accuracy": self._accuracy,
         }
-        model = self._lines | self._design.describe() | self._bases
+        model = (
+            self._formula_line()
+            | self._findings.describe()
+            | self._lines
+            | self._design.describe()
+            | self._bases
+        )
         sections: dict[str, Section] = {
             "Model": model | describe_penalty(self),
             "Fit": {name: f"{value:.4g}" for name, value in measures.items()},
+            **self._terms_section(),
             "Scalar terms": self._by_class(self._tables(), 0),
         }
         return Summary(type(self).__name__, sections)

@@ -1,79 +1,39 @@
 """The coefficient functions of a model that is linear in curves, and their bands."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import stats
 from skfda import FDataBasis, FDataGrid
 from skfda.representation.interpolation import SplineInterpolation
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.memory import require_memory
+from ..._core.names import with_defaults
 from ..._core.parameters import check_level
-from ..._core.scaling import Scaler
-from ..._core.spectrum import Spectrum
-from ..._core.typing import Bools, Floats
+from ..._core.threads import single_blas_thread
+from ..._core.typing import Floats, Ints
 from ..._data.bases import PREDICTOR_OF_NUMBER
 from ..._data.blocks import Block, variable_names
 from ..._data.design import Bases, Design
 from ..._data.images import as_axes
+from ..._data.inputs import Input
 from ..._data.samples import Samples
 from ..._data.surfaces import fdata_on
+from ..._glm.specification import Specification
 from ..._guesses.screening import Findings
 from ..._stats.bands import Estimate
-from .fit import LinearFit, LinearPredictor, narrow_root
+from .base import LinearRegressor
+from .fit import LinearFit, narrow_root, with_intercept
+from .paths import PenaltyChoice
+from .terms import LinearTerms
 
 # Standard errors are in no basis. On this grid, cubic interpolation gives 6 digits.
 _POINTS_PER_FUNCTION, _LEAST_POINTS, _MOST_POINTS = 40, 1000, 8000
-
-
-def scalar_estimates(
-    fit: LinearPredictor, scaler: Scaler, names: Sequence[str]
-) -> pd.Series:
-    """Return the intercept and the coefficients of the last columns."""
-    coef = (fit.coef * scaler.gains)[len(fit.coef) - len(names) :]
-    intercept = fit.predict(scaler(np.zeros(len(fit.coef))))
-    return pd.Series(np.append(intercept, coef), ["intercept", *names], name="estimate")
-
-
-def aliased(rows: Floats, weights: Floats, count: int) -> Bools:
-    """Tell which of the last standard columns are constant or repeat the others."""
-    columns = rows[weights > 0, rows.shape[1] - count :].T
-    return ~np.isclose(np.sum(Spectrum.of(columns).axes ** 2, axis=0), 1)
-
-
-def scalar_terms(
-    fit: LinearFit, scaler: Scaler, names: Sequence[str], is_aliased: Bools
-) -> pd.DataFrame:
-    """Return those with their errors, intervals and tests."""
-    last = slice(len(fit.coef) - len(names), len(fit.coef))
-    sets = [
-        (scaler(np.zeros((1, last.stop))), 1),
-        (_selector(last, last.stop) * scaler.gains, 0),
-    ]
-    errors = np.hstack(
-        [np.linalg.norm(fit.error_root(rows, True, k), axis=1) for rows, k in sets]
-    )
-    errors[1:][is_aliased] = np.inf
-    df = np.hstack([fit.degrees_of_freedom(rows, k) for rows, k in sets])
-    table = scalar_estimates(fit, scaler, names).to_frame()
-    ratios, margins = (
-        table["estimate"] / np.where((errors > 0) & (errors < np.inf), errors, np.nan),
-        stats.t.ppf(0.975, df) * errors,
-    )
-    columns = {
-        "std. error": errors,
-        "lower 95%": table["estimate"] - margins,
-        "upper 95%": table["estimate"] + margins,
-        "t": ratios,
-        "df": df,
-        "p-value": 2 * stats.t.sf(np.abs(ratios), df),
-    }
-    return table.assign(**columns)
 
 
 class CoefficientFunctions:
@@ -82,13 +42,22 @@ class CoefficientFunctions:
     """
 
     _findings: Findings
-    _scaler: Scaler
+    _terms: LinearTerms
     _fits: Sequence[LinearFit]
 
-    def _standard_rows(self, samples: Samples, basis: Bases) -> tuple[Scaler, Floats]:
-        """Fit the design, and return its rows in standard columns, with the map."""
+    def _fit_terms(
+        self, samples: Samples, basis: Bases, specification: Specification
+    ) -> Floats:
+        """Fit the design and the terms, and return the design's rows."""
+        has_intercept, seen = specification.has_intercept(), samples
+        if specification.formula is not None:  # A default basis may look at a subset.
+            seen = samples.take(samples.canonical_order(samples.x.scalars.iloc[:, :0]))
         design = self._design = Design.fit(
-            samples.x, samples.weights.relative, basis, role=PREDICTOR_OF_NUMBER
+            seen.x,
+            seen.weights.relative,
+            basis,
+            intercept=has_intercept,
+            role=PREDICTOR_OF_NUMBER,
         )
         require_memory(
             16 * design.n_columns * len(samples),
@@ -97,19 +66,25 @@ class CoefficientFunctions:
         )
         rows = design.matrix(samples.x, samples.weights.values)
         self._bases = design.describe_bases(samples.x, samples.weights.values)
-        scaler = Scaler.fit(rows, design.variables, samples.weights.values)
-        return scaler, scaler(rows)
+        plan = specification.plan(design, [("",)] * len(design.curve_names))
+        if plan and (kinds := {term.kind for term in plan.curves} - {""}):
+            raise ValueError(
+                f"A {min(kinds)} effect needs a response that is a curve. Write the "
+                "predictor's name alone, or use FunctionOnFunctionRegression."
+            )
+        self._terms = LinearTerms.of_design(
+            design, rows, samples.weights, plan, has_intercept
+        )
+        return rows
 
-    def _record_coefficients(
-        self, fits: Sequence[LinearPredictor], outputs: Sequence[str] | None
-    ) -> None:
+    def _record_coefficients(self, outputs: Sequence[str] | None) -> None:
         self._outputs = outputs
         self.predictor_names_ = tuple(
             name
             for column, projection in self._design.projections.items()
             for name in variable_names(column, projection.like.names)
         )
-        coef = np.array([fit.coef * self._scaler.gains for fit in fits])
+        coef = np.array([fit.coef[1:] * self._terms.scaler.gains for fit in self._fits])
 
         def build(block: Block, **names: Any) -> FDataBasis:
             return block.space.to_fdata(block.of(coef).swapaxes(0, 1), **names)
@@ -158,7 +133,7 @@ class CoefficientFunctions:
         self, bayesian: bool, results: Callable[[Estimate], Sequence[Floats]]
     ) -> list[Any]:
         """Return some results of each β's estimate, each laid out like ``coef_``."""
-        fits, gains = self._fits_for_errors(bayesian), self._scaler.gains
+        fits, gains = self._fits_for_errors(bayesian), self._terms.scaler.gains
         found: dict[int, tuple[Any, Floats]] = {}
 
         def of_block(block: Block) -> tuple[Any, Floats]:
@@ -167,13 +142,13 @@ class CoefficientFunctions:
             values, axes = block.space.evaluate(points), as_axes(points)
             shape, curves = tuple(map(len, axes)), []
             for own in block.by_variable():
-                rows = _selector(own.columns, len(gains)) * gains
+                rows = with_intercept(np.eye(own.dim, len(gains), own.start) * gains, 0)
                 for fit, errors in zip(self._fits, fits, strict=True):
                     root = values @ narrow_root(errors.error_root(rows, bayesian))
                     df = errors.degrees_along(values, rows).reshape(shape)
                     centre = (values @ (rows @ fit.coef)).reshape(shape)
                     estimate = Estimate.of(centre, root.reshape(*shape, -1), df)
-                    if not errors.sampling.is_robust:
+                    if not errors.source.is_robust:
                         estimate = replace(estimate, rank=np.linalg.matrix_rank(root))
                     curves.append(results(estimate))
             stacked = np.reshape(curves, (len(block.names), len(fits), -1, *shape))
@@ -187,6 +162,10 @@ class CoefficientFunctions:
                 curves[place], axes, interpolation=SplineInterpolation(3), **names
             )
 
+        if not self._design.domains:
+            raise ValueError(
+                "The formula has no curve, and so no coefficient function."
+            )
         first = self._by_domain(partial(build, 0))
         return [
             first,
@@ -208,5 +187,63 @@ class CoefficientFunctions:
         return self._design.per_variable(named)
 
 
-def _selector(columns: slice, n_columns: int) -> Floats:
-    return np.eye(columns.stop - columns.start, n_columns, columns.start)
+class FunctionalLinearRegressor(CoefficientFunctions, LinearRegressor):
+    """A regression with a coefficient function for each functional variable."""
+
+    def _read_samples(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Samples:
+        samples = super()._read_samples(X, y, sample_weight, groups)
+        is_table = len(self.response_names_) > 1
+        if is_table and not get_tags(self).target_tags.multi_output:
+            raise ValueError(
+                f"y has {len(self.response_names_)} columns, but {type(self).__name__} "
+                "takes one response. Fit a model to each column."
+            )
+        self._responses = replace(self._responses, is_table=is_table)
+        return samples
+
+    def _features(self, x: Input) -> Floats:
+        return self._design.matrix(x)
+
+    def _gap_moves(self, x: Input) -> Iterator[tuple[Ints, Floats]]:
+        return self._design.perturbations(x)
+
+    def _record_functional(
+        self, features: Floats, choices: Sequence[PenaltyChoice]
+    ) -> None:
+        self._record_linear(features, choices)
+        names = with_defaults(self.response_names_, "y")
+        self._record_coefficients(names if self._responses.is_table else None)
+        self.f_statistic_ = self._per_response([_f_test(k)[0] for k in choices])
+
+    @property
+    def p_value_(self) -> Any:
+        """The p-value of the whole model against the mean, for each response."""
+        check_is_fitted(self)
+        if self.covariance == "model" and len(self.selection_results_) == len(
+            self._fits
+        ):
+            return self._per_response([_f_test(choice)[1] for choice in self._choices])
+        given = self._terms.terms, self._rows, self._responses.weights
+        robust = (replace(fit.source.working, is_robust=True) for fit in self._fits)
+        with single_blas_thread():
+            return self._per_response([self._terms.p_value(k, *given) for k in robust])
+
+    def _summary_model(self) -> dict[str, str]:
+        return self._design.describe() | self._bases
+
+    def _summary_rows(self) -> dict[str, Any]:
+        test = {"F": self.f_statistic_, "p-value": self.p_value_}
+        return super()._summary_rows() | test
+
+
+def _f_test(choice: PenaltyChoice) -> tuple[float, float]:
+    """Return F and its p-value against the mean."""
+    (total, sse), df, size = (
+        choice.path.deviances(choice.alpha),
+        choice.df,
+        choice.path.covariance.size,
+    )
+    if not (total > sse and df > 1 + 1e-9):
+        return 0.0, 1.0
+    statistic = (total - sse) / (df - 1) / (sse / (size - df)) if sse else np.inf
+    return statistic, float(stats.f.sf(statistic, df - 1, size - df))

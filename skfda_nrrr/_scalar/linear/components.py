@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -15,16 +14,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._core.estimators import atomic_fit
 from ..._core.parameters import check_choice, read_counts
+from ..._core.ridge import left_out_residuals
 from ..._core.scaling import Scaler, leading_signs, relative_sizes
 from ..._core.typing import Floats
 from ..._data.blocks import Block
 from ..._data.design import Bases
 from ..._guesses.screening import GuessSetting
 from ..tuning import first_best
-from .choice import PenaltyChoice
-from .fit import LinearFit
-from .functional import FunctionalLinearRegressor
-from .ridge import NEGLIGIBLE, ResponsePath, RidgePath, require_spare_samples
+from .coefficients import FunctionalLinearRegressor
+from .fit import NEGLIGIBLE, LinearFit
+from .paths import GaussianPath, PenaltyChoice, learn_covariance, require_spare_samples
 from .smoothing import ORDERS, Penalty
 
 _CRITERIA = ("bic", "gcv", "loo")
@@ -141,8 +140,8 @@ class PrincipalComponentRegression(
         sample_weight : array-like of shape (n_samples,), default=None
             Weighs each sample in both steps. A weight of 0 leaves a sample out.
         groups : array-like of shape (n_samples,), default=None
-            Labels of subjects or batches. A group is left out as a whole, and counts
-            for as many samples as the likeness of its errors allows.
+            Labels of subjects or batches. A group's samples share a random effect,
+            and are left out together.
 
         Returns
         -------
@@ -150,25 +149,27 @@ class PrincipalComponentRegression(
         """
         check_choice(self.criterion, "criterion", _CRITERIA)
         samples = self._read_samples(X, y, sample_weight, groups)
-        scaler, rows = self._standard_rows(samples, self.basis)
+        features = self._fit_terms(samples, self.basis, self._specified())
+        scaler, rows = self._terms.scaler, self._terms(features)
         to_scores, variances, shares = self._decompose(scaler, rows)
         covariates = np.eye(len(self._design.scalars.names))
-        every = (
-            block_diag(to_scores, covariates[:, :0]),
+        maps = (
             block_diag(to_scores[:, :0], covariates),
+            block_diag(to_scores, covariates[:, :0]),
         )
-        self._learn_design_effects(partial(RidgePath, rows, every[1], every[0]))
-        weights = self._responses.weights
+        y = self._responses.values
+        covariance = learn_covariance(rows, maps, y, samples.weights, self._grouping)
 
-        def regression(count: int) -> ResponsePath:
+        def regression(count: int) -> GaussianPath:
             free = block_diag(to_scores[:, :count], covariates)
-            free /= np.linalg.norm(free, axis=0)
-            path = RidgePath(rows, free, free[:, :0], weights)
-            require_spare_samples(path, "Use fewer components or covariates.")
-            return ResponsePath(path, self._responses.values[:, 0])
+            design = covariance.design(
+                rows, (free / np.linalg.norm(free, axis=0), free[:, :0])
+            )
+            require_spare_samples(design, "Use fewer components or covariates.")
+            return GaussianPath(design, covariance, y[:, 0])
 
         start = regression(0)
-        counts = self._counts(shares, weights.size - start.path.n_free)
+        counts = self._counts(shares, covariance.size - start.design.n_free)
         scores = rows[:, : len(to_scores)] @ to_scores[:, : counts[-1]]
         table = _nested_criteria(start, scores / np.sqrt(variances[: counts[-1]]))
         best = first_best(table[self.criterion].to_numpy()[counts])
@@ -178,7 +179,7 @@ class PrincipalComponentRegression(
         self._to_scores = to_scores[:, :count]
         self.explained_variance_ = variances[:count]
         self.explained_variance_ratio_ = shares[:count]
-        self._record_functional(scaler, rows, [PenaltyChoice.at(regression(count), 0)])
+        self._record_functional(features, [PenaltyChoice.at(regression(count), 0)])
         self.components_ = self._as_curves(
             self._to_scores * scaler.gains[: len(to_scores), None]
         )
@@ -197,7 +198,7 @@ class PrincipalComponentRegression(
         ndarray of shape (n_samples, n_components)
         """
         check_is_fitted(self)
-        rows = self._scaler(self._features(self._read_predictors(X)))
+        rows = self._terms(self._features(self._read_predictors(X)))
         return rows[:, : len(self._to_scores)] @ self._to_scores
 
     def _fits_for_errors(self, bayesian: bool) -> Sequence[LinearFit]:
@@ -206,19 +207,21 @@ class PrincipalComponentRegression(
         """
         if not bayesian:
             return self._fits
-        weights, rows = self._responses.weights, self._rows
-        penalty = Penalty(self._design, self._scaler, rows, weights, {}, True)
-        paths = (RidgePath(rows, *penalty.maps(order), weights) for order in ORDERS)
-        responses = [ResponsePath(path, self._responses.values[:, 0]) for path in paths]
-        (smooth,) = PenaltyChoice.among(responses, None, "reml").fits(self.covariance)
-        distance = np.append(0, smooth.coef - self._fits[0].coef)
-        return [replace(smooth, bias=np.column_stack([smooth.bias, distance]))]
+        covariance, y = self._choices[0].path.covariance, self._responses.values[:, 0]
+        penalty = Penalty(self._terms, self._rows, covariance.weights, {}, True)
+        designs = (
+            covariance.design(self._rows, penalty.maps(order)) for order in ORDERS
+        )
+        paths = [GaussianPath(design, covariance, y) for design in designs]
+        (smooth,) = PenaltyChoice.among(paths, None, "reml").fits(self.covariance)
+        return [replace(smooth, further_bias=smooth.coef - self._fits[0].coef)]
 
-    def _fits_for_covariates(self) -> Sequence[LinearFit]:
+    def _estimate_tables(self) -> list[pd.DataFrame]:
         """A covariate takes up the effect of left-out components that it goes with."""
-        names, (fit,) = self._covariate_names, self._fits
-        (errors,) = self._fits_for_errors(self.covariance != "model" and bool(names))
-        return [replace(errors, level=fit.level, coef=fit.coef)]
+        (errors,) = self._fits_for_errors(
+            self.covariance != "model" and bool(self._terms.names)
+        )
+        return [self._terms.estimate_table(replace(errors, coef=self._fits[0].coef))]
 
     def _decompose(self, scaler: Scaler, rows: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the map from standard columns to scores, with variances and shares."""
@@ -283,28 +286,36 @@ class PrincipalComponentRegression(
         }
 
 
-def _nested_criteria(start: ResponsePath, scores: Floats) -> pd.DataFrame:
+def _nested_criteria(start: GaussianPath, scores: Floats) -> pd.DataFrame:
     """Return the criteria as 0, 1, 2, ... standard scores join the covariates."""
-    path = start.path
-    block = path.roots[:, None] * scores[path.used]
-    block -= path.free_vectors @ (path.free_vectors.T @ block)
+    covariance, free, (y,) = (
+        start.covariance,
+        start.design.free_vectors.T,
+        start.ridge.y,
+    )
+    block = covariance.whiten(scores[covariance.weights.used].T).T
+    block -= free @ (free.T @ block)
     vectors, triangle = np.linalg.qr(block)
-    is_new = np.abs(np.diag(triangle)) > NEGLIGIBLE * np.sqrt(path.total_weight)
+    is_new = np.abs(np.diag(triangle)) > NEGLIGIBLE * np.sqrt(covariance.total_weight)
     if not is_new.all():  # A covariate repeats a score, which then adds nothing.
         vectors = np.zeros_like(block)
         vectors[:, is_new] = np.linalg.qr(block[:, is_new])[0]
     vectors = np.pad(vectors, [(0, 0), (1, 0)])
-    fitted = np.cumsum(vectors * (start.free_residuals @ vectors), axis=1)
-    residuals = start.free_residuals[:, None] - fitted
-    df = path.n_free + np.cumsum(np.append(0, is_new))
-    mean_squares = ((residuals**2).sum(axis=0) + start.floor) / path.total_weight
-    left_out = path.left_out(residuals.T, vectors, np.tri(len(df)))
+    residuals = y - np.cumsum(vectors * (y @ vectors), axis=1).T
+    df, size = free.shape[1] + np.cumsum(np.append(0, is_new)), covariance.size
+    mean_squares = (
+        np.sum(residuals**2, axis=1) + start.ridge.unexplained
+    ) / covariance.total_weight
+    kept = np.tri(len(df), free.shape[1] + len(df), free.shape[1])
+    left_out = left_out_residuals(
+        residuals[:, None], np.hstack([free, vectors]), kept, covariance.together
+    )[:, 0]
     return pd.DataFrame(
         {
             "n_components": np.arange(len(df)),
             "df": df,
-            "bic": path.size * np.log(mean_squares) + df * np.log(path.size),
-            "gcv": mean_squares * (path.size / (path.size - df)) ** 2,
+            "bic": size * np.log(mean_squares) + df * np.log(size),
+            "gcv": mean_squares * (size / (size - df)) ** 2,
             "loo": start.mean_square(left_out),
         }
     )

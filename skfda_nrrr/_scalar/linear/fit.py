@@ -1,161 +1,240 @@
-"""A fitted linear predictor with its errors, for numbers, counts and classes alike."""
+"""The least-squares problem in which every scalar linear fit ends, and its errors.
 
-from dataclasses import dataclass
+For counts and classes it is the last Newton step's, with a set of columns for each
+linear predictor.
+"""
+
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse, stats
 
 from ..._core.deferred import Forgetful
+from ..._core.ridge import RidgePath
+from ..._core.scaling import reciprocal
 from ..._core.spectrum import Spectrum
-from ..._core.typing import Floats
+from ..._core.typing import Bools, Floats
+from ..._stats.joint import JointScores
 from ..._stats.sandwich import PartialRidge, Projected, Sandwich
 from ..._stats.units import Units
 
 COVARIANCES = ("sandwich", "model")
+# Standard columns vary by less than this in a direction that the data do not have.
+NEGLIGIBLE = 1e-7
 _DF_ROWS = 32  # Along a curve, degrees of freedom are found at so many points.
 
 
+class PenalisedDesign:
+    """Decomposes whitened (rows, columns) whose coefficients are `free` a + `penalised`
+    b, under the penalty |b|². Both maps may be sparse. The rank is at most `most`.
+    """
+
+    def __init__(self, columns: Floats, free: Any, penalised: Any, most: float) -> None:
+        self.columns, self.free, self.penalised, self.most = (
+            columns,
+            free,
+            penalised,
+            most,
+        )
+        least = NEGLIGIBLE * np.linalg.norm(columns, axis=0).max()
+        left, sizes, right = np.linalg.svd(columns @ free, full_matrices=False)
+        is_seen = sizes > least
+        self.free_vectors, self.n_free = left[:, is_seen].T, int(is_seen.sum())
+        self.free_directions = free @ right[is_seen].T / sizes[is_seen]
+
+        block = columns @ penalised
+        self._overlap = self.free_vectors @ block
+        block -= self.free_vectors.T @ self._overlap
+        left, sizes, right = np.linalg.svd(block, full_matrices=False)
+        directions = penalised @ right.T
+        seen = np.flatnonzero(sizes > least * np.linalg.norm(directions, axis=0))
+        seen = seen[: max(int(most) - self.n_free, 0)]
+        self.spectrum = Spectrum(left[:, seen].T, sizes[seen] ** 2, np.eye(len(seen)))
+        self._axes = right[seen]
+        self.directions = directions[:, seen] - self.free_directions @ (
+            self._overlap @ self._axes.T
+        )
+
+    def path(self, y: Floats, size: float) -> RidgePath:
+        rest = y - self.free_vectors @ y @ self.free_vectors
+        # An exact fit leaves rounding errors, which must not decide between fits.
+        floor = max(1e-24 * float(y @ y), 1e-300)
+        return RidgePath(self.spectrum, rest[None], size - self.n_free, floor)
+
+    def smoother(self, alpha: float) -> Floats:
+        """Return the (columns, rows) map from y to the coefficients."""
+        gained = self.directions * self.spectrum.gains(alpha)
+        return self.free_directions @ self.free_vectors + gained @ self.spectrum.vectors
+
+    def unseen(self, contrasts: Floats) -> Floats:
+        """Return contrasts' parts in the penalised directions that the data do not
+        have.
+
+        With many variables those are nearly all, so their matrix is never formed.
+        """
+        if len(self._axes) == self._axes.shape[1]:
+            return contrasts[:, :0]
+        parts = (
+            contrasts @ self.penalised
+            - contrasts @ self.free_directions @ self._overlap
+        )
+        return parts - parts @ self._axes.T @ self._axes
+
+
 @dataclass(frozen=True, eq=False)
-class Unseen:
-    """The penalised directions that the data do not have, and so leave to the prior.
-
-    With many variables they are nearly all, so their matrix is never formed.
-    """
-
-    penalised: Any
-    free_directions: Floats
-    overlap: Floats
-    seen: Floats  # Orthonormal rows.
-
-    def of(self, rows: Floats) -> Floats:
-        """Return the rows' products with a root of the prior's covariance there."""
-        if len(self.seen) == self.seen.shape[1]:
-            return rows[:, :0]
-        own = rows @ self.penalised - rows @ self.free_directions @ self.overlap
-        return own - own @ self.seen.T @ self.seen
-
-
-class WorkingRegression(NamedTuple):
-    """The least-squares problem that a fit solves, in its last step.
-
-    Its whitened rows are those of the used samples, for each linear predictor. Its
-    coefficients are the unpenalised ones, and then those on the spectrum's axes.
-    """
-
-    unpenalised: Floats
-    penalty: Floats  # A weak one on those, where they would else be infinite.
-    spectrum: Spectrum
-    ridge: float
+class WorkingRegression(Forgetful):
+    design: PenalisedDesign
     y: Floats
-
-
-@dataclass(frozen=True, eq=False)
-class Sampling(Forgetful):
-    """The sampling errors of a working regression's coefficients."""
-
-    regression: WorkingRegression
-    units: Units  # Of its rows.
+    alpha: float
+    plausible: Floats  # The penalties over which the bias is averaged.
+    units: Units  # Of the rows.
     deviation: float  # The noise's, under the model.
     residual_df: float
     is_robust: bool
+    is_whitened: bool  # For its groups. Else CR2's correlation is wrong.
 
-    @cached_property
-    def root(self) -> Floats:
-        """R such that the coefficients' covariance is R R'."""
-        weights = self._weights(np.eye(self._size))
-        if not self.is_robust:
-            return narrow_root(self.deviation * weights[0])
-        return narrow_root(self._sandwich.covariance_root(weights)[0])
+    def error_root(self, contrasts: Floats, bayesian: bool) -> Floats:
+        """Return a root of some contrasts' covariance, perhaps with their bias's."""
+        root = contrasts @ self._sampling_root
+        return np.hstack([root, self._bias_root(contrasts)]) if bayesian else root
 
     def degrees_of_freedom(self, contrasts: Floats) -> Floats:
         if not self.is_robust:
             return np.full(len(contrasts), self.residual_df)
         return self._sandwich.degrees_of_freedom(self._weights(contrasts))[0]
 
+    def p_value(self, contrasts: Floats) -> float:
+        """Test that some contrasts are all zero."""
+        weights, bias = self._weights(contrasts), self._bias_root(contrasts)[None]
+        if not weights.any():
+            return np.nan
+        if self.is_robust:
+            implied = bias * reciprocal(np.array(self.deviation))
+            scores = JointScores.of(self._sandwich, weights, implied, bias)
+            return scores.at_each_point().p_value
+        spectrum = Spectrum.of(self.error_root(contrasts, True))
+        standard = spectrum.axes @ (weights[0] @ self.y) / np.sqrt(spectrum.eigenvalues)
+        return float(stats.f.sf(np.mean(standard**2), len(standard), self.residual_df))
+
+    def freed(self, is_replaced: Bools, axes: Floats) -> Self:
+        """Return the fit in which some columns have no penalty along (axes, columns)
+        directions, and have no other unpenalised ones.
+        """
+        old = self.design
+        free = sparse.csr_array(old.free).toarray()
+        free = np.hstack([free[:, ~free[is_replaced].any(axis=0)], axes.T])
+        return replace(
+            self, design=PenalisedDesign(old.columns, free, old.penalised, old.most)
+        )
+
     @property
-    def _size(self) -> int:
-        return len(self.regression.unpenalised) + self.regression.spectrum.axes.shape[1]
+    def column_df(self) -> Floats:
+        return np.einsum(
+            "cn,nc->c", self.design.smoother(self.alpha), self.design.columns
+        )
+
+    @cached_property
+    def _sampling_root(self) -> Floats:
+        size = self.design.n_free + len(self.design.spectrum.eigenvalues)
+        weights = self._influence(np.eye(size))
+        root = (
+            self._sandwich.covariance_root(weights)
+            if self.is_robust
+            else self.deviation * weights
+        )
+        return self._directions @ narrow_root(root[0])
+
+    def _bias_root(self, contrasts: Floats) -> Floats:
+        """For effects drawn from the prior that each plausible penalty implies (Wahba,
+        1983), with the spread of those penalties' estimates.
+        """
+        design, plausible = self.design, self.plausible[:, None]
+        spectrum, seen = design.spectrum, contrasts @ design.directions
+        variances = spectrum.shrinkage(plausible) / (spectrum.eigenvalues + plausible)
+        moves = (spectrum.gains(plausible) - spectrum.gains(self.alpha)) * (
+            spectrum.vectors @ self.y
+        )
+        parts = [
+            self.deviation * seen * np.sqrt(variances.mean(axis=0)),
+            self.deviation
+            * design.unseen(contrasts)
+            * np.sqrt(reciprocal(plausible).mean()),
+            seen @ moves.T / np.sqrt(len(plausible)),
+        ]
+        return np.hstack(parts)
+
+    @cached_property
+    def _directions(self) -> Floats:
+        return np.hstack([self.design.free_directions, self.design.directions])
 
     @cached_property
     def _sandwich(self) -> Sandwich:
-        unpenalised, penalty, spectrum, ridge, y = self.regression
-        design = PartialRidge(Projected(unpenalised[None], spectrum.stacked), ridge)
-        return sandwich_of(design, penalty, y, self.units)
+        design = self.design
+        ridge = PartialRidge(
+            Projected(design.free_vectors[None], design.spectrum.stacked), self.alpha
+        )
+        jackknife = not (self.is_whitened or self.units.are_rows)
+        given = np.zeros(design.n_free), self.y[None], np.array([len(self.y)])
+        return Sandwich(ridge, *given, self.units, jackknife)
 
     def _weights(self, contrasts: Floats) -> Floats:
-        parts = np.split(contrasts[None], [len(self.regression.unpenalised)], axis=2)
+        return self._influence(contrasts @ self._directions)
+
+    def _influence(self, on_directions: Floats) -> Floats:
+        parts = np.split(on_directions[None], [self.design.n_free], axis=2)
         return self._sandwich.influence(*parts).weights
 
 
 @dataclass(frozen=True, eq=False)
-class LinearPredictor:
-    """On standard columns."""
+class LinearFit:
+    """One linear predictor. Its columns are the intercept's, and then the standard
+    ones.
+    """
 
-    level: float  # The prediction at the columns' means.
     coef: Floats
+    mixture: Floats  # Of the working regression's linear predictors.
+    source: Any  # Its `working` regression is made on demand, as that may take long.
+    further_bias: Floats | None = None
 
     def predict(self, rows: Floats) -> Floats:
-        return self.level + rows @ self.coef
+        return self.coef[0] + rows @ self.coef[1:]
 
-
-@dataclass(frozen=True, eq=False)
-class LinearFit(LinearPredictor):
-    """One with its errors."""
-
-    # From the working regression's coefficients to the level, and then to `coef`.
-    directions: Floats
-    sampling: Sampling
-    bias: Floats  # A root of the covariance of the bias in `level` and `coef`.
-    unseen: Unseen
-    prior_error: float  # That of each unseen direction.
-
-    def error_root(
-        self, rows: Floats, bayesian: bool = True, level: float = 0.0
-    ) -> Floats:
-        """Return a root of the covariance of `rows @ coef + level * self.level`."""
-        both = _with_level(rows, level)
-        parts = [both @ (self.directions @ self.sampling.root)]
-        if bayesian:
-            parts += [both @ self.bias, self.prior_error * self.unseen.of(rows)]
-        return np.hstack(parts)
+    def error_root(self, contrasts: Floats, bayesian: bool = True) -> Floats:
+        """Return a root of the covariance of `contrasts @ coef`."""
+        root = self.source.working.error_root(
+            np.kron(self.mixture, contrasts), bayesian
+        )
+        if self.further_bias is None or not bayesian:
+            return root
+        return np.column_stack([root, contrasts @ self.further_bias])
 
     def standard_errors(self, rows: Floats) -> Floats:
-        """Return the standard errors of the predicted means."""
-        return np.linalg.norm(self.error_root(rows, level=1), axis=1)
+        """Return those of the predicted means."""
+        return np.linalg.norm(self.error_root(with_intercept(rows)), axis=1)
 
-    def degrees_of_freedom(self, rows: Floats, level: float = 0.0) -> Floats:
-        return self.sampling.degrees_of_freedom(
-            _with_level(rows, level) @ self.directions
-        )
+    def degrees_of_freedom(self, contrasts: Floats) -> Floats:
+        return self.source.working.degrees_of_freedom(np.kron(self.mixture, contrasts))
 
-    def degrees_along(self, values: Floats, rows: Floats) -> Floats:
-        """Return those of a function's values `values @ rows @ coef`, interpolated."""
+    def degrees_along(self, values: Floats, contrasts: Floats) -> Floats:
+        """Return those of a function's values `values @ contrasts @ coef`,
+        interpolated.
+        """
         few = np.unique(np.linspace(0, len(values) - 1, _DF_ROWS).astype(np.intp))
         return np.interp(
-            np.arange(len(values)), few, self.degrees_of_freedom(values[few] @ rows)
+            np.arange(len(values)),
+            few,
+            self.degrees_of_freedom(values[few] @ contrasts),
         )
-
-
-def sandwich_of(
-    design: PartialRidge, penalty: Floats, y: Floats, units: Units
-) -> Sandwich:
-    """Groups get the jackknife. Their samples are weighted but not whitened, so the
-    correlation that CR2 takes as known is not.
-    """
-    return Sandwich(
-        design, penalty, y[None], np.array([len(y)]), units, not units.are_rows
-    )
 
 
 def narrow_root(root: Floats) -> Floats:
     """Return a root of the same covariance, with no more columns than rows."""
-    return (
-        root
-        if root.shape[1] <= len(root)
-        else np.asarray(np.linalg.qr(root.T, mode="r")).T
-    )
+    if root.shape[1] <= len(root):
+        return root
+    return np.asarray(np.linalg.qr(root.T, mode="r")).T
 
 
-def _with_level(rows: Floats, level: float) -> Floats:
-    return np.pad(rows, [(0, 0), (1, 0)], constant_values=level)
+def with_intercept(rows: Floats, value: float = 1.0) -> Floats:
+    return np.pad(rows, [(0, 0), (1, 0)], constant_values=value)

@@ -1,29 +1,38 @@
 """Scalar-on-function regression by basis expansion or a roughness penalty."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import stats
+from scipy.optimize import nnls
 
 from ..._core.estimators import atomic_fit
 from ..._core.parameters import check_choice
+from ..._core.summary import Section
 from ..._core.threads import single_blas_thread
 from ..._core.typing import Floats
 from ..._data.design import Bases
-from ..._data.inputs import Input, read_predictors
 from ..._data.samples import Samples
+from ..._glm.families import Poisson
 from ..._guesses.screening import GuessSetting
-from .choice import PenaltyChoice
-from .functional import FunctionalLinearRegressor
-from .likelihoods import Counts
-from .link import LinkPath
-from .ridge import CRITERIA, ResponsePath, RidgePath
+from .coefficients import FunctionalLinearRegressor
+from .formulas import FormulaModel
+from .newton import LinkPath
+from .paths import (
+    CRITERIA,
+    GaussianPath,
+    PenalisedPath,
+    PenaltyChoice,
+    learn_covariance,
+)
 from .smoothing import Smoothing, describe_penalty
 
+_MOST_STEPS = 50  # Of the variance's law, which settles in a few.
 
-class ScalarOnFunctionRegression(FunctionalLinearRegressor):
+
+class ScalarOnFunctionRegression(FormulaModel, FunctionalLinearRegressor):
     """Linear regression of a number on curves, with a smooth coefficient function.
 
     The model is y = a + Σ ∫ β(t) x(t) dt + z'γ + ε, with one β for each functional
@@ -44,6 +53,10 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         operators. None means the second derivative, which leaves straight lines free;
         with fewer than 4 samples for each variable, they get a light penalty too.
         A basis without a second derivative gets the highest that it has.
+    formula : str, default=None
+        The right-hand side over the columns of ``X``, as in lme4: such as
+        ``"tract + age * sex + offset(z) + (1 | subject)"``. See :doc:`/studies`. None
+        takes every column.
     family : {"gaussian", "poisson"}, default="gaussian"
         "poisson" is for counts. If they vary more than Poisson's law allows, the
         penalty, the bands and the intervals follow that.
@@ -118,6 +131,7 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         alpha: float | Sequence[float] | str = "auto",
         operator: Any = None,
         *,
+        formula: str | None = None,
         family: str = "gaussian",
         criterion: str = "auto",
         penalty_order: float | str = "auto",
@@ -128,15 +142,13 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         self.basis = basis
         self.alpha = alpha
         self.operator = operator
+        self.formula = formula
         self.family = family
         self.criterion = criterion
         self.penalty_order = penalty_order
         self.scale = scale
         self.covariance = covariance
         self.guesses = guesses
-
-    def _read_predictors(self, X: Any) -> Input:
-        return read_predictors(X, images=True)
 
     @atomic_fit
     @single_blas_thread()
@@ -157,8 +169,8 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         sample_weight : array-like of shape (n_samples,), default=None
             Multiplies each squared error. A weight of 0 leaves a sample out.
         groups : array-like of shape (n_samples,), default=None
-            Labels of subjects or batches. A group is left out as a whole, and counts
-            for as many samples as the likeness of its errors allows.
+            Labels of subjects or batches. A group's samples share a random effect,
+            and are left out together.
 
         Returns
         -------
@@ -169,30 +181,40 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
             raise ValueError("To predict classes, use ScalarOnFunctionClassifier.")
         check_choice(self.family, "family", ("gaussian", "poisson"))
         samples = self._read_samples(X, y, sample_weight, groups)
-        self._counts = _read_counts(samples) if self.family == "poisson" else []
+        self._counts = Poisson() if self.family == "poisson" else None
         smoothing = Smoothing.read(self.get_params(deep=False), samples.x)
-        scaler, rows = self._standard_rows(samples, smoothing.basis)
+        features = self._fit_terms(samples, smoothing.basis, self._specified())
+        rows, offset = self._terms(features), self._terms.offset(features)
         weights, y = self._responses.weights, self._responses.values
-        n_events = [
-            y[weights.used, k].sum()
-            for k, own in enumerate(self._counts)
-            if own.least_dispersion == 1
-        ]
         maps = smoothing.maps(
-            self._design, scaler, rows, weights, min(n_events, default=np.inf)
+            self._terms, rows, weights, _n_events(samples) if self._counts else np.inf
         )
-        self._learn_design_effects(partial(RidgePath, rows, *maps[-1]))
-        ridges, choices = smoothing.paths(rows, maps, self._responses.weights), []
-        for k, values in enumerate(y.T):
-            paths = [
-                LinkPath(path, rows, y[:, [k]], self._counts[k])
+        designs, choices = None, []
+        for values in y.T:
+            linear = (
+                np.log(values + values.mean() / 2) if self._counts else values
+            ) - offset
+            given = weights, self._grouping, self._terms.has_intercept
+            covariance = learn_covariance(rows, maps[-1], linear[:, None], *given)
+            if (
+                designs is None or weights.labels is not None
+            ):  # Else responses share them.
+                designs = smoothing.designs(rows, maps, covariance)
+            paths: list[PenalisedPath] = [
+                LinkPath(
+                    design, covariance, rows, values[:, None], self._counts, offset
+                )
                 if self._counts
-                else ResponsePath(path, values)
-                for path in ridges
+                else GaussianPath(design, covariance, linear)
+                for design in designs
             ]
             choices.append(PenaltyChoice.among(paths, smoothing.alphas, self.criterion))
         self._record_choices(choices, smoothing.orders)
-        self._record_functional(scaler, rows, choices)
+        self._record_functional(features, choices)
+        covariances = [choice.path.covariance for choice in choices]
+        self._predict_levels(
+            y, self.fitted_values_.reshape(y.shape), covariances, bool(self._counts)
+        )
         return self
 
     def _record_choices(
@@ -207,30 +229,32 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
             self.dispersion_ = each([c.path.dispersion(c.alpha) for c in choices])
             self.deviance_explained_ = each([c.deviance_explained for c in choices])
 
-    def _from_linear(self, means: Floats, errors: Any) -> tuple[Floats, Any]:
-        if not self._counts:
-            return means, errors
-        means = self._counts[0].means(means)
-        return means, means * errors
+    def _mean(self, linear: Floats) -> Floats:
+        return self._counts.mean(linear) if self._counts else linear
+
+    def _slope(self, linear: Floats) -> Floats | float:
+        return self._counts.slope(linear) if self._counts else 1.0
 
     def _interval(
-        self, means: Floats, errors: Floats, rows: Floats, level: float
+        self, response: int, linear: Floats, errors: Floats, rows: Floats, level: float
     ) -> tuple[Floats, Floats]:
+        """For counts, take quantiles of the negative binomial law, or for rates the
+        gamma law, that has the variance of a new response.
+        """
         if not self._counts:
-            return super()._interval(means, errors, rows, level)
-        weights, limits = self._responses.weights, []
-        used = weights.used
-        fitted = self.fitted_values_[used].reshape(len(used), -1)
-        for k, counts in enumerate(self._counts):
-            law = counts.variance_function(
-                self._responses.values[used, k],
-                fitted[:, k],
-                weights.values[used] / weights.values[used].mean(),
-                self._choices[k].df,
-            )
-            limits.append(counts.interval(means[:, [k]], errors[:, [k]], law, level))
-        lower, upper = np.concatenate(limits, axis=2)
+            return super()._interval(response, linear, errors, rows, level)
+        choice, means = self._choices[response], self._counts.mean(linear)
+        law = _variance_law(choice)
+        ratios = law[0] + means * (law[1] + np.expm1(np.minimum(errors**2, 50)))
+        distribution = stats.gamma(means / ratios, scale=ratios)
+        if choice.path.least_dispersion == 1:
+            excess = np.maximum(ratios - 1, 1e-8)
+            distribution = stats.nbinom(means / excess, 1 / (1 + excess))
+        lower, upper = distribution.interval(level)
         return lower, upper
+
+    def _summary_tables(self) -> dict[str, Section]:
+        return self._terms_section() | super()._summary_tables()
 
     def _hat_matrix(self, response: int) -> Floats:
         if self._counts:
@@ -242,7 +266,12 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
 
     def _summary_model(self) -> dict[str, str]:
         family = {"Family": "Poisson, with a log link"} if self._counts else {}
-        return super()._summary_model() | family | describe_penalty(self)
+        return (
+            self._formula_line()
+            | super()._summary_model()
+            | family
+            | describe_penalty(self)
+        )
 
     def _summary_rows(self) -> dict[str, Any]:
         rows = super()._summary_rows()
@@ -257,13 +286,36 @@ class ScalarOnFunctionRegression(FunctionalLinearRegressor):
         return tags
 
 
-def _read_counts(samples: Samples) -> list[Counts]:
+def _n_events(samples: Samples) -> float:
+    """Check counts, and return the least total of a response that is no rate."""
     values, locator = samples.y.located_numbers()
     cure = "Counts cannot be: correct it, or use family='gaussian'."
     locator.refuse(values[:, 0] < 0, "is negative", cure)
-    if not (used := values[samples.weights.values > 0]).any(axis=0).all():
+    if not (used := values[samples.weights.used, 0]).any(axis=0).all():
         raise ValueError(
             "Every count in y, or in a column of it, is zero. Give samples with some "
             "events."
         )
-    return [Counts(used[..., [k]]) for k in range(used.shape[2])]
+    return float(used.sum(axis=0)[(used % 1 == 0).all(axis=0)].min(initial=np.inf))
+
+
+def _variance_law(choice: PenaltyChoice) -> Floats:
+    """Return φ and κ in the variance φ μ + κ μ², by a gamma regression of the squared
+    Pearson residuals. So large counts may vary as a negative binomial's do.
+    """
+    path = choice.path
+    y, weights, least = (
+        path.y[:, 0],
+        path.weights / path.weights.mean(),
+        path.least_dispersion,
+    )
+    means = path.family.mean(path.linear(path.at(choice.alpha).coef))[:, 0]
+    squares = weights * (y - means) ** 2 / means * len(y) / max(len(y) - choice.df, 1)
+    design = np.column_stack([np.ones(len(y)), weights * means])
+    law, before = np.array([max(squares.mean(), least), 0]), np.zeros(2)
+    for _ in range(_MOST_STEPS):
+        if np.allclose(design @ law, design @ before, rtol=1e-6, atol=0):
+            break
+        sizes, before = design @ law, law
+        law = nnls(design / sizes[:, None], (squares - least) / sizes)[0] + [least, 0]
+    return law

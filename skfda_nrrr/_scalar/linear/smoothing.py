@@ -11,11 +11,11 @@ from skfda.representation.basis import BSplineBasis
 from sklearn.utils import check_scalar
 
 from ..._core.parameters import is_word, read_penalties
-from ..._core.scaling import Scaler, relative_sizes
+from ..._core.scaling import relative_sizes
 from ..._core.typing import Floats
 from ..._core.weights import Weights
 from ..._data.bases import PREDICTOR, starting_basis
-from ..._data.design import Bases, Design, check_names_columns
+from ..._data.design import Bases, check_names_columns
 from ..._data.inputs import Input
 from ..._data.roughness import (
     SECOND_DERIVATIVE,
@@ -24,14 +24,15 @@ from ..._data.roughness import (
     read_operator,
 )
 from ..._data.space import CurveSpace
-from .ridge import RidgePath, require_spare_samples
+from .covariance import Maps, WorkingCovariance
+from .fit import PenalisedDesign
+from .paths import require_spare_samples
+from .terms import LinearTerms
 
 ORDERS = (2.0, 1.0, 0.0)  # The preferred one first.
 # Unpenalised terms for more than this share of the samples would fit mostly noise.
 _MOST_FREE_SHARE = 0.5
 _EVENTS_PER_TERM = 10  # What such a term needs of counts, or of the rarest class.
-
-Maps = tuple[Any, Any]  # The free and the penalised directions, as sparse matrices.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,7 @@ class Smoothing:
             c: read_operator(op) for c, op in operator.items() if op is not None
         }
         basis = given["basis"]
-        if basis is None and (alphas is None or alphas.any()):
+        if basis is None and x.curves and (alphas is None or alphas.any()):
             basis = _smooth_enough(x, operators)
         return cls(
             alphas, _orders(given, alphas), operators, basis, bool(given["scale"])
@@ -66,8 +67,7 @@ class Smoothing:
 
     def maps(
         self,
-        design: Design,
-        scaler: Scaler,
+        terms: LinearTerms,
         rows: Floats,
         weights: Weights,
         n_events: float = np.inf,
@@ -80,19 +80,17 @@ class Smoothing:
         most_free = (
             max(2, n_events / _EVENTS_PER_TERM) if self.alphas is None else np.inf
         )
-        penalty = Penalty(
-            design, scaler, rows, weights, self.operators, self.scale, most_free
-        )
+        penalty = Penalty(terms, rows, weights, self.operators, self.scale, most_free)
         return [penalty.maps(order) for order in self.orders]
 
-    def paths(
-        self, rows: Floats, maps: list[Maps], weights: Weights
-    ) -> list[RidgePath]:
-        paths = [RidgePath(rows, *own, weights) for own in maps]
+    def designs(
+        self, rows: Floats, maps: list[Maps], covariance: WorkingCovariance
+    ) -> list[PenalisedDesign]:
+        designs = [covariance.design(rows, directions) for directions in maps]
         cure = "Use operator=0, which penalises all of β, or fewer predictors."
         plain = "Use alpha='auto', or a smaller basis."
-        require_spare_samples(paths[0], cure if self.is_penalised else plain)
-        return paths
+        require_spare_samples(designs[0], cure if self.is_penalised else plain)
+        return designs
 
 
 def describe_penalty(model: Any) -> dict[str, str]:
@@ -131,8 +129,7 @@ def _smooth_enough(x: Input, operators: Mapping[Hashable, Operator]) -> Bases:
 class Penalty:
     """`operators` has those that the user gave, by column."""
 
-    design: Design
-    scaler: Scaler
+    terms: LinearTerms
     rows: Floats
     weights: Weights
     operators: Mapping[Hashable, Operator]
@@ -141,26 +138,31 @@ class Penalty:
 
     def maps(self, order: float) -> Maps:
         """Return the free and the penalised directions among the standard columns."""
-        splits, owns = [], []
-        for block in self.design.domains:
-            for column, own in block.by_column():
-                free, rest = _split(own.space, self.operators.get(column))
-                rest = rest * np.linalg.norm(rest, axis=0) ** (order / 2 - 1)
-                splits += [(free, rest)] * len(own.names)
-                owns += [one.columns for one in own.by_variable()]
+        splits, places, known = [], [], {}
+        for term in self.terms.terms:
+            if (curve := term.curve) is not None:
+                (column,) = curve.projections
+                if column not in known:
+                    free, rest = _split(curve.space, self.operators.get(column))
+                    known[column] = (
+                        free,
+                        rest * np.linalg.norm(rest, axis=0) ** (order / 2 - 1),
+                    )
+                places += np.split(term.places, len(term.places) // curve.dim)
+                splits += [known[column]] * (len(term.places) // curve.dim)
         n_free = sum(free.shape[1] for free, _ in splits)
         most_free = min(self.most_free, _MOST_FREE_SHARE * self.weights.n_units)
         if not self.operators and n_free > most_free:
             splits = [_penalise_all(*split) for split in splits]
         blocks, spreads = [], []
-        for columns, (_, penalised) in zip(owns, splits, strict=True):
-            blocks.append(penalised * self.scaler.sizes[columns.start])
+        for columns, (_, penalised) in zip(places, splits, strict=True):
+            blocks.append(penalised * self.terms.scaler.sizes[columns[0]])
             squares = (self.rows[:, columns] @ blocks[-1]) ** 2
             spreads.append(np.sqrt(self.weights.mean(squares).sum()))
         if self.scale:
             factors = relative_sizes(np.array(spreads))
             blocks = [b / factor for b, factor in zip(blocks, factors, strict=True)]
-        covariates = np.eye(len(self.design.scalars.names))
+        covariates = np.eye(self.rows.shape[1] - sum(map(len, places)))
         return (
             block_diag(
                 list(map(coo_array, [*(free for free, _ in splits), covariates])), "csr"

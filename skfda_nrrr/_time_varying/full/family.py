@@ -11,8 +11,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..._core.memory import require_memory
+from ..._core.ridge import RidgePath
 from ..._core.scaling import reciprocal
-from ..._core.spectrum import Spectrum, restricted_deviance
+from ..._core.spectrum import Spectrum
 from ..._core.typing import Floats
 from ..holes import with_stand_ins
 from ..volatility import DECAY
@@ -162,10 +163,8 @@ def _likeliest_ridge(design: Floats, fixed: Floats, y: Floats) -> tuple[float, f
         for own in (design[::step], y.swapaxes(0, 1)[::step])
     )
     spectrum, spare = Spectrum.of(rows), max(len(fixed) - fixed.shape[1], 1)
-    squares = np.mean((columns @ spectrum.vectors.mT) ** 2, axis=1)
-    beyond = np.mean(np.sum(columns**2, axis=2), axis=1) - squares.sum(axis=1)
-    shrinkage = spectrum.shrinkage(spectrum.ridges[:, None, None])
-    rss = np.maximum(beyond + np.sum(shrinkage * squares, axis=2), spare * _LEAST_NOISE)
-    deviances = restricted_deviance(rss, -np.log(shrinkage).sum(axis=2), spare)
-    best = deviances.sum(axis=1).argmin()
-    return float(spectrum.ridges[best]), float(rss[best].mean() / spare)
+    path = RidgePath(
+        spectrum, columns / np.sqrt(columns.shape[1]), spare, spare * _LEAST_NOISE
+    )
+    best = spectrum.ridges[[path.reml(spectrum.ridges).sum(axis=1).argmin()]]
+    return best.item(), float(path.rss(best, penalised=True).mean() / spare)

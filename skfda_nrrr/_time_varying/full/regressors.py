@@ -12,9 +12,9 @@ from ..._core.spectrum import Spectrum
 from ..._core.typing import Floats
 from ..._data.blocks import Block
 from ..._data.quadrature import same_domain
+from ..._glm.bends import Hinges
 from ..._kernels.features import nystrom_map
 from ..._kernels.similarity import Landmarks
-from ..._linear.bends import Hinges
 from .values import ValueScale, Variables, basis_at, nodes_of
 
 SURFACE, CONCURRENT = "surface", "concurrent"

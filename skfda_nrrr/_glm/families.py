@@ -7,10 +7,12 @@ Arrays are (responses, sections, rows).
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import special
+from scipy.linalg import helmert
 
 from .._core.scaling import reciprocal
 from .._core.typing import Floats
@@ -18,6 +20,7 @@ from .observed import Working
 
 # A step on the link's scale within which the weights change at most tenfold.
 LINK_REACH = np.log(10)
+_LARGEST_LOG = 300.0
 _LEAST_SCALE = 1e-9  # Of standardised responses: below it, they are tied.
 
 
@@ -34,7 +37,7 @@ class Outcomes(NamedTuple):
     values: Floats
     weights: Floats  # The samples', at their rows, and 0 in gaps.
     leverage: Floats  # (responses, 1, 1): the fit's average.
-    one: Floats  # The same shape: one count, or in rates the least positive value.
+    one: Floats  # The same shape: one count, as a share of the trials or a rate.
     row_leverages: Callable[[], Floats]  # Under the scalars alone.
     jitter: Callable[[], Floats]  # `tie_variances` of the values.
     least_squares: Callable[[Floats], Floats]  # The fit on the unpenalised columns.
@@ -130,17 +133,31 @@ class Binomial(Exponential):
         return np.asarray(special.logit(mean))
 
     def padding(self, y: Outcomes) -> tuple[Floats, Floats, Floats]:
-        return y.leverage / 2, 1 / (1 + y.leverage), y.leverage / 2
+        shift = y.one * y.leverage / 2
+        return shift, 1 / (1 + 2 * shift), y.one * shift
 
 
 class Poisson(Exponential):
     name, link, bounds = "poisson", "log", (0.0, np.inf)
 
-    def mean(self, linear: Floats) -> Floats:
-        return np.exp(linear)
+    outputs = np.ones((1, 1))
 
-    def slope(self, linear: Floats) -> Floats:
-        return np.exp(linear)
+    def mean(self, linear: Floats) -> Floats:
+        return np.exp(np.clip(linear, -_LARGEST_LOG, _LARGEST_LOG))
+
+    slope = mean
+
+    def deviances(self, y: Floats, linear: Floats) -> Floats:
+        means = self.mean(linear)
+        return 2 * (special.xlogy(y, y / means) - y + means)[:, 0]
+
+    def derivatives(self, y: Floats, linear: Floats) -> tuple[Floats, Floats]:
+        """As in `Multinomial`."""
+        means = self.mean(linear)
+        return y - means, means[..., None]
+
+    def scores(self, y: Floats, linear: Floats) -> Floats:
+        return y - self.mean(linear)
 
     def linear(self, mean: Floats) -> Floats:
         return np.log(mean)
@@ -157,6 +174,49 @@ class Poisson(Exponential):
         zeros = np.clip(y.mean(y.values == 0), 1e-300, 1)
         by_zeros = y.mean(y.values) * reciprocal(-np.log(zeros))
         return np.maximum(np.minimum(by_zeros, dispersions), y.one)
+
+
+@dataclass(frozen=True)
+class Multinomial:
+    """Classes, as (samples, classes) indicators with (samples, m) linear predictors.
+
+    The classes' scores sum to zero, so that no class is the reference. With two, the
+    linear predictor is the log odds of the second.
+    """
+
+    n_classes: int
+
+    @cached_property
+    def contrasts(self) -> Floats:
+        return -helmert(self.n_classes).T / np.sqrt(2)
+
+    @property
+    def outputs(self) -> Floats:
+        """The combinations of the linear predictors that users see, in rows."""
+        return np.ones((1, 1)) if self.n_classes == 2 else self.contrasts
+
+    def linear(self, mean: Floats) -> Floats:
+        return 2 * np.log(mean) @ self.contrasts
+
+    def mean(self, linear: Floats) -> Floats:
+        return special.softmax(linear @ self.contrasts.T, axis=1)
+
+    def deviances(self, y: Floats, linear: Floats) -> Floats:
+        return -2 * np.sum(
+            y * special.log_softmax(linear @ self.contrasts.T, 1), axis=1
+        )
+
+    def scores(self, y: Floats, linear: Floats) -> Floats:
+        return (y - self.mean(linear)) @ self.contrasts
+
+    def derivatives(self, y: Floats, linear: Floats) -> tuple[Floats, Floats]:
+        """Return each sample's score and (m, m) information."""
+        chances, contrasts = self.mean(linear), self.contrasts
+        centred = contrasts - (chances @ contrasts)[:, None]
+        return (y - chances) @ contrasts, centred.mT @ (chances[..., None] * centred)
+
+
+Likelihood = Poisson | Multinomial  # Those of a scalar response.
 
 
 @dataclass(frozen=True)

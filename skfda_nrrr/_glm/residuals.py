@@ -57,9 +57,11 @@ class PointResiduals:
         samples, values = self.observed.samples, self.values[response]
         weights = np.broadcast_to(self.sample_weights[samples], values.shape)
         seen, is_sparse = ~np.isnan(values), isinstance(self.observed, Scattered)
+        if self.observed.weights is not None:
+            weights = weights * self.observed.weights
         if self.precisions is not None:
             weights = weights * self.precisions[response]
-        elif seen.all() and not is_sparse:
+        elif self.observed.is_complete and not is_sparse:
             yield Slab(slice(None), samples, weights[0], values)
             return
         for node in range(len(self.nodes)):

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from .._core.typing import Floats, Ints
+from .._data.covariates import Covariates
 from .._data.design import Design
 from .._kernels.features import KernelFeatures
 from .._kernels.views import ROUGH, SMOOTH, Measured
@@ -25,9 +26,10 @@ class _Measure:
     """From the rows of a design to curves at even points, and scalars."""
 
     curves: Sequence[tuple[Ints, Floats]]  # (variables, dim) columns, and the basis.
-    scalars: Ints
-    factors: Ints  # The variable of each scalar, and then of each reference level.
-    references: Floats  # (scalars, reference levels): the levels of the same factor.
+    first_scalar: int
+    covariates: Covariates
+    kept: Ints  # Of their columns, with the reference levels'.
+    factors: Ints  # The variable of each of those.
 
     @classmethod
     def of(cls, design: Design, variables: Sequence[int]) -> Self:
@@ -38,26 +40,16 @@ class _Measure:
                 curves.append(
                     (own.reshape(-1, block.dim), block.space.evaluate(points))
                 )
-        covariates = design.covariates
-        referred = [
-            k
-            for k, (name, places) in enumerate(covariates.places)
-            if name in covariates.indicated
-            and len(places) < len(covariates.levels[name])
-        ]
-        factors = covariates.factors
-        return cls(
-            curves,
-            np.arange(design.scalars.start, design.n_columns),
-            np.append(factors, referred).astype(np.intp),
-            1.0 * (factors[:, None] == referred),
-        )
+        covariates, first = design.covariates, design.scalars.start
+        factors = np.append(covariates.factors, covariates.referred)
+        kept = np.flatnonzero(np.isin(factors, covariates.factors[is_used[first:]]))
+        factors = np.unique(factors[kept], return_inverse=True)[1]
+        return cls(curves, first, covariates, kept, factors)
 
     def __call__(self, rows: Floats) -> Measured:
         curves = [(rows[:, own] @ basis.T).mT for own, basis in self.curves]
-        # Each level needs an indicator, or the reference would matter.
-        scalars = rows[:, self.scalars]
-        return Measured(curves, np.hstack([scalars, 1 - scalars @ self.references]))
+        scalars = self.covariates.with_references(rows[:, self.first_scalar :])
+        return Measured(curves, scalars[:, self.kept])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -16,14 +16,14 @@ from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
+from .._core.ridge import RidgePath, RidgeValidation
 from .._core.scaling import reciprocal
-from .._core.spectrum import Spectrum, restricted_deviance
+from .._core.spectrum import Spectrum
 from .._core.threads import RunAll
 from .._core.typing import Floats, Ints
 from .._data.folds import Split
 from .._stats.whitening import Whitening
 from .coordinates import ResponseCoordinates
-from .validation import RidgeValidation
 
 _TOLERANCE = 1e-8  # Of conjugate gradients.
 _SETTLED = (
@@ -42,7 +42,7 @@ class SurfaceProblem:
 
     def whitened(self, values: Floats) -> Floats:
         rows = values.reshape(1, -1, values.shape[-1])
-        return self.whitening(rows).reshape(values.shape)
+        return self.whitening(rows).reshape(*values.shape[:-1], -1)
 
     def working(self, pilot: Floats | None = None) -> Floats:
         return self.whitened(self.coordinates.working(self.residuals, pilot))
@@ -145,6 +145,8 @@ class SurfaceFit:
         n_spare = max(problem.n_independent - len(problem.unpenalised), 1)
         weights = _feature_weights(Spectrum.of(features), y, parts, n_spare)
         spectrum = Spectrum.of(np.sqrt(weights)[:, None] * features)
+        added = np.arange(y.shape[2] - problem.whitening.n_added, y.shape[2])
+        splits = [(np.append(train, added), test) for train, test in splits]
         validation = RidgeValidation(
             problem.whitened(problem.unpenalised), spectrum.scores, splits, run_all
         )
@@ -170,7 +172,7 @@ class SurfaceFit:
             # A pilot that has not seen a sample leaves its noise as it is.
             pilot = np.nan_to_num(predicted) * reciprocal(problem.whitening.roots)
             y, before = problem.working(pilot), error
-        held_out = problem.whitening.without_groups(held_out)
+        held_out = problem.whitening.undone(held_out)
         df = prior.kept(spectrum).sum(axis=(0, 1)) @ spectrum.axes**2
         return cls(prior, prior.solve(problem, spectrum), df, held_out, totals)
 
@@ -186,30 +188,30 @@ def _feature_weights(
     totals = np.sum(y**2, axis=(1, 2))
     # Each response counts for as many independent components as its noise has.
     counts = totals**2 * reciprocal(np.sum((y @ y.mT) ** 2, axis=(1, 2)))
+    beyond = np.maximum(totals - np.sum(projected**2, axis=(1, 2)), 0)
     best = weights = np.ones(len(parts))
     lowest = np.inf
     while len(weights) > 1:
         variances = weights @ parts
-        own = Spectrum.of(np.sqrt(variances)[:, None] * features)
-        effects, shrinkage = (
-            projected @ own.vectors.T,
-            own.shrinkage(own.ridges[:, None]),
-        )
-        squares = np.sum(effects**2, axis=1)
-        beyond = np.maximum(totals - squares.sum(axis=1), 0)[:, None]
-        rss = beyond + squares @ shrinkage.T
-        deviances = restricted_deviance(rss, -np.log(shrinkage).sum(axis=1), n_spare)
-        if not (deviance := counts @ deviances.min(axis=1)) < lowest - 2:
+        scaled = Spectrum.of(np.sqrt(variances)[:, None] * features)
+        path = RidgePath(scaled, projected, n_spare, beyond)
+        deviances = path.reml(scaled.ridges)
+        if not (deviance := counts @ deviances.min(axis=0)) < lowest - 2:
             break
-        best, lowest, places = weights, deviance, deviances.argmin(axis=1)
-        ridges = own.ridges[places]
-        noise = rss[np.arange(len(y)), places] / n_spare
+        best, lowest, ridges = (
+            weights,
+            deviance,
+            scaled.ridges[deviances.argmin(axis=0)],
+        )
+        noise = path.rss(ridges, penalised=True).diagonal() / n_spare
         roots = np.sqrt(counts * ridges * reciprocal(noise))[:, None]
-        coef = np.vstack(effects * (roots * own.gains(ridges[:, None]))[:, None])
+        coef = np.vstack(
+            path.effects * (roots * scaled.gains(ridges[:, None]))[:, None]
+        )
         if len(coef) > coef.shape[1]:  # Only the sums of squares are needed.
             coef = np.asarray(np.linalg.qr(coef, "r"))
-        sizes = np.sum((coef @ own.axes) ** 2, axis=0)
-        df = counts @ (1 - shrinkage[places]) @ own.axes**2
+        sizes = np.sum((coef @ scaled.axes) ** 2, axis=0)
+        df = counts @ (1 - scaled.shrinkage(ridges[:, None])) @ scaled.axes**2
         shares = weights[:, None] * parts * reciprocal(variances)
         # One imagined degree of freedom at the present weight damps the step.
         weights = weights * (shares @ sizes + 1) / (shares @ df + 1)

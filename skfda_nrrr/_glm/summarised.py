@@ -86,7 +86,7 @@ class SummarisedDesign(PointDesign):
 
         def variances(weights: Floats) -> Floats:
             """A group's weights are a mixture of its columns, which is solved for."""
-            own = sections.whitening.on_groups(weights).reshape(
+            own = sections.whitening.transposed(weights).reshape(
                 *weights.shape[:2], *roots.shape[2:4]
             )
             mixtures = np.zeros((*own.shape[:3], roots.shape[4]))

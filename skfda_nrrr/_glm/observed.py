@@ -45,20 +45,37 @@ class Observed(ABC):
     samples: Ints  # Each row's.
     grid: Floats  # Where coefficient curves and their errors are given.
     working: Working | None = field(default=None, kw_only=True)
+    # (sections, rows): each value's weight over its sample's, if they differ.
+    weights: Floats | None = field(default=None, kw_only=True)
 
     @staticmethod
-    def of(curves: Curves, projection: Projection) -> "Observed":
-        """Take curves point by point if most were seen at a usual point."""
+    def of(
+        curves: Curves, projection: Projection, weights: Floats | None
+    ) -> "Observed":
+        """Take curves point by point if most were seen at a usual point. `weights` are
+        (samples, points).
+        """
         if isinstance(curves, BasisCurves):
             curves = curves.on_grid(projection.points)
         assert isinstance(curves, SampledCurves)
         n_samples, points = curves.n_samples, curves.points
         if isinstance(curves, GridCurves) and not np.isnan(curves.values).any():
-            return OnGrid(curves.values.T, np.arange(n_samples), points)
+            return OnGrid(
+                curves.values.T,
+                np.arange(n_samples),
+                points,
+                weights=None if weights is None else weights.T,
+            )
         samples, index, values = curves.flat()
         kept = np.flatnonzero(~np.isnan(values).all(axis=1))
         scattered = Scattered(
-            values[kept].T[:, None], samples[kept], points, points, index[kept], points
+            values[kept].T[:, None],
+            samples[kept],
+            points,
+            points,
+            index[kept],
+            points,
+            weights=None if weights is None else weights.reshape(1, -1)[:, kept],
         )
         counts = np.bincount(scattered.index, minlength=len(points))
         is_dense = 2 * np.median(counts) >= n_samples
@@ -67,7 +84,7 @@ class Observed(ABC):
     @property
     def is_complete(self) -> bool:
         """Whether every sample has the same weight at all points."""
-        return self.working is None and not self.has_gaps
+        return self.working is None and self.weights is None and not self.has_gaps
 
     @property
     def is_discrete(self) -> bool:
@@ -81,6 +98,7 @@ class Observed(ABC):
     def point_weights(self, response: int, part: slice = slice(None)) -> Floats:
         """Return each observation's weight within its sample, and 0 for gaps."""
         seen = ~np.isnan(self.values[response, part])
+        seen = seen if self.weights is None else seen * self.weights[part]
         return seen * (self.working.weights[response, part] if self.working else 1.0)
 
     @property
@@ -151,7 +169,8 @@ class OnGrid(Observed):
     def at(self, sections: Ints) -> Self:
         working = self.working and Working(self.working.weights[:, sections])
         values, grid = self.values[:, sections], self.grid[sections]
-        return replace(self, values=values, grid=grid, working=working)
+        weights = None if self.weights is None else self.weights[sections]
+        return replace(self, values=values, grid=grid, working=working, weights=weights)
 
     @property
     def n_splines(self) -> int:
@@ -218,7 +237,11 @@ class Scattered(Observed):
     def tabulated(self, n_samples: int) -> OnGrid:
         table = np.full((len(self.values), len(self.distinct), n_samples), np.nan)
         table[:, self.index, self.samples] = self.values[:, 0]
-        return OnGrid(table, np.arange(n_samples), self.distinct)
+        weights = None
+        if self.weights is not None:
+            weights = np.zeros(table.shape[1:])
+            weights[self.index, self.samples] = self.weights[0]
+        return OnGrid(table, np.arange(n_samples), self.distinct, weights=weights)
 
     def _with_size(self, size: int) -> Self:
         order, points = min(size, _CUBIC), self.distinct[self.index]

@@ -29,6 +29,7 @@ from .terms import (
     Term,
 )
 
+_BLOCKS = "scalars", "curves", "surfaces"
 _SAMPLES_AT_ONCE = 64  # For curves that are each read at their own points.
 
 
@@ -38,6 +39,7 @@ class Regressors(NamedTuple):
     scalars: Floats  # (features, samples)
     curves: Floats  # (points, features, samples)
     surfaces: Floats  # (features, samples)
+    offsets: Floats  # (columns, samples), whose coefficients are 1.
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -64,11 +66,12 @@ class Features:
 
     reader: PredictorReader
     terms: Sequence[Term]
+    offsets: Ints  # Among the design's columns.
 
     @cached_property
     def places(self) -> dict[Term, slice]:
         """Each term's features in its block."""
-        stops, places = dict.fromkeys(Regressors._fields, 0), {}
+        stops, places = dict.fromkeys(_BLOCKS, 0), {}
         for term in self.terms:
             start, stops[term.block] = stops[term.block], stops[term.block] + term.size
             places[term] = slice(start, stops[term.block])
@@ -101,14 +104,15 @@ class Features:
 
     def leading(self, regressors: Regressors) -> Regressors:
         """Return these terms' part of the features of a model with further ones."""
-        blocks = regressors._asdict().items()
-        return Regressors(*(own[..., : self.width(name), :] for name, own in blocks))
+        blocks = {k: getattr(regressors, k)[..., : self.width(k), :] for k in _BLOCKS}
+        return regressors._replace(**blocks)
 
     def zeros(self, n_points: int, n_samples: int) -> Regressors:
         return Regressors(
             np.zeros((self.width("scalars"), n_samples)),
             np.zeros((n_points, self.width("curves"), n_samples)),
             np.zeros((self.width("surfaces"), n_samples)),
+            np.zeros((len(self.offsets), n_samples)),
         )
 
     def __call__(
@@ -119,6 +123,7 @@ class Features:
         for term in self.terms if terms is None else terms:
             block = getattr(regressors, term.block)
             block[..., self.places[term], :] = term.features(predictors)
+        regressors.offsets[:] = predictors.rows[:, self.offsets].T
         return regressors
 
     def in_batches(
@@ -166,11 +171,12 @@ class TermBuilder:
     def features(self, refinement: int = 1) -> Features:
         """`refinement` multiplies the historical terms' sizes."""
         terms = [*self._scalars(), *self._curves({}, refinement)]
-        if self.reader.nonlinear:
+        if self.reader.nonlinear and self.reader.variables:
             hinges = self._hinges()
             terms += [*self._curves(hinges, refinement)] if hinges else []
             terms += [*self._bent_scalars(hinges), *self._kernel()]
-        return Features(self.reader, terms)
+        offsets = self._coder.offsets(self.plan) if self.plan else np.arange(0)
+        return Features(self.reader, terms, offsets)
 
     def _scalars(self) -> Iterator[Term]:
         design = self.reader.designs.x
@@ -212,7 +218,11 @@ class TermBuilder:
                 if plans and not plans[0].by:
                     term = replace(term, name=plans[0].name)
                 yield term
-                yield from () if hinges else self._coder.modified(term, plans)
+                for name, by in () if hinges else self._coder.modifiers(plans):
+                    variables = term.variables + by.variables
+                    yield ModifiedTerm(
+                        name=name, variables=variables, curve=term, by=by
+                    )
 
     def _curve(
         self,
@@ -238,9 +248,17 @@ class TermBuilder:
             curves=block,
         )
 
+    @property
+    def _variables(self) -> list[int]:
+        """All but the offsets."""
+        design = self.reader.designs.x
+        offsets = design.variables[self._coder.offsets(self.plan)] if self.plan else ()
+        return [k for k in range(len(design.names)) if k not in offsets]
+
     def _hinges(self) -> dict[int, Hinges]:
         found = {}
-        for k, block in enumerate(self.reader.variables):
+        for k in self._variables:
+            block = self.reader.variables[k]
             own = [v for (j, _), v in self.predictors.values.items() if j == k]
             values = own[0] if own else self.predictors.rows[:, block.columns]
             if hinges := Hinges.fit(values, self.weights):
@@ -264,9 +282,7 @@ class TermBuilder:
         """It takes the scalars, and the curves that may act at every t."""
         kinds, design = self.reader.kinds, self.reader.designs.x
         variables = [
-            k
-            for k in range(len(design.names))
-            if k >= len(kinds) or "surface" in kinds[k]
+            k for k in self._variables if k >= len(kinds) or "surface" in kinds[k]
         ]
         if variables:
             given = self.predictors, self.weights, self.fit_intercept

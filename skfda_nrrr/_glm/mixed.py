@@ -18,8 +18,8 @@ from .._core.spectrum import Spectrum, principal_axes
 from .._core.typing import Floats
 from .._core.weights import weighted_quantile
 from .._data.grouping import Grouping
+from .random_effects import RandomEffects
 from .residuals import PointResiduals, Slab
-from .sections import RandomEffects
 
 # Ratios beyond these would lose MINQUE's equations and Henderson's to rounding.
 _MOST_PRIOR_RATIO, _MOST_RATIO = 1e3, 1e9
@@ -60,7 +60,7 @@ class GroupEffects:
                 found = _minque(slab, weighted, places, random, residuals.fixed)
                 if quantile:
                     values = values - np.average(values, 1, slab.weights, keepdims=True)
-                predicted = _blup(weighted, places, found, values * roots)
+                predicted = predicted_effects(weighted, places, found, values * roots)
                 variances[slab.nodes, :, response] = found
                 effects[slab.nodes, :, response] = predicted
                 if quantile:
@@ -83,7 +83,7 @@ def _minque(
     """
     roots, clusters = np.sqrt(slab.weights), random.clusters.take(slab.samples)
     local, columns = (
-        random.root[:, slab.samples] * roots,
+        random.root[: random.n_nested, slab.samples] * roots,
         fixed[:, slab.samples] * roots,
     )
 
@@ -96,13 +96,11 @@ def _minque(
         shape = clusters.count * len(values), len(roots)
         return sparse.csr_array((values[effects, rows], at), shape)
 
-    # Crossed terms enter as columns with a ridge, at a ratio of 1.
-    ratios, is_crossed = np.ones(len(places)), np.ones(design.shape[1], dtype=bool)
-    ratios[random.origins], n_fixed = random.ratios, len(Spectrum.of(columns).axes)
-    for origin in random.origins:
-        is_crossed[places[origin]] = False
-    ridge = np.diag(np.repeat([0.0, 1.0], [len(columns), is_crossed.sum()]))
-    columns = np.vstack([columns, design[:, is_crossed].T.toarray()])
+    # Crossed terms enter as columns with a ridge.
+    crossed = random.root[random.n_nested :, slab.samples] * roots
+    ratios, n_fixed = random.ratios, len(Spectrum.of(columns).axes)
+    ridge = np.diag(np.repeat([0.0, 1.0], [len(columns), len(crossed)]))
+    columns = np.vstack([columns, crossed])
     solved = precision_times(columns)
     sizes, axes = principal_axes(solved @ columns.T + ridge)
     solved = axes / np.sqrt(sizes)[:, None] @ solved
@@ -134,7 +132,7 @@ def _minque(
     return np.maximum(gains * inverse @ (gains * sides), 0).T
 
 
-def _blup(
+def predicted_effects(
     design: sparse.csr_array, places: Sequence[slice], variances: Floats, y: Floats
 ) -> Floats:
     """Return the (nodes, effects) predictors, given (nodes, rows) residuals."""

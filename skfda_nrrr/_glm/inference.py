@@ -6,9 +6,9 @@ it, and the variance of the bias that it causes is added (Wahba, 1983; Nychka, 1
 """
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from .._core.typing import Floats
 from .._data.filling import interpolate
 from .._stats.bands import Estimate, Statistic, angles_along
 from .._stats.joint import Integrated, JointScores, pooled_scores
-from .._stats.multiway import MultiwaySandwich
 from .._stats.sandwich import PartialRidge, Projected, Sandwich
 from .._stats.units import Units
 from .bias import Bias, PenaltyBias
@@ -67,6 +66,7 @@ class Inference:
         values, errors = (own.T * training.scale[response] for own in (values, errors))
         if training.features.has_intercept:
             values += training.level[response] * contrasts.scalars[:1].T
+        values += contrasts.offsets.sum(axis=0)[:, None]
         along = angles_along(scores, 0).T
         if as_surface:
             return [Estimate(values, errors, df.T, (across.T, along))]
@@ -171,7 +171,7 @@ class Inference:
         design = PartialRidge(
             Projected(columns, sections.nuisance), self.ridges[response], self.twice
         )
-        units = self.units.take(self._design.observed.samples)
+        units = self._design.row_units(self.units, sections)
         # CR2 takes the working covariance as true, which ignoring groups is far from.
         jackknife = self.working.random is None and not self.units.are_rows
         working, imagined = (
@@ -179,10 +179,7 @@ class Inference:
             self._design.imagined(response, sections),
         )
         df = None if working is None else working.df
-        kind: Callable[..., Sandwich] = Sandwich
-        if units.crossed:
-            kind = partial(MultiwaySandwich, whitening=sections.whitening)
-        return kind(
+        return Sandwich(
             design,
             penalties,
             sections.y,
@@ -195,6 +192,7 @@ class Inference:
             equal_variances=self._design.observed.is_discrete
             and not self.units.are_rows,
             heavy_tails=self.heavy_tails,
+            absorbed=sections.whitening.absorbed,
         )
 
     def _each(

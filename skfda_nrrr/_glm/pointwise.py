@@ -255,9 +255,9 @@ def unit_scores(
     is_unpenalised = np.arange(design.n_columns) < n_unpenalised
     kept = np.tile(is_unpenalised, observed.n_splines)
     others = (coef * ~is_unpenalised).reshape(observed.n_sections, 1, -1)
-    rows = Units(np.arange(len(observed.samples)))
-    sums = Units(observed.by_row(units.pooled(_MOST_UNITS).labels))
     for own in design.sections(response):
+        rows = Units(np.arange(own.y.shape[1]))
+        sums = design.row_units(units.pooled(_MOST_UNITS), own)
         pilot = partial = PartialRidge(own.projected, ridge)
         y = own.y
         if not kept.all():

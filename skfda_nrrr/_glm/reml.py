@@ -9,16 +9,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
 
-from .._core.spectrum import ROUNDED_EIGENVALUE, restricted_deviance
+from .._core.ridge import restricted_deviance
+from .._core.spectrum import ROUNDED_EIGENVALUE
 from .._core.typing import Floats
+from .random_effects import RandomEffects
 from .sections import PointDesign, Sections
 
 # Where every point needs a decomposition of its own, so many stand for all.
 _FEW_POINTS = 16
-_LOG_RATIOS = (-4, 8)  # Beyond these powers of ten, a ratio changes no weight.
-_LOG_TOLERANCE = 0.05
 
 
 def likeliest_ridges(
@@ -31,30 +30,18 @@ def likeliest_ridges(
     return largest_best, deviances.min(axis=1)
 
 
-def likeliest_ratios(design: PointDesign, ridges: Floats) -> Floats:
-    """Return the random terms' variance ratios."""
-    random, n_responses = design.random, len(design.observed.values)
-    assert random is not None
+def likeliest_effects(design: PointDesign, ridges: Floats) -> RandomEffects:
+    """Return the random effects, with their variance ratios."""
+    n_responses = len(design.observed.values)
     few = design.thinned(-(-_FEW_POINTS // n_responses))
+    n_points = few.observed.n_sections * few.observed.n_splines * n_responses
 
-    def deviance(logs: Floats) -> float:
-        tried = replace(few, random=replace(random, ratios=10 ** np.atleast_1d(logs)))
-        return float(_deviances(tried, ridges).min(axis=1).sum())
+    def deviance(random: RandomEffects) -> float:
+        deviances = _deviances(replace(few, random=random), ridges)
+        return float(deviances.min(axis=1).sum() / n_points)
 
-    if (count := len(random.ratios)) == 1:
-        best = minimize_scalar(
-            deviance, bounds=_LOG_RATIOS, options={"xatol": _LOG_TOLERANCE}
-        )
-        return np.array([10**best.x])
-    # It ends when no point's deviance falls by 1 over a decade of any ratio.
-    size = few.observed.n_sections * few.observed.n_splines * n_responses
-    best = minimize(
-        lambda logs: deviance(logs) / size,
-        np.zeros(count),
-        bounds=[_LOG_RATIOS] * count,
-        options={"gtol": 1, "ftol": 0, "eps": 1e-3},
-    )
-    return np.asarray(10**best.x)
+    assert design.random is not None
+    return design.random.likeliest(deviance)
 
 
 def _deviances(

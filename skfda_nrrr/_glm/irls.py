@@ -4,19 +4,20 @@ Each step is the Gaussian fit of working responses. Penalties are chosen on thos
 held while the steps converge (Gu, 1992).
 """
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 from sklearn.exceptions import ConvergenceWarning
 
 from .._core.scaling import reciprocal
 from .._core.spectrum import Spectrum
 from .._core.threads import RunAll
 from .._core.typing import Floats
+from .._core.warn import warn
 from .._data.folds import Split
 from .families import (
     LINK_REACH,
@@ -30,7 +31,8 @@ from .families import (
 from .fit import Coefficients, CurveFit
 from .observed import Observed, OnGrid, Working
 from .pointwise import NormalEquations
-from .sections import PointDesign, RandomEffects
+from .random_effects import RandomEffects
+from .sections import PointDesign
 from .summarised import Summarised, SummarisedDesign
 from .summary_kernels import summarise_groups, triangular_roots
 from .training import Training, WorkingModel
@@ -49,17 +51,19 @@ class WorkingStep(NamedTuple):
 
 
 def reweighting(
-    family: Iterated, training: Training, random: RandomEffects | None, is_crossed: bool
+    family: Iterated, training: Training, random: RandomEffects | None
 ) -> "Reweighting":
     """Summarise the groups, wherever that is exact and leaves fewer rows."""
-    n_scalars, (_, curves, surfaces) = (
+    n_scalars, (_, curves, surfaces, offsets) = (
         training.features.width("scalars"),
         training.regressors,
     )
     if (
         isinstance(family, Exponential)
         and isinstance(training.observed, OnGrid)
-        and not (random is None or is_crossed or curves.size or surfaces.size)
+        and not (random is None or random.is_crossed or curves.size or surfaces.size)
+        and not offsets.size
+        and training.observed.weights is None
         and training.n_unpenalised == n_scalars
         and random.clusters.count * (len(random.design) + n_scalars + 1)
         < len(training.weights)
@@ -70,7 +74,9 @@ def reweighting(
 
 @dataclass(frozen=True, eq=False)
 class Reweighting:
-    """A linear predictor is held as its (responses, sections, rows) values."""
+    """A linear predictor is held as its (responses, sections, rows) values, less
+    offsets.
+    """
 
     family: Iterated
     training: Training  # With the responses as they were observed.
@@ -94,15 +100,33 @@ class Reweighting:
         return _given(fit, step)
 
     def unsmoothed(self, fit: CurveFit) -> WorkingModel:
-        """Return the working model about the estimates at each point on its own, which
-        bands and tests rest on. The penalised terms stay as they were fitted.
+        """Return the working model of each point on its own, which bands and tests rest
+        on. The penalised terms stay as they were fitted.
+
+        For counts and events it is one Newton step from the smoothed fit, which is
+        linear in y. The Wald statistic of a point's converged fit would fall as an
+        effect grows (Hauck and Donner, 1977). One step is efficient only from a start
+        within the noise (Le Cam, 1956), so points beyond it are fitted to the end.
         """
         linear = self._predictor(fit.coefficients)
         solve, y = partial(self._unpenalised, linear), self._unsmoothed
+        if not isinstance(self.family, Exponential):
+            return _given(fit, self._converged(y, None, linear, solve)[0]).working
+        dispersions = self._dispersions(
+            self._step(self._outcomes(fit.df), linear, None), linear
+        )
         if isinstance(self.family, Poisson):
-            step = self._step(self._outcomes(fit.df), linear, None)
-            y = y._replace(one=self.family.clump(y, self._dispersions(step, linear)))
-        return _given(fit, self._converged(y, None, linear, solve)[0]).working
+            y = y._replace(one=self.family.clump(y, dispersions))
+        step, linear = self._converged(y, None, linear, partial(self._smoothed, fit))
+        sizes = self._sizes(step, solve(step) - linear)
+        limit = special.chdtri(
+            self._n_free * self._observed.n_splines, 1 / max(sizes.shape[1], 2)
+        )
+        if (is_far := sizes > limit * dispersions).any():
+            linear = np.where(
+                is_far, self._converged(y, None, linear, solve)[1], linear
+            )
+        return _given(fit, self._step(y, linear, None)).working
 
     def about(self, fit: CurveFit) -> CurveFit:
         """Return a fit with the working regression at its own coefficients."""
@@ -132,11 +156,10 @@ class Reweighting:
             linear, before = linear + change * (damping / longest), change
         worst, grid = sizes.max(axis=0).argmax(), self._observed.grid
         where = f" at t = {grid[worst]:.6g}" * (sizes.shape[1] == len(grid))
-        warnings.warn(
+        warn(
             f"The fit of {self.family.describe()} did not converge{where}. Use fewer "
             "terms, or more samples.",
             ConvergenceWarning,
-            stacklevel=2,
         )
         return step, linear
 
@@ -147,10 +170,15 @@ class Reweighting:
         self, y: Outcomes, linear: Floats, last: WorkingStep | None
     ) -> WorkingStep:
         reach = np.inf if last is None else last.reach
-        return self._as_step(self.family.linearised(y, linear, reach))
+        return self._as_step(self.family.linearised(y, linear + self._offsets, reach))
 
     def _as_step(self, own: Linearisation) -> WorkingStep:
-        observed = replace(self._observed, values=own.values, working=own.working)
+        values = (
+            own.values - self._offsets
+            if len(self.training.regressors.offsets)
+            else own.values
+        )
+        observed = replace(self._observed, values=values, working=own.working)
         return WorkingStep(observed, own.precision, own.reach)
 
     def _sizes(self, step: WorkingStep, change: Floats) -> Floats:
@@ -181,12 +209,15 @@ class Reweighting:
 
     def _predictor(self, coefficients: Coefficients) -> Floats:
         training = self.training
-        values = coefficients.at_observations(training.regressors, self._observed)
+        values = (
+            coefficients.at_observations(training.regressors, self._observed)
+            - self._offsets
+        )
         return (values - training.level[:, None, None]) / training.scale[:, None, None]
 
     def _least_squares(self, values: Floats, working: Working | None = None) -> Floats:
         observed = replace(self._observed, values=values, working=working)
-        scalars, curves, surfaces = self.training.regressors
+        scalars, curves, surfaces, _ = self.training.regressors
         design = PointDesign(
             observed, self.training.weights, scalars, curves, surfaces[:0], None
         ).leading(self._n_free)
@@ -210,6 +241,8 @@ class Reweighting:
             self._observed.by_row(self.training.weights),
             self._observed.values,
         )
+        if self._observed.weights is not None:
+            weights = weights * self._observed.weights
         if self._observed.has_gaps:
             return np.where(np.isnan(values), 0, weights)
         return np.broadcast_to(weights, values.shape)
@@ -231,11 +264,19 @@ class Reweighting:
 
     @cached_property
     def _one(self) -> Floats:
+        """One over the mean trials or exposure, or the least that any value shows."""
         values = self._observed.values
-        is_share = (values > 0) & (values < 1)
-        return np.array(
-            [own[k].min(initial=1) for own, k in zip(values, is_share, strict=True)]
-        )[:, None, None]
+        if self.family.bounds[1] == 1:
+            values = np.minimum(values, 1 - values) + (values == 1)
+        least = np.min(
+            values, axis=(1, 2), keepdims=True, where=values > 0, initial=np.inf
+        )
+        weights = self.training.given.values
+        return np.minimum(np.minimum(least, 1 / weights.mean()), self.family.bounds[1])
+
+    @cached_property
+    def _offsets(self) -> Floats:
+        return self._observed.by_row(self.training.regressors.offsets.sum(axis=0))
 
     @property
     def _n_free(self) -> int:
@@ -319,7 +360,7 @@ class GroupReweighting(Reweighting):
         return np.abs(change) @ largest / step.reach
 
     def _unpenalised(self, offset: Floats, step: WorkingStep) -> Floats:
-        scalars, curves, surfaces = self.training.regressors
+        scalars, curves, surfaces, _ = self.training.regressors
         independent = replace(self.random, ratios=0 * self.random.ratios)
         given = self.training.weights, scalars, curves, surfaces, independent
         return np.array(_solved(SummarisedDesign(step.observed, *given)))

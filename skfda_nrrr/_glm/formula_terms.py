@@ -34,6 +34,7 @@ class TermPlan(NamedTuple):
 
     scalars: Sequence[Atoms]
     curves: Sequence[CurvePlan]
+    offsets: Sequence[Atom]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -191,14 +192,19 @@ class FormulaCoder:
                 )
             yield term
 
-    def modified(self, curve: Term, plans: Sequence[CurvePlan]) -> Iterator[Term]:
+    def modifiers(
+        self, plans: Sequence[CurvePlan]
+    ) -> Iterator[tuple[str, InteractionTerm]]:
+        """Yield the products of scalars that one effect of a curve varies with."""
         spanned: set[frozenset[Atom]] = {frozenset()}
         for plan in plans:
             if (by := self._interaction(plan.by, spanned)).pieces:
-                variables = curve.variables + by.variables
-                yield ModifiedTerm(
-                    name=plan.name, variables=variables, curve=curve, by=by
-                )
+                yield plan.name, by
+
+    def offsets(self, plan: TermPlan) -> Ints:
+        """Return their columns in the design."""
+        variables = [k for atom in plan.offsets for k in self._variables(atom)]
+        return np.flatnonzero(np.isin(self.design.variables, variables))
 
     def _interaction(
         self, atoms: Atoms, spanned: set[frozenset[Atom]]

@@ -6,7 +6,6 @@ from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
-from scipy import stats
 
 from .._core.deferred import Forgetful
 from .._core.threads import RunAll
@@ -14,16 +13,13 @@ from .._core.typing import Floats, Ints
 from .._data.filling import spline_through
 from .._data.folds import Split
 from .._data.space import CurveSpace
-from .._stats.whitening import Whitening
 from .features import Regressors
 from .observed import Observed, Scattered
 from .pointwise import NormalEquations, PointwiseFit
+from .random_effects import weighting_misleads
 from .sections import PointDesign
 from .surfaces import SurfaceFit, SurfaceProblem
 from .training import Partialled, Training, WorkingModel
-
-# The level of the test that gives up weighting by groups, which elsewhere gains much.
-_SPECIFICATION_LEVEL = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +50,11 @@ class Coefficients:
             values += self.space.evaluate(points) @ (
                 self.surfaces @ regressors.surfaces
             )
-        return values.T
+        return (
+            values + regressors.offsets.sum(axis=0)
+            if len(regressors.offsets)
+            else values
+        ).T
 
     def at_observations(self, regressors: Regressors, observed: Observed) -> Floats:
         """Return the training samples' (responses, sections, rows) values."""
@@ -63,10 +63,15 @@ class Coefficients:
         columns = np.vstack([observed.by_row(regressors.scalars), regressors.curves[0]])
         pointwise = self._at(observed.points)[:, observed.index]
         design = self.space.evaluate(observed.points)
-        return np.einsum("knp,pn->kn", pointwise, columns)[:, None] + [
-            observed.curves_at_rows(own @ regressors.surfaces, design)
-            for own in self.surfaces
-        ]
+        offsets = observed.by_row(regressors.offsets.sum(axis=0))
+        return (
+            offsets
+            + np.einsum("knp,pn->kn", pointwise, columns)[:, None]
+            + [
+                observed.curves_at_rows(own @ regressors.surfaces, design)
+                for own in self.surfaces
+            ]
+        )
 
     def _at(self, points: Floats) -> Floats:
         if np.array_equal(points, self.grid):
@@ -102,11 +107,10 @@ class CurveFit(Forgetful):
         problem = _surface_problem(working, partialled, design, coefs)
         parts = training.features.prior_parts
         surfaces = SurfaceFit.of(problem, parts, splits, run_all)
-        if problem.whitening.clusters is not None:
-            plain = replace(problem, whitening=Whitening(problem.whitening.roots))
-            if _is_better(
-                SurfaceFit.of(plain, parts, splits, run_all), surfaces, training
-            ):
+        if problem.whitening.clusters is not None and not problem.whitening.n_added:
+            plain = replace(problem, whitening=problem.whitening.by_weights)
+            errors = SurfaceFit.of(plain, parts, splits, run_all).held_out
+            if weighting_misleads(surfaces.held_out, errors, training.clusters):
                 return cls.of(WorkingModel.of(training, None), splits, run_all)
         coefficients = _coefficients(training, partialled, coefs, surfaces.coef)
         return cls(working, pointwise, surfaces, coefficients)
@@ -125,7 +129,7 @@ class CurveFit(Forgetful):
         problem = _surface_problem(
             working, partialled, working.design(partialled, 0), coefs
         )
-        return problem.whitening.without_groups(problem.working())
+        return problem.whitening.undone(problem.working())
 
     @property
     def df(self) -> Floats:
@@ -197,7 +201,7 @@ def _surface_problem(
 ) -> SurfaceProblem:
     coordinates, whitening = working.training.coordinates, working.whitening
     if not coordinates.is_complete:  # A group's own curve would not cancel in the gaps.
-        whitening = Whitening(whitening.roots)
+        whitening = whitening.by_weights
     residuals = design.observed.values - [design.fitted(own) for own in coefs]
     training = working.training
     labels = training.clusters.labels[training.weights > 0]
@@ -205,18 +209,6 @@ def _surface_problem(
     return SurfaceProblem(
         partialled.features, working.scalars, residuals, coordinates, whitening, count
     )
-
-
-def _is_better(plain: SurfaceFit, weighted: SurfaceFit, training: Training) -> bool:
-    """Tell whether surfaces predict new groups better without weighting by groups.
-
-    Weighting trusts the differences within a group. If a predictor's are errors of
-    measurement, as between scans of one specimen, that flattens its effect.
-    """
-    gains = np.nansum(weighted.held_out**2 - plain.held_out**2, axis=(0, 1))
-    gains = np.bincount(training.clusters.labels, gains)
-    limit = stats.t.isf(_SPECIFICATION_LEVEL, len(gains) - 1) * stats.sem(gains)
-    return bool(gains.mean() > limit)
 
 
 def _coefficients(

@@ -6,61 +6,15 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
 from .._core.memory import in_batches, require_memory
 from .._core.spectrum import Spectrum, stacked_product
-from .._core.typing import Floats, Ints
-from .._data.grouping import Grouping, lies_within
+from .._core.typing import Floats
 from .._stats.sandwich import Projected
 from .._stats.units import Units
 from .._stats.whitening import Whitening
 from .observed import Observed, OnGrid
-
-
-@dataclass(frozen=True, eq=False)
-class RandomEffects:
-    """The working covariance of a cluster's samples: W⁻¹ + Σ ratio u'u.
-
-    It is the same at every t. It only weights the samples, so a wrong ratio costs
-    efficiency, and biases neither the estimates nor their errors.
-    """
-
-    clusters: Units
-    design: Floats  # u: (effects of a cluster, samples)
-    terms: Ints  # The term of each of those effects.
-    ratios: Floats  # Each term's variance over that of the noise.
-    origins: Ints  # Each term's place among the model's random terms.
-
-    @classmethod
-    def of(cls, grouping: Grouping, clusters: Units) -> Self:
-        """Take the terms whose levels each lie within a cluster."""
-        designs, origins, n_samples = [], [], len(clusters.labels)
-        for place, term in enumerate(grouping.terms):
-            if lies_within(codes := term.codes(grouping.table), clusters.labels):
-                owners = clusters.labels[np.unique(codes, return_index=True)[1]]
-                ranks = pd.Series(owners).groupby(owners).cumcount().to_numpy()
-                require_memory(
-                    4 * ranks.max() * n_samples,
-                    f"The random term ({term.name})",
-                    "Leave it out: the bands allow for it through the outer groups.",
-                )
-                design = np.zeros((ranks.max() + 1, n_samples))
-                design[ranks[codes], np.arange(n_samples)] = term.values(grouping.table)
-                designs.append(design)
-                origins.append(place)
-        terms = np.arange(len(designs)).repeat([len(own) for own in designs])
-        return cls(
-            clusters,
-            np.vstack(designs),
-            terms,
-            np.ones(len(designs)),
-            np.array(origins),
-        )
-
-    @property
-    def root(self) -> Floats:
-        return self.design * np.sqrt(self.ratios[self.terms])[:, None]
+from .random_effects import RandomEffects
 
 
 class Sections(NamedTuple):
@@ -135,6 +89,11 @@ class PointDesign:
         assert isinstance(observed, OnGrid)
         return replace(self, observed=observed.at(kept), curves=self.curves[kept])
 
+    def row_units(self, units: Units, sections: Sections) -> Units:
+        """Return the samples' units for the whitened rows."""
+        added = sections.whitening.n_added, self.observed.n_splines
+        return units.take(self.observed.samples).with_added(*added)
+
     def imagined(
         self, response: int, sections: Sections
     ) -> Callable[[Floats], Floats] | None:
@@ -147,7 +106,7 @@ class PointDesign:
         gains = whitening.roots / working.weights[response, sections.part, None]
         variance = np.broadcast_to(working.imagined, working.weights.shape)
         gains = gains * np.sqrt(variance[response, sections.part, None])
-        return lambda own: np.sum((whitening.on_groups(own) * gains) ** 2, axis=2)
+        return lambda own: np.sum((whitening.transposed(own) * gains) ** 2, axis=2)
 
     def fitted(self, coef: Floats) -> Floats:
         """Return the (sections, rows) values that the columns' coefficients give."""
@@ -199,11 +158,9 @@ class PointDesign:
         self, part: slice, weights: Floats
     ) -> tuple[Whitening, Floats, Spectrum]:
         observed, random = self.observed, self.random
-        whitening = Whitening(np.sqrt(observed.by_row(self.weights) * weights))
+        whitening = Whitening(roots := np.sqrt(observed.by_row(self.weights) * weights))
         if random is not None:
-            root = observed.expand(observed.by_row(random.root)[None])
-            clusters = Units(observed.by_row(random.clusters.labels))
-            whitening = Whitening(whitening.roots, clusters, whitening.roots * root)
+            whitening = random.whitening(roots, observed.samples, observed.expand)
         columns, curves = observed.by_row(self.scalars)[None], self.curves[part]
         if curves.size:
             columns = np.broadcast_to(columns, (len(curves), *columns.shape[1:]))

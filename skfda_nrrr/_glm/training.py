@@ -10,6 +10,7 @@ from .._core.deferred import Forgetful
 from .._core.memory import require_memory
 from .._core.spectrum import Spectrum
 from .._core.typing import Floats
+from .._core.weights import Weights
 from .._data.samples import Samples
 from .._stats.units import Units
 from .._stats.whitening import Whitening
@@ -19,7 +20,8 @@ from .features import Features, Regressors, TermBuilder
 from .formula_terms import TermPlan
 from .observed import Observed, OnGrid, Scattered
 from .predictors import PredictorReader
-from .sections import PointDesign, RandomEffects
+from .random_effects import RandomEffects
+from .sections import PointDesign
 from .smoothing import PenalisedColumns
 from .summarised import Summarised, SummarisedDesign
 from .terms import Term
@@ -39,8 +41,7 @@ class Training(Forgetful):
     level: Floats
     scale: Floats
     weights: Floats
-    labels: np.ndarray | None  # Of groups or near-copies.
-    in_order: bool  # As in `Weights`.
+    given: Weights  # With the samples' units and times.
     in_basis: bool = False  # The scalars' effects must lie in the responses' space.
 
     @classmethod
@@ -53,14 +54,12 @@ class Training(Forgetful):
         refinement: int = 1,
         plan: TermPlan | None = None,
         standardise: bool = True,
+        value_weights: Floats | None = None,
     ) -> Self:
+        """`standardise` is for the identity link, and takes the offsets out of y."""
         weights, projection = samples.weights.relative, reader.response.projection
-        observed = Observed.of(samples.y.curves[None], projection)
-        level, scale = np.zeros(len(observed.values)), np.ones(len(observed.values))
-        if standardise:
-            observed, level, scale = _standardised(observed, weights, fit_intercept)
-        observed = replace(observed, values=np.ascontiguousarray(observed.values))
-        labels = samples.weights.labels if samples.groups is None else samples.groups
+        observed = Observed.of(samples.y.curves[None], projection, value_weights)
+        labels = samples.weights.labels
         units = None if labels is None else Units.labelled(labels).labels
         is_sparse = isinstance(observed, Scattered)
         predictors = reader.read(
@@ -81,6 +80,13 @@ class Training(Forgetful):
             "Use fewer predictors, levels or effects, or smaller bases.",
         )
         regressors = features.at_observations(samples.x, predictors, observed)
+        level, scale = np.zeros(len(observed.values)), np.ones(len(observed.values))
+        if standardise:
+            if len(offsets := regressors.offsets):
+                values = observed.values - observed.by_row(offsets.sum(axis=0))
+                observed = replace(observed, values=values)
+            observed, level, scale = _standardised(observed, weights, fit_intercept)
+        observed = replace(observed, values=np.ascontiguousarray(observed.values))
         if isinstance(observed, Scattered):
             curves = regressors.curves[0, : _n_concurrent(features.linear)]
             columns = np.vstack([observed.by_row(regressors.scalars), curves])
@@ -89,13 +95,14 @@ class Training(Forgetful):
                 regressors = features(reader.read(samples.x, observed.grid))
         return cls(
             features,
-            regressors,
+            regressors._replace(offsets=regressors.offsets[:0])
+            if standardise
+            else regressors,
             observed,
             level,
             scale,
             weights,
-            labels,
-            samples.weights.in_order,
+            samples.weights,
         )
 
     @property
@@ -130,9 +137,7 @@ class Training(Forgetful):
 
     @property
     def clusters(self) -> Units:
-        return Units.labelled(
-            np.arange(len(self.weights)) if self.labels is None else self.labels
-        )
+        return Units.labelled(self.given.units)
 
     @property
     def weights_of_firsts(self) -> Floats:
@@ -196,13 +201,12 @@ class WorkingModel:
                 model.design(partialled, 0).leading(n_fixed),
                 partialled.spectrum,
             )
-            if random is None and training.labels is not None:
+            if random is None and training.given.labels is not None:
                 design = replace(design, weights=training.weights_of_firsts)
             return design, spectrum.ridges if spectrum.eigenvalues.size else np.ones(1)
 
         if random is not None:
-            ratios = reml.likeliest_ratios(*candidates())
-            model = replace(model, random=replace(random, ratios=ratios))
+            model = replace(model, random=reml.likeliest_effects(*candidates()))
             partialled = model.partialled()
         if partialled.spectrum.eigenvalues.size:
             model = replace(model, ridges=reml.likeliest_ridges(*candidates())[0])
@@ -211,9 +215,7 @@ class WorkingModel:
     @property
     def whitening(self) -> Whitening:
         roots, random = np.sqrt(self.training.weights)[None, None], self.random
-        if random is None:
-            return Whitening(roots)
-        return Whitening(roots, random.clusters, roots * random.root)
+        return Whitening(roots) if random is None else random.whitening(roots)
 
     @property
     def scalars(self) -> Floats:

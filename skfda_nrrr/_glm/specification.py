@@ -1,5 +1,6 @@
-"""What a general model is asked to fit: its formula, its family and its effects."""
+"""What a model is asked to fit: its formula, its groups and its family."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
@@ -8,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 from .._core.parameters import check_choice
+from .._core.typing import Floats
 from .._data.curves import BasisCurves, SampledCurves
-from .._data.design import Designs
+from .._data.design import Design
 from .._data.formula import Formula, term_name
 from .._data.formula_parser import CURVE_EFFECTS, Atom, GroupedAtoms
-from .._data.grouping import outermost
+from .._data.grouping import Grouping, outermost
 from .._data.inputs import Input, read_input
 from .._data.samples import Samples, read_groups
 from .._guesses.screening import ResponseKind
-from .._linear.families import FAMILIES, Exponential, Family, Quantile
-from .._linear.formula_terms import CurvePlan, TermPlan
-from .effects import read_effects
+from .families import FAMILIES, Exponential, Family, Quantile
+from .formula_terms import CurvePlan, TermPlan
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,13 @@ class Specification:
     family: Family
 
     @classmethod
-    def of(cls, formula: Any, family: Any, quantile: Any, nonlinear: bool) -> Self:
+    def of(
+        cls,
+        formula: Any,
+        family: Any = "gaussian",
+        quantile: Any = None,
+        nonlinear: bool = False,
+    ) -> Self:
         check_choice(family, "family", tuple(FAMILIES))
         if quantile is not None:
             if not isinstance(quantile, Real) or not 0 < float(quantile) < 1:
@@ -58,14 +65,29 @@ class Specification:
             return "quantiles"
         return "counts" if self.is_discrete else "values"
 
-    def read(self, X: Any) -> Input:
+    def read(self, X: Any, images: bool = False) -> Input:
         """Return the predictors of the fixed terms."""
         if self.formula is None:
-            return read_input(X, "X")
+            return read_input(X, "X", images=images)
         table = self.formula.fixed_table(X)
         if len(table) and not table.shape[1]:
             return Input("X", "frame", {}, table.reset_index(drop=True), table.index)
-        return read_input(table, "X")
+        return read_input(table, "X", images=images)
+
+    def has_intercept(self, wanted: bool = True) -> bool:
+        if self.formula is None:
+            return wanted
+        terms = [term for term in self.formula.fixed if term[0].function != "offset"]
+        if not ((wanted := wanted and self.formula.has_intercept) or terms):
+            raise ValueError("The formula has no fixed term. Write '1' for the mean.")
+        return wanted
+
+    def grouping(
+        self, table: pd.DataFrame, weights: Floats, has_groups: bool
+    ) -> Grouping | None:
+        """Return the random terms, given the used samples' `random_table`."""
+        terms = self.random_terms(has_groups)
+        return Grouping.fit(terms, table, weights) if terms else None
 
     def random_terms(self, has_groups: bool) -> list[GroupedAtoms]:
         of_groups = [GroupedAtoms((), (Atom(self._groups_name),))] * has_groups
@@ -89,30 +111,37 @@ class Specification:
             self.random_table(X, len(X), groups),
             self.random_terms(groups is not None),
         )
-        return outermost(terms, table, np.ones(len(X), dtype=bool))[0]
+        return outermost(terms, table, np.ones(len(X), dtype=bool))
 
     def samples(
         self, x: Input, y: Input, sample_weight: Any, groups: Any, table: pd.DataFrame
-    ) -> tuple[Samples, list[np.ndarray]]:
-        """Return the checked samples in their groups, and any that cross those."""
+    ) -> Samples:
+        """Return the checked samples in their outermost groups."""
         self._check_range(y)
         samples = Samples.of(x, y, sample_weight, groups)
         terms = self.random_terms(groups is not None)
-        outer = outermost(terms, table, samples.weights.values > 0)
-        return replace(samples, groups=outer[0] if outer else None), outer[1:]
+        return replace(
+            samples, groups=outermost(terms, table, samples.weights.values > 0)
+        )
 
     def plan(
-        self, effects: Any, designs: Designs
-    ) -> tuple[list[tuple[str, ...]], TermPlan | None]:
-        """Return each predictor curve's kinds of effect, and the formula's terms."""
-        defaults, design = read_effects(effects, designs), designs.x
+        self, design: Design, defaults: Sequence[tuple[str, ...]]
+    ) -> TermPlan | None:
+        """Return the formula's terms, given each predictor curve's usual effects."""
         if self.formula is None:
-            return defaults, None
-        scalars, plans = [], []
+            return None
+        scalars, offsets, plans = [], [], []
         for atoms in self.formula.fixed:
             name, curves = term_name(atoms), design.outline.curves
             for atom in atoms:
                 _check_function(atom, atom.column in curves)
+            if any(atom.function == "offset" for atom in atoms):
+                if len(atoms) > 1 or atoms[0].column in design.covariates.levels:
+                    raise ValueError(
+                        f"The offset {name!r} must stand alone, and hold numbers."
+                    )
+                offsets.append(atoms[0])
+                continue
             by = tuple(atom for atom in atoms if atom.column not in curves)
             if len(atoms) - len(by) > 1:
                 raise ValueError(
@@ -132,10 +161,7 @@ class Specification:
             lags = {p.max_lag for p in plans if p[1:3] == plan[1:3]}
             if len(lags - {None}) > 1:
                 raise ValueError(f"{plan.name!r} has several lags. Give a curve one.")
-        wanted = {
-            k: [p.kind for p in plans if p.variable == k] for k in range(len(defaults))
-        }
-        return read_effects(wanted, designs), TermPlan(scalars, plans)
+        return TermPlan(scalars, plans, offsets)
 
     @property
     def _groups_name(self) -> str:
@@ -144,7 +170,7 @@ class Specification:
         return "groups" + "_" * ("groups" in taken)
 
     def _check_range(self, y: Input) -> None:
-        if not self.is_discrete:
+        if not (self.is_discrete and y.curves):
             return
         curves, (least, most) = y.curves[None], self.family.bounds
         if isinstance(curves, BasisCurves):
@@ -170,5 +196,5 @@ def _check_function(atom: Atom, is_curve: bool) -> None:
         kind = "a curve" if is_curve else "a scalar"
         raise ValueError(
             f"The term '{atom}' cannot take {atom.column!r}, which is {kind}. Curves "
-            f"go in {', '.join(CURVE_EFFECTS)}, and numbers in s."
+            f"go in {', '.join(CURVE_EFFECTS)}, and numbers in s or offset."
         )

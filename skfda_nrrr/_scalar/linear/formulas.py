@@ -1,0 +1,107 @@
+"""What the two penalised estimators share: a formula's terms and its groups."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from ..._core.scaling import reciprocal
+from ..._core.summary import Section
+from ..._core.threads import single_blas_thread
+from ..._core.typing import Floats
+from ..._data.inputs import Input, read_predictors
+from ..._glm.mixed import predicted_effects
+from ..base import ScalarEstimator
+from .coefficients import CoefficientFunctions
+from .covariance import WorkingCovariance
+from .fit import LinearFit
+
+_LEAST_RATIO = 1e-8  # Of a known group's mean to the population's.
+
+
+class FormulaModel(CoefficientFunctions, ScalarEstimator):
+    formula: str | None
+    _rows: Floats
+    _level_effects: Floats | None = None  # (effects, responses or classes)
+
+    def _read_predictors(self, X: Any) -> Input:
+        if self.formula is None:
+            return read_predictors(X, images=True)
+        return self._specified().read(X, images=True)
+
+    def _predict_levels(
+        self,
+        y: Floats,
+        means: Floats,
+        covariances: Sequence[WorkingCovariance],
+        is_log: bool,
+    ) -> None:
+        """Keep each level's best linear predictor, as in the general model: of what it
+        adds to the mean or, under a logarithmic link, of the share that it adds.
+        """
+        self._level_effects = None
+        if self._grouping is None or not (
+            self.formula and self._specified().random_terms(False)
+        ):
+            return
+        weights, design, effects = (
+            self._responses.weights,
+            self._grouping.matrix(self._grouping.table),
+            [],
+        )
+        for values, mean, covariance in zip(
+            y[weights.used].T, means[weights.used].T, covariances, strict=True
+        ):
+            assert covariance.random is not None
+            slopes = mean if is_log else np.ones(len(mean))
+            roots = np.sqrt(weights.relative[weights.used] * slopes / slopes.mean())
+            residuals = (values - mean) * reciprocal(slopes) * roots
+            given = (
+                self._grouping.places,
+                np.append(covariance.random.ratios, 1)[None],
+                residuals[None],
+            )
+            effects.append(predicted_effects(design * roots[:, None], *given)[0])
+        self._level_effects, self._is_log = np.transpose(effects), is_log
+
+    def _group_effects(self, X: Any) -> Floats | float:
+        """Return what known levels add on the link's scale."""
+        if self._level_effects is None or self._grouping is None:
+            return 0.0
+        table = self._specified().random_table(X, len(X), None, required=False)
+        self._grouping.warn_if_all_new(table)
+        effects = self._grouping.matrix(table) @ self._level_effects
+        return (
+            np.log(np.maximum(1 + effects, _LEAST_RATIO)) if self._is_log else effects
+        )
+
+    @single_blas_thread()
+    def terms(self) -> pd.DataFrame:
+        """Return a row for each term, as :meth:`FunctionOnFunctionRegression.terms`
+        does.
+
+        Returns
+        -------
+        table : DataFrame
+            Indexed by ``predictor`` and ``kind``, which is "curve" or "scalar", and
+            first by the response if there are several. ``share`` is the variance of the
+            term's part of the fit, over the sum of those. ``p_value`` tests the term
+            given all others. A factor has one row.
+        """
+        check_is_fitted(self)
+        by_response: dict[Any, list[LinearFit]] = {}
+        for fit in self._fits:
+            by_response.setdefault(fit.source, []).append(fit)
+        weights = self._responses.weights
+        tables = [
+            self._terms.term_table(k, self._rows, weights) for k in by_response.values()
+        ]
+        return pd.concat(tables, keys=self._outputs) if len(tables) > 1 else tables[0]
+
+    def _formula_line(self) -> dict[str, str]:
+        return {} if self.formula is None else {"Formula": str(self.formula)}
+
+    def _terms_section(self) -> dict[str, Section]:
+        return {} if self.formula is None else {"Terms": self.terms()}
