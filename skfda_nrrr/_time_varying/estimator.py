@@ -52,8 +52,9 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
         "A": fixed combinations of the predictors have drifting effects. "B": drifting
         combinations of the predictors move y in fixed directions. "full": no rank is
         cut; the parameters from `origin` to `noise_covariance`, the components and
-        those of EM do not apply. "auto" takes the full model, unless A or B has clearly
-        smaller one-step errors. Given `rank` it takes A or B, and given `init`, A.
+        those of EM do not apply. "auto" takes the full model, unless A or B has
+        smaller held-out one-step errors. Given `rank` it takes A or B, and given
+        `init`, A.
     fit_intercept : bool, default=True
         Fit the constant μ. Without it, the origin is zero.
     origin : {"auto", "zero", "mean", "free"}, default="auto"
@@ -262,7 +263,7 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
             self.rank_ = min(self._reader.x.n_columns, self._reader.y.n_columns)
             self.n_iter_, self.converged_ = 1, True
             return
-        self.rank_, self.origin_ = run.ascent.parameters.rank, run.conditioning.origin
+        self.rank_, self.origin_ = run.rank, run.conditioning.origin
         self.log_likelihood_path_ = run.path()
         self.log_likelihood_ = float(self.log_likelihood_path_[-1])
         self.bic_ = float(self.selection_results_.loc[self.rank_, "bic"])

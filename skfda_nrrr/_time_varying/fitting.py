@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from .._core.scaling import reciprocal
 from .conditioning import Conditioning, Preparation
-from .contest import LEAST_ROWS, Contest, Standing
 from .em import Ascent
 from .follower import Follower, OneStep
+from .full.forecaster import burn_in
 from .full.model import FullRank
 from .inputs import RowReader, TimeRows
 from .low_rank import LowRank
@@ -20,6 +22,9 @@ from .parameters import Parameters
 from .selection import RankSearch, Run, in_standard_form
 
 LOW_RANK: dict[str, type[Parameters]] = {"A": ModelA, "B": ModelB}
+# On fewer rows, the full model forecasts simulations of A and B as well as those do.
+_LEAST_ROWS = 100
+_MOST_ROWS = 750  # This bounds the work of comparing models.
 
 
 class Fitted(NamedTuple):
@@ -58,38 +63,44 @@ class Fitting:
     def best(self) -> tuple[Fitted, dict[str, float]]:
         """Return the best model, and each one's score if the full one was a rival.
 
-        A high enough rank lets model A mimic B, so BIC decides between the two.
+        Models A and B are estimated without the latest rows, and then forecast those.
+        A high enough rank lets A mimic B, so BIC decides between the two.
         """
-        names = list(LOW_RANK)
         scores: dict[str, float] = {}
         if not self.ranks:
             full = self.one("full")
-            if self.data.n_observed < LEAST_ROWS:
+            if self.data.n_observed >= _LEAST_ROWS:
+                scores = {name: self._score(name, full.made) for name in LOW_RANK}
+                scores["full"] = 1.0
+            if min(scores.values(), default=1) == 1:
                 return full, scores
-            given = full.made.forecasts, self.data, self.reader.y.variables
-            among, ahead = (Contest.against(*given, own) for own in (False, True))
-            found = {name: self._score(name, among) for name in names}
-            scores = {name: own.ratio for name, own in found.items()} | {"full": 1.0}
-            winners = (name for name, own in found.items() if own.wins)
-            if all(self._score(name, ahead).loses for name in winners):
-                return full, scores
-            lowest = min(found.values()).ratio
-            names = [
-                n for n, own in found.items() if own.ratio - 2 * own.error <= lowest
-            ]
-        return min(map(self.one, names), key=lambda own: own.table["bic"].min()), scores
+        return min(map(self.one, LOW_RANK), key=lambda k: k.table["bic"].min()), scores
 
-    def _score(self, name: str, contest: Contest) -> Standing:
+    def _score(self, name: str, full: OneStep) -> float:
+        """Return the responses' mean ratio of a model's squared errors in the latest
+        rows to the full model's. The rank rises while that falls.
+        """
+        seen, best = np.flatnonzero(self.data.is_observed)[-_MOST_ROWS:], np.inf
+        rows, first = self.data.take(slice(seen[0], None)), seen[-burn_in(len(seen))]
+        shown = self.data.take(slice(seen[0], first))
+        squares = np.nansum((self.data.y - full.forecasts)[first:] ** 2, axis=0)
+        totals = np.bincount(variables := self.reader.y.variables, squares)
+        gains = reciprocal(totals)[variables] / (np.count_nonzero(totals) or 1)
         try:
-            own = self._conditioning(name, contest.shown)
-            ranks = _feasible_ranks(self.ranks, own)
+            conditioning = self._conditioning(name, shown)
         except ValueError:  # The rows that are shown are too few, or constant.
-            return Standing()
+            return best
+        sizes = conditioning.x.size, conditioning.y.size
         # A rank that cuts nothing is the full model's job.
-        size = own.model.sides(own.x.size, own.y.size)[0]
-        ranks = [rank for rank in ranks if rank < size]
-        runs = self._search(own, contest.shown).scout(ranks, self.max_iter)
-        return contest.best_score(runs, ranks)
+        ranks = range(1, min(*sizes, conditioning.model.sides(*sizes)[0] - 1) + 1)
+        search = self._search(conditioning, shown)
+        for run in search.leaders(ranks, self.max_iter):
+            start = LowRank.at_start(run.ascent.parameters, run.conditioning, shown)
+            errors = (rows.y - start.after(rows)[1].forecasts)[len(shown.y) :]
+            if not (score := np.nansum(errors**2 * gains)) < best:
+                break
+            best = float(score)
+        return best
 
     def _conditioning(self, name: str, data: TimeRows) -> Conditioning:
         options = replace(self.options, model=LOW_RANK[name])

@@ -11,7 +11,7 @@ import numpy as np
 from .._core.jit import inner_kernel, kernel
 from .._core.linear_kernels import factorise, inverse_transposed
 from .._core.typing import Bools, Floats, Ints
-from .kernels import advance
+from .kernels import advance, signal_variance
 
 # A filter that a row says nothing about gets an observation of this tiny weight.
 _LEAST_SHARE = 1e-8
@@ -47,7 +47,7 @@ def filter_with_holes(
     """
     mean, covariance = state
     errors, variances = np.empty(len(mean)), np.empty(len(mean))
-    first, deviance = 0, 0.0
+    first, deviance, spread = 0, 0.0, np.empty(design.shape[1])
     for row in range(len(unknowns.times) + 1):
         t = unknowns.times[row] if row < len(unknowns.times) else len(design)
         advance(
@@ -58,13 +58,11 @@ def filter_with_holes(
             break
         first = t
         for i in range(len(mean)):
-            errors[i], variance = observations[i, t], 0.0
+            errors[i] = observations[i, t]
             for a in range(design.shape[1]):
                 errors[i] -= mean[i, a] * design[t, a]
-                for b in range(design.shape[1]):
-                    entry = covariance[i, a, b] + drift[i, a, b]
-                    variance += design[t, a] * entry * design[t, b]
-            variances[i] = max(variance, 0.0) + noise[i, t]
+            variances[i] = signal_variance(covariance[i], design, t, spread)
+            variances[i] += signal_variance(drift[i], design, t, spread) + noise[i, t]
 
         shifts, root, whitened = _condition(unknowns, row, errors, variances)
         shifts = root.T @ shifts

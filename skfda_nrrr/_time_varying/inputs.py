@@ -65,14 +65,10 @@ class TimeRows:
         )
         is_given = np.isin(np.arange(len(rows)), places)
         index = None if self.index is None else self.index[rows].where(is_given)
-        padded = type(self)(self.x[rows], self.y[rows], self.exog[rows], index)
-        values = None if self.values is None else self.values[rows]
-        return replace(padded, values=values).blank_but(is_given), places
-
-    def blank_but(self, is_kept: Bools) -> Self:
-        blanks = np.where(is_kept, 0, np.nan)[:, None]
-        values = None if self.values is None else self.values + blanks
-        return replace(self, y=self.y + blanks, values=values)
+        blanks = np.where(is_given, 0, np.nan)[:, None]
+        padded = type(self)(self.x[rows], self.y[rows] + blanks, self.exog[rows], index)
+        values = None if self.values is None else self.values[rows] + blanks
+        return replace(padded, values=values), places
 
 
 @dataclass(frozen=True, eq=False)

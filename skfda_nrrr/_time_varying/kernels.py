@@ -9,6 +9,11 @@ import numpy as np
 from .._core.jit import inner_kernel, kernel
 from .._core.typing import Bools, Floats
 
+STUDENT_DF = 4.0  # As Lange, Little and Taylor (1989) advise.
+# A square counts for the noise's level up to so many times it. Else a spike would
+# silence the next weeks.
+MOST_SQUARE = 10.0
+
 
 @kernel
 def filter_forward(
@@ -49,43 +54,117 @@ def advance(
     means, covariances = history
     forecasts, variances, gains = innovations
     size = design.shape[1]
-    mean, covariance = state
     spread = np.empty(size)
     for i in range(len(noise)):
+        mean, covariance = state[0][i], state[1][i]
         for t in range(first, last + 1):
             for a in range(size):
-                means[i, t, a] = mean[i, a]
-            if covariances.size:
-                for a in range(size):
-                    for b in range(size):
-                        covariances[i, t, a, b] = covariance[i, a, b]
+                means[i, t, a] = mean[a]
+            for a in range(size if covariances.size else 0):
+                for b in range(size):
+                    covariances[i, t, a, b] = covariance[a, b]
             if t == last:
                 break
-
-            forecast, variance = 0.0, 0.0
+            forecast = 0.0
             for a in range(size):
-                total = 0.0
+                forecast += mean[a] * design[t, a]
                 for b in range(size):
-                    entry = covariance[i, a, b] + drift[i, a, b]
-                    covariance[i, a, b] = entry
-                    total += entry * design[t, b]
-                spread[a] = total
-                variance += total * design[t, a]
-                forecast += mean[i, a] * design[t, a]
-            variance = max(variance, 0.0) + noise[i, t]
+                    covariance[a, b] += drift[i, a, b]
+            variance = signal_variance(covariance, design, t, spread) + noise[i, t]
             forecasts[i, t], variances[i, t] = forecast, variance
+            _condition(covariance, spread, observed[t] / variance)
+            for a in range(size):
+                gains[i, t, a] = spread[a]
+                mean[a] += spread[a] * (observations[i, t] - forecast)
 
-            weight = 1.0 / np.sqrt(variance) if observed[t] else 0.0
-            error = observations[i, t] - forecast
-            for a in range(size):
-                spread[a] *= weight
-                gains[i, t, a] = spread[a] * weight
-                mean[i, a] += gains[i, t, a] * error
-            # Subtracting a vector's own outer product keeps the symmetry exact.
-            for a in range(size):
-                factor = spread[a]
-                for b in range(size):
-                    covariance[i, a, b] -= factor * spread[b]
+
+@inner_kernel
+def signal_variance(
+    covariance: Floats, design: Floats, t: int, spread: Floats
+) -> float:
+    """Return z'Pz for row t of the design, and set `spread` to Pz."""
+    variance = 0.0
+    for a in range(len(spread)):
+        total = 0.0
+        for b in range(len(spread)):
+            total += covariance[a, b] * design[t, b]
+        spread[a] = total
+        variance += total * design[t, a]
+    return max(variance, 0.0)
+
+
+@inner_kernel
+def _condition(covariance: Floats, spread: Floats, precision: float) -> None:
+    """Update P for an innovation of this precision. `spread` turns into the gain."""
+    root = np.sqrt(precision)
+    for a in range(len(spread)):
+        spread[a] *= root
+    # Subtracting a vector's outer product with itself keeps the symmetry exact.
+    for a in range(len(spread)):
+        factor = spread[a]
+        for b in range(len(spread)):
+            covariance[a, b] -= factor * spread[b]
+    for a in range(len(spread)):
+        spread[a] *= root
+
+
+@kernel
+def filter_robustly(
+    design: Floats,
+    y: Floats,
+    drift: Floats,
+    decay: float,
+    state: tuple[Floats, Floats, Floats],
+    forecasts: Floats,
+    innovations: tuple[Floats, Floats, Floats],
+) -> None:
+    """Advance a filter for each row of `drift`, and each group of responses.
+
+    `y` is (times, groups, responses), with NaN for a group that is missing. Consecutive
+    groups share a (times, features) design. The state holds the means, the covariances
+    over the noise's variance, and that variance's recent level, mean and count.
+    Fills `innovations` with the variances of the signal and of the noise, and unless
+    their array is empty with the gains.
+    """
+    means, covariances, levels = state
+    signals, noises, gains = innovations
+    (n_steps, n_groups, n_responses), size = y.shape, design.shape[2]
+    spread = np.empty(size)
+    for i in range(len(drift)):
+        for g in range(n_groups):
+            mean, covariance, level = means[i, g], covariances[i, g], levels[i, g]
+            rows = design[g * len(design) // n_groups]
+            for t in range(n_steps):
+                for a in range(size):
+                    covariance[a, a] += drift[i, a]
+                signal, square = signal_variance(covariance, rows, t, spread), 0.0
+                for j in range(n_responses):
+                    total = 0.0
+                    for b in range(size):
+                        total += mean[j, b] * rows[t, b]
+                    forecasts[i, t, g, j] = total
+                    square += (y[t, g, j] - total) ** 2 / n_responses
+                signals[i, t, g], noises[i, t, g] = signal, np.inf
+                if square != square:
+                    continue
+
+                # The noise lies halfway between its recent level and its mean. A large
+                # error raises it for this row, by a step of EM for Student's t.
+                usual = (level[0] + level[1]) / 2
+                surprise = square / (usual + signal * level[1])
+                noise = usual / level[1] * (STUDENT_DF + surprise) / (STUDENT_DF + 1)
+                surprise = MOST_SQUARE if surprise > MOST_SQUARE else surprise
+                level[0] += decay * (surprise * usual - level[0])
+                level[2] += 1
+                level[1] += (level[0] - level[1]) / level[2]
+                noises[i, t, g] = noise
+                _condition(covariance, spread, 1 / (signal + noise))
+                for a in range(size if gains.size else 0):
+                    gains[i, t, g, a] = spread[a]
+                for j in range(n_responses):
+                    error = y[t, g, j] - forecasts[i, t, g, j]
+                    for b in range(size):
+                        mean[j, b] += error * spread[b]
 
 
 @kernel

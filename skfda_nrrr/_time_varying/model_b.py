@@ -10,8 +10,7 @@ from typing import Self
 import numpy as np
 
 from .._core.typing import Floats
-from .evidence import Evidence
-from .parameters import DAMPING, Parameters, Thing
+from .parameters import DAMPING, Evidence, Parameters, Thing
 from .state_space import Bank, Smoothed, Timeline, matrix_power
 
 

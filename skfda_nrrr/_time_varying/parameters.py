@@ -4,14 +4,54 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Self, TypeVar
 
+import numpy as np
+
 from .._core.typing import Floats
-from .evidence import Evidence
-from .state_space import Bank, Noise, Smoothed, Timeline
+from .state_space import Bank, Noise, Smoothed, Timeline, matrix_power
 
 Thing = TypeVar("Thing")
 
 # Pulls a factor towards its last value, so that a vanishing column leaves it defined.
 DAMPING = 1e-12
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the data say of the covariance of `count` independent Gaussian vectors.
+
+    Half of ``scores - information`` is the gradient of the log-likelihood.
+    """
+
+    covariance: Floats
+    scores: Floats
+    information: Floats
+    count: int
+
+    def expected_square(self) -> Floats:
+        """Return the mean outer product of the vectors, given the data."""
+        change = self.covariance @ (self.scores - self.information) @ self.covariance
+        return self.covariance + (change + change.T) / (2 * self.count)
+
+    def balanced(self) -> Floats:
+        """Return the covariance that maximises a tangent bound on the likelihood.
+
+        It is R G R, for the present covariance's root R and the solution G of
+        ``G (R information R) G = R scores R``.
+        """
+        root = matrix_power(self.covariance, 0.5)
+        information, score = root @ self.information @ root, root @ self.scores @ root
+        # With this, a direction of which the data say nothing keeps its variance.
+        inertia = np.eye(len(root)) * (1e-7 * (information + score).trace() + 1e-9)
+        metric = matrix_power(information + inertia, 0.5)
+        middle = matrix_power(metric @ (score + inertia) @ metric, 0.25)
+        half = root @ np.linalg.solve(metric, middle)
+        return half @ half.T
+
+    def growth(self) -> float:
+        """Return the multiple of the covariance that maximises the same bound."""
+        information = abs(np.vdot(self.covariance, self.information))
+        score = abs(np.vdot(self.covariance, self.scores))
+        return float(np.sqrt((score + 1e-9) / (information + 1e-9)))
 
 
 @dataclass(frozen=True)

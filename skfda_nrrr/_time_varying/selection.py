@@ -12,22 +12,18 @@ from .._core.scaling import leading_signs
 from .._core.typing import Floats
 from .conditioning import Conditioning
 from .em import Ascent
-from .given_start import read_start
 from .inputs import TimeRows
 from .parameters import Parameters
-from .start import Starts
+from .start import Starts, read_start
 from .state_space import Timeline
 
-# Candidates are compared after these numbers of iterations; then the best goes on.
-_ROUNDS = 4, 8, 16, 32
-# At the chosen rank, candidates that came this near in BIC are finished as well.
-_CONTENDER_GAP = 6.0
+# Starts are compared after so many iterations, and the best goes on (Biernacki, Celeux
+# and Govaert, 2003).
+_SHORT_RUN = 4
 # Closer BICs are a tie, which order decides and rounding does not.
 _TIE = 1e-2
 # An open search ends once this many ranks in a row fail to lower the BIC.
 _PATIENCE = 2
-# It gives a rank up if so many iterations' gain, so many times over, would not do.
-_CHASE = 12
 
 
 @dataclass(frozen=True)
@@ -38,6 +34,10 @@ class Run:
     timeline: Timeline
     ascent: Ascent
 
+    @property
+    def rank(self) -> int:
+        return self.ascent.parameters.rank
+
     def path(self) -> Floats:
         """Return the log-likelihoods so far, of the responses in the user's units."""
         shift = self.timeline.n_observed * self.conditioning.y.log_volume()
@@ -47,16 +47,11 @@ class Run:
         penalty = _complexity(self.ascent.parameters, self.timeline)[1]
         return penalty - 2 * self.ascent.path[-1]
 
-    def hoped_bic(self, n_last: int = 2, times: int = 10) -> float:
-        """Return the BIC if its last iterations' gain came so many times more."""
-        last = self.ascent.path[-1 - n_last :]
-        return self.relative_bic() - 2 * times * (last[-1] - last[0])
-
     def describe(self) -> dict[str, Any]:
         n_parameters, penalty = _complexity(self.ascent.parameters, self.timeline)
         path = self.path()
         return {
-            "rank": self.ascent.parameters.rank,
+            "rank": self.rank,
             "bic": penalty - 2 * path[-1],
             "log_likelihood": path[-1],
             "n_parameters": n_parameters,
@@ -87,43 +82,24 @@ class RankSearch:
         self, ranks: Sequence[int], stop_early: bool, max_iter: int
     ) -> tuple[Run, pd.DataFrame]:
         """Return the candidate with the lowest BIC, and a row for each rank tried."""
-        rows: dict[int, dict[str, Any]] = {}
-        contenders: list[Run] = []
-        chosen, leader = ranks[0], None
-        for rank in ranks:
-            candidates = self._candidates(rank, leader)
-            leader = _race(candidates, max_iter)
-            limit = leader.relative_bic() + _CONTENDER_GAP
-            candidates = [c for c in candidates if c.relative_bic() < limit]
-            if stop_early and contenders:
-                _chase(leader, _best(contenders).relative_bic(), max_iter)
-            else:
-                leader.ascent.run(max_iter, roughly=True)
-            rows[rank] = leader.describe()
-            if not contenders or rows[rank]["bic"] < rows[chosen]["bic"]:
-                chosen, contenders = rank, candidates
-            if stop_early and rank >= chosen + _PATIENCE:
+        runs: list[Run] = []
+        for run in self.leaders(ranks, max_iter):
+            runs.append(run)
+            if stop_early and run.rank >= _best(runs).rank + _PATIENCE:
                 break
-        for candidate in contenders:
-            candidate.ascent.run(max_iter, roughly=True)
-        winner = _best(contenders)
-        winner.ascent.run(max_iter)
-        rows[chosen] = winner.describe()
-        table = pd.DataFrame.from_dict(rows, "index")
-        return winner, table.assign(
-            score=table["bic"], selected=table["rank"] == chosen
-        )
+        (winner := _best(runs)).ascent.run(max_iter)
+        table = pd.DataFrame(map(Run.describe, runs), [run.rank for run in runs])
+        is_selected = table["rank"] == winner.rank
+        return winner, table.assign(score=table["bic"], selected=is_selected)
 
-    def scout(self, ranks: Sequence[int], max_iter: int) -> Iterator[Run]:
-        """Yield a quick fit of each rank."""
+    def leaders(self, ranks: Sequence[int], max_iter: int) -> Iterator[Run]:
+        """Yield a rough fit of each rank."""
         leader = None
         for rank in ranks:
             candidates = self._candidates(rank, leader)
             for candidate in candidates:
-                candidate.ascent.run(min(_ROUNDS[0], max_iter), roughly=True)
-            (leader := _best(candidates)).ascent.run(
-                min(_ROUNDS[2], max_iter), roughly=True
-            )
+                candidate.ascent.run(min(_SHORT_RUN, max_iter), roughly=True)
+            (leader := _best(candidates)).ascent.run(max_iter, roughly=True)
             yield leader
 
     def _candidates(self, rank: int, lower: Run | None) -> list[Run]:
@@ -147,25 +123,6 @@ class RankSearch:
                 for start in points
             ]
         return candidates
-
-
-def _race(candidates: list[Run], max_iter: int) -> Run:
-    """Run the candidates for as long as they might still take a clear lead."""
-    running = candidates
-    for n_iter in _ROUNDS:
-        for candidate in running:
-            candidate.ascent.run(min(n_iter, max_iter), roughly=True)
-        target = _best(candidates).relative_bic() - _CONTENDER_GAP
-        running = [c for c in candidates if c.hoped_bic() < target]
-    return _best(candidates)
-
-
-def _chase(run: Run, target: float, max_iter: int) -> None:
-    """Run a candidate roughly, or until it has no hope of reaching a BIC."""
-    for n_iter in range(_ROUNDS[-1], max_iter + _CHASE, _CHASE):
-        run.ascent.run(min(n_iter, max_iter), roughly=True)
-        if run.ascent.converged or run.hoped_bic(_CHASE, _CHASE) > target:
-            return
 
 
 def _best(candidates: list[Run]) -> Run:

@@ -4,7 +4,7 @@ The coefficient at time t is ``loadings @ states[:, t] @ directions.T``.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.linalg.lapack import dsyevd
@@ -13,13 +13,11 @@ from .._core.typing import Bools, Floats
 from .hole_kernels import Unknowns, expected_holes, filter_with_holes
 from .holes import Holes
 from .kernels import filter_forward, smooth_backward
-from .wide_kernels import filter_across, smooth_across
 
 # The least noise variance, for responses of unit variance. It bounds the likelihood of
 # data without noise, and keeps rounding out of the smoothed covariances.
 _NOISE_FLOOR = 1e-6
 _SMALLEST_RATIO = 1e-14
-_MANY_FILTERS = 8  # From so many on, vectorising across them pays.
 
 
 @dataclass(frozen=True)
@@ -171,9 +169,8 @@ class Smoothed:
 
 def matrix_power(matrix: Floats, exponent: float) -> Floats:
     """Return a power of a covariance matrix, with zero eigenvalues lifted slightly."""
-    values, vectors, _ = dsyevd(
-        matrix
-    )  # NumPy's wrapper costs more than a tiny matrix.
+    # NumPy's wrapper costs more than a tiny matrix.
+    values, vectors, _ = dsyevd(matrix)
     values = np.maximum(values, max(values[-1] * _SMALLEST_RATIO, 1e-100))
     return (vectors * values**exponent) @ vectors.T
 
@@ -192,47 +189,25 @@ def run_filter(
     """Filter rows from time 0, or from where another pass ended."""
     design = rows.x @ bank.directions
     m, (n, k) = len(bank.noise), design.shape
-    is_wide = rows.holes is None and m >= max(_MANY_FILTERS, k)
-    order: Any = "F" if is_wide else "C"
-    observations = np.asarray(bank.observe(rows), order=order)
+    observations = np.ascontiguousarray(bank.observe(rows))
     # The copies are writable even if the model was loaded as a read-only memory map.
     mean, covariance, drift = (
-        np.array(own, order=order) for own in (*(start or bank.start), bank.drift)
+        np.array(k, order="C") for k in (*(start or bank.start), bank.drift)
     )
-    shapes = (
-        (m, n),
-        (m, n),
-        (m, n),
-        (m, n, k),
-        (m, n + 1, k),
-        (m, (n + 1) * keep_covariances, k, k),
-    )
-    noise, forecasts, variances, gains, means, covariances = (
-        np.empty(shape, order=order) for shape in shapes
-    )
-    noise[:] = bank.noise[:, None]
-    state, history = (mean, covariance), (means, covariances)
-    innovations, seen, deviance = (
-        (forecasts, variances, gains),
-        np.array(rows.observed),
-        0.0,
-    )
-    rest = noise, drift, state, history, innovations
-    if is_wide:
-        filter_across(design, observations.T, seen, *_transposed(rest))
-    elif rows.holes is None:
-        filter_forward(design, observations, seen, *rest)
+    noise, state = bank.noise[:, None].repeat(n, axis=1), (mean, covariance)
+    history = np.empty((m, n + 1, k)), np.empty((m, (n + 1) * keep_covariances, k, k))
+    innovations = np.empty((m, n)), np.empty((m, n)), np.empty((m, n, k))
+    given = design, observations, np.array(rows.observed), noise, drift
+    if rows.holes is None:
+        filter_forward(*given, state, history, innovations)
+        deviance = 0.0
     else:
         unknowns = bank.unknowns(rows, rows.holes)
-        deviance = filter_with_holes(design, observations, seen, *rest, unknowns)
+        deviance = filter_with_holes(*given, state, history, innovations, unknowns)
         deviance += rows.holes.deviance
     return Filtered(
         design, observations, noise, *innovations, *history, state, deviance
     )
-
-
-def _transposed(arrays: tuple[Any, ...]) -> Any:
-    return tuple(_transposed(a) if isinstance(a, tuple) else a.T for a in arrays)
 
 
 def run_smoother(bank: Bank, rows: Timeline, filtered: Filtered) -> Smoothed:
@@ -242,11 +217,15 @@ def run_smoother(bank: Bank, rows: Timeline, filtered: Filtered) -> Smoothed:
     scores = np.empty_like(filtered.means)
     information = np.zeros_like(filtered.end[1]), np.zeros_like(filtered.end[1])
     history = filtered.means, filtered.covariances
-    rest = surprises, precisions, filtered.gains, history, scores, information
-    if scores.flags.c_contiguous:
-        smooth_backward(filtered.design, *rest)
-    else:
-        smooth_across(filtered.design, *_transposed(rest))
+    smooth_backward(
+        filtered.design,
+        surprises,
+        precisions,
+        filtered.gains,
+        history,
+        scores,
+        information,
+    )
     noise = filtered.noise
     return Smoothed(
         (filtered.observations - noise * surprises) * rows.observed,

@@ -9,7 +9,6 @@ from scipy.linalg import subspace_angles
 from sklearn.exceptions import ConvergenceWarning
 
 from skfda_nrrr import TimeVaryingReducedRankRegression
-from skfda_nrrr._time_varying import state_space
 from skfda_nrrr.datasets import make_time_varying_regression
 
 from . import naive, references
@@ -114,17 +113,6 @@ def test_many_filters_at_once_match_the_dense_one(p, rank):
     X, y, exog = (random.normal(1, 3, size=(30, width)) for width in (3, p, 2))
     y[[0, 7, 8, 24, 29]] = np.nan
     assert_matches_dense_filter("A", init, X, y, exog, 1e-8)
-
-
-def test_both_layouts_of_the_filters_take_the_same_steps(monkeypatch):
-    X, y, _ = make_time_varying_regression(300, n_responses=12, random_state=0)
-    fits = []
-    for many in 8, 99:
-        monkeypatch.setattr(state_space, "_MANY_FILTERS", many)
-        with pytest.warns(ConvergenceWarning):
-            fits.append(TimeVaryingReducedRankRegression(2, max_iter=4).fit(X, y))
-    assert_allclose(*(fit.states("smoothed") for fit in fits), atol=1e-7)
-    assert_allclose(*(fit.state_covariances("smoothed") for fit in fits), atol=1e-7)
 
 
 @pytest.mark.parametrize(("model", "rank"), [("A", 2), ("B", 1)])

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 
 from skfda_nrrr import TimeVaryingReducedRankRegression
-from skfda_nrrr._time_varying.em_step import take_step, with_best_exog
+from skfda_nrrr._time_varying.em import take_step, with_best_exog
 from skfda_nrrr._time_varying.fitting import LOW_RANK as MODELS
 from skfda_nrrr._time_varying.start import Starts
 from skfda_nrrr._time_varying.state_space import Noise, Timeline

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 
 from skfda_nrrr import TimeVaryingReducedRankRegression as Drifting
 from skfda_nrrr import plotting
+from skfda_nrrr._time_varying.full.combination import WEIGHT_DECAY, Combination
 from skfda_nrrr._time_varying.full.family import FilterFamily, by_variable
-from skfda_nrrr._time_varying.full.forecaster import WEIGHT_DECAY, Combination
 from skfda_nrrr._time_varying.full.paths import LinearPaths
 from skfda_nrrr._time_varying.volatility import DECAY, follow_sizes
 from skfda_nrrr.datasets import make_time_varying_regression

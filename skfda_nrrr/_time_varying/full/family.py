@@ -16,8 +16,8 @@ from ..._core.scaling import reciprocal
 from ..._core.spectrum import Spectrum
 from ..._core.typing import Floats
 from ..holes import with_stand_ins
+from ..kernels import filter_robustly
 from ..volatility import DECAY
-from .kernels import filter_robustly
 
 # The variance of a step of the level in the filter that is nearly a random walk.
 LEVEL_RATE = 100.0

@@ -11,16 +11,13 @@ from ..._core.memory import in_batches
 from ..._core.scaling import reciprocal
 from ..._core.typing import Floats
 from ..._data.blocks import Block
-from ..volatility import DECAY
+from .combination import Combination
 from .family import LEVEL_RATE, FilterFamily, by_variable
-from .kernels import combine
 from .regressors import CONCURRENT, SURFACE, DesignMaker
 from .values import ValueScale, Variables, basis_at
 
 # A rate q remembers about 1 / √q rows. Bends, which have more coefficients, get fewer.
 _RATES, _RATES_OF_BENDS = (0, 1e-3, 1e-2, 1e-1, 1), (1e-4, 1e-2)
-# The weights remember long enough to compare the filters, which takes some 100 rows.
-WEIGHT_DECAY = 1 - 0.5 ** (1 / 60)
 _BEND_ERRORS = 2.0  # Bends must gain so many standard errors.
 PLAIN, COMPRESSED = "plain", "asinh"
 
@@ -31,32 +28,6 @@ class Steps(NamedTuple):
     x: Floats
     fixed: Floats  # The standardised extra regressors, and last the constant.
     y: Floats  # (times, variables, nodes), less the baseline fit on the former.
-
-
-@dataclass(frozen=True, eq=False)
-class Combination:
-    state: tuple[Floats, Floats, Floats]  # As in `combine`.
-
-    @classmethod
-    def even(cls, n_variables: int, count: int) -> Self:
-        weights = np.full((n_variables, count), 1 / count)
-        return cls(
-            (np.zeros((n_variables, count, count)), weights, np.ones(n_variables))
-        )
-
-    def run(self, errors: Floats) -> tuple[Self, Floats]:
-        """Take (filters, times, variables, nodes) errors, and return the (times + 1,
-        variables, filters) weights too.
-        """
-        state = (
-            np.array(self.state[0]),
-            np.array(self.state[1]),
-            np.array(self.state[2]),
-        )
-        path = np.empty((errors.shape[1] + 1, *state[1].shape))
-        errors = np.array(errors.transpose(1, 2, 3, 0), order="C")
-        combine(errors, np.array([WEIGHT_DECAY, DECAY]), state, path)
-        return type(self)(state), path
 
 
 class Forecasts(NamedTuple):

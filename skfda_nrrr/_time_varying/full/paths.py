@@ -8,8 +8,9 @@ from scipy.signal import lfilter
 
 from ..._core.typing import Floats
 from ..kernels import subtract_forecasts
+from .combination import WEIGHT_DECAY, Combination
 from .family import FilterFamily, Pass, by_variable
-from .forecaster import PLAIN, WEIGHT_DECAY, Combination, Forecaster, Steps
+from .forecaster import PLAIN, Forecaster, Steps
 from .regressors import SURFACE
 
 _FEW_TIMES = 64  # A smoothed variance is exact at so many, and interpolated between.

@@ -1,85 +1,43 @@
-"""Kalman filters whose responses share a state covariance, and their combination."""
+"""The weights of several forecasts, from their discounted past errors."""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from ..._core.jit import kernel
 from ..._core.typing import Floats
+from ..volatility import DECAY
 
-STUDENT_DF = 4.0  # As Lange, Little and Taylor (1989) advise.
-# A square counts for the noise's level up to so many times it. Else a spike would
-# silence the next weeks.
-MOST_SQUARE = 10.0
+# The weights remember long enough to compare the filters, which takes some 100 rows.
+WEIGHT_DECAY = 1 - 0.5 ** (1 / 60)
 _MOST_EXCHANGES = 1000
 
 
-@kernel
-def filter_robustly(
-    design: Floats,
-    y: Floats,
-    drift: Floats,
-    decay: float,
-    state: tuple[Floats, Floats, Floats],
-    forecasts: Floats,
-    innovations: tuple[Floats, Floats, Floats],
-) -> None:
-    """Advance a filter for each row of `drift`, and each group of responses.
+@dataclass(frozen=True, eq=False)
+class Combination:
+    state: tuple[Floats, Floats, Floats]  # As in `combine`.
 
-    `y` is (times, groups, responses), with NaN for a group that is missing. Consecutive
-    groups share a (times, features) design. The state holds the means, the covariances
-    over the noise's variance, and that variance's recent level, mean and count.
-    Fills `innovations` with the variances of the signal and of the noise, and unless
-    their array is empty with the gains.
-    """
-    means, covariances, levels = state
-    signals, noises, gains = innovations
-    (n_steps, n_groups, n_responses), size = y.shape, design.shape[2]
-    spread = np.empty(size)
-    for i in range(len(drift)):
-        for g in range(n_groups):
-            mean, covariance, level = means[i, g], covariances[i, g], levels[i, g]
-            for t in range(n_steps):
-                z, signal, square = design[g * len(design) // n_groups, t], 0.0, 0.0
-                for a in range(size):
-                    covariance[a, a] += drift[i, a]
-                for a in range(size):
-                    total = 0.0
-                    for b in range(size):
-                        total += covariance[a, b] * z[b]
-                    spread[a] = total
-                    signal += total * z[a]
-                for j in range(n_responses):
-                    total = 0.0
-                    for b in range(size):
-                        total += mean[j, b] * z[b]
-                    forecasts[i, t, g, j] = total
-                    square += (y[t, g, j] - total) ** 2 / n_responses
-                signals[i, t, g] = signal = signal if signal > 0 else 0.0
-                noises[i, t, g] = np.inf
-                if square != square:
-                    continue
+    @classmethod
+    def even(cls, n_variables: int, count: int) -> Self:
+        weights = np.full((n_variables, count), 1 / count)
+        return cls(
+            (np.zeros((n_variables, count, count)), weights, np.ones(n_variables))
+        )
 
-                # The noise lies halfway between its recent level and its mean. A large
-                # error raises it for this row, by a step of EM for Student's t.
-                usual = (level[0] + level[1]) / 2
-                surprise = square / (usual + signal * level[1])
-                noise = usual / level[1] * (STUDENT_DF + surprise) / (STUDENT_DF + 1)
-                surprise = MOST_SQUARE if surprise > MOST_SQUARE else surprise
-                level[0] += decay * (surprise * usual - level[0])
-                level[2] += 1
-                level[1] += (level[0] - level[1]) / level[2]
-                noises[i, t, g], weight = noise, 1 / np.sqrt(signal + noise)
-                for a in range(size):
-                    spread[a] *= weight
-                for a in range(size if gains.size else 0):
-                    gains[i, t, g, a] = spread[a] * weight
-                for j in range(n_responses):
-                    factor = (y[t, g, j] - forecasts[i, t, g, j]) * weight
-                    for b in range(size):
-                        mean[j, b] += factor * spread[b]
-                for a in range(size):
-                    factor = spread[a]
-                    for b in range(size):
-                        covariance[a, b] -= factor * spread[b]
+    def run(self, errors: Floats) -> tuple[Self, Floats]:
+        """Take (filters, times, variables, nodes) errors, and return the (times + 1,
+        variables, filters) weights too.
+        """
+        state = (
+            np.array(self.state[0]),
+            np.array(self.state[1]),
+            np.array(self.state[2]),
+        )
+        path = np.empty((errors.shape[1] + 1, *state[1].shape))
+        errors = np.array(errors.transpose(1, 2, 3, 0), order="C")
+        combine(errors, np.array([WEIGHT_DECAY, DECAY]), state, path)
+        return type(self)(state), path
 
 
 @kernel
