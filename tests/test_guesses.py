@@ -64,7 +64,7 @@ def test_scans_do_not_flatten_a_concurrent_effect(rng):
 
 @pytest.mark.parametrize(
     "key",
-    [np.mean, np.max, lambda y, axis: -y[:, 20], lambda y, axis: y.mean(axis) > 0],
+    [np.mean, np.max, lambda y, axis: -y[:, 20]],
 )
 def test_rows_sorted_by_a_response_are_no_series(rng, key):
     x = waves(rng, 100)

@@ -77,13 +77,13 @@ class PenaltySearch:
             profiles = np.hstack([self._scaled(term) for term in members[:1]])
             if len(members) > 1:
                 profiles = np.hstack([self._scaled(term)[:1] for term in members])
-            self._improve(columns, profiles, True, False)
+            self._improve(columns, profiles, True)
         # The strongest go first, so the order of the columns does not matter.
         strengths = np.sum(self.right**2, axis=0) / self._sizes
         for term in sorted(terms, key=lambda own: -strengths[own.columns].sum()):
             if term.pool is None or len(pools[term.pool]) > 1:
                 shrinks = term.pool is not None
-                self._improve(term.columns, self._scaled(term), shrinks, True)
+                self._improve(term.columns, self._scaled(term), shrinks)
         self._invert()
         penalties = self._powers @ self._weights + self._floor
         return Choice(
@@ -123,12 +123,8 @@ class PenaltySearch:
         identity = np.eye(penalties.shape[1])
         self._inverse = np.linalg.inv(self.information + penalties[:, None] * identity)
 
-    def _improve(
-        self, columns: Ints, profiles: Floats, shrinks: bool, has_price: bool
-    ) -> None:
-        """Give some columns their best penalty. With a price, it must gain as much as
-        one more coefficient would cost, for it is one more parameter.
-        """
+    def _improve(self, columns: Ints, profiles: Floats, shrinks: bool) -> None:
+        """Give some columns their best penalty."""
         inverse, information = self._inverse, self.information
         block = inverse[:, columns[:, None], columns]
         precision = np.linalg.inv(block)
@@ -164,12 +160,6 @@ class PenaltySearch:
                 gains * (right @ axes), axes.mT @ curvature @ axes, slope @ axes
             )
             risks += 2 * np.einsum("kcq,kq->c", gains, variances)
-            if has_price:  # Charge Cp one parameter for estimating the penalty.
-                acts = 1.0 if shrinks else penalties * gains
-                # The mean over the columns does not depend on a reference level.
-                risks += 2 * ((variances / sizes)[:, None] * acts).mean(axis=2).max(
-                    axis=0
-                )
             if risks.min() < lowest:
                 lowest, place = risks.min(), risks.argmin()
                 best = axes * gains[:, place, None] @ axes.mT

@@ -11,7 +11,7 @@ from .._core.scaling import Scaler
 from .._core.spectrum import Spectrum
 from .._core.typing import Floats, Ints
 from .profiles import Profile
-from .wild import GROSS_SHARE, LEVEL
+from .wild import LEVEL
 
 # Below this, a 5% test that ignores it rejects at most 7.5% (Bradley, 1978).
 _LEAST_CORRELATED = 0.1
@@ -128,18 +128,8 @@ def _sorting_key(y: Profile, used: np.ndarray) -> Floats | None:
     # A series steps up about as often as down (Moore and Wallis, 1943).
     shares = np.abs(signs.sum(axis=0)) / len(signs)
     if trends.max() <= _MOST_CORRELATED and shares.max() <= 0.5:
-        return _stacked(
-            keys_of_curves[:, trends.argmax()]
-            * np.sign(rows @ keys_of_curves[:, trends.argmax()])
-        )
+        return None
     key = every[:, shares.argmax() if shares.max() > 0.5 else trends.argmax()]
     return np.column_stack([np.vander(stats.zscore(key), 4), rows / len(rows)])
 
 
-def _stacked(key: Floats) -> Floats | None:
-    """Return the indicators of blocks of rows, if each lies wholly above the last."""
-    is_cut = np.maximum.accumulate(key)[:-1] < np.minimum.accumulate(key[::-1])[-2::-1]
-    blocks = np.append(0, np.cumsum(is_cut))
-    if np.bincount(blocks).max() > (1 - GROSS_SHARE) * len(key) - _LEAST_BLOCKS:
-        return None
-    return np.column_stack([blocks[:, None] == np.unique(blocks), key])

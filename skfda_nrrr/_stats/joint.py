@@ -124,15 +124,7 @@ class Integrated:
         rank = _box_df(
             products.diagonal()[None], products.sum(axis=0)[None], np.sum(products**2)
         )
-        # Unequal variances skew the sum more than Box's law has it, so its third moment
-        # is matched too (Buckley and Eagleson, 1988).
-        others = (products - np.diag(products.diagonal())) / variance
-        skewed = (
-            np.sum(others**2) ** 3 / max(np.vdot(others @ others, others), 1e-100) ** 2
-        )
-        skewed = float(np.clip(skewed, 1, rank))
-        ratio = 1 + (squares / variance - 1) * np.sqrt(rank / skewed)
-        return float(special.fdtrc(skewed, skewed * df / variance, max(ratio, 0)))
+        return float(special.fdtrc(rank, rank * df / variance, squares / variance))
 
 
 def _box_df(diagonals: Floats, row_sums: Floats, sum_of_squares: float) -> float:
