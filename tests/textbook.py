@@ -107,6 +107,17 @@ def beside_a_curve(rng, noise, n):
     return Draw(z, own, others={"base": grid(base)}, units=units)
 
 
+def beside_a_ripple(rng, noise, n):
+    """The same for a minor feature of the curve, which z nearly equals."""
+    base = drawn(rng, noise, n)
+    t = np.linspace(0, 1, base.shape[1])
+    ripple = stats.zscore(base @ np.cos(9 * t))
+    errors = drawn(rng, noise, n) + np.outer(ripple, 2 * np.cos(3 * t))
+    z = 0.9 * ripple + 0.44 * rng.normal(size=n)
+    units = np.column_stack([z, ripple, np.ones(n)]), errors
+    return Draw(z, errors, others={"base": grid(base)}, units=units)
+
+
 def a_concurrent_curve(rng, noise, n):
     return Draw(drawn(rng, noise, n), drawn(rng, noise, n))
 

@@ -98,6 +98,18 @@ class RidgePath(Forgetful):
         return np.sum(self.effects**2, axis=-2)
 
 
+def confounding_ridge(spectrum: Spectrum, covariates: Floats, n_spare: float) -> float:
+    """Return the least ridge that REML takes for any covariate on the features.
+
+    What a ridge leaves of the features' effects passes to the covariates that they
+    predict. That bias is small only if the ridge suits those regressions too (Belloni,
+    Chernozhukov and Hansen, 2014).
+    """
+    ridges = spectrum.ridges[::-1]
+    deviances = RidgePath(spectrum, covariates[:, None], n_spare).reml(ridges)
+    return float(ridges[deviances.argmin(axis=0)].min(initial=np.inf))
+
+
 def restricted_deviance(rss: Any, log_determinant: Any, residual_df: Any) -> Any:
     """Return -2 log REML, up to a constant, with the noise's variance profiled out.
 

@@ -13,6 +13,8 @@ from functools import cached_property, reduce
 import numpy as np
 
 from .._core.memory import in_batches
+from .._core.ridge import confounding_ridge
+from .._core.spectrum import Spectrum
 from .._core.typing import Floats
 from .._data.filling import interpolate
 from .._stats.bands import Estimate, Statistic, angles_along
@@ -135,8 +137,25 @@ class Inference:
         """A term that seems to be absent would get a band of no width. So the ridges
         fit at least half of the leading direction.
         """
-        sizes = self.partialled.spectrum.eigenvalues
-        return np.minimum(self.working.ridges, sizes[0] if sizes.size else np.inf)
+        working, sizes = self.working, self.partialled.spectrum.eigenvalues
+        most, first = (
+            sizes.max(initial=0) or np.inf,
+            working.training.features.has_intercept,
+        )
+        if self.twice and sizes.size and len(working.scalars) > first:
+            both = np.vstack([working.scalars, working.training.regressors.surfaces])
+            both = working.whitening(both[None])[0]
+            constant = Spectrum.of(both[:first]).vectors
+            scalars, surfaces = np.split(
+                both - both @ constant.T @ constant, [len(working.scalars)]
+            )
+            given = (
+                Spectrum.of(surfaces),
+                scalars[first:],
+                len(working.training.weights) - first,
+            )
+            most = min(most, confounding_ridge(*given))
+        return np.minimum(working.ridges, most)
 
     @cached_property
     def _design(self) -> PointDesign:

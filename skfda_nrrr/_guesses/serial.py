@@ -131,5 +131,3 @@ def _sorting_key(y: Profile, used: np.ndarray) -> Floats | None:
         return None
     key = every[:, shares.argmax() if shares.max() > 0.5 else trends.argmax()]
     return np.column_stack([np.vander(stats.zscore(key), 4), rows / len(rows)])
-
-

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse, stats
 
 from ..._core.deferred import Forgetful
-from ..._core.ridge import RidgePath
+from ..._core.ridge import RidgePath, confounding_ridge
 from ..._core.scaling import reciprocal
 from ..._core.spectrum import Spectrum
 from ..._core.typing import Bools, Floats
@@ -105,9 +105,31 @@ class WorkingRegression(Forgetful):
             return np.full(len(contrasts), self.residual_df)
         return self._sandwich.degrees_of_freedom(self._weights(contrasts))[0]
 
-    def p_value(self, contrasts: Floats) -> float:
+    def confounding(self, is_scalar: Bools) -> Floats:
+        """Return how far the coefficients move under the fit that the general model's
+        bands rest on: with the `confounding_ridge`, fitted twice.
+        """
+        old, spectrum = self.design, self.design.spectrum
+        if not (self.is_robust and is_scalar.any() and spectrum.eigenvalues.size):
+            return np.zeros(len(is_scalar))
+        curves = self.freed(is_scalar, np.empty((0, len(is_scalar)))).design
+        scalars = old.columns[:, is_scalar].T
+        scalars = scalars - scalars @ curves.free_vectors.T @ curves.free_vectors
+        ridge = confounding_ridge(curves.spectrum, scalars, old.most - curves.n_free)
+        change = (
+            spectrum.shrinkage(self.alpha)
+            - spectrum.shrinkage(min(ridge, self.alpha)) ** 2
+        )
+        return old.directions @ (
+            change * spectrum.gains(0) * (spectrum.vectors @ self.y)
+        )
+
+    def p_value(self, contrasts: Floats, further_bias: Floats) -> float:
         """Test that some contrasts are all zero."""
-        weights, bias = self._weights(contrasts), self._bias_root(contrasts)[None]
+        weights = self._weights(contrasts)
+        bias = np.column_stack([self._bias_root(contrasts), contrasts @ further_bias])[
+            None
+        ]
         if not weights.any():
             return np.nan
         if self.is_robust:

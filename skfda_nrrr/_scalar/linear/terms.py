@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from scipy import stats
 from scipy.linalg import block_diag
 
+from ..._core.deferred import Forgetful
 from ..._core.scaling import Scaler, reciprocal
 from ..._core.spectrum import Spectrum
 from ..._core.typing import Bools, Floats, Ints
@@ -34,7 +36,7 @@ class Columns(NamedTuple):
 
 
 @dataclass(eq=False)
-class LinearTerms:
+class LinearTerms(Forgetful):
     """The curves' coordinates come first, then their products with scalars, and last
     the scalars: as they are or, with a formula, as its terms code them.
     """
@@ -160,7 +162,10 @@ class LinearTerms:
 
     def estimate_table(self, fit: LinearFit) -> pd.DataFrame:
         """Return those with their errors, intervals and tests."""
-        errors = np.linalg.norm(fit.error_root(self.effects), axis=1)
+        moves = fit.mixture @ self._confounding(fit.source.working)
+        errors = np.hypot(
+            np.linalg.norm(fit.error_root(self.effects), axis=1), self.effects @ moves
+        )
         errors[1:][self.is_aliased] = np.inf
         errors[1 + self.offsets - self.n_coordinates] = 0
         df, estimates = fit.degrees_of_freedom(self.effects), self.estimates(fit)
@@ -221,6 +226,7 @@ class LinearTerms:
         is_plain = self.scalars is None and len(terms) == 1
         if is_plain and self.is_aliased[is_tested[1 + self._first_scalar :]].any():
             return np.nan
+        moves = self._confounding(working).ravel() * (not is_curve.any())
         if is_curve.any():
             # They leave at least half of the residual degrees of freedom.
             most = max(
@@ -236,7 +242,21 @@ class LinearTerms:
                 np.tile(is_curve, count), block_diag(*[axes] * count)
             )
             contrasts = np.vstack([contrasts, axes])
-        return working.p_value(block_diag(*[contrasts] * count))
+        return working.p_value(block_diag(*[contrasts] * count), moves)
+
+    def _confounding(self, working: WorkingRegression) -> Floats:
+        """Return a row for each linear predictor."""
+        if working not in self._moves:
+            is_scalar = np.arange(1 + len(self.scaler.gains)) > self._first_scalar
+            count = working.design.columns.shape[1] // len(is_scalar)
+            self._moves[working] = working.confounding(
+                np.tile(is_scalar, count)
+            ).reshape(count, -1)
+        return self._moves[working]
+
+    @cached_property
+    def _moves(self) -> dict[WorkingRegression, Floats]:
+        return {}
 
     @property
     def _first_scalar(self) -> int:
