@@ -6,11 +6,12 @@ from typing import Self
 
 import numpy as np
 
+from .._core.memory import random_subset
 from .._core.typing import Floats, Ints
 from .._data.covariates import Covariates
 from .._data.design import Design
-from .._kernels.features import KernelFeatures
-from .._kernels.views import ROUGH, SMOOTH, Measured
+from .._kernels.features import KernelFeatures, Landmarks
+from .._kernels.views import ROUGH, SMOOTH, Measured, View
 from .predictors import Predictors
 from .terms import RidgeTerm
 
@@ -19,6 +20,7 @@ _RANKS = {
     name: {"Matérn": 100}
     for name in ("smoothed slope", "scatter-corrected", ROUGH, SMOOTH)
 } | {"values": {"Matérn": 300, "Gaussian": 60}}
+_MOST_LANDMARKS, _THINNING = 400, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ class _Measure:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class KernelTerm(RidgeTerm):
     measure: _Measure
-    kernels: Sequence[KernelFeatures]
+    kernels: Sequence[tuple[View, KernelFeatures]]
 
     kind = "interaction"
 
@@ -70,10 +72,14 @@ class KernelTerm(RidgeTerm):
     ) -> Self:
         measure = _Measure.of(design, variables)
         x = measure(predictors.rows)
-        kernels = [
-            KernelFeatures.fit(name, _RANKS[name], x, measure.factors, weights)
-            for name in (_RANKS if x.curves else ["values"])
-        ]
+        kernels = []
+        for name in _RANKS if x.curves else ["values"]:
+            count = min(_MOST_LANDMARKS, 2 * max(_RANKS[name].values()))
+            few = x.take(rows := random_subset(np.arange(len(x)), count))
+            view = View.fit(name, few, measure.factors, weights[rows], _THINNING)
+            kernels.append(
+                (view, KernelFeatures.of(Landmarks.of(view(few)), _RANKS[name]))
+            )
         term = cls.fit(
             predictors,
             weights,
@@ -92,8 +98,8 @@ class KernelTerm(RidgeTerm):
 
     def unscaled(self, predictors: Predictors) -> Floats:
         x = self.measure(predictors.rows)
-        return np.hstack([own(x) for own in self.kernels])
+        return np.hstack([features(view(x)) for view, features in self.kernels])
 
     def spectra(self) -> Floats:
-        sizes = [size for own in self.kernels for size in own.sizes]
+        sizes = [len(k) for _, features in self.kernels for k in features.maps.values()]
         return np.repeat(np.eye(len(sizes)), sizes, axis=1)

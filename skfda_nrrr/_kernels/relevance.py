@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 
 from .._core.memory import random_subset
 from .._core.typing import Floats, Ints
-from .similarity import matern, squared_distances
+from .features import matern, squared_distances
 
 _MOST_SAMPLES, _MOST_STEPS = 300, 15  # These bound the work.
 

@@ -1,7 +1,7 @@
 """What the estimators with a scalar response share."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +13,10 @@ from sklearn.metrics import r2_score
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.estimators import atomic_fit
 from .._core.memory import require_memory
 from .._core.names import find, listing, with_defaults
+from .._core.parameters import check_level
 from .._core.summary import Section, Summary
 from .._core.typing import Floats, Ints
 from .._core.weights import Weights
@@ -52,10 +54,49 @@ class Responses:
         return self.values - self.weights.mean(self.values)
 
 
-class ScalarEstimator(Guessing, BaseEstimator):
+class ScalarEstimator(Guessing, BaseEstimator, ABC):
     """One whose response is a number, a few numbers or a class."""
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
+
+    @atomic_fit
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Choose whatever is not fixed, and fit the model.
+
+        Parameters
+        ----------
+        X : FData or DataFrame
+            Curves, or a table with columns of curves, numbers and categories. With
+            ``metric="precomputed"``, the distances between the samples.
+        y : array-like of shape (n_samples,) or (n_samples, n_responses)
+            Numbers or, for a classifier, labels of any one type.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Multiplies each squared error or deviance. A weight of 0 leaves a sample
+            out.
+        groups : array-like of shape (n_samples,), default=None
+            Labels of subjects or batches. A group is left out as a whole. In the linear
+            models, its samples share a random effect.
+
+        Returns
+        -------
+        self
+        """
+        self._fit(self._read_samples(X, y, sample_weight, groups))
+        return self
+
+    @abstractmethod
+    def _read_samples(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> Samples: ...
+
+    @abstractmethod
+    def _fit(self, samples: Samples) -> None: ...
 
     def _specified(self) -> Specification:
         return Specification.of(getattr(self, "formula", None))
@@ -88,7 +129,7 @@ class ScalarEstimator(Guessing, BaseEstimator):
         return tags
 
 
-class ScalarRegressor(RegressorMixin, ScalarEstimator, ABC):
+class ScalarRegressor(RegressorMixin, ScalarEstimator):
     """A regression of one or several numbers."""
 
     def _read(self, X: Any, y: Any) -> tuple[Input, Input]:
@@ -105,6 +146,52 @@ class ScalarRegressor(RegressorMixin, ScalarEstimator, ABC):
         )
         self.response_names_ = self._responses.names
         return samples
+
+    def predict(self, X: Any) -> Floats:
+        """Predict the responses of new samples.
+
+        Parameters
+        ----------
+        X : FData or DataFrame
+            Predictors of the kind given to `fit`, at any points in the fitted domain.
+            Precomputed distances have a column for each training sample.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_responses)
+        """
+        check_is_fitted(self)
+        return self._like_y(self._means(self._read_predictors(X)))
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Floats, Floats]:
+        """Return intervals that each hold a new response with probability `level`.
+
+        They rest on the held-out errors, and with groups they are for a new group. The
+        linear models assume Gaussian noise or counts, and the others are conformal.
+        Except in the kernel smoother, they are wider for curves with gaps, and where
+        the errors were larger.
+
+        Parameters
+        ----------
+        X : FData or DataFrame
+            As in `predict`.
+        level : float, default=0.95
+            The coverage, for a sample of average weight.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n_samples,) or (n_samples, n_responses)
+        """
+        check_level(level)
+        check_is_fitted(self)
+        lower, upper = self._limits(self._read_predictors(X), level)
+        return self._like_y(lower), self._like_y(upper)
+
+    @abstractmethod
+    def _means(self, x: Input) -> Floats: ...
+
+    @abstractmethod
+    def _limits(self, x: Input, level: float) -> tuple[Floats, Floats]: ...
 
     def _name_outliers(self, residuals: Floats, rows: Ints) -> None:
         roots = np.sqrt(self._responses.weights.values[rows, None])
@@ -228,16 +315,14 @@ class SmootherRegressor(ScalarRegressor):
     def _hat_matrix(self, response: int) -> Floats: ...
 
 
-class CurveClassifier(ClassifierMixin, ScalarEstimator, ABC):
+class CurveClassifier(ClassifierMixin, ScalarEstimator):
     _lines: dict[str, str]
 
     def _read(self, X: Any, y: Any) -> tuple[Input, Input]:
         return self._read_predictors(X), read_labels(y, "y")[0]
 
-    def _read_samples(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any
-    ) -> tuple[Samples, Floats]:
-        """Return the checked samples, and the indicators of their classes."""
+    def _read_samples(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Samples:
+        """The responses are the indicators of the classes."""
         indicators, classes = read_labels(y, "y")
         samples = self._screened(X, indicators, sample_weight, groups, "classes")
         is_seen = samples.weights.values @ indicators.numbers > 0
@@ -250,15 +335,35 @@ class CurveClassifier(ClassifierMixin, ScalarEstimator, ABC):
         self._lines = missing_line(samples.x) | {
             "Classes": listing(list(self.classes_))
         }
-        return samples, indicators.numbers[:, is_seen]
+        self._responses = replace(
+            self._responses, values=indicators.numbers[:, is_seen]
+        )
+        return samples
 
     @abstractmethod
-    def decision_function(self, X: Any) -> Floats: ...
+    def _scores(self, X: Any) -> Floats:
+        """Return a column for each class."""
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return the log odds of the second class or, of more classes, their scores.
+
+        Parameters
+        ----------
+        X : FData or DataFrame
+            Predictors of the kind given to `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+        """
+        check_is_fitted(self)
+        scores = self._scores(X)
+        return scores if len(self.classes_) > 2 else scores[:, 1] - scores[:, 0]
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the logarithms of :meth:`predict_proba`."""
-        scores = self.decision_function(X)
-        return log_softmax(np.outer(scores, [0, 1]) if scores.ndim == 1 else scores, 1)
+        check_is_fitted(self)
+        return np.asarray(log_softmax(self._scores(X), axis=1))
 
     def predict_proba(self, X: Any) -> Floats:
         """Return probabilities, with a column for each of ``classes_``."""

@@ -13,10 +13,9 @@ from skfda_nrrr import (
     predictor_importance,
 )
 from skfda_nrrr._core.spectrum import Spectrum
-from skfda_nrrr._kernels.convolution_kernels import pooled_convolutions
+from skfda_nrrr._kernels.filters import pooled_convolutions
 from skfda_nrrr._scalar.kernel import machine
-from skfda_nrrr._scalar.kernel.ridge import KernelFit
-from skfda_nrrr._scalar.kernel.stacking import stack
+from skfda_nrrr._scalar.kernel.ridge import KernelFit, stack
 
 from ..simulated import grid, spectra, waves
 

@@ -3,18 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..._core.estimators import atomic_fit
 from ..._core.parameters import check_choice, read_counts, read_penalties
 from ..._core.typing import Floats, Ints
 from ..._data.inputs import Input
+from ..._data.samples import Samples
 from ..._guesses.screening import GuessSetting
 from ..linear.base import LinearRegressor
 from ..linear.covariance import Maps, WorkingCovariance
@@ -135,32 +134,7 @@ class PrincipalCoordinateRidge(
         self.covariance = covariance
         self.guesses = guesses
 
-    @atomic_fit
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-    ) -> Self:
-        """Find the coordinates, and fit the ridge on them.
-
-        Parameters
-        ----------
-        X : FData, DataFrame or array of shape (n_samples, n_samples)
-            Curves; a table with columns of curves, numbers and categories; or
-            precomputed distances.
-        y : array-like of shape (n_samples,) or (n_samples, n_responses)
-        sample_weight : array-like of shape (n_samples,), default=None
-            Weighs each sample in both steps. A weight of 0 leaves a sample out.
-        groups : array-like of shape (n_samples,), default=None
-            Labels of subjects or batches. A group's samples share a random effect,
-            and are left out together.
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, samples: Samples) -> None:
         alphas = read_penalties(self.alpha, "alpha")
         counts = read_counts(self.n_components, "n_components")
         check_choice(self.criterion, "criterion", ("auto", *CRITERIA))
@@ -168,7 +142,6 @@ class PrincipalCoordinateRidge(
             raise ValueError(
                 f"additive_constant is {self.additive_constant!r}. Use True or False."
             )
-        samples = self._read_samples(X, y, sample_weight, groups)
         distances, covariates = self._fit_distances(samples, join=False)
         weights = self._responses.weights
         zero, constant = ROUNDING * float(distances.max()), 0.0
@@ -208,7 +181,6 @@ class PrincipalCoordinateRidge(
         self.criterion_ = self._per_response(criteria)
         assert covariance is not None
         self._record_best(coordinates[:, :most], covariates, covariance, best)
-        return self
 
     def _fit_terms(
         self, coordinates: Floats, covariates: Floats

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from skfda.misc import kernels
-from sklearn.utils.validation import check_is_fitted
 
-from ..._core.estimators import atomic_fit
 from ..._core.parameters import read_candidates
 from ..._core.typing import Floats
+from ..._data.inputs import Input
+from ..._data.samples import Samples
 from ..._guesses.screening import GuessSetting
 from ..._stats.held_out import HeldOutSizes
 from ..base import Responses
@@ -95,31 +94,7 @@ class KernelRegressionCV(DistanceRegressor):
         self.bandwidth = bandwidth
         self.guesses = guesses
 
-    @atomic_fit
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-    ) -> Self:
-        """Keep the training sample, and choose the bandwidth.
-
-        Parameters
-        ----------
-        X : FData, DataFrame or array of shape (n_samples, n_samples)
-            Curves; a table with columns of curves, numbers and categories; or
-            precomputed distances.
-        y : array-like of shape (n_samples,) or (n_samples, n_responses)
-        sample_weight : array-like of shape (n_samples,), default=None
-            Multiplies the kernel's weights. A weight of 0 leaves a sample out.
-        groups : array-like of shape (n_samples,), default=None
-            Labels of subjects or batches. A group is left out as a whole.
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, samples: Samples) -> None:
         bandwidths = read_candidates(
             self.bandwidth,
             "bandwidth",
@@ -131,7 +106,6 @@ class KernelRegressionCV(DistanceRegressor):
                 f"kernel is {self.kernel!r}. Give a function, such as "
                 "skfda.misc.kernels.epanechnikov."
             )
-        samples = self._read_samples(X, y, sample_weight, groups)
         distances, _ = self._fit_distances(samples, join=True)
         smoother = self._smoother = _Smoother(self.kernel, self._responses)
         search = _LeaveOneOut(smoother, distances)
@@ -151,42 +125,14 @@ class KernelRegressionCV(DistanceRegressor):
         self._record_fit(fitted, df, [row["loo"] for row in best])
         self._held_out = HeldOutSizes(residuals, weights.take(weights.used))
         self.bandwidth_ = self._per_response(self._bandwidths)
-        return self
 
-    def predict(self, X: Any) -> Floats:
-        """Predict the responses of new samples.
+    def _means(self, x: Input) -> Floats:
+        return self._in_batches(
+            x, lambda distances, _: self._smoother.predict(distances, self._bandwidths)
+        )
 
-        Parameters
-        ----------
-        X : FData, DataFrame or array of shape (n_samples, n_training_samples)
-            Samples of the kind given to `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_responses)
-        """
-        check_is_fitted(self)
-
-        def average(distances: Floats, _: Floats) -> Floats:
-            return self._smoother.predict(distances, self._bandwidths)
-
-        return self._like_y(self._in_batches(self._read_predictors(X), average))
-
-    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Floats, Floats]:
-        """Return conformal intervals, from the sizes of the leave-one-out errors.
-
-        Parameters
-        ----------
-        X : FData, DataFrame or array of shape (n_samples, n_training_samples)
-            Samples of the kind given to `fit`.
-        level : float, default=0.95
-            The probability that an interval holds a new response.
-
-        Returns
-        -------
-        lower, upper : ndarray of shape (n_samples,) or (n_samples, n_responses)
-        """
-        means, margins = self.predict(X), self._held_out.margins(level)
+    def _limits(self, x: Input, level: float) -> tuple[Floats, Floats]:
+        means, margins = self._means(x), self._held_out.margins(level)
         return means - margins, means + margins
 
     def _hat_matrix(self, response: int) -> Floats:

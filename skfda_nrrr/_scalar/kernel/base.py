@@ -29,7 +29,7 @@ class MultiKernel(Guessing):
         self.n_jobs = n_jobs
         self.guesses = guesses
 
-    def _fit(
+    def _fit_machine(
         self, samples: Samples, values: Floats, are_classes: bool
     ) -> tuple[Measured, Targets]:
         """Fit (samples, columns) values, and return the samples that were held out."""

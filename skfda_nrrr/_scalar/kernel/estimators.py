@@ -1,18 +1,17 @@
 """Numbers and classes from curves, by a stack of kernel ridges."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, ndtri, softmax
 from sklearn.utils.validation import check_is_fitted
 
-from ..._core.estimators import atomic_fit
 from ..._core.names import with_defaults
 from ..._core.summary import Summary
 from ..._core.typing import Bools, Floats
-from ..._data.inputs import read_predictors
+from ..._data.inputs import Input, read_predictors
+from ..._data.samples import Samples
 from ..._kernels.views import Measured
 from ..._stats.held_out import HeldOutSizes
 from ..._stats.noise_scale import NoisePredictors, NoiseScale
@@ -57,33 +56,8 @@ class MultiKernelRegression(MultiKernel, ScalarRegressor):
     True
     """
 
-    @atomic_fit
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-    ) -> Self:
-        """Fit every kernel ridge, and their weights.
-
-        Parameters
-        ----------
-        X : FData or DataFrame
-            Curves, or a table with columns of curves, numbers and categories.
-        y : array-like of shape (n_samples,) or (n_samples, n_responses)
-            Each response gets its own ridges and weights.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Multiplies each squared error. A weight of 0 leaves a sample out.
-        groups : array-like of shape (n_samples,), default=None
-            Labels of subjects or batches. A group is left out as a whole.
-
-        Returns
-        -------
-        self
-        """
-        samples = self._read_samples(X, y, sample_weight, groups)
-        held_x, held = self._fit(samples, self._responses.values, False)
+    def _fit(self, samples: Samples) -> None:
+        held_x, held = self._fit_machine(samples, self._responses.values, False)
         residuals, weights = self._machine.residuals, held.weights
         self._name_outliers(residuals, samples.weights.used[self._machine.held_out])
         self._held_out = held.values, held.values - residuals
@@ -98,45 +72,13 @@ class MultiKernelRegression(MultiKernel, ScalarRegressor):
                 rows, fitted[:, None], weights * errors**2, given.units
             )
             self._noise.append((model, HeldOutSizes((errors / scale)[:, None], given)))
-        return self
 
-    def predict(self, X: Any) -> Floats:
-        """Predict the responses of new samples.
+    def _means(self, x: Input) -> Floats:
+        return self._outputs(self._reader(x))
 
-        Parameters
-        ----------
-        X : FData or DataFrame
-            Predictors of the kind given to `fit`, at any points in the fitted domain.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_responses)
-        """
-        check_is_fitted(self)
-        return self._like_y(self._outputs(self._reader(read_predictors(X))))
-
-    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Floats, Floats]:
-        """Return conformal intervals, from the sizes of the held-out errors.
-
-        They are wider for curves with gaps, and where those errors were larger.
-
-        Parameters
-        ----------
-        X : FData or DataFrame
-            Predictors of the kind given to `fit`.
-        level : float, default=0.95
-            The probability that an interval holds a new response.
-
-        Returns
-        -------
-        lower, upper : ndarray of shape (n_samples,) or (n_samples, n_responses)
-        """
-        check_is_fitted(self)
-        measured = self._reader(x := read_predictors(X))
-        means, rows = (
-            self._outputs(measured),
-            _coarse(measured, self._reader.covariates.is_level),
-        )
+    def _limits(self, x: Input, level: float) -> tuple[Floats, Floats]:
+        means = self._outputs(measured := self._reader(x))
+        rows = _coarse(measured, self._reader.covariates.is_level)
         margins = np.empty_like(means)
         for k, (model, sizes) in enumerate(self._noise):
             scale = 1.0 if model is None else model(rows, means[:, [k]])
@@ -144,7 +86,7 @@ class MultiKernelRegression(MultiKernel, ScalarRegressor):
         if draws := [self._outputs(own) for own in self._reader.completions(x)]:
             variances = np.mean((draws - means) ** 2, axis=0)
             margins = np.sqrt(margins**2 + ndtri((1 + level) / 2) ** 2 * variances)
-        return self._like_y(means - margins), self._like_y(means + margins)
+        return means - margins, means + margins
 
     def summary(self) -> Summary:
         """Return a report of the fit, which prints as text and shows as HTML."""
@@ -194,29 +136,9 @@ class MultiKernelClassifier(MultiKernel, CurveClassifier):
     1.0
     """
 
-    @atomic_fit
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-    ) -> Self:
-        """Fit every kernel ridge, their weights, and the temperature.
-
-        Parameters
-        ----------
-        X, sample_weight, groups
-            As in :meth:`MultiKernelRegression.fit`.
-        y : array-like of shape (n_samples,)
-            Labels of any one type.
-
-        Returns
-        -------
-        self
-        """
-        samples, values = self._read_samples(X, y, sample_weight, groups)
-        _, held = self._fit(samples, values, True)
+    def _fit(self, samples: Samples) -> None:
+        values = self._responses.values
+        _, held = self._fit_machine(samples, values, True)
         scores = held.values - self._machine.residuals
         # Platt's (1999) targets keep it finite where no held-out sample is wrong.
         doubt = 1 / (len(np.unique(held.units)) + len(self.classes_))
@@ -233,23 +155,9 @@ class MultiKernelClassifier(MultiKernel, CurveClassifier):
         self._held_out = held.values, softmax(self._gain * scores, axis=1)
         is_right = scores.argmax(axis=1) == held.values.argmax(axis=1)
         self._accuracy = np.average(is_right, weights=held.weights)
-        return self
 
-    def decision_function(self, X: Any) -> Floats:
-        """Return the log odds of the second class or, of more classes, their scores.
-
-        Parameters
-        ----------
-        X : FData or DataFrame
-            Predictors of the kind given to `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_classes)
-        """
-        check_is_fitted(self)
-        scores = self._gain * super()._outputs(self._reader(read_predictors(X)))
-        return scores if len(self.classes_) > 2 else scores[:, 1] - scores[:, 0]
+    def _scores(self, X: Any) -> Floats:
+        return self._gain * super()._outputs(self._reader(read_predictors(X)))
 
     def summary(self) -> Summary:
         """Return a report of the fit, which prints as text and shows as HTML."""

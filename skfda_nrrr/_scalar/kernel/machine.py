@@ -12,12 +12,10 @@ from ..._core.memory import in_batches, random_subset
 from ..._core.threads import RunAll
 from ..._core.typing import Floats, Ints
 from ..._data.moments import Moments, Rows
-from ..._kernels.features import nystrom_map
+from ..._kernels.features import KERNELS, KernelFeatures, Landmarks
 from ..._kernels.relevance import relevance
-from ..._kernels.similarity import KERNELS, Landmarks
 from ..._kernels.views import VIEWS, Measured, View
-from .ridge import Dual, KernelFit, Nystrom
-from .stacking import stack
+from .ridge import Dual, KernelFit, Nystrom, stack
 
 # These bound the work: the samples that are fitted exactly, the kernels that are
 # fitted again to more, and the samples that are then held out.
@@ -59,13 +57,13 @@ class ViewFits:
         train = np.setdiff1d(np.arange(len(y.units)), test)
         shown = random_subset(test, _MOST_HELD_OUT)
         parts = [self._moments(measured, y, own) for own in (train, test) if own.size]
-        among = self.landmarks.kernels(self.landmarks.rows, list(self.fits))
+        maps = KernelFeatures.of(self.landmarks, dict.fromkeys(self.fits)).maps
         at_shown, fits = (
             self.kernels(measured.take(shown)) if test.size else iter(()),
             {},
         )
         for (name, fit), root, *moments in zip(
-            self.fits.items(), map(nystrom_map, among), *parts, strict=True
+            self.fits.items(), maps.values(), *parts, strict=True
         ):
             alphas, residuals = fit.alphas, fit.residuals
             if test.size:

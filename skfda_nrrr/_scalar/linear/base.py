@@ -10,35 +10,78 @@ from scipy import stats
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.names import with_defaults
-from ..._core.parameters import check_choice, check_level
+from ..._core.parameters import check_choice
 from ..._core.summary import Section
 from ..._core.typing import Floats, Ints
 from ..._data.inputs import Input
-from ..._data.samples import Samples
 from ..._stats.noise_scale import NoiseScale
-from ..base import SmootherRegressor
+from ..base import ScalarEstimator, SmootherRegressor
 from .fit import COVARIANCES, LinearFit
 from .paths import PenaltyChoice
 from .terms import LinearTerms
 
 
-class LinearRegressor(SmootherRegressor):
-    """A regression that is linear in some features of the curves, and in covariates."""
+class LinearModel(ScalarEstimator):
+    """One that is linear in some features of the curves, and in covariates."""
 
     covariance: str
     _terms: LinearTerms
-    _fits: Sequence[LinearFit]  # One for each response.
+    _rows: Floats  # The training samples' standard ones.
+    _fits: Sequence[LinearFit]  # One for each response, or class.
+    _outputs: Sequence[Any] | None  # Their names, unless there is only one.
 
-    def _read_samples(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Samples:
+    def _record_fits(
+        self, features: Floats, choices: Sequence[PenaltyChoice], outputs: Any
+    ) -> None:
         check_choice(self.covariance, "covariance", COVARIANCES)
-        return super()._read_samples(X, y, sample_weight, groups)
+        self._rows, self._choices, self._outputs = (
+            self._terms(features),
+            choices,
+            outputs,
+        )
+        self._fits = [fit for choice in choices for fit in choice.fits(self.covariance)]
+        errors = np.hstack([k.path.held_out_errors(k.alpha) for k in choices])
+        self._findings = self._findings.with_dependence(errors, self._responses.weights)
+        estimates = self._by_output(list(map(self._terms.estimates, self._fits)), 1)
+        self.intercept_, self.covariate_coef_ = estimates.iloc[0], estimates.iloc[1:]
 
+    @property
+    def covariate_se_(self) -> pd.Series | pd.DataFrame:
+        """The standard errors of ``covariate_coef_``."""
+        check_is_fitted(self)
+        errors = [table["std. error"] for table in self._estimate_tables()]
+        return self._by_output(errors, 1).iloc[1:]
+
+    def _by_output(self, parts: list[Any], axis: Any) -> Any:
+        if self._outputs is None:
+            return parts[0]
+        return pd.concat(parts, axis=axis, keys=self._outputs)
+
+    def _estimate_tables(self) -> list[pd.DataFrame]:
+        return list(map(self._terms.estimate_table, self._fits))
+
+    def _linear(self, features: Floats) -> Floats:
+        rows = self._terms(features)
+        linear = np.column_stack([fit.predict(rows) for fit in self._fits])
+        return linear + self._terms.offset(features)[:, None]
+
+    def _group_effects(self, X: Any) -> Floats | float:
+        return 0.0
+
+    def _summary_tables(self) -> dict[str, Section]:
+        return {"Scalar terms": self._by_output(self._estimate_tables(), 0)}
+
+
+class LinearRegressor(LinearModel, SmootherRegressor):
     def _record_linear(
         self, features: Floats, choices: Sequence[PenaltyChoice]
     ) -> None:
         """Keep each response's fit, given the training samples' `_features`."""
-        self._rows, self._choices = self._terms(features), choices
-        self._fits = [choice.fits(self.covariance)[0] for choice in choices]
+        names = with_defaults(self.response_names_, "y")
+        self._record_fits(
+            features, choices, names if self._responses.is_table else None
+        )
+        self.intercept_ = self._per_response(self.intercept_)
         self.noise_variance_ = self._per_response(
             [k.path.mean_variance(k.alpha) for k in choices]
         )
@@ -46,30 +89,6 @@ class LinearRegressor(SmootherRegressor):
         self._record_fit(
             self._mean(self._linear(features)), [k.df for k in choices], loo
         )
-        errors = np.hstack(
-            [choice.path.held_out_errors(choice.alpha) for choice in choices]
-        )
-        self._findings = self._findings.with_dependence(errors, self._responses.weights)
-        estimates = list(map(self._terms.estimates, self._fits))
-        self.intercept_ = self._per_response([series.iloc[0] for series in estimates])
-        self.covariate_coef_ = self._by_response(estimates, 1).iloc[1:]
-
-    @property
-    def covariate_se_(self) -> pd.Series | pd.DataFrame:
-        """The standard errors of ``covariate_coef_``."""
-        check_is_fitted(self)
-        errors = [table["std. error"] for table in self._estimate_tables()]
-        return self._by_response(errors, 1).iloc[1:]
-
-    def _by_response(self, parts: list[Any], axis: Any) -> Any:
-        if not self._responses.is_table:
-            return parts[0]
-        return pd.concat(
-            parts, axis=axis, keys=with_defaults(self.response_names_, "y")
-        )
-
-    def _estimate_tables(self) -> list[pd.DataFrame]:
-        return list(map(self._terms.estimate_table, self._fits))
 
     @abstractmethod
     def _features(self, x: Input) -> Floats:
@@ -81,19 +100,11 @@ class LinearRegressor(SmootherRegressor):
         features.
         """
 
-    def _linear(self, features: Floats) -> Floats:
-        rows = self._terms(features)
-        linear = np.column_stack([fit.predict(rows) for fit in self._fits])
-        return linear + self._terms.offset(features)[:, None]
-
     def _mean(self, linear: Floats) -> Floats:
         return linear
 
     def _slope(self, linear: Floats) -> Floats | float:
         return 1.0
-
-    def _group_effects(self, X: Any) -> Floats | float:
-        return 0.0
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict the responses of new samples.
@@ -135,33 +146,18 @@ class LinearRegressor(SmootherRegressor):
             variances[samples] += np.mean((moved - linear[samples]) ** 2, axis=0)
         return np.sqrt(variances)
 
-    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Floats, Floats]:
-        """Return intervals that each hold a new response with probability `level`.
+    def _means(self, x: Input) -> Floats:
+        return self._mean(self._linear(self._features(x)))
 
-        They are wider for curves with gaps, and where the held-out errors were larger.
-        With groups, they are for a new group.
-
-        Parameters
-        ----------
-        X : FData or DataFrame
-            Predictors of the kind given to `fit`.
-        level : float, default=0.95
-            The coverage, for Gaussian noise or counts, and a sample of average weight.
-
-        Returns
-        -------
-        lower, upper : ndarray of shape (n_samples,) or (n_samples, n_responses)
-        """
-        check_level(level)
-        check_is_fitted(self)
-        features = self._features(x := self._read_predictors(X))
+    def _limits(self, x: Input, level: float) -> tuple[Floats, Floats]:
+        features = self._features(x)
         linear, errors = self._linear(features), self._errors(x, features)
         limits = [
             self._interval(k, linear[:, k], errors[:, k], self._terms(features), level)
             for k in range(len(self._fits))
         ]
         lower, upper = np.transpose(limits, (1, 2, 0))
-        return self._like_y(lower), self._like_y(upper)
+        return lower, upper
 
     def _interval(
         self, response: int, linear: Floats, errors: Floats, rows: Floats, level: float
@@ -203,6 +199,3 @@ class LinearRegressor(SmootherRegressor):
         if any(sizes):
             noise["Effective sample size"] = self._per_response(sizes)
         return super()._summary_rows() | noise
-
-    def _summary_tables(self) -> dict[str, Section]:
-        return {"Scalar terms": self._by_response(self._estimate_tables(), 0)}

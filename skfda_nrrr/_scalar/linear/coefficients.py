@@ -13,7 +13,6 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.memory import require_memory
-from ..._core.names import with_defaults
 from ..._core.parameters import check_level
 from ..._core.threads import single_blas_thread
 from ..._core.typing import Floats, Ints
@@ -24,10 +23,8 @@ from ..._data.images import as_axes
 from ..._data.inputs import Input
 from ..._data.samples import Samples
 from ..._data.surfaces import fdata_on
-from ..._glm.specification import Specification
-from ..._guesses.screening import Findings
 from ..._stats.bands import Estimate
-from .base import LinearRegressor
+from .base import LinearModel, LinearRegressor
 from .fit import LinearFit, narrow_root, with_intercept
 from .paths import PenaltyChoice
 from .terms import LinearTerms
@@ -36,19 +33,14 @@ from .terms import LinearTerms
 _POINTS_PER_FUNCTION, _LEAST_POINTS, _MOST_POINTS = 40, 1000, 8000
 
 
-class CoefficientFunctions:
+class CoefficientFunctions(LinearModel):
     """Gives a model a function for each functional variable, with a coordinate for
     each of its linear predictors.
     """
 
-    _findings: Findings
-    _terms: LinearTerms
-    _fits: Sequence[LinearFit]
-
-    def _fit_terms(
-        self, samples: Samples, basis: Bases, specification: Specification
-    ) -> Floats:
+    def _fit_terms(self, samples: Samples, basis: Bases) -> Floats:
         """Fit the design and the terms, and return the design's rows."""
+        specification = self._specified()
         has_intercept, seen = specification.has_intercept(), samples
         if specification.formula is not None:  # A default basis may look at a subset.
             seen = samples.take(samples.canonical_order(samples.x.scalars.iloc[:, :0]))
@@ -77,8 +69,10 @@ class CoefficientFunctions:
         )
         return rows
 
-    def _record_coefficients(self, outputs: Sequence[str] | None) -> None:
-        self._outputs = outputs
+    def _record_fits(
+        self, features: Floats, choices: Sequence[PenaltyChoice], outputs: Any
+    ) -> None:
+        super()._record_fits(features, choices, outputs)
         self.predictor_names_ = tuple(
             name
             for column, projection in self._design.projections.items()
@@ -181,7 +175,7 @@ class CoefficientFunctions:
                 block,
                 sample_names=self.predictor_names_ if is_one else block.names,
                 argument_names=block.projection.like.arguments,
-                coordinate_names=self._outputs,
+                coordinate_names=self._outputs and list(map(str, self._outputs)),
             )
 
         return self._design.per_variable(named)
@@ -207,13 +201,11 @@ class FunctionalLinearRegressor(CoefficientFunctions, LinearRegressor):
     def _gap_moves(self, x: Input) -> Iterator[tuple[Ints, Floats]]:
         return self._design.perturbations(x)
 
-    def _record_functional(
-        self, features: Floats, choices: Sequence[PenaltyChoice]
-    ) -> None:
-        self._record_linear(features, choices)
-        names = with_defaults(self.response_names_, "y")
-        self._record_coefficients(names if self._responses.is_table else None)
-        self.f_statistic_ = self._per_response([_f_test(k)[0] for k in choices])
+    @property
+    def f_statistic_(self) -> Any:
+        """F for the whole model against the mean, for each response."""
+        check_is_fitted(self)
+        return self._per_response([_f_test(choice)[0] for choice in self._choices])
 
     @property
     def p_value_(self) -> Any:

@@ -3,22 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..._core.estimators import atomic_fit
 from ..._core.parameters import check_choice, read_counts
 from ..._core.ridge import left_out_residuals
 from ..._core.scaling import Scaler, leading_signs, relative_sizes
 from ..._core.typing import Floats
 from ..._data.blocks import Block
 from ..._data.design import Bases
+from ..._data.samples import Samples
 from ..._guesses.screening import GuessSetting
 from ..tuning import first_best
 from .coefficients import FunctionalLinearRegressor
@@ -81,9 +80,9 @@ class PrincipalComponentRegression(
         The number of fitted terms, which counts the intercept.
     r2_, sse_, noise_variance_ : float
         R², the weighted sum of squared residuals, and the variance of ε.
-    f_statistic_, p_value_ : float
-        F for the whole model against the mean, and the p-value of a test of that
-        hypothesis which the choice of the count cannot bias.
+    p_value_ : float
+        That of a test of the whole model against the mean, which the choice of the
+        count cannot bias.
     loo_error_ : float
         The mean squared leave-one-out error, with the components held fixed.
     fitted_values_, residuals_ : ndarray of shape (n_samples,)
@@ -122,34 +121,9 @@ class PrincipalComponentRegression(
         self.covariance = covariance
         self.guesses = guesses
 
-    @atomic_fit
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-    ) -> Self:
-        """Find the components, and fit the regression on their scores.
-
-        Parameters
-        ----------
-        X : FData or DataFrame
-            Curves, or a table with columns of curves, numbers and categories.
-        y : array-like of shape (n_samples,)
-        sample_weight : array-like of shape (n_samples,), default=None
-            Weighs each sample in both steps. A weight of 0 leaves a sample out.
-        groups : array-like of shape (n_samples,), default=None
-            Labels of subjects or batches. A group's samples share a random effect,
-            and are left out together.
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, samples: Samples) -> None:
         check_choice(self.criterion, "criterion", _CRITERIA)
-        samples = self._read_samples(X, y, sample_weight, groups)
-        features = self._fit_terms(samples, self.basis, self._specified())
+        features = self._fit_terms(samples, self.basis)
         scaler, rows = self._terms.scaler, self._terms(features)
         to_scores, variances, shares = self._decompose(scaler, rows)
         covariates = np.eye(len(self._design.scalars.names))
@@ -179,11 +153,10 @@ class PrincipalComponentRegression(
         self._to_scores = to_scores[:, :count]
         self.explained_variance_ = variances[:count]
         self.explained_variance_ratio_ = shares[:count]
-        self._record_functional(features, [PenaltyChoice.at(regression(count), 0)])
+        self._record_linear(features, [PenaltyChoice.at(regression(count), 0)])
         self.components_ = self._as_curves(
             self._to_scores * scaler.gains[: len(to_scores), None]
         )
-        return self
 
     def transform(self, X: Any) -> Floats:
         """Return the scores of curves on the components.

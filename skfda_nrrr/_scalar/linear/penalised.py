@@ -1,16 +1,13 @@
 """Scalar-on-function regression by basis expansion or a roughness penalty."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import stats
 from scipy.optimize import nnls
 
-from ..._core.estimators import atomic_fit
 from ..._core.parameters import check_choice
-from ..._core.summary import Section
 from ..._core.threads import single_blas_thread
 from ..._core.typing import Floats
 from ..._data.design import Bases
@@ -18,21 +15,16 @@ from ..._data.samples import Samples
 from ..._glm.families import Poisson
 from ..._guesses.screening import GuessSetting
 from .coefficients import FunctionalLinearRegressor
-from .formulas import FormulaModel
-from .newton import LinkPath
 from .paths import (
     CRITERIA,
-    GaussianPath,
-    PenalisedPath,
     PenaltyChoice,
-    learn_covariance,
 )
-from .smoothing import Smoothing, describe_penalty
+from .penalised_model import PenalisedModel
 
 _MOST_STEPS = 50  # Of the variance's law, which settles in a few.
 
 
-class ScalarOnFunctionRegression(FormulaModel, FunctionalLinearRegressor):
+class ScalarOnFunctionRegression(PenalisedModel, FunctionalLinearRegressor):
     """Linear regression of a number on curves, with a smooth coefficient function.
 
     The model is y = a + Σ ∫ β(t) x(t) dt + z'γ + ε, with one β for each functional
@@ -150,79 +142,28 @@ class ScalarOnFunctionRegression(FormulaModel, FunctionalLinearRegressor):
         self.covariance = covariance
         self.guesses = guesses
 
-    @atomic_fit
-    @single_blas_thread()
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-    ) -> Self:
-        """Fit the model.
-
-        Parameters
-        ----------
-        X : FData or DataFrame
-            Curves, or a table with columns of curves, numbers and categories.
-        y : array-like of shape (n_samples,) or (n_samples, n_responses)
-        sample_weight : array-like of shape (n_samples,), default=None
-            Multiplies each squared error. A weight of 0 leaves a sample out.
-        groups : array-like of shape (n_samples,), default=None
-            Labels of subjects or batches. A group's samples share a random effect,
-            and are left out together.
-
-        Returns
-        -------
-        self
-        """
-        check_choice(self.criterion, "criterion", ("auto", *CRITERIA))
+    def _read_samples(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Samples:
         if self.family in ("binomial", "multinomial"):
             raise ValueError("To predict classes, use ScalarOnFunctionClassifier.")
         check_choice(self.family, "family", ("gaussian", "poisson"))
-        samples = self._read_samples(X, y, sample_weight, groups)
-        self._counts = Poisson() if self.family == "poisson" else None
-        smoothing = Smoothing.read(self.get_params(deep=False), samples.x)
-        features = self._fit_terms(samples, smoothing.basis, self._specified())
-        rows, offset = self._terms(features), self._terms.offset(features)
-        weights, y = self._responses.weights, self._responses.values
-        maps = smoothing.maps(
-            self._terms, rows, weights, _n_events(samples) if self._counts else np.inf
-        )
-        designs, choices = None, []
-        for values in y.T:
-            linear = (
-                np.log(values + values.mean() / 2) if self._counts else values
-            ) - offset
-            given = weights, self._grouping, self._terms.has_intercept
-            covariance = learn_covariance(rows, maps[-1], linear[:, None], *given)
-            if (
-                designs is None or weights.labels is not None
-            ):  # Else responses share them.
-                designs = smoothing.designs(rows, maps, covariance)
-            paths: list[PenalisedPath] = [
-                LinkPath(
-                    design, covariance, rows, values[:, None], self._counts, offset
-                )
-                if self._counts
-                else GaussianPath(design, covariance, linear)
-                for design in designs
-            ]
-            choices.append(PenaltyChoice.among(paths, smoothing.alphas, self.criterion))
-        self._record_choices(choices, smoothing.orders)
-        self._record_functional(features, choices)
-        covariances = [choice.path.covariance for choice in choices]
-        self._predict_levels(
-            y, self.fitted_values_.reshape(y.shape), covariances, bool(self._counts)
-        )
-        return self
+        return super()._read_samples(X, y, sample_weight, groups)
 
-    def _record_choices(
-        self, choices: list[PenaltyChoice], orders: list[float]
-    ) -> None:
+    @single_blas_thread()
+    def _fit(self, samples: Samples) -> None:
+        check_choice(self.criterion, "criterion", ("auto", *CRITERIA))
+        self._counts = Poisson() if self.family == "poisson" else None
+        y, n_events = (
+            self._responses.values,
+            _n_events(samples) if self._counts else np.inf,
+        )
+        features, choices, orders = self._choose(
+            samples, [*y.T[..., None]], self._counts, n_events
+        )
+        self._record_linear(features, choices)
+        self._predict_levels(self.fitted_values_.reshape(y.shape), bool(self._counts))
         each, criteria = self._per_response, [own.criterion for own in choices]
         self.alpha_, self.criterion_ = each([c.alpha for c in choices]), each(criteria)
-        self.penalty_order_ = each([orders[own.place] for own in choices])
+        self.penalty_order_ = each(orders)
         tables, rows = [c.table.copy() for c in choices], [c.best for c in choices]
         self._record_selection(tables, criteria, rows)
         if self._counts:
@@ -253,9 +194,6 @@ class ScalarOnFunctionRegression(FormulaModel, FunctionalLinearRegressor):
         lower, upper = distribution.interval(level)
         return lower, upper
 
-    def _summary_tables(self) -> dict[str, Section]:
-        return self._terms_section() | super()._summary_tables()
-
     def _hat_matrix(self, response: int) -> Floats:
         if self._counts:
             raise ValueError(
@@ -266,12 +204,7 @@ class ScalarOnFunctionRegression(FormulaModel, FunctionalLinearRegressor):
 
     def _summary_model(self) -> dict[str, str]:
         family = {"Family": "Poisson, with a log link"} if self._counts else {}
-        return (
-            self._formula_line()
-            | super()._summary_model()
-            | family
-            | describe_penalty(self)
-        )
+        return super()._summary_model() | family
 
     def _summary_rows(self) -> dict[str, Any]:
         rows = super()._summary_rows()

@@ -13,8 +13,7 @@ from ..._core.typing import Floats
 from ..._data.blocks import Block
 from ..._data.quadrature import same_domain
 from ..._glm.bends import Hinges
-from ..._kernels.features import nystrom_map
-from ..._kernels.similarity import Landmarks
+from ..._kernels.features import KernelFeatures, Landmarks
 from .values import ValueScale, Variables, basis_at, nodes_of
 
 SURFACE, CONCURRENT = "surface", "concurrent"
@@ -52,7 +51,7 @@ class DesignMaker:
 
     readings: Sequence[_Reading]
     axes: Floats  # The leading principal axes of all values.
-    kernel: tuple[Landmarks, Floats] | None = None
+    kernel: tuple[KernelFeatures, float] | None = None
     hinges: Sequence[Hinges | None] = ()
 
     @classmethod
@@ -73,16 +72,15 @@ class DesignMaker:
         """Add a Matérn kernel on all values, and hinges of the concurrent ones."""
         whole, concurrent, _ = self._read(x)
         landmarks = Landmarks.of(random_subset(whole, _MOST_LANDMARKS) @ self.axes)
-        (among,) = landmarks.kernels(landmarks.rows, ["Matérn"])
-        to_features = nystrom_map(among)[:_MOST_KERNEL_FEATURES].T
-        features = among @ to_features
-        sizes = (np.sqrt(own.var(axis=0).sum()) for own in (landmarks.rows, features))
-        to_features = to_features * next(sizes) * reciprocal(next(sizes))
+        features = KernelFeatures.of(landmarks, {"Matérn": _MOST_KERNEL_FEATURES})
+        ratio = landmarks.rows.var(axis=0).sum() * reciprocal(
+            features(landmarks.rows).var(axis=0).sum()
+        )
         weights = np.ones(len(x))
         hinges = [
             Hinges.fit(v, weights) for own in concurrent for v in own.swapaxes(0, 1)
         ]
-        return replace(self, kernel=(landmarks, to_features), hinges=hinges)
+        return replace(self, kernel=(features, float(np.sqrt(ratio))), hinges=hinges)
 
     @property
     def without_bends(self) -> Self:
@@ -92,8 +90,8 @@ class DesignMaker:
         whole, concurrent, summaries = self._read(x)
         designs = {SURFACE: (scores := whole @ self.axes)[None]}
         if self.kernel is not None:
-            (values,) = self.kernel[0].kernels(scores, ["Matérn"])
-            designs[KERNEL] = np.hstack([scores, values @ self.kernel[1]])[None]
+            features, gain = self.kernel
+            designs[KERNEL] = np.hstack([scores, gain * features(scores)])[None]
         if concurrent:
             at_nodes = np.hstack(concurrent)
             shared = np.hstack(summaries)[..., None].repeat(at_nodes.shape[2], axis=2)

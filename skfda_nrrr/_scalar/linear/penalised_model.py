@@ -1,4 +1,6 @@
-"""What the two penalised estimators share: a formula's terms and its groups."""
+"""What the two penalised estimators share: the choice of a penalty, a formula's terms,
+and its groups.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,18 +14,21 @@ from ..._core.summary import Section
 from ..._core.threads import single_blas_thread
 from ..._core.typing import Floats
 from ..._data.inputs import Input, read_predictors
+from ..._data.samples import Samples
+from ..._glm.families import Likelihood, Poisson
 from ..._glm.mixed import predicted_effects
-from ..base import ScalarEstimator
 from .coefficients import CoefficientFunctions
-from .covariance import WorkingCovariance
 from .fit import LinearFit
+from .newton import LinkPath
+from .paths import GaussianPath, PenalisedPath, PenaltyChoice, learn_covariance
+from .smoothing import Smoothing, describe_penalty
 
 _LEAST_RATIO = 1e-8  # Of a known group's mean to the population's.
 
 
-class FormulaModel(CoefficientFunctions, ScalarEstimator):
+class PenalisedModel(CoefficientFunctions):
     formula: str | None
-    _rows: Floats
+    criterion: str
     _level_effects: Floats | None = None  # (effects, responses or classes)
 
     def _read_predictors(self, X: Any) -> Input:
@@ -31,13 +36,43 @@ class FormulaModel(CoefficientFunctions, ScalarEstimator):
             return read_predictors(X, images=True)
         return self._specified().read(X, images=True)
 
-    def _predict_levels(
+    def _choose(
         self,
-        y: Floats,
-        means: Floats,
-        covariances: Sequence[WorkingCovariance],
-        is_log: bool,
-    ) -> None:
+        samples: Samples,
+        responses: Sequence[Floats],
+        family: Likelihood | None,
+        n_events: float,
+    ) -> tuple[Floats, list[PenaltyChoice], list[float]]:
+        """Return the design's rows, and the penalty with its order for each of some
+        (samples, columns) responses.
+        """
+        smoothing = Smoothing.read(self.get_params(deep=False), samples.x)
+        features = self._fit_terms(samples, smoothing.basis)
+        rows, offset = self._terms(features), self._terms.offset(features)
+        if len(self._terms.offsets) and responses[0].shape[1] > 2:
+            raise ValueError(
+                "An offset is added to the log odds, so it needs two classes."
+            )
+        maps = smoothing.maps(self._terms, rows, samples.weights, n_events)
+        designs, choices = None, []
+        for y in responses:
+            linear = np.log(y + y.mean() / 2) if isinstance(family, Poisson) else y
+            linear = linear - offset[:, None] * (y.shape[1] == 1)
+            given = samples.weights, self._grouping, self._terms.has_intercept
+            covariance = learn_covariance(rows, maps[-1], linear, *given)
+            # Without units, the responses share their designs.
+            if designs is None or samples.weights.labels is not None:
+                designs = smoothing.designs(rows, maps, covariance)
+            paths: list[PenalisedPath] = [
+                GaussianPath(design, covariance, linear[:, 0])
+                if family is None
+                else LinkPath(design, covariance, rows, y, family, offset)
+                for design in designs
+            ]
+            choices.append(PenaltyChoice.among(paths, smoothing.alphas, self.criterion))
+        return features, choices, [smoothing.orders[k.place] for k in choices]
+
+    def _predict_levels(self, means: Floats, is_log: bool) -> None:
         """Keep each level's best linear predictor, as in the general model: of what it
         adds to the mean or, under a logarithmic link, of the share that it adds.
         """
@@ -46,14 +81,12 @@ class FormulaModel(CoefficientFunctions, ScalarEstimator):
             self.formula and self._specified().random_terms(False)
         ):
             return
-        weights, design, effects = (
-            self._responses.weights,
-            self._grouping.matrix(self._grouping.table),
-            [],
-        )
-        for values, mean, covariance in zip(
-            y[weights.used].T, means[weights.used].T, covariances, strict=True
+        y, weights, effects = self._responses.values, self._responses.weights, []
+        design = self._grouping.matrix(self._grouping.table)
+        for k, (values, mean) in enumerate(
+            zip(y[weights.used].T, means[weights.used].T, strict=True)
         ):
+            covariance = self._choices[k % len(self._choices)].path.covariance
             assert covariance.random is not None
             slopes = mean if is_log else np.ones(len(mean))
             roots = np.sqrt(weights.relative[weights.used] * slopes / slopes.mean())
@@ -100,8 +133,10 @@ class FormulaModel(CoefficientFunctions, ScalarEstimator):
         ]
         return pd.concat(tables, keys=self._outputs) if len(tables) > 1 else tables[0]
 
-    def _formula_line(self) -> dict[str, str]:
-        return {} if self.formula is None else {"Formula": str(self.formula)}
+    def _summary_tables(self) -> dict[str, Section]:
+        terms = {} if self.formula is None else {"Terms": self.terms()}
+        return terms | super()._summary_tables()
 
-    def _terms_section(self) -> dict[str, Section]:
-        return {} if self.formula is None else {"Terms": self.terms()}
+    def _summary_model(self) -> dict[str, str]:
+        lines = {} if self.formula is None else {"Formula": str(self.formula)}
+        return lines | self._design.describe() | self._bases | describe_penalty(self)
