@@ -174,10 +174,8 @@ class RidgeFold:
         )
         axes /= np.sqrt(eigenvalues)[:, None]
         axes = np.pad(axes, [(0, 0), (n_unpenalised, 0)]) - axes @ overlap.T @ fixed
-        axes, eigenvalues = (
-            np.vstack([fixed, axes]),
-            np.append(sizes * np.inf, eigenvalues),
-        )
+        axes = np.vstack([fixed, axes])
+        eigenvalues = np.append(sizes * np.inf, eigenvalues)
         return cls(test, others, eigenvalues, axes, axes @ rows[:, test])
 
     def kept(self, ridges: Floats) -> Floats:

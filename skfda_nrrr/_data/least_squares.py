@@ -31,10 +31,8 @@ def _solver(space: CurveSpace, points: Floats) -> tuple[Floats, int]:
     design = roots * space.evaluate(points)
     left, sizes, right = np.linalg.svd(design, len(points) < space.dim)
     seen = np.count_nonzero(sizes >= _LEAST_SINGULAR_VALUE)
-    solver, hidden = (
-        (roots * left[:, :seen] / sizes[:seen]) @ right[:seen],
-        right[seen:],
-    )
+    solver = (roots * left[:, :seen] / sizes[:seen]) @ right[:seen]
+    hidden = right[seen:]
     if len(hidden):
         penalty = space.roughness + (1e-12 * space.roughness.max() or 1.0)
         weighted = hidden * penalty

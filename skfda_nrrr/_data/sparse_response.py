@@ -93,10 +93,8 @@ class ResponseFilling:
         self.projection.check(curves)
         sampled, space = curves.sampled(), self.projection.space
         predicted = self.mean + self.scaler(x) @ self.coef[0] @ self.coef[1]
-        predicted, design = (
-            predicted.reshape(len(x), -1, space.dim),
-            space.evaluate(sampled.points),
-        )
+        predicted = predicted.reshape(len(x), -1, space.dim)
+        design = space.evaluate(sampled.points)
         return (
             predicted,
             replace(sampled, values=sampled.less(design, predicted)),

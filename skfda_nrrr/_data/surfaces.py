@@ -128,10 +128,8 @@ class GridSurfaces(FDataGrid):
 
     def integrate(self, *, domain: Any = None) -> Floats:
         """Return the (samples, coordinates) integrals, also between grid points."""
-        box, axes = (
-            np.reshape(self.domain_range if domain is None else domain, (-1, 2)),
-            [],
-        )
+        box = np.reshape(self.domain_range if domain is None else domain, (-1, 2))
+        axes = []
         for points, ends in zip(self.grid_points, box, strict=True):
             axes.append(
                 np.unique(

@@ -147,10 +147,8 @@ class Contrasts:
 
     def typical_change(self, variable: int) -> float:
         """Return a predictor's standard deviation, or 1 for a level or a flag."""
-        block, shares = (
-            self.features.reader.variables[variable],
-            self.model.averaged()[1],
-        )
+        block = self.features.reader.variables[variable]
+        shares = self.model.averaged()[1]
         rows = self.model.base.rows[:, block.columns]
         variance = np.sum(shares @ (rows - shares @ rows) ** 2) / block.extent
         return (

@@ -296,10 +296,8 @@ class FunctionOnFunctionRegression(
         self, x: Input, grid_points: ArrayLike | None, table: pd.DataFrame | None = None
     ) -> FData:
         model = self._fitted
-        reader, projection = (
-            model.features.reader,
-            model.features.reader.response.projection,
-        )
+        reader = model.features.reader
+        projection = model.features.reader.response.projection
         is_historical = any("historical" in kinds for kinds in reader.kinds)
         if projection.grid is None and not is_historical:
             values = model.means(reader.read(x, projection.points), table)
@@ -332,16 +330,12 @@ class FunctionOnFunctionRegression(
         score : float
             See :func:`skfda_nrrr.metrics.r2_score`.
         """
-        projection, (x, observed) = (
-            self._fitted.features.reader.response.projection,
-            self._read(X, y),
-        )
+        projection = self._fitted.features.reader.response.projection
+        x, observed = self._read(X, y)
         observed = observed.like(self._designs.y.outline)
         observed, sample_weight, _ = split_weights(observed, sample_weight)
-        weights, curves = (
-            paired_weights(x, observed, sample_weight=sample_weight),
-            observed.curves[None],
-        )
+        weights = paired_weights(x, observed, sample_weight=sample_weight)
+        curves = observed.curves[None]
         projection.check(curves)
         points = curves.points if isinstance(curves, GridCurves) else None
         table = self._specification.random_table(X, len(x), None, required=False)
@@ -355,10 +349,8 @@ class FunctionOnFunctionRegression(
         """The errors on the observed responses, and the band that they give."""
         model, few, kept = self._model, self._few, self._kept
         reader, weights = model.features.reader, few.weights.values
-        projection, points = (
-            reader.response.projection,
-            reader.response.projection.points,
-        )
+        projection = reader.response.projection
+        points = reader.response.projection.points
         predictors = reader.read(few.x, points)
         fitted = model.means(predictors)
         held_out = np.full_like(fitted, np.nan)

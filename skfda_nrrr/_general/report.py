@@ -48,10 +48,8 @@ def selection_table(model: Model) -> pd.DataFrame:
     """Return the held-out error as each response's best ridge is scaled."""
     tables, fits = [], model.fits_by_sample
     for fit in fits:
-        steps, scores = (
-            np.zeros(1, np.intp),
-            [np.mean(np.sum(fit.residual_rows**2, axis=1))],
-        )
+        steps = np.zeros(1, np.intp)
+        scores = [np.mean(np.sum(fit.residual_rows**2, axis=1))]
         if fit.surfaces is not None:
             errors, steps = fit.surfaces.errors, _STEPS
             places = np.clip(
@@ -74,10 +72,8 @@ def term_table(model: Model) -> pd.DataFrame:
         terms.sort(
             key=lambda t: (t.kind == "interaction", t.variables[0], t.is_nonlinear)
         )
-    sizes, p_values = (
-        np.array([_variance(model, term) for term in terms]),
-        _p_values(model),
-    )
+    sizes = np.array([_variance(model, term) for term in terms])
+    p_values = _p_values(model)
     shares = 1 - model.share, model.share
     table = {
         "predictor": [str(term.name) for term in terms],
@@ -93,10 +89,8 @@ def term_table(model: Model) -> pd.DataFrame:
         "p_value": [p_values[term] for term in terms],
     }
     if model.settings.plan is not None:
-        design, known = (
-            model.features.reader.designs.x,
-            references(model.features.reader.designs),
-        )
+        design = model.features.reader.designs.x
+        known = references(model.features.reader.designs)
         firsts = {
             design.places(c, "predictor")[0]: f"{c}={own}" for c, own in known.items()
         }

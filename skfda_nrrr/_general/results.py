@@ -49,10 +49,8 @@ class GeneralResults(BaseEstimator):
     @property
     def coef_(self) -> Any:
         """The surfaces on (s, t), historical ones included, or None without curves."""
-        design, make = (
-            self._reader.designs.x,
-            EffectCurves(Contrasts(self._model)).surfaces,
-        )
+        design = self._reader.designs.x
+        make = EffectCurves(Contrasts(self._model)).surfaces
         return design.per_column(make, curves_only=True) if design.domains else None
 
     @property
@@ -122,10 +120,8 @@ class GeneralResults(BaseEstimator):
         effect : FDataBasis
             A curve for a scalar or a concurrent term, else a surface on (s, t).
         """
-        (variable, kind), k = (
-            self._effect(predictor, kind),
-            self._response_index(response),
-        )
+        variable, kind = self._effect(predictor, kind)
+        k = self._response_index(response)
         block = self._reader.variables[variable]
         effects = EffectCurves(Contrasts(self._model, at))
         if kind in ("surface", "historical"):
@@ -163,10 +159,8 @@ class GeneralResults(BaseEstimator):
         lower, upper : FDataGrid
         """
         self._check_band(level)
-        (variable, kind), k = (
-            self._effect(predictor, kind),
-            self._response_index(response),
-        )
+        variable, kind = self._effect(predictor, kind)
+        k = self._response_index(response)
         with single_blas_thread():
             estimate, points = self._estimate(
                 Contrasts(self._model, at), variable, kind, k
@@ -227,10 +221,8 @@ class GeneralResults(BaseEstimator):
         model, projection = self._fitted, self._reader.response.projection
         with single_blas_thread():
             contrasts = Contrasts(model).of_change(Change.read(change, self._designs.x))
-            inference, values = (
-                model.inference,
-                EffectCurves(Contrasts(model)).on_grid(contrasts),
-            )
+            inference = model.inference
+            values = EffectCurves(Contrasts(model)).on_grid(contrasts)
             bands = [
                 [
                     own.band(level, simultaneous)

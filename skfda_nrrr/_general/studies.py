@@ -148,10 +148,8 @@ class StudyResults(GeneralResults):
                 values.swapaxes(0, 1) / term.scale, grid, _sample_names(term.levels)
             )
         codes, labels = grouping.groups(grouping.terms[places[0]])
-        values, weights = (
-            model.means(model.base, grouping.table),
-            model.training.weights,
-        )
+        values = model.means(model.base, grouping.table)
+        weights = model.training.weights
         sums = np.zeros((len(labels), *values.shape[1:]))
         np.add.at(sums, codes, values * weights[:, None, None])
         sums /= np.bincount(codes, weights)[:, None, None]

@@ -42,10 +42,8 @@ class Curvature:
     @cached_property
     def bands(self) -> Floats:
         """The (3, bands, positions) lower bands of I, K and K²."""
-        penalty, bands = (
-            self.differences.T @ self.differences,
-            np.zeros((3, 5, self.size)),
-        )
+        penalty = self.differences.T @ self.differences
+        bands = np.zeros((3, 5, self.size))
         powers = eye_array(self.size), penalty, penalty @ penalty
         for own, power in zip(bands, powers, strict=True):
             for k in range(min(5, self.size)):

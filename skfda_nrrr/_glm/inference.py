@@ -138,10 +138,8 @@ class Inference:
         fit at least half of the leading direction.
         """
         working, sizes = self.working, self.partialled.spectrum.eigenvalues
-        most, first = (
-            sizes.max(initial=0) or np.inf,
-            working.training.features.has_intercept,
-        )
+        most = sizes.max(initial=0) or np.inf
+        first = working.training.features.has_intercept
         if self.twice and sizes.size and len(working.scalars) > first:
             both = np.vstack([working.scalars, working.training.regressors.surfaces])
             both = working.whitening(both[None])[0]
@@ -177,10 +175,8 @@ class Inference:
             sizes = np.einsum("spn,spn->p", columns, columns) / len(columns)
             penalties = penalties**2 / np.maximum(sizes + 2 * penalties, 1e-300)
         if added is not None:
-            count, penalties = (
-                max(len(columns), len(added)),
-                np.pad(penalties, (0, added.shape[1])),
-            )
+            count = max(len(columns), len(added))
+            penalties = np.pad(penalties, (0, added.shape[1]))
             columns = np.hstack(
                 [
                     np.broadcast_to(own, (count, *own.shape[1:]))
@@ -193,10 +189,8 @@ class Inference:
         units = self._design.row_units(self.units, sections)
         # CR2 takes the working covariance as true, which ignoring groups is far from.
         jackknife = self.working.random is None and not self.units.are_rows
-        working, imagined = (
-            self._design.observed.working,
-            self._design.imagined(response, sections),
-        )
+        working = self._design.observed.working
+        imagined = self._design.imagined(response, sections)
         df = None if working is None else working.df
         return Sandwich(
             design,

@@ -54,10 +54,8 @@ def reweighting(
     family: Iterated, training: Training, random: RandomEffects | None
 ) -> "Reweighting":
     """Summarise the groups, wherever that is exact and leaves fewer rows."""
-    n_scalars, (_, curves, surfaces, offsets) = (
-        training.features.width("scalars"),
-        training.regressors,
-    )
+    n_scalars = training.features.width("scalars")
+    _, curves, surfaces, offsets = training.regressors
     if (
         isinstance(family, Exponential)
         and isinstance(training.observed, OnGrid)
@@ -237,10 +235,8 @@ class Reweighting:
 
     @cached_property
     def _weights(self) -> Floats:
-        weights, values = (
-            self._observed.by_row(self.training.weights),
-            self._observed.values,
-        )
+        weights = self._observed.by_row(self.training.weights)
+        values = self._observed.values
         if self._observed.weights is not None:
             weights = weights * self._observed.weights
         if self._observed.has_gaps:
@@ -316,10 +312,8 @@ class GroupReweighting(Reweighting):
     ) -> WorkingStep:
         (order, starts), size = self.random.clusters.members, len(self._columns) + 1
         roots = np.zeros((*y.values.shape[:2], len(starts) - 1, size, size))
-        (shift, gain, variance), precision = (
-            self.family.padding(y),
-            np.empty(len(roots)),
-        )
+        shift, gain, variance = self.family.padding(y)
+        precision = np.empty(len(roots))
         given = order, starts, self._columns, self.training.weights[order]
         for k, coef in enumerate(np.ascontiguousarray(linear)):
             shifts = shift[k, :, 0] + np.zeros(len(coef))
@@ -390,10 +384,8 @@ def _times(roots: Floats, coef: Floats) -> Floats:
 
 
 def _solved(design: PointDesign) -> list[Floats]:
-    no_penalty, responses = (
-        np.zeros((3, design.n_columns)),
-        range(len(design.observed.values)),
-    )
+    no_penalty = np.zeros((3, design.n_columns))
+    responses = range(len(design.observed.values))
     return [NormalEquations.of(design, k, 1.0).solve(no_penalty) for k in responses]
 
 

@@ -45,17 +45,13 @@ class GroupEffects:
         random = replace(random, ratios=np.minimum(random.ratios, _MOST_PRIOR_RATIO))
         shape = len(residuals.nodes), len(residuals.values)
         variances = np.full((shape[0], len(places) + 1, shape[1]), np.nan)
-        effects, narrowing = (
-            np.zeros((shape[0], design.shape[1], shape[1])),
-            np.zeros(shape),
-        )
+        effects = np.zeros((shape[0], design.shape[1], shape[1]))
+        narrowing = np.zeros(shape)
         for response in range(shape[1]):
             for slab in residuals.slabs(response):
-                own, roots, values = (
-                    design[slab.samples],
-                    np.sqrt(slab.weights),
-                    slab.values,
-                )
+                own = design[slab.samples]
+                roots = np.sqrt(slab.weights)
+                values = slab.values
                 weighted = sparse.csr_array(own * roots[:, None])
                 found = _minque(slab, weighted, places, random, residuals.fixed)
                 if quantile:
@@ -82,10 +78,8 @@ def _minque(
     the fixed effects projected out, and the last Z is the identity.
     """
     roots, clusters = np.sqrt(slab.weights), random.clusters.take(slab.samples)
-    local, columns = (
-        random.root[: random.n_nested, slab.samples] * roots,
-        fixed[:, slab.samples] * roots,
-    )
+    local = random.root[: random.n_nested, slab.samples] * roots
+    columns = fixed[:, slab.samples] * roots
 
     def precision_times(values: Floats) -> Floats:
         return clusters.power(local[None], 1, -1, values[None])[0][0]
@@ -111,11 +105,9 @@ def _minque(
     matrix = np.zeros((len(places) + 1,) * 2)
     for k, first in enumerate(places):
         for j, second in enumerate(places):
-            block, left, right = (
-                products[first, second],
-                ties[:, first],
-                ties[:, second],
-            )
+            block = products[first, second]
+            left = ties[:, first]
+            right = ties[:, second]
             matrix[k, j] = np.sum(block.data**2) - 2 * np.vdot(left @ block, right)
             matrix[k, j] += np.vdot(left @ left.T, right @ right.T)
     # The residual's row follows from P V P = P.

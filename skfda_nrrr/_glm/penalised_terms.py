@@ -90,10 +90,8 @@ def surface_estimate(
             design, partialled.spectrum.ridges, [response]
         )
         if not deviances[0] >= lowest:
-            lowest, best = (
-                deviances[0],
-                replace(working, ridges=ridges.repeat(len(working.ridges))),
-            )
+            lowest = deviances[0]
+            best = replace(working, ridges=ridges.repeat(len(working.ridges)))
             own = contrasts._replace(surfaces=roots * contrasts.surfaces)
     return Inference(best, units, fit.point_penalties, False).estimates(
         response, own, True
@@ -113,18 +111,14 @@ def historical_estimate(
     """
     working, training, own = fit.working, fit.training, fit.pointwise[response]
     design = working.design(working.partialled(), ridge := working.ridges[response])
-    equations, weights = (
-        NormalEquations.of(design, response, ridge),
-        own.choice.weights.copy(),
-    )
+    equations = NormalEquations.of(design, response, ridge)
+    weights = own.choice.weights.copy()
     # As for surfaces, half of the smoothest feature is fitted.
     columns = training.features.columns(term)
     information = equations.at_each_frequency()[0, columns[0], columns[0]]
     weights[:, columns] *= min(1, information / weights[0, columns[0]])
-    coef, bias = (
-        equations.solve(weights),
-        equations.curvature.prior_root(weights, _DRAWS),
-    )
+    coef = equations.solve(weights)
+    bias = equations.curvature.prior_root(weights, _DRAWS)
     squares = np.sum(own.coef * equations.slope(own.coef), axis=0)
     for other in working.smoothed():
         size = squares[other.columns].sum() / max(own.choice.df[other.columns].sum(), 1)

@@ -103,10 +103,8 @@ class NormalEquations:
             pull[square] = own[places, None, None] * _inverse(covariance[square])
         gains = reciprocal(np.sqrt(np.einsum("kii->ki", block + pull)))[..., None]
         inverse = gains * _inverse(gains * (block + pull) * gains.mT) * gains.mT
-        removed, moved = (
-            covariance @ self.slope(coef)[places, :count, None],
-            coef.copy(),
-        )
+        removed = covariance @ self.slope(coef)[places, :count, None]
+        moved = coef.copy()
         moved[places, :count] += (removed - inverse @ (block @ removed))[..., 0]
         return moved
 

@@ -78,10 +78,8 @@ class PointResiduals:
         for response in range(len(self.values)):
             for nodes, samples, weights, values in self.slabs(response):
                 roots = np.sqrt(weights / weights.mean())
-                basis, rest = (
-                    Spectrum.of(self.fixed[:, samples] * roots).vectors,
-                    values * roots,
-                )
+                basis = Spectrum.of(self.fixed[:, samples] * roots).vectors
+                rest = values * roots
                 if spare := len(samples) - len(basis):
                     rest -= rest @ basis.T @ basis
                     variances[nodes, response] = np.sum(rest**2, axis=1) / spare

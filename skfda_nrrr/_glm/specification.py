@@ -107,10 +107,8 @@ class Specification:
         """Return the groups that folds and permutations must keep together."""
         if self.formula is None or not self.formula.random:
             return groups
-        table, terms = (
-            self.random_table(X, len(X), groups),
-            self.random_terms(groups is not None),
-        )
+        table = self.random_table(X, len(X), groups)
+        terms = self.random_terms(groups is not None)
         return outermost(terms, table, np.ones(len(X), dtype=bool))
 
     def samples(

@@ -66,10 +66,8 @@ class SummarisedDesign(PointDesign):
         assert random is not None
         roots, n_rows = observed.roots[response], len(observed.samples)
         clusters = Units(np.arange(n_rows) // roots.shape[2])
-        gains, ones = (
-            np.sqrt(random.ratios[random.terms])[:, None],
-            np.ones((1, 1, n_rows)),
-        )
+        gains = np.sqrt(random.ratios[random.terms])[:, None]
+        ones = np.ones((1, 1, n_rows))
         for part in in_batches(len(roots), n_rows * (roots.shape[3] + extra_width)):
             rows = roots[part].reshape(-1, n_rows, roots.shape[3]).mT
             whitening = Whitening(ones, clusters, rows[:, : len(gains)] * gains)

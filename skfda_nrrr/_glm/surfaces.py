@@ -93,10 +93,8 @@ class SurfacePrior:
         """
         coordinates, axes = problem.coordinates, self.axes[response]
         weighted = spectrum.vectors * problem.whitening.roots[0]
-        plain, penalty = (
-            spectrum.vectors * reciprocal(problem.whitening.roots[0]),
-            1 / kept - 1,
-        )
+        plain = spectrum.vectors * reciprocal(problem.whitening.roots[0])
+        penalty = 1 / kept - 1
         information = np.sum(axes @ coordinates.information(response) * axes, axis=1)
         # In these units the equations have a diagonal near 1.
         roots = (information[:, None] + penalty + _TOLERANCE) ** -0.5
@@ -162,10 +160,8 @@ class SurfaceFit:
             predicted = axes.mT @ predicted.reshape(y.shape)
             error = np.nansum((y - predicted) ** 2)
             if error < before:
-                prior, held_out = (
-                    SurfacePrior(weights, axes, ridges, shares),
-                    y - predicted,
-                )
+                prior = SurfacePrior(weights, axes, ridges, shares)
+                held_out = y - predicted
                 totals = errors.sum(axis=1) / validation.n_tested
             if problem.coordinates.is_complete or not error < _SETTLED * before:
                 break
@@ -198,11 +194,9 @@ def _feature_weights(
         deviances = path.reml(scaled.ridges)
         if not (deviance := counts @ deviances.min(axis=0)) < lowest - 2:
             break
-        best, lowest, ridges = (
-            weights,
-            deviance,
-            scaled.ridges[deviances.argmin(axis=0)],
-        )
+        best = weights
+        lowest = deviance
+        ridges = scaled.ridges[deviances.argmin(axis=0)]
         noise = path.rss(ridges, penalised=True).diagonal() / n_spare
         roots = np.sqrt(counts * ridges * reciprocal(noise))[:, None]
         coef = np.vstack(

@@ -156,10 +156,8 @@ class ConcurrentTerm(CurveTerm):
         values, points = predictors.values[variable, cls.kind], predictors.points
         means, gain = cls._standardise(values, hinges, weights, centre)
         if in_splines:  # The intercept must be able to follow what is taken out.
-            t, degree = (
-                2 * (points - points[0]) / np.ptp(points) - 1,
-                min(3, len(points) - 1),
-            )
+            t = 2 * (points - points[0]) / np.ptp(points) - 1
+            degree = min(3, len(points) - 1)
             means = legendre.legval(t, legendre.legfit(t, means.T, degree))
         return cls(
             name=name,

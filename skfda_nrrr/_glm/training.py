@@ -197,10 +197,8 @@ class WorkingModel:
         partialled, n_fixed = model.partialled(), max(training.fixed_columns)
 
         def candidates() -> tuple[PointDesign, Floats]:
-            design, spectrum = (
-                model.design(partialled, 0).leading(n_fixed),
-                partialled.spectrum,
-            )
+            design = model.design(partialled, 0).leading(n_fixed)
+            spectrum = partialled.spectrum
             if random is None and training.given.labels is not None:
                 design = replace(design, weights=training.weights_of_firsts)
             return design, spectrum.ridges if spectrum.eigenvalues.size else np.ones(1)

@@ -184,11 +184,9 @@ def screen(
     """Return the samples with codes as gaps, and with near-copies in units. `places`
     numbers them in warnings, if they are a part.
     """
-    guesses, weights, used = (
-        Guesses.read(setting),
-        samples.weights,
-        samples.weights.used,
-    )
+    guesses = Guesses.read(setting)
+    weights = samples.weights
+    used = samples.weights.used
     wild, coded = np.zeros((2, len(samples)), dtype=bool)
     for side in ("y" if x_is_distance else "xy") if guesses.wild else ():
         data, found = getattr(samples, side).learn_codes(used, places)

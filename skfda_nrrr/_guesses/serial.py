@@ -43,10 +43,8 @@ class SerialDependence:
         if n < _LEAST_SAMPLES or not np.ptp(rows, axis=0).any():
             return cls.none(n)
         rows = (rows - rows.mean(axis=0)) / np.abs(rows).max()
-        products, total = (
-            np.einsum("ij,ij->i", rows[1:], rows[:-1]),
-            np.vdot(rows, rows),
-        )
+        products = np.einsum("ij,ij->i", rows[1:], rows[:-1])
+        total = np.vdot(rows, rows)
         first, error = products.sum() / total + 1 / n, np.linalg.norm(products) / total
         if first <= max(-special.ndtri(LEVEL) * error, _LEAST_CORRELATED):
             return cls.none(n)

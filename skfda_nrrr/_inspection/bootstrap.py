@@ -129,10 +129,8 @@ def bootstrap_surfaces(
     with single_blas_thread():
         refitter = _Refitter.of(model, rows, units)
         parts = np.array_split(seeds, -(-n_resamples // 10))
-        jobs, step = (
-            [partial(refitter, p.tolist()) for p in parts],
-            4 * effective_n_jobs(n_jobs),
-        )
+        jobs = [partial(refitter, p.tolist()) for p in parts]
+        step = 4 * effective_n_jobs(n_jobs)
         refits: list[_Refit] = []
         with (
             workers(n_jobs) as run_all,
@@ -235,10 +233,8 @@ class _Refitter:
             for c, near in self.starts.items()
         ]
         maps = [solver.standardiser.restore(f.x_factor, f.y_factor) for f in fits]
-        v, u = (
-            loadings.x_loadings(solver, fits[0]),
-            loadings.y_loadings(solver, fits[0]),
-        )
+        v = loadings.x_loadings(solver, fits[0])
+        u = loadings.y_loadings(solver, fits[0])
         return _Refit(maps[0], maps[-1], v, u, fits[0].kept(len(v)))
 
 

@@ -101,11 +101,9 @@ class HeldOut:
         """Fit one fold, and return its held-out samples' squared errors."""
         train, test = split
         self.fit(estimator, take_samples(X, train), take_samples(y, train), train)
-        model, new, observed = (
-            last_step(estimator, *MODELS),
-            take_samples(X, test),
-            take_samples(y, test),
-        )
+        model = last_step(estimator, *MODELS)
+        new = take_samples(X, test)
+        observed = take_samples(y, test)
         if is_classifier(model):  # The Brier score.
             is_own = np.asarray(observed).reshape(-1, 1) == model.classes_
             errors = np.sum((estimator.predict_proba(new) - is_own) ** 2, axis=1)

@@ -54,11 +54,9 @@ def assess(
 
     most = _MOST_VALUES * len(samples) // samples.y.n_values
     chosen = random_subset(chosen, np.clip(most, _LEAST_SAMPLES, MOST_SAMPLES))
-    few, weights, x = (
-        samples.take(chosen),
-        samples.weights.values[chosen],
-        rows.x[chosen],
-    )
+    few = samples.take(chosen)
+    weights = samples.weights.values[chosen]
+    x = rows.x[chosen]
     cases = {"Training error": (compare(few.y, fit.predict(x)), weights)}
     if len(used := np.flatnonzero((fold_of := fold_of[chosen]) >= 0)) > 1:
         predicted = np.empty((len(x), designs.y.n_columns))

@@ -140,10 +140,8 @@ class _Distributed(Chunks):
         )
 
     def _tasks(self, task: Task, shared: Any) -> list[Any]:
-        shared, task = (
-            self._dask.delayed(shared, traverse=False),
-            self._dask.delayed(task),
-        )
+        shared = self._dask.delayed(shared, traverse=False)
+        task = self._dask.delayed(task)
         return [
             task(*pair, shared)
             for pair in zip(self._chunks, self._starts[:-1], strict=True)

@@ -72,16 +72,12 @@ def covariate_adjustment(
                 )
             )
             features = both
-    scale, covariates = (
-        Scaler.fit if fit_intercept else Scaler.fit_about_zero,
-        rows.x[:, x.scalars.columns],
-    )
+    scale = Scaler.fit if fit_intercept else Scaler.fit_about_zero
+    covariates = rows.x[:, x.scalars.columns]
     scaler = scale(covariates, np.arange(covariates.shape[1]), weights)
     standard = np.linalg.lstsq(features.T, whitened(scaler(covariates).T).T)[0]
-    from_effects, to_effects = (
-        standard * scaler.sizes,
-        scaler.gains[:, None] * np.linalg.pinv(standard, 1e-6),
-    )
+    from_effects = standard * scaler.sizes
+    to_effects = scaler.gains[:, None] * np.linalg.pinv(standard, 1e-6)
     residuals = whitened((rows.y - fit.predict(rows.x)).T)
     steps = np.linalg.lstsq(features.T, residuals.T)[0] * (samples.groups is not None)
     shift = to_effects @ steps
@@ -165,10 +161,8 @@ def _working_model(
         }
         samples = replace(samples, y=replace(samples.y, curves=pixels))
     reader = PredictorReader(designs, [("surface",)] * len(designs.x.curve_names))
-    training, specification = (
-        Training.of(reader, samples, fit_intercept),
-        Specification.of(None),
-    )
+    training = Training.of(reader, samples, fit_intercept)
+    specification = Specification.of(None)
     table = specification.random_table(None, len(samples), samples.groups)
     grouping = specification.grouping(
         table, training.weights, samples.groups is not None

@@ -222,10 +222,8 @@ class AdditiveExpansion(TransformerMixin, BaseEstimator):
             column = self._columns[0]  # set_output made a table of the curves.
         names = variable_names(column, spline.names)
         surfaces = [model.surface(response, str(name)) for name in names]
-        at_s, response_curves = (
-            x.projections[column].read_points(s, "s"),
-            y.projections[None],
-        )
+        at_s = x.projections[column].read_points(s, "s")
+        response_curves = y.projections[None]
         at_t = (
             response_curves.space.grid()
             if t is None

@@ -155,10 +155,8 @@ class BandPredictor(ABC):
         check_level(level)
         if (band := self._band) is None:
             raise ValueError("A band needs held-out samples. Fit on more samples.")
-        x, projection = (
-            self._read_predictors(X),
-            self._designs.y.domains[0].projection,
-        )
+        x = self._read_predictors(X)
+        projection = self._designs.y.domains[0].projection
         factor, own = band.factor(level, simultaneous), projection.points
         points = own if grid_points is None else projection.read_points(grid_points)
         centre = self._predict(x, points)

@@ -42,10 +42,8 @@ class ColumnMap:
         sizes, parts = np.ones(width), [np.empty((0, width))]
         for block in blocks:
             values, variables = block.of(centred), np.arange(len(block.names))
-            variances, levels = (
-                np.mean(values**2, axis=0),
-                np.abs(block.of(raw)).max(axis=0),
-            )
+            variances = np.mean(values**2, axis=0)
+            levels = np.abs(block.of(raw)).max(axis=0)
             own = spreads(
                 variances.ravel(), levels.ravel(), variables.repeat(block.dim)
             )

@@ -106,10 +106,8 @@ def _condition(
 ) -> tuple[Floats, Floats, Floats]:
     """Return a row's shifts, and R and w: its holes have mean -R w, covariance R R'."""
     own = unknowns.columns[unknowns.starts[row] : unknowns.starts[row + 1]]
-    shifts, weighted = (
-        np.empty((len(own), len(errors))),
-        np.empty((len(own), len(errors))),
-    )
+    shifts = np.empty((len(own), len(errors)))
+    weighted = np.empty((len(own), len(errors)))
     pull = np.empty(len(own))
     for j in range(len(own)):
         pull[j] = unknowns.pulls[row, own[j]]

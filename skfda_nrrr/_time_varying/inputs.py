@@ -59,10 +59,8 @@ class TimeRows:
         """Return the rows with blank ones for skipped steps, and their own places."""
         if skipped is None:
             return self, np.arange(len(self.x))
-        rows, places = (
-            np.arange(len(skipped)).repeat(skipped + 1),
-            np.cumsum(skipped + 1) - 1,
-        )
+        rows = np.arange(len(skipped)).repeat(skipped + 1)
+        places = np.cumsum(skipped + 1) - 1
         is_given = np.isin(np.arange(len(rows)), places)
         index = None if self.index is None else self.index[rows].where(is_given)
         blanks = np.where(is_given, 0, np.nan)[:, None]

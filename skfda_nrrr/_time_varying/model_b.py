@@ -114,10 +114,8 @@ class ModelB(Parameters):
 
     def plain_walk(self, drift: Evidence, prior: Evidence) -> Self:
         ratio = prior.covariance.trace() / drift.covariance.trace()
-        share, first = (
-            prior.count / (prior.count + drift.count),
-            prior.expected_square(),
-        )
+        share = prior.count / (prior.count + drift.count)
+        first = prior.expected_square()
         steps = (1 - share) * drift.expected_square() + share * first / ratio
         first = steps * np.mean(np.diag(matrix_power(steps, -1) @ first))
         return replace(self, drift=steps, prior=first).rounded()

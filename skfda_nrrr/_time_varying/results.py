@@ -312,10 +312,8 @@ class TimeVaryingResults(BaseEstimator):
         return Summary("Time-varying regression", sections)
 
     def _of_low_rank(self, data: dict[str, str]) -> dict[str, Any]:
-        parameters, conditioning = (
-            self._low_rank.parameters,
-            self._low_rank.conditioning,
-        )
+        parameters = self._low_rank.parameters
+        conditioning = self._low_rank.conditioning
         chosen = self.selection_results_.loc[self.rank_]
         n_predictors = conditioning.x.size - (conditioning.origin == "free")
         travel = np.trace(parameters.drift) * self._tracker.n_steps

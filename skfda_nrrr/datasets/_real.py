@@ -114,10 +114,8 @@ def fetch_weather(return_X_y: bool = False) -> Dataset:
         precipitation in mm. ``frame`` has each station's ``region`` and ``province``.
     """
     weather, days = read_r_data("fda/CanadianWeather.rda"), np.arange(365) + 0.5
-    daily, places = (
-        np.asarray(weather["dailyAv"]).T,
-        np.asarray(weather["place"]).tolist(),
-    )
+    daily = np.asarray(weather["dailyAv"]).T
+    places = np.asarray(weather["place"]).tolist()
     X, y = (
         as_curves(
             {name: daily[k]}, days, "day", sample_names=places, domain_range=(0, 365)

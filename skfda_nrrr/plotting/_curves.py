@@ -202,10 +202,8 @@ def plot_residuals(
     figure : Figure
     """
     model, X = last_step(model, NESTED, GENERAL, TIME_VARYING), last_input(model, X)
-    shown, predicted = (
-        _chosen(model, responses),
-        read_input(model.predict(X), "X", images=True),
-    )
+    shown = _chosen(model, responses)
+    predicted = read_input(model.predict(X), "X", images=True)
     check_paired(predicted, _read_response(y))
     comparison = Comparison.of(_sampled(y), predicted.curves[None])
     residuals = replace(comparison.observed, values=comparison.errors)

@@ -29,10 +29,8 @@ def plot_importance(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
     figure : Figure
     """
     figure, ax = figure_and_axes(ax, (6.4, 1.2 + 0.3 * len(table)))
-    rows, colours = (
-        np.arange(len(table)),
-        np.where(table["p_value"] < 0.05, "C0", "0.75"),
-    )
+    rows = np.arange(len(table))
+    colours = np.where(table["p_value"] < 0.05, "C0", "0.75")
     ax.barh(rows, table["importance"], xerr=2 * table["importance_se"], color=colours)
     ax.axvline(0, color="0.3", linewidth=0.8)
     ax.set_yticks(rows, [literal(name) for name in table.index])
@@ -121,10 +119,8 @@ def plot_bootstrap(
     for panel, (stability, names, role) in zip(axes[2:4], sides, strict=True):
         places, count = np.arange(len(names)), min(3, stability.resamples.shape[2])
         for k in range(count):
-            middle, spread = (
-                stability.resamples[..., k].mean(axis=0),
-                2 * stability.standard_error[:, k],
-            )
+            middle = stability.resamples[..., k].mean(axis=0)
+            spread = 2 * stability.standard_error[:, k]
             label = f"{k}: congruence {stability.congruence[k]:.2f}"
             panel.errorbar(
                 places + 0.2 * (k - (count - 1) / 2),

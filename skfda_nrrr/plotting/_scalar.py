@@ -245,10 +245,8 @@ def plot_fitted(
     else:
         x, given = model._read(X, y)
         check_paired(x, given)
-        fitted, observed = (
-            _column(model.predict(X), index),
-            model._in_order(given)[:, index],
-        )
+        fitted = _column(model.predict(X), index)
+        observed = model._in_order(given)[:, index]
     figure, ax = figure_and_axes(ax, _SQUARE)
     ax.scatter(observed, fitted, s=18, alpha=0.8, linewidths=0)
     ends = min(observed.min(), fitted.min()), max(observed.max(), fitted.max())

@@ -143,10 +143,8 @@ def plot_diagnostics(
     normal.axline((0, 0), slope=1, color="0.3", linewidth=0.8)
     normal.set(title="", xlabel="normal quantile", ylabel="standardised residual")
     squares, counts = (np.bincount(samples, w, n_samples) for w in (standard**2, None))
-    roots, labels = (
-        np.sqrt(squares * reciprocal(counts.astype(float))),
-        model._model.x.labels,
-    )
+    roots = np.sqrt(squares * reciprocal(counts.astype(float)))
+    labels = model._model.x.labels
     sizes.plot(roots, ".", markersize=3, rasterized=True)
     largest = np.argsort(-roots)[:3]
     names = [literal(k if labels is None else labels[k]) for k in largest]

@@ -110,10 +110,8 @@ def plot_surfaces(
     x_names, y_names = designs.x.curve_names, designs.y.curve_names
     kept = np.arange(len(x_names))
     if latent in ("x", "both"):
-        x_names, kept = (
-            latent_names("predictor", model.x_rank_),
-            np.arange(model.x_rank_),
-        )
+        x_names = latent_names("predictor", model.x_rank_)
+        kept = np.arange(model.x_rank_)
     elif isinstance(model, NESTED) and model.rank_:
         kept = kept[model.x_support_]
     title, x_names = _kept_line(len(kept), len(x_names)), [x_names[j] for j in kept]

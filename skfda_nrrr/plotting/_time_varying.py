@@ -89,10 +89,8 @@ def plot_coefficient_paths(
             for response, predictor in pairs
         ]
 
-    reader, band = (
-        model._reader,
-        "" if level is None else f"\nwith {band_label(level, False)}",
-    )
+    reader = model._reader
+    band = "" if level is None else f"\nwith {band_label(level, False)}"
     if are_apart := bool(reader.x.domains or reader.y.domains):
         figure, axes = panels(ax, len(columns), (4.2, 2.6), min(len(columns), 2))
     else:
@@ -232,10 +230,8 @@ def plot_cumulative_errors(
     totals = [np.cumsum(squared_errors(y, one, repr(name))) for name, one in forecasts]
     figure, ax = figure_and_axes(ax)
     labels = row_labels(y)
-    times, lines = (
-        _time_axis(ax, pd.RangeIndex(len(y)) if labels is None else labels),
-        [],
-    )
+    times = _time_axis(ax, pd.RangeIndex(len(y)) if labels is None else labels)
+    lines = []
     for (label, _), total in zip(forecasts, totals, strict=True):
         lines += ax.plot(times, total, label=literal(label))
     ax.set_ylabel("Cumulative squared error")

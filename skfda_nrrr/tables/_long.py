@@ -101,10 +101,8 @@ def from_long(
     sums, counts = np.zeros((2, n_rows * n_kinds, values.shape[1]))
     for own in (passes == k for k in np.unique(passes)):
         placed = _place(values[own], places[own], len(sums), table.index[own])
-        sums, counts = (
-            sums + np.nan_to_num(placed, posinf=np.inf, neginf=-np.inf),
-            counts + ~np.isnan(placed),
-        )
+        sums = sums + np.nan_to_num(placed, posinf=np.inf, neginf=-np.inf)
+        counts = counts + ~np.isnan(placed)
     filled = (sums / np.where(counts > 0, counts, np.nan)).reshape(n_rows, -1)
     keywords = {
         "sample_names": sample_names,

@@ -90,10 +90,8 @@ def descend(
 
     left, right = _preconditioner(objective, point)
     # Past moves, and the turns of the slope that they made, one below the other.
-    moves, turns = (
-        empty(_MEMORY * len(v), v.shape[1]),
-        empty(_MEMORY * len(v), v.shape[1]),
-    )
+    moves = empty(_MEMORY * len(v), v.shape[1])
+    turns = empty(_MEMORY * len(v), v.shape[1])
     n_stored: Any = np.intp(0)  # A plain 0 would compile its users a second time.
     n_quiet, gain = 0, 0.0
     for step in range(1, max_steps + 1):
@@ -299,11 +297,9 @@ def _quasi_newton(
     n_stored: int,
 ) -> Floats:
     """Return the L-BFGS move."""
-    oldest, shares, size = (
-        max(0, n_stored - _MEMORY),
-        np.empty(_MEMORY),
-        len(slope),
-    )
+    oldest = max(0, n_stored - _MEMORY)
+    shares = np.empty(_MEMORY)
+    size = len(slope)
     for step in range(n_stored - 1, oldest - 1, -1):
         k = step % _MEMORY
         past, turn = moves[k * size :][:size], turns[k * size :][:size]

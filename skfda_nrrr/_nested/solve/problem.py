@@ -130,10 +130,8 @@ class Standardiser:
     @classmethod
     def fit(cls, data: Data, layout: Layout) -> Self:
         n_x, x_mean, y_mean = layout.n_x, data.x_mean, data.y_mean
-        x_centre, y_centre = (
-            x_mean * layout.fit_intercept,
-            y_mean * layout.fit_intercept,
-        )
+        x_centre = x_mean * layout.fit_intercept
+        y_centre = y_mean * layout.fit_intercept
         if isinstance(data, Moments):
             xx, xy, y_squares = data.centred(x_centre, y_centre)
             x_squares, zx, zy = np.diag(xx), xx[n_x:], xy[n_x:]

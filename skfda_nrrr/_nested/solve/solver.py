@@ -137,10 +137,8 @@ class Solver(Forgetful):
             v = near.point.v
         else:
             v = self._starts(candidate, a, 1, near)[0]
-        objective, max_iter = (
-            self.objective(candidate, latents),
-            min(max_iter, _LOOSE_MAX_ITER),
-        )
+        objective = self.objective(candidate, latents)
+        max_iter = min(max_iter, _LOOSE_MAX_ITER)
         return _run(objective, latents, v, a, tol, max_iter)
 
     def best_fit(
@@ -245,11 +243,9 @@ class Solver(Forgetful):
         """Return the plain ridge, whose factors are in no order of importance."""
         layout = self.problem.layout
         objective = self.objective(candidate, layout.latents())
-        ridge, v, u = (
-            PlainRidge.of(objective),
-            np.eye(layout.n_predictors),
-            np.empty((0, 0)),
-        )
+        ridge = PlainRidge.of(objective)
+        v = np.eye(layout.n_predictors)
+        u = np.empty((0, 0))
         point = kernels.Point(ridge.explained, 0.0, v, ridge.b, u, ridge.a, v)
         return Fit(
             point, layout.latents(), objective.damping, 1, True, is_ordered=False

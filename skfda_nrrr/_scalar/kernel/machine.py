@@ -58,10 +58,8 @@ class ViewFits:
         shown = random_subset(test, _MOST_HELD_OUT)
         parts = [self._moments(measured, y, own) for own in (train, test) if own.size]
         maps = KernelFeatures.of(self.landmarks, dict.fromkeys(self.fits)).maps
-        at_shown, fits = (
-            self.kernels(measured.take(shown)) if test.size else iter(()),
-            {},
-        )
+        at_shown = self.kernels(measured.take(shown)) if test.size else iter(())
+        fits = {}
         for (name, fit), root, *moments in zip(
             self.fits.items(), maps.values(), *parts, strict=True
         ):

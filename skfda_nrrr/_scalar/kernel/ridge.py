@@ -64,10 +64,8 @@ class KernelFit:
         coef = roots * (vectors.T @ (effects * (kept.T @ mixture) / sizes[:, None]))
         coef -= np.outer(shares, coef.sum(axis=0))
         residuals = np.einsum("ak,akn->nk", mixture, held_out) / roots
-        dual, alphas = (
-            Dual(coef, level - means @ coef),
-            np.exp(np.log(ridges) @ mixture),
-        )
+        dual = Dual(coef, level - means @ coef)
+        alphas = np.exp(np.log(ridges) @ mixture)
         return cls(dual, alphas, 1 + kept.sum(axis=1) @ mixture, residuals)
 
 

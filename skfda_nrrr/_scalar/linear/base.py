@@ -34,11 +34,9 @@ class LinearModel(ScalarEstimator):
         self, features: Floats, choices: Sequence[PenaltyChoice], outputs: Any
     ) -> None:
         check_choice(self.covariance, "covariance", COVARIANCES)
-        self._rows, self._choices, self._outputs = (
-            self._terms(features),
-            choices,
-            outputs,
-        )
+        self._rows = self._terms(features)
+        self._choices = choices
+        self._outputs = outputs
         self._fits = [fit for choice in choices for fit in choice.fits(self.covariance)]
         errors = np.hstack([k.path.held_out_errors(k.alpha) for k in choices])
         self._findings = self._findings.with_dependence(errors, self._responses.weights)
@@ -163,14 +161,10 @@ class LinearRegressor(LinearModel, SmootherRegressor):
         self, response: int, linear: Floats, errors: Floats, rows: Floats, level: float
     ) -> tuple[Floats, Floats]:
         fit, choice = self._fits[response], self._choices[response]
-        weights, variances = (
-            self._responses.weights,
-            choice.path.mean_variance(choice.alpha),
-        )
-        known, held_out = (
-            self._rows[weights.used],
-            choice.path.held_out_errors(choice.alpha),
-        )
+        weights = self._responses.weights
+        variances = choice.path.mean_variance(choice.alpha)
+        known = self._rows[weights.used]
+        held_out = choice.path.held_out_errors(choice.alpha)
         squares = weights.relative[weights.used] * held_out[:, 0] ** 2
         model, scale = NoiseScale.fit(
             self._terms.for_noise(known),

@@ -93,11 +93,9 @@ class ScalarOnFunctionClassifier(PenalisedModel, CurveClassifier):
     @single_blas_thread()
     def _fit(self, samples: Samples) -> None:
         check_choice(self.criterion, "criterion", ("auto", "reml", "loo"))
-        y, weights, family = (
-            self._responses.values,
-            samples.weights,
-            Multinomial(len(self.classes_)),
-        )
+        y = self._responses.values
+        weights = samples.weights
+        family = Multinomial(len(self.classes_))
         rarest = min(weights.take(np.flatnonzero(column)).n_units for column in y.T)
         features, (choice,), (self.penalty_order_,) = self._choose(
             samples, [y], family, rarest
@@ -107,11 +105,9 @@ class ScalarOnFunctionClassifier(PenalisedModel, CurveClassifier):
         )
         self._predict_levels(softmax(self._class_scores(features), axis=1), True)
         path, table = choice.path, choice.table
-        self.alpha_, self.criterion_, self.df_ = (
-            choice.alpha,
-            choice.criterion,
-            choice.df,
-        )
+        self.alpha_ = choice.alpha
+        self.criterion_ = choice.criterion
+        self.df_ = choice.df
         self.deviance_explained_ = choice.deviance_explained
         self.loo_error_ = float(table["loo"][choice.best]) / 2
         self.selection_results_ = table.drop(columns="gcv").assign(

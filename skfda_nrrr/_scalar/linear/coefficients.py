@@ -230,11 +230,9 @@ class FunctionalLinearRegressor(CoefficientFunctions, LinearRegressor):
 
 def _f_test(choice: PenaltyChoice) -> tuple[float, float]:
     """Return F and its p-value against the mean."""
-    (total, sse), df, size = (
-        choice.path.deviances(choice.alpha),
-        choice.df,
-        choice.path.covariance.size,
-    )
+    total, sse = choice.path.deviances(choice.alpha)
+    df = choice.df
+    size = choice.path.covariance.size
     if not (total > sse and df > 1 + 1e-9):
         return 0.0, 1.0
     statistic = (total - sse) / (df - 1) / (sse / (size - df)) if sse else np.inf

@@ -261,11 +261,9 @@ class PrincipalComponentRegression(
 
 def _nested_criteria(start: GaussianPath, scores: Floats) -> pd.DataFrame:
     """Return the criteria as 0, 1, 2, ... standard scores join the covariates."""
-    covariance, free, (y,) = (
-        start.covariance,
-        start.design.free_vectors.T,
-        start.ridge.y,
-    )
+    covariance = start.covariance
+    free = start.design.free_vectors.T
+    (y,) = start.ridge.y
     block = covariance.whiten(scores[covariance.weights.used].T).T
     block -= free @ (free.T @ block)
     vectors, triangle = np.linalg.qr(block)

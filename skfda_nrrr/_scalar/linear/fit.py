@@ -32,12 +32,10 @@ class PenalisedDesign:
     """
 
     def __init__(self, columns: Floats, free: Any, penalised: Any, most: float) -> None:
-        self.columns, self.free, self.penalised, self.most = (
-            columns,
-            free,
-            penalised,
-            most,
-        )
+        self.columns = columns
+        self.free = free
+        self.penalised = penalised
+        self.most = most
         least = NEGLIGIBLE * np.linalg.norm(columns, axis=0).max()
         left, sizes, right = np.linalg.svd(columns @ free, full_matrices=False)
         is_seen = sizes > least

@@ -287,10 +287,8 @@ class Newton(Forgetful):
             return cho_solve(factor, slope.ravel(), check_finite=False).reshape(
                 slope.shape
             )
-        columns, information = (
-            self.columns[:, : len(penalty)],
-            self._derivatives(linear)[1],
-        )
+        columns = self.columns[:, : len(penalty)]
+        information = self._derivatives(linear)[1]
         sizes, axes = np.linalg.eigh(information.sum(axis=0))
         roots = (sizes[:, None] + penalty) ** -0.5
 
@@ -305,11 +303,9 @@ class Newton(Forgetful):
 
     def _factor(self, linear: Floats, penalty: Floats) -> Floats:
         """Return the lower Cholesky factor of the penalised information."""
-        m, width, columns = (
-            linear.shape[1],
-            len(penalty),
-            self.columns[:, : len(penalty)],
-        )
+        m = linear.shape[1]
+        width = len(penalty)
+        columns = self.columns[:, : len(penalty)]
         if self.covariance.is_whitened:
             columns = self.whitened_columns(self.pearson(linear)[0], columns)
             hessian = columns.T @ columns
@@ -455,10 +451,8 @@ class LinkPath(Newton, PenalisedPath):
         self, alpha: float, plausible: Floats, is_robust: bool
     ) -> WorkingRegression:
         fit, columns = self.at(alpha), self.covariance.columns(self.rows)
-        (m, width), (roots, residuals) = (
-            fit.coef.shape,
-            self.pearson(self.linear(fit.coef)),
-        )
+        m, width = fit.coef.shape
+        roots, residuals = self.pearson(self.linear(fit.coef))
         require_memory(
             4.0 * columns.size * m * m,
             f"The standard errors of {m * columns.shape[1]:,} coefficients",

@@ -104,11 +104,9 @@ class GaussianPath(PenalisedPath):
     def __init__(
         self, design: PenalisedDesign, covariance: WorkingCovariance, y: Floats
     ) -> None:
-        self.design, self.covariance, self.rival = (
-            design,
-            covariance,
-            rival_of(covariance),
-        )
+        self.design = design
+        self.covariance = covariance
+        self.rival = rival_of(covariance)
         self._level = float(covariance.weights.mean(y)) * covariance.has_intercept
         self.y = covariance.whiten(y[covariance.weights.used] - self._level)
         self.ridge = design.path(self.y, covariance.size)

@@ -152,10 +152,8 @@ class ScalarOnFunctionRegression(PenalisedModel, FunctionalLinearRegressor):
     def _fit(self, samples: Samples) -> None:
         check_choice(self.criterion, "criterion", ("auto", *CRITERIA))
         self._counts = Poisson() if self.family == "poisson" else None
-        y, n_events = (
-            self._responses.values,
-            _n_events(samples) if self._counts else np.inf,
-        )
+        y = self._responses.values
+        n_events = _n_events(samples) if self._counts else np.inf
         features, choices, orders = self._choose(
             samples, [*y.T[..., None]], self._counts, n_events
         )
@@ -237,11 +235,9 @@ def _variance_law(choice: PenaltyChoice) -> Floats:
     Pearson residuals. So large counts may vary as a negative binomial's do.
     """
     path = choice.path
-    y, weights, least = (
-        path.y[:, 0],
-        path.weights / path.weights.mean(),
-        path.least_dispersion,
-    )
+    y = path.y[:, 0]
+    weights = path.weights / path.weights.mean()
+    least = path.least_dispersion
     means = path.family.mean(path.linear(path.at(choice.alpha).coef))[:, 0]
     squares = weights * (y - means) ** 2 / means * len(y) / max(len(y) - choice.df, 1)
     design = np.column_stack([np.ones(len(y)), weights * means])

@@ -188,10 +188,8 @@ class LinearTerms(Forgetful):
         and the linear predictors of one response.
         """
         working, coef = fits[0].source.working, np.array([fit.coef[1:] for fit in fits])
-        df, records = (
-            working.column_df.reshape(-1, 1 + rows.shape[1]).sum(axis=0)[1:],
-            [],
-        )
+        df = working.column_df.reshape(-1, 1 + rows.shape[1]).sum(axis=0)[1:]
+        records = []
         for term in self.terms:
             part = rows[:, term.places] @ coef[:, term.places].T
             variance = weights.mean((part - weights.mean(part)) ** 2).sum()

@@ -97,10 +97,8 @@ class FilterFamily:
     def features(self, design: Floats, fixed: Floats) -> Floats:
         size = design.shape[2]
         features = np.empty((*design.shape[:2], size + fixed.shape[1]))
-        features[..., :size], features[..., size:] = (
-            (design - self.means) * self.gain,
-            fixed,
-        )
+        features[..., :size] = (design - self.means) * self.gain
+        features[..., size:] = fixed
         return features
 
     def predict(self, features: Floats, n_variables: int) -> Floats:

@@ -33,10 +33,8 @@ class LinearPaths:
 
     @classmethod
     def of(cls, forecaster: Forecaster, rows: Steps, kind: str) -> Self:
-        (maker, scale), family = (
-            forecaster.scales[PLAIN],
-            forecaster.families[PLAIN, SURFACE],
-        )
+        maker, scale = forecaster.scales[PLAIN]
+        family = forecaster.families[PLAIN, SURFACE]
         features = family.features(maker.without_bends(rows.x)[SURFACE], rows.fixed)
         made = family.at_start().run(features, y := scale(rows.y), keep_gains=True)[1]
         errors = y - by_variable(made.forecasts)
@@ -99,10 +97,8 @@ class LinearPaths:
 
     def _variances(self, k: int, variable: int, probes: Floats) -> Floats:
         """Return the prior's, less what each innovation tells."""
-        gains, precisions = (
-            self.made.gains[k, :, 0, variable],
-            self._precisions(k, variable),
-        )
+        gains = self.made.gains[k, :, 0, variable]
+        precisions = self._precisions(k, variable)
         times = np.arange(1, len(gains) + 1)
         priors = self.family.prior[k] + times[:, None] * self.family.drift[k]
         if self.kind != "smoothed":
