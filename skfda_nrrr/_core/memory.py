@@ -42,8 +42,8 @@ def _group_files() -> Iterator[Path]:
     """Yield where this process's control groups, and those above, state a limit."""
     for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
         _, controllers, path = line.split(":", 2)
-        own = PurePosixPath(path.lstrip("/"))
-        for group in own, *own.parents:
+        innermost = PurePosixPath(path.lstrip("/"))
+        for group in innermost, *innermost.parents:
             if not controllers:  # Version 2.
                 yield _GROUPS / group / "memory.max"
             elif "memory" in controllers.split(","):

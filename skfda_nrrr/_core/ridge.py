@@ -164,11 +164,13 @@ class RidgeFold:
     ) -> Self:
         (train, test), first = split, slice(n_unpenalised)
         others = np.setdiff1d(np.arange(rows.shape[1]), train, assume_unique=True)
-        own = products - rows[:, others] @ rows[:, others].T
-        sizes, axes = principal_axes(own[first, first], products[first, first].trace())
+        training = products - rows[:, others] @ rows[:, others].T
+        sizes, axes = principal_axes(
+            training[first, first], products[first, first].trace()
+        )
         fixed = axes / np.sqrt(sizes)[:, None] @ np.eye(n_unpenalised, len(rows))
-        overlap = fixed @ own[:, n_unpenalised:]
-        rest = own[n_unpenalised:, n_unpenalised:] - overlap.T @ overlap
+        overlap = fixed @ training[:, n_unpenalised:]
+        rest = training[n_unpenalised:, n_unpenalised:] - overlap.T @ overlap
         eigenvalues, axes = principal_axes(
             rest, products[-1:, -1:].sum() + rest.trace()
         )
@@ -189,7 +191,9 @@ class RidgeFold:
             basis, triangle = np.linalg.qr(held_out.T)
             beyond, y, held_out = np.sum(y**2, axis=1), y @ basis, triangle.T
             beyond -= np.sum(y**2, axis=1)
-        errors = (y - effects @ (own[:, None] * held_out) for own in self.kept(ridges))
+        errors = (
+            y - effects @ (shares[:, None] * held_out) for shares in self.kept(ridges)
+        )
         return beyond + np.array([np.einsum("ij,ij->i", e, e) for e in errors])
 
 
@@ -205,7 +209,9 @@ class RidgeValidation:
     ) -> None:
         self._rows, self._run_all = np.vstack([unpenalised, features]), run_all
         given = self._rows, self._rows @ self._rows.T, len(unpenalised)
-        self._folds = run_all([partial(RidgeFold.of, *given, own) for own in splits])
+        self._folds = run_all(
+            [partial(RidgeFold.of, *given, split) for split in splits]
+        )
         self.n_tested = sum(len(test) for _, test in splits)
 
     def errors(self, y: Floats, ridges: Floats) -> Floats:

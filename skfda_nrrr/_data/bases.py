@@ -82,11 +82,11 @@ def _image_space(
     if not isinstance(basis, TensorBasis) or len(basis.basis_list) != 2:
         raise not_curves(columns[0].label)
     least = 4 * max(side.n_basis for side in basis.basis_list)
-    images: list[Any] = [own.take(np.arange(1)).sampled(least) for own in columns]
+    images: list[Any] = [column.take(np.arange(1)).sampled(least) for column in columns]
     return ImageSpace.between(
         [
             choose_space(
-                [own.lines(k) for own in images], np.ones(1), side, role, parameter
+                [image.lines(k) for image in images], np.ones(1), side, role, parameter
             )
             for k, side in enumerate(basis.basis_list)
         ]
@@ -100,11 +100,11 @@ def default_projection(curves: Curves, weights: Floats, role: Role) -> Projectio
 def starting_basis(columns: Sequence[Curves], role: Role) -> Basis:
     """Return the curves' own basis, or B-splines sized to their points."""
     span = hull(curves.span for curves in columns)
-    own = [b for c in columns if isinstance(c, BasisCurves) for b in c.bases]
-    if len(own) == sum(c.n_variables for c in columns) and all(
-        same_basis(basis, own[0]) for basis in own
+    given_bases = [b for c in columns if isinstance(c, BasisCurves) for b in c.bases]
+    if len(given_bases) == sum(c.n_variables for c in columns) and all(
+        same_basis(basis, given_bases[0]) for basis in given_bases
     ):
-        return _moved(own[0], columns[0].domain)
+        return _moved(given_bases[0], columns[0].domain)
     n_basis, points = max(
         (_resolution(curves, role) for curves in columns),
         key=lambda option: (option[0], len(option[1])),

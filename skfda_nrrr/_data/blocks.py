@@ -58,8 +58,8 @@ class Block:
 
     def of(self, matrix: Floats) -> Floats:
         """Return this block's (..., variables, dim) part of a matrix."""
-        own = matrix[..., self.columns]
-        return own.reshape(*matrix.shape[:-1], len(self.names), self.dim)
+        part = matrix[..., self.columns]
+        return part.reshape(*matrix.shape[:-1], len(self.names), self.dim)
 
     def part(self, first: int, count: int = 1) -> Self:
         """Return the block of some consecutive variables."""
@@ -75,9 +75,9 @@ class Block:
             yield from zip(self.names, self.by_variable(), strict=True)
         first = 0
         for column, projection in self.projections.items():
-            own = self.part(first, len(projection.like.names))
-            yield column, replace(own, projections={column: projection})
-            first += len(own.names)
+            column_block = self.part(first, len(projection.like.names))
+            yield column, replace(column_block, projections={column: projection})
+            first += len(column_block.names)
 
 
 def variable_names(column: Hashable, names: Sequence[str | None]) -> list[str | None]:

@@ -63,14 +63,20 @@ class Change:
         elif isinstance(curves, BasisCurves):
             values = curves.on_grid(points).values[..., part[1]]
         else:
-            own = curves.sampled()
-            values = interpolate(own.points, own.values[..., part[1]], points, axis=1)
+            sampled = curves.sampled()
+            values = interpolate(
+                sampled.points, sampled.values[..., part[1]], points, axis=1
+            )
         return np.broadcast_to(values, (self.n_samples, n_points(points)))
 
     def rows(self) -> Floats:
         """Return the change of the design's matrix."""
-        singles = [own for block in self.design.blocks for own in block.by_variable()]
-        return np.hstack([self._coordinates(k, own) for k, own in enumerate(singles)])
+        singles = [
+            single for block in self.design.blocks for single in block.by_variable()
+        ]
+        return np.hstack(
+            [self._coordinates(k, single) for k, single in enumerate(singles)]
+        )
 
     def _coordinates(self, variable: int, block: Block) -> Floats:
         if not block.projections:

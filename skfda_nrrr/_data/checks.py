@@ -93,8 +93,8 @@ def check_same_order(labelled: Iterable[tuple[str, pd.Index | None]]) -> None:
     for (name, labels), (other_name, others) in combinations(given, 2):
         if labels.equals(others):
             continue
-        own, other = list(map(str, labels)), list(map(str, others))
-        if own != other and sorted(own) == sorted(other):
+        texts, other = list(map(str, labels)), list(map(str, others))
+        if texts != other and sorted(texts) == sorted(other):
             raise ValueError(
                 f"{name} and {other_name} have the same sample labels in different "
                 "orders. Put them in one order or, to pair them by position, remove "

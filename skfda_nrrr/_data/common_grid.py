@@ -39,16 +39,18 @@ class CommonGrid:
         common = curves.common()
         common["domain"] = projection.domain
         return [
-            GridCurves(**common, points=points, values=values + design @ own.mT)
-            for own in errors
-            if own.any()
+            GridCurves(**common, points=points, values=values + design @ error.mT)
+            for error in errors
+            if error.any()
         ]
 
 
 def completions(grids: Mapping[Hashable, CommonGrid], x: Input) -> Iterator[Input]:
     """Yield the samples with their gaps, if any, filled by random draws."""
     draws = {
-        c: own for c, grid in grids.items() if (own := grid.completions(x.curves[c]))
+        c: drawn
+        for c, grid in grids.items()
+        if (drawn := grid.completions(x.curves[c]))
     }
     for curves in zip(*draws.values(), strict=True):
         yield replace(x, curves=x.curves | dict(zip(draws, curves, strict=True)))

@@ -97,23 +97,25 @@ class Covariates:
             return table.to_numpy(np.float64)
         blocks = []
         for name, column in table.items():
-            own = np.asarray(column.array)[:, None]
+            coded = np.asarray(column.array)[:, None]
             if (levels := self.levels.get(name)) is not None:
                 codes = _places_in(levels, column.array)
                 new = (
-                    (codes < 0) & ~pd.isna(own[:, 0]) & (weights is None or weights > 0)
+                    (codes < 0)
+                    & ~pd.isna(coded[:, 0])
+                    & (weights is None or weights > 0)
                 )
                 if new.any():
                     Locator(data.label, data.labels, [name], "column").refuse(
                         new[:, None],
-                        f"has the value {own[new.argmax(), 0]}",
+                        f"has the value {coded[new.argmax(), 0]}",
                         f"The training samples had other levels ({listing(levels)}). "
                         "Use one of them, or fit on samples of every level.",
                     )
                 if name in self.indicated:
                     first = len(levels) - len(self.indicated[name])
-                    own = codes[:, None] == np.arange(first, len(levels))
-            blocks.append(own.astype(np.float64))
+                    coded = codes[:, None] == np.arange(first, len(levels))
+            blocks.append(coded.astype(np.float64))
         return np.hstack(blocks)
 
 

@@ -196,11 +196,13 @@ class SampledCurves(Curves):
 class GridCurves(SampledCurves):
     """Curves on one grid: `values` has the shape (samples, points, variables)."""
 
-    own: Bools | None = None  # Each sample's own points, if they came as irregular.
+    is_sampled: Bools | None = (
+        None  # Each sample's own points, if they came as irregular.
+    )
 
     def _take(self, samples: Ints) -> Self:
-        own = None if self.own is None else self.own[samples]
-        return replace(self, values=self.values[samples], own=own)
+        is_sampled = None if self.is_sampled is None else self.is_sampled[samples]
+        return replace(self, values=self.values[samples], is_sampled=is_sampled)
 
     def flat(self) -> tuple[Ints, Ints, Floats]:
         samples, index = np.indices(self.values.shape[:2]).reshape(2, -1)

@@ -78,8 +78,8 @@ class Design:
         """Return the same design, with gaps filled from these samples alone."""
         domains = []
         for block in self.domains:
-            own = block.projections.items()
-            projections = {c: p.relearn(data.curves[c], weights) for c, p in own}
+            members = block.projections.items()
+            projections = {c: p.relearn(data.curves[c], weights) for c, p in members}
             domains.append(replace(block, projections=projections))
         return replace(self, domains=tuple(domains))
 
@@ -122,22 +122,24 @@ class Design:
     @property
     def deviations(self) -> Floats:
         """Each curve variable's standard deviation, averaged over its domain."""
-        return np.hstack([own.deviations for own in self.projections.values()])
+        return np.hstack(
+            [projection.deviations for projection in self.projections.values()]
+        )
 
     def variable(self, key: Hashable, role: str, curves_only: bool = False) -> Block:
         """Return the block of one variable, which is given by index or by name."""
         blocks = self.domains if curves_only else self.blocks
-        singles = [own for block in blocks for own in block.by_variable()]
-        return singles[find(key, [own.names[0] for own in singles], role)]
+        singles = [single for block in blocks for single in block.by_variable()]
+        return singles[find(key, [single.names[0] for single in singles], role)]
 
     def places(self, key: Hashable, role: str) -> list[int]:
         """Return the variables that an index, a name or a column's name stands for."""
         if key in self.names or key is None:
             return [find(key, self.names, role)]
         for block in self.domains:
-            for column, own in block.by_column():
+            for column, part in block.by_column():
                 if column == key:
-                    return np.unique(self.variables[own.columns]).tolist()
+                    return np.unique(self.variables[part.columns]).tolist()
         if (levels := self.covariates.indicated.get(key)) is not None:
             return [self.names.index(f"{key}={level}") for level in levels]
         return [find(key, self.names, role)]
@@ -147,7 +149,9 @@ class Design:
         if len(self.domains) == 1:
             return make(self.domains[0])
         return {
-            own.names[0]: make(own) for b in self.domains for own in b.by_variable()
+            single.names[0]: make(single)
+            for b in self.domains
+            for single in b.by_variable()
         }
 
     def per_column(
@@ -157,7 +161,9 @@ class Design:
         blocks = self.domains if curves_only else self.blocks
         if len(blocks) == 1:
             return make(blocks[0])
-        return {name: make(own) for block in blocks for name, own in block.by_column()}
+        return {
+            name: make(part) for block in blocks for name, part in block.by_column()
+        }
 
     def describe(self) -> dict[str, str]:
         """Return the lines of a summary that name the variables."""
@@ -207,10 +213,10 @@ class Design:
             samples = np.arange(start, min(start + step, len(data)))
             random = np.random.default_rng(0)
             parts = [
-                own.errors(data.curves[column].take(samples), _DRAWS, random).reshape(
-                    _DRAWS, len(samples), -1
-                )
-                for column, own in self.projections.items()
+                projection.errors(
+                    data.curves[column].take(samples), _DRAWS, random
+                ).reshape(_DRAWS, len(samples), -1)
+                for column, projection in self.projections.items()
             ]
             errors = np.pad(
                 np.dstack(parts), [(0, 0), (0, 0), (0, len(self.scalars.names))]
@@ -226,9 +232,9 @@ class Design:
     ) -> Any:
         """Return rows in the form that the training input had."""
         parts = {
-            column: own.projection.to_fdata(own.of(rows), labels, grid_points)
+            column: part.projection.to_fdata(part.of(rows), labels, grid_points)
             for block in self.domains
-            for column, own in block.by_column()
+            for column, part in block.by_column()
         }
         return self._assemble(parts, rows[:, self.scalars.columns], labels)
 
@@ -267,9 +273,9 @@ class Design:
         parts, start = {}, 0
         for block in self.domains:
             points = block.projection.points
-            for column, own in block.by_column():
-                on_grid = replace(own, dim=len(points), start=start)
-                parts[column] = own.projection.on_grid(
+            for column, part in block.by_column():
+                on_grid = replace(part, dim=len(points), start=start)
+                parts[column] = part.projection.on_grid(
                     on_grid.of(values).mT, points, labels
                 )
                 start = on_grid.columns.stop
@@ -298,9 +304,9 @@ class Design:
         data = data.like(self.outline)
         comparisons = []
         for block in self.domains:
-            for column, own in block.by_column():
-                own.projection.check(data.curves[column])
-                predicted = own.projection.to_curves(own.of(rows))
+            for column, part in block.by_column():
+                part.projection.check(data.curves[column])
+                predicted = part.projection.to_curves(part.of(rows))
                 comparisons.append(Comparison.of(data.curves[column], predicted))
         return comparisons
 

@@ -112,8 +112,11 @@ def _left_out(
     shares = np.where(lost > 1e-12 * level, lost * reciprocal(lost + kept), 0)
     news = shares.copy()
     for k in np.flatnonzero(shares) if len(rows) > space.dim + 8 else ():
-        own, known = rows[:, k] - rows[:, k].mean(axis=0), np.linalg.qr(centred[:, k]).Q
-        news[k] *= np.sum((own - known @ (known.T @ own)) ** 2) / np.sum(
+        later, known = (
+            rows[:, k] - rows[:, k].mean(axis=0),
+            np.linalg.qr(centred[:, k]).Q,
+        )
+        news[k] *= np.sum((later - known @ (known.T @ later)) ** 2) / np.sum(
             rows[:, k] ** 2
         )
     return rows[:, shares > 1e-12].reshape(-1, len(points)), shares, news

@@ -81,9 +81,16 @@ class Comparison:
         integrals = np.zeros((observed.n_samples, observed.n_variables))
         for variable, present in enumerate(~observed.absent().T):
             samples = np.flatnonzero(present)
-            own = Observations.of(replace(observed, values=values), variable, samples)
-            areas = own.widths(observed.points, length(observed.span)) * own.values
-            integrals[samples, variable] = np.add.reduceat(areas, own.starts[:-1])
+            observations = Observations.of(
+                replace(observed, values=values), variable, samples
+            )
+            areas = (
+                observations.widths(observed.points, length(observed.span))
+                * observations.values
+            )
+            integrals[samples, variable] = np.add.reduceat(
+                areas, observations.starts[:-1]
+            )
         return integrals
 
     def squared_errors(self) -> Floats:

@@ -1,6 +1,7 @@
 """A transformer of single curves, applied to each variable of several."""
 
 from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from .joining import side_by_side
 from .reading import read_curves
 
 
+@dataclass(eq=False, repr=False)
 class ForEachVariable(TransformerMixin, BaseEstimator):
     """Apply a scikit-fda transformer to each variable of vector-valued curves.
 
@@ -47,8 +49,7 @@ class ForEachVariable(TransformerMixin, BaseEstimator):
     ['wind:0', 'wind:1', 'heat:0', 'heat:1']
     """
 
-    def __init__(self, transformer: Any) -> None:
-        self.transformer = transformer
+    transformer: Any
 
     @atomic_fit
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -123,16 +124,16 @@ class ForEachVariable(TransformerMixin, BaseEstimator):
     def _transformed(self, X: Any) -> dict[Hashable, Any]:
         results: dict[Hashable, dict[str, Any]] = {}
         for column, name, curves in self._variables(X):
-            own = self.transformers_[name].transform(curves)
-            results.setdefault(column, {})[name] = own
+            transformed = self.transformers_[name].transform(curves)
+            results.setdefault(column, {})[name] = transformed
         columns: dict[Hashable, Any] = {}
         for column in self._columns:
             if (parts := results.get(column)) is None:
                 columns[column] = X[column].array
-            elif all(isinstance(own, FData) for own in parts.values()):
+            elif all(isinstance(part, FData) for part in parts.values()):
                 curves = [
-                    read_curves(own, "the transformer's result")
-                    for own in parts.values()
+                    read_curves(part, "the transformer's result")
+                    for part in parts.values()
                 ]
                 names = {
                     "names": self._outline.curves[column].names,
@@ -143,7 +144,9 @@ class ForEachVariable(TransformerMixin, BaseEstimator):
             else:
                 for name, scores in parts.items():
                     scores = np.reshape(np.asarray(scores), (len(X), -1))
-                    columns |= {f"{name}:{k}": own for k, own in enumerate(scores.T)}
+                    columns |= {
+                        f"{name}:{k}": score for k, score in enumerate(scores.T)
+                    }
         return columns
 
 

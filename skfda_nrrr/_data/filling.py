@@ -27,8 +27,8 @@ def values_at(projection: Projection, curves: Curves, points: Floats) -> Floats:
         residuals = curves.less(space.evaluate(curves.points), coordinates)
         if not projection.borrows(curves):
             return values + interpolate(curves.points, residuals, points, axis=1)
-        for sample, variable, seen, own in _observed(curves, residuals):
-            values[sample, :, variable] += np.interp(points, seen, own)
+        for sample, variable, seen, residual in _observed(curves, residuals):
+            values[sample, :, variable] += np.interp(points, seen, residual)
     return values
 
 
@@ -45,9 +45,9 @@ def past_values_at(projection: Projection, curves: Curves, points: Floats) -> Fl
     values = space.values(means, points)
     deviations = curves.less(space.evaluate(curves.points), means)
     reach = points + ROUNDING**2 * length(space.domain)
-    for sample, variable, seen, own in _observed(curves, deviations):
+    for sample, variable, seen, deviation in _observed(curves, deviations):
         last = np.searchsorted(seen, reach, side="right")
-        values[sample, :, variable] += np.append(0, own)[last]
+        values[sample, :, variable] += np.append(0, deviation)[last]
     return values
 
 

@@ -103,7 +103,9 @@ def _default_splits(
     for fold, (_, test) in enumerate(model_selection.KFold(n_folds).split(distinct)):
         folds[test] = fold
     first = used[np.unique(units, return_index=True)[1]]
-    folds = _sharing_levels(folds, [np.asarray(own)[first] for own in factors])[units]
+    folds = _sharing_levels(folds, [np.asarray(factor)[first] for factor in factors])[
+        units
+    ]
     return [(used[folds != fold], used[folds == fold]) for fold in np.unique(folds)]
 
 
@@ -111,11 +113,11 @@ def _sharing_levels(folds: Ints, factors: Sequence[Ints]) -> Ints:
     """A fold that holds all of a level could not predict it. Then each fold takes a
     consecutive part of every level.
     """
-    by_level = [pd.Series(folds).groupby(own) for own in factors]
+    by_level = [pd.Series(folds).groupby(factor) for factor in factors]
     lost = [
         factor
-        for factor, own in zip(factors, by_level, strict=True)
-        if ((own.nunique() == 1) & (own.size() > 1)).any()
+        for factor, level_folds in zip(factors, by_level, strict=True)
+        if ((level_folds.nunique() == 1) & (level_folds.size() > 1)).any()
     ]
     if not lost:
         return folds

@@ -12,7 +12,7 @@ def as_pandas(data: Any) -> Any:
     as it is.
     """
     if isinstance(data, pd.DataFrame):
-        if not any(isinstance(own, pd.ArrowDtype) for own in data.dtypes):
+        if not any(isinstance(dtype, pd.ArrowDtype) for dtype in data.dtypes):
             return data
         columns = [as_pandas(column) for _, column in data.items()]
         return pd.concat(columns, axis=1)

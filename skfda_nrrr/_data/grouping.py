@@ -101,10 +101,10 @@ class Grouping:
         """Slopes are centred where the group has an intercept, so that the zero of a
         number does not matter.
         """
-        centred = {frozenset(own.grouping) for own in terms if not own.effect}
+        centred = {frozenset(other.grouping) for other in terms if not other.effect}
         fitted = [
-            RandomTerm.fit(own, table, weights, frozenset(own.grouping) in centred)
-            for own in terms
+            RandomTerm.fit(other, table, weights, frozenset(other.grouping) in centred)
+            for other in terms
         ]
         return cls(fitted, table)
 
@@ -136,8 +136,8 @@ class Grouping:
         for term in self.terms:
             if len(term.levels) > len(fixed):
                 continue
-            own = replace(self, terms=[term]).matrix(self.table).toarray().T
-            if len(Spectrum.of(np.vstack([fixed, own])).axes) == len(
+            term_design = replace(self, terms=[term]).matrix(self.table).toarray().T
+            if len(Spectrum.of(np.vstack([fixed, term_design])).axes) == len(
                 Spectrum.of(fixed).axes
             ):
                 raise ValueError(
@@ -149,7 +149,7 @@ class Grouping:
     def places(self) -> list[slice]:
         """Each term's columns in `matrix`."""
         stops = np.cumsum([0] + [len(term.levels) for term in self.terms])
-        return [slice(*own) for own in pairwise(stops)]
+        return [slice(*ends) for ends in pairwise(stops)]
 
     def groups(self, term: RandomTerm) -> tuple[Ints, pd.MultiIndex]:
         """Return each training sample's group under a term, and the groups' labels."""

@@ -96,7 +96,7 @@ class ImageSpace(CurveSpace):
         sizes, rotations = zip(
             *(s.diagonalise(operator) for s in self.sides), strict=True
         )
-        squares = _added([own**2 for own in sizes], self.sides, len(operator) - 1)
+        squares = _added([size**2 for size in sizes], self.sides, len(operator) - 1)
         return np.sqrt(squares), kron(rotations)[self.order]
 
 
@@ -118,8 +118,10 @@ class ImageProjection(Projection):
     @classmethod
     def onto(cls, space: Any, curves: Any, weights: Floats) -> Self:
         grid: Any = curves.axes if isinstance(curves, Images) else None
-        own = _coordinates(space, curves)
-        squares = np.sum((own - np.average(own, 0, weights)) ** 2, axis=2)
+        image_coordinates = _coordinates(space, curves)
+        squares = np.sum(
+            (image_coordinates - np.average(image_coordinates, 0, weights)) ** 2, axis=2
+        )
         spreads = np.sqrt(np.average(squares, 0, weights) / area(space.box))
         return cls(space, curves.take(np.arange(0)), grid, None, (), spreads)
 
@@ -157,15 +159,15 @@ class ImageProjection(Projection):
                 "Give FData on a two-dimensional domain."
             )
         curves.check_variables(self.like.names)
-        for own, allowed, fitted in zip(
+        for span, allowed, fitted in zip(
             curves.spans, self.box, self.space.box, strict=True
         ):
             if isinstance(curves, Images):
-                check_inside(own, allowed, curves.label)
-            covered = min(own[1], fitted[1]) - max(own[0], fitted[0])
+                check_inside(span, allowed, curves.label)
+            covered = min(span[1], fitted[1]) - max(span[0], fitted[0])
             if covered < (1 - _MOST_UNCOVERED) * length(fitted):
                 raise ValueError(
-                    f"One axis of {curves.label} spans {describe(own)}, but the model "
+                    f"One axis of {curves.label} spans {describe(span)}, but the model "
                     f"was fitted on {describe(fitted)}. Give whole images, in the same "
                     "units."
                 )

@@ -83,8 +83,10 @@ class Images(OnPlane, GridCurves):
         if all(map(np.array_equal, self.axes, axes)):
             return self
         maps = [
-            make_interp_spline(own, np.eye(len(own)), min(3, len(own) - 1))(new)
-            for own, new in zip(self.axes, axes, strict=True)
+            make_interp_spline(points, np.eye(len(points)), min(3, len(points) - 1))(
+                new
+            )
+            for points, new in zip(self.axes, axes, strict=True)
         ]
         return Images.of(self.common(), axes, along_both(maps, self.values))
 
@@ -95,9 +97,9 @@ class Images(OnPlane, GridCurves):
         """Return the first image's lines along one axis, as curves."""
         image = self.values[0].reshape(*map(len, self.axes), -1)
         values = image if axis else image.swapaxes(0, 1)
-        own: Any = {"domain": self.box[axis], "sample_names": (None,) * len(values)}
+        of_axis: Any = {"domain": self.box[axis], "sample_names": (None,) * len(values)}
         return GridCurves(
-            **Curves.common(self) | own, points=self.axes[axis], values=values
+            **Curves.common(self) | of_axis, points=self.axes[axis], values=values
         )
 
 
@@ -108,12 +110,12 @@ class BasisImages(OnPlane, BasisCurves):
     def sampled(self, least: int = LEAST_PIXELS) -> Images:
         sizes = np.max([[f.n_basis for f in _sides(b)] for b in self.bases], axis=0)
         sides = zip(self.box, sizes.tolist(), strict=True)
-        return self.on_axes(tuple(even_grid(own, size, least) for own, size in sides))
+        return self.on_axes(tuple(even_grid(side, size, least) for side, size in sides))
 
     def on_axes(self, axes: Axes) -> Images:
         values = [
-            plane_values(basis, own, axes)
-            for basis, own in zip(self.bases, self.coefficients, strict=True)
+            plane_values(basis, part, axes)
+            for basis, part in zip(self.bases, self.coefficients, strict=True)
         ]
         return Images.of(self.common(), axes, np.stack(values, axis=-1))
 
@@ -177,12 +179,12 @@ def join_images(parts: Sequence[Curves], common: dict[str, Any]) -> Images:
     """Return the samples of all parts, which must be on one grid."""
     first, *_ = images = [part.sampled() for part in parts]
     if not isinstance(first, Images) or not all(
-        isinstance(own, Images) and all(map(np.array_equal, own.axes, first.axes))
-        for own in images
+        isinstance(image, Images) and all(map(np.array_equal, image.axes, first.axes))
+        for image in images
     ):
         raise ValueError(
             f"The parts of {first.label} hold images, but not all on one grid. Put "
             "them on one, with to_grid."
         )
-    values = np.concatenate([own.values for own in images])
+    values = np.concatenate([image.values for image in images])
     return replace(first, values=values, sample_names=common["sample_names"])

@@ -66,14 +66,16 @@ class Input:
     def take(self, samples: Ints) -> Self:
         return replace(
             self,
-            curves={name: own.take(samples) for name, own in self.curves.items()},
+            curves={name: column.take(samples) for name, column in self.curves.items()},
             scalars=self.scalars.iloc[samples].reset_index(drop=True),
             index=None if self.index is None else self.index[samples],
         )
 
     @property
     def n_values(self) -> int:
-        return self.scalars.size + sum(own.n_values for own in self.curves.values())
+        return self.scalars.size + sum(
+            column.n_values for column in self.curves.values()
+        )
 
     @property
     def outline(self) -> Self:
@@ -84,13 +86,13 @@ class Input:
     def categorical(self) -> pd.Index:
         if not (columns := self.scalars.columns).size:
             return columns
-        return columns[np.array([own.kind != "f" for own in self.scalars.dtypes])]
+        return columns[np.array([dtype.kind != "f" for dtype in self.scalars.dtypes])]
 
     @property
     def numbers(self) -> Floats:
         if not len(self.categorical):
             return self.scalars.to_numpy(np.float64)
-        columns = [own for own in self.arrays.values() if own.dtype.kind == "f"]
+        columns = [array for array in self.arrays.values() if array.dtype.kind == "f"]
         return np.array(columns, np.float64).reshape(len(columns), len(self)).T
 
     @cached_property
@@ -109,24 +111,24 @@ class Input:
     def labels(self) -> pd.Index | None:
         """What the samples are called: by their curves, if the index only counts."""
         if self.index is None or self.index.dtype.kind in "iu":
-            named = (own.labels for own in self.curves.values())
+            named = (column.labels for column in self.curves.values())
             return next((one for one in named if one is not None), self.index)
         return self.index
 
     def all_labels(self) -> Iterator[tuple[str, pd.Index | None]]:
         yield self.label, self.index
-        yield from ((own.label, own.labels) for own in self.curves.values())
+        yield from ((column.label, column.labels) for column in self.curves.values())
 
     def missing_share(self) -> float:
         """Return the mean share of a curve, or else of the numbers, that is missing."""
-        shares = [own.missing_shares() for own in self.curves.values()]
+        shares = [column.missing_shares() for column in self.curves.values()]
         missing = np.hstack(shares) if shares else np.isnan(self.numbers)
         return float(missing.sum() / max(missing.size, 1))
 
     def check_not_tiny(self) -> None:
         """Refuse training data whose squares underflow."""
-        for own in self.curves.values():
-            own.locator.refuse_tiny(own.peaks())
+        for column in self.curves.values():
+            column.locator.refuse_tiny(column.peaks())
         values, locator = self.located_numbers()
         locator.refuse_tiny(peaks(values))
 
@@ -134,8 +136,8 @@ class Input:
         """Refuse training data in which a variable has no value at all."""
         values, locator = self.located_numbers()
         locator.refuse_unobserved(np.isnan(values).all(axis=1))
-        for own in self.curves.values():
-            own.locator.refuse_unobserved(own.absent())
+        for column in self.curves.values():
+            column.locator.refuse_unobserved(column.absent())
 
     def like(self, fitted: Self) -> Self:
         """Return new samples, checked and read as the training samples were."""
@@ -193,16 +195,18 @@ class Input:
 
     def check_columns(self, fitted: Self) -> None:
         """Check that these are the columns of the fit: by name, where both have any."""
-        own, other = self.scalars.columns, fitted.scalars.columns
+        given, other = self.scalars.columns, fitted.scalars.columns
         if self.form == fitted.form == "frame" or self.curves or fitted.curves:
-            is_same = own.equals(other) or (own.is_unique and set(own) == set(other))
+            is_same = given.equals(other) or (
+                given.is_unique and set(given) == set(other)
+            )
             if not is_same or self.curves.keys() != fitted.curves.keys():
                 raise ValueError(
                     f"{self.label} is {self._describe()}, but at fit it was "
                     f"{fitted._describe()}. Pass the same kind, with the columns in "
                     "any order."
                 )
-        elif (self.positions, len(own)) != (fitted.positions, len(other)):
+        elif (self.positions, len(given)) != (fitted.positions, len(other)):
             raise ValueError(
                 f"{self.label} has {self._width()}, but it is expecting "
                 f"{fitted._width()} as input. Give the same columns as at fit."

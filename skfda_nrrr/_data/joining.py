@@ -77,10 +77,10 @@ def gather(
     means = sums / np.where(counts > 0, counts, np.nan)
     if len(cells) >= _GRID_SHARE * n_samples * n_points:
         grid = np.full((n_samples, n_points, values.shape[1]), np.nan)
-        own = np.zeros((n_samples, n_points), dtype=bool)
-        own.flat[cells] = True
-        grid[own] = means
-        return GridCurves(**common, points=points, values=grid, own=own)
+        is_sampled = np.zeros((n_samples, n_points), dtype=bool)
+        is_sampled.flat[cells] = True
+        grid[is_sampled] = means
+        return GridCurves(**common, points=points, values=grid, is_sampled=is_sampled)
     starts = np.searchsorted(cells, np.arange(n_samples + 1) * n_points)
     return ScatteredCurves(
         **common, points=points, values=means, starts=starts, index=cells % n_points
@@ -107,7 +107,7 @@ def side_by_side(parts: list[Any], common: dict[str, Any]) -> FData:
         keywords = first.keywords() | {"coordinate_names": common["names"]}
         return FDataBasis(
             VectorValuedBasis(bases) if len(bases) > 1 else bases[0],
-            np.hstack([own for part in parts for own in part.coefficients]),
+            np.hstack([matrix for part in parts for matrix in part.coefficients]),
             sample_names=common["sample_names"],
             **keywords,
         )

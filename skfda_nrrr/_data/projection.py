@@ -149,8 +149,8 @@ class Projection:
         normals = random.standard_normal((curves.n_variables, n_draws, self.space.dim))
         normals /= np.sqrt(np.mean(normals**2, axis=1, keepdims=True))
         for variable, samples, seen, design in open_curves:
-            own = self.gap_models[variable].errors(seen, design, normals[variable])
-            errors[:, samples, variable] = own.swapaxes(0, 1)
+            drawn = self.gap_models[variable].errors(seen, design, normals[variable])
+            errors[:, samples, variable] = drawn.swapaxes(0, 1)
         return errors
 
     def _determined(
@@ -201,8 +201,8 @@ class Projection:
         present = ~np.isnan(coordinates)
         mean = np.nansum(coordinates, axis=0) / np.maximum(present.sum(axis=0), 1)
         missed, total = (
-            np.nansum(sampled.less(design, own).reshape(-1, len(mean)) ** 2, axis=0)
-            for own in (coordinates, np.broadcast_to(mean, coordinates.shape))
+            np.nansum(sampled.less(design, fit).reshape(-1, len(mean)) ** 2, axis=0)
+            for fit in (coordinates, np.broadcast_to(mean, coordinates.shape))
         )
         return float(np.mean(missed * reciprocal(total)))
 

@@ -60,11 +60,11 @@ def same_basis(first: Basis, second: Basis) -> bool:
     if isinstance(first, TensorBasis):
         return all(map(same_basis, first.basis_list, second.basis_list))
     if isinstance(first, CustomBasis):
-        own, other = first.fdata, second.fdata
-        if isinstance(own, FDataGrid) or isinstance(other, FDataGrid):
-            return bool(own.equals(other))
-        is_same = np.array_equal(own.coefficients, other.coefficients)
-        return is_same and same_basis(own.basis, other.basis)
+        fdata, other = first.fdata, second.fdata
+        if isinstance(fdata, FDataGrid) or isinstance(other, FDataGrid):
+            return bool(fdata.equals(other))
+        is_same = np.array_equal(fdata.coefficients, other.coefficients)
+        return is_same and same_basis(fdata.basis, other.basis)
     if isinstance(first, FiniteElementBasis):
         return np.array_equal(first.vertices, second.vertices)
     return bool(first == second)

@@ -173,7 +173,7 @@ def _read_basis(fdata: FDataBasis, common: dict[str, Any]) -> BasisCurves:
         bases = list(basis.basis_list)
         for k in range(1, len(bases)):  # One object is quick to recognise again.
             bases[k] = bases[k - 1] if same_basis(bases[k], bases[k - 1]) else bases[k]
-        stops = np.cumsum([own.n_basis for own in bases])[:-1]
+        stops = np.cumsum([part.n_basis for part in bases])[:-1]
         parts = list(zip(bases, np.split(coefficients, stops, axis=1), strict=True))
     else:
         parts = [

@@ -15,6 +15,10 @@ def row_labels(data: Any) -> pd.Index | None:
         names = pd.Index(data.sample_names, tupleize_cols=False)
         return None if names.hasnans else names
     if isinstance(data, pd.DataFrame) and as_dates(data.index) is None:
-        curves = (row_labels(own.array) for _, own in data.items() if holds_curves(own))
-        return next((own for own in curves if as_dates(own) is not None), data.index)
+        curves = (
+            row_labels(part.array) for _, part in data.items() if holds_curves(part)
+        )
+        return next(
+            (column for column in curves if as_dates(column) is not None), data.index
+        )
     return data.index if isinstance(data, pd.DataFrame | pd.Series) else None

@@ -182,10 +182,12 @@ def _check_same_dates(label: str, labels: pd.Index | None, y: Input) -> None:
     """A row of a table is one time."""
     if labels is None or y.labels is None or labels.equals(y.labels):
         return
-    own, other = as_dates(labels), as_dates(y.labels)
-    if own is None or other is None:
+    found, other = as_dates(labels), as_dates(y.labels)
+    if found is None or other is None:
         return
-    if (rows := np.flatnonzero(own.tz_localize(None) != other.tz_localize(None))).size:
+    if (
+        rows := np.flatnonzero(found.tz_localize(None) != other.tz_localize(None))
+    ).size:
         raise ValueError(
             f"Sample {rows[0]} of {label} is dated {labels[rows[0]]}, and that of "
             f"{y.label} {y.labels[rows[0]]}. Take the same dates from both. For "

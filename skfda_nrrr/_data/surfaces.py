@@ -47,7 +47,7 @@ class Surfaces(FDataBasis):
                 f"in order={(1,) + (0,) * (self.dim_domain - 1)}."
             )
         bases, parts = zip(
-            *(_partial(*own, order) for own in self._parts()), strict=True
+            *(_partial(*part, order) for part in self._parts()), strict=True
         )
         basis = VectorValuedBasis(bases) if len(bases) > 1 else bases[0]
         return self.copy(basis=basis, coefficients=np.hstack(parts))
@@ -79,16 +79,16 @@ class Surfaces(FDataBasis):
             first, *others = basis.basis_list
             shaped = coefficients.reshape(len(self), first.n_basis, -1)
             for part in in_batches(len(points), len(self) * shaped.shape[2]):
-                own = points[part].T
-                rest = reduce(_row_products, map(_values, others, own[1:]))
-                along = _values(first, own[0]) @ shaped
+                arguments = points[part].T
+                rest = reduce(_row_products, map(_values, others, arguments[1:]))
+                along = _values(first, arguments[0]) @ shaped
                 values[:, part, k] = np.einsum("spj,pj->sp", along, rest)
         return values
 
     def _parts(self) -> list[tuple[Basis, Floats]]:
         if not isinstance(self.basis, VectorValuedBasis):
             return [(self.basis, self.coefficients)]
-        stops = np.cumsum([own.n_basis for own in self.basis.basis_list])[:-1]
+        stops = np.cumsum([factor.n_basis for factor in self.basis.basis_list])[:-1]
         parts = np.split(self.coefficients, stops, axis=1)
         return list(zip(self.basis.basis_list, parts, strict=True))
 
@@ -102,13 +102,13 @@ class JoinedBasis(SurfaceBasis):
         super().__init__(domain_range=parts[0].domain_range, n_basis=count)
 
     def _evaluate(self, eval_points: Floats) -> Floats:
-        return np.concatenate([own(eval_points) for own in self.parts])
+        return np.concatenate([part(eval_points) for part in self.parts])
 
     def integrals(self, box: Sequence[Domain]) -> Floats:
-        return np.concatenate([own.integrate(domain=box)[:, 0] for own in self.parts])
+        return np.concatenate([part.integrate(domain=box)[:, 0] for part in self.parts])
 
     def partial(self, orders: Sequence[int]) -> "JoinedBasis":
-        return JoinedBasis([own.derivative(order=orders) for own in self.parts])
+        return JoinedBasis([part.derivative(order=orders) for part in self.parts])
 
     def __eq__(self, other: Any) -> bool:
         return super().__eq__(other) and (
@@ -196,7 +196,7 @@ def _partial(
     if isinstance(basis, SurfaceBasis):
         return basis.partial(orders), coefficients
     sides = []
-    values = coefficients.reshape(-1, *(own.n_basis for own in basis.basis_list))
+    values = coefficients.reshape(-1, *(factor.n_basis for factor in basis.basis_list))
     for side, order in zip(basis.basis_list, orders, strict=True):
         derivatives = side.derivative(order=int(order))
         sides.append(derivatives.basis)

@@ -27,9 +27,13 @@ def as_dates(labels: pd.Index | None) -> pd.DatetimeIndex | None:
     if isinstance(labels, pd.PeriodIndex):
         return labels.to_timestamp()
     if labels.inferred_type in ("date", "datetime"):
-        zones = {getattr(own, "tzinfo", None) for own in labels if own is not pd.NaT}
-        if len(zones) > 1 and len({own.time() for own in labels}) == 1:  # Local days.
-            return pd.DatetimeIndex([own.replace(tzinfo=None) for own in labels])
+        zones = {
+            getattr(label, "tzinfo", None) for label in labels if label is not pd.NaT
+        }
+        if (
+            len(zones) > 1 and len({label.time() for label in labels}) == 1
+        ):  # Local days.
+            return pd.DatetimeIndex([label.replace(tzinfo=None) for label in labels])
         return pd.to_datetime(labels.astype(object), utc=len(zones) > 1)
     readings = text_readings(labels)
     return readings[0] if len(readings) == 1 else None
@@ -104,8 +108,8 @@ def are_even(times: pd.Index) -> bool:
         return bool(steps.min() > 0 and np.allclose(steps, steps[0], atol=0))
     days = times.tz_localize(None).to_numpy().astype("datetime64[D]")
     counts = times.asi8, np.busday_count(days[0], days), days.astype("datetime64[M]")
-    differences = (np.diff(own.astype(np.int64)) for own in (*counts, days))
-    return any(own.min() == own.max() > 0 for own in differences)
+    differences = (np.diff(candidate.astype(np.int64)) for candidate in (*counts, days))
+    return any(difference.min() == difference.max() > 0 for difference in differences)
 
 
 def panel_dates(labels: pd.Index | None) -> tuple[pd.DatetimeIndex | None, Ints | None]:

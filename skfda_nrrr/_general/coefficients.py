@@ -44,8 +44,10 @@ class EffectCurves:
         )
         coordinates = np.zeros((len(y.names), len(x.names), x.dim, y.dim))
         on_surfaces = self._contrasts(x, "surface") if "surface" in kinds else {}
-        for place, own in on_surfaces.items():
-            coordinates[:, place] = (self.model.coefficients.surfaces @ own.surfaces).mT
+        for place, contrast in on_surfaces.items():
+            coordinates[:, place] = (
+                self.model.coefficients.surfaces @ contrast.surfaces
+            ).mT
         smooth = surfaces(x, y, coordinates)
         lagged = self._contrasts(x, "historical") if "historical" in kinds else {}
         if not lagged:
@@ -54,8 +56,8 @@ class EffectCurves:
         assert isinstance(term, HistoricalTerm)
         grid = self.model.coefficients.grid
         values = np.zeros((len(grid), len(y.names), len(x.names), term.lags.dim))
-        for place, own in lagged.items():
-            values[:, :, place] = self.on_grid(own).transpose(1, 2, 0)
+        for place, contrast in lagged.items():
+            values[:, :, place] = self.on_grid(contrast).transpose(1, 2, 0)
         along_t = spline_through(grid, values.reshape(len(grid), count, -1))
         basis = HistoricalBasis(y.space.domain, term.lags, along_t)
         historical = Surfaces(basis, np.eye(count), **surface_names(x, y))
@@ -67,8 +69,8 @@ class EffectCurves:
         values = np.zeros(
             (len(y.names), len(x.names), len(self.model.coefficients.grid))
         )
-        for place, own in self._contrasts(x, kind).items():
-            values[:, place] = self.on_grid(own)[0].T
+        for place, contrast in self._contrasts(x, kind).items():
+            values[:, place] = self.on_grid(contrast)[0].T
         names["argument_names"] = names["argument_names"][-1:]
         return self._through(
             values.reshape(-1, values.shape[2], 1), kind == "scalar", names

@@ -80,13 +80,13 @@ class Contrasts:
 
     def along_s(self, variable: int, kind: str, s: Floats) -> Regressors:
         """Return the contrasts of a surface or a historical effect at some points."""
-        own, term = self.of_effect(variable, kind), self.linear_term(variable, kind)
+        effect, term = self.of_effect(variable, kind), self.linear_term(variable, kind)
         if not isinstance(term, HistoricalTerm):
-            return own.mixed(
+            return effect.mixed(
                 self.features.reader.variables[variable].space.evaluate(s).T
             )
         grid = self.model.coefficients.grid
-        curves = own.curves @ lag_values(term.lags, s, grid[:, None]).mT
+        curves = effect.curves @ lag_values(term.lags, s, grid[:, None]).mT
         return self.features.zeros(len(grid), len(s))._replace(curves=curves)
 
     def of_change(self, change: Change) -> Regressors:
@@ -96,7 +96,9 @@ class Contrasts:
             self.features.reader.changed(base, change, k)
             for k in range(change.n_samples)
         )
-        return Regressors.join([self.mean(own, shares).less(before) for own in changed])
+        return Regressors.join(
+            [self.mean(moved, shares).less(before) for moved in changed]
+        )
 
     def of_levels(self, variable: int, n_values: int) -> tuple[Floats, Regressors]:
         """Return some values of a predictor's mean over its domain, from its 1%
@@ -128,7 +130,9 @@ class Contrasts:
         means = replace(
             base,
             rows=shares @ base.rows * ~self._is_scalar,
-            values={reading: shares @ own for reading, own in base.values.items()},
+            values={
+                reading: shares @ curves for reading, curves in base.values.items()
+            },
         )
         result = self.mean(base, shares).less(
             self._slope(base, shares, means, self._step)
@@ -142,7 +146,9 @@ class Contrasts:
         self, predictors: Predictors, shares: Floats, terms: list[Term] | None = None
     ) -> Regressors:
         batches = self.features.in_batches(predictors, terms)
-        sums = Regressors.join([own.mixed(shares[part, None]) for part, own in batches])
+        sums = Regressors.join(
+            [batch.mixed(shares[part, None]) for part, batch in batches]
+        )
         return sums.mixed(np.ones((sums.count, 1)))
 
     def typical_change(self, variable: int) -> float:
@@ -180,7 +186,7 @@ class Contrasts:
         """Return the samples to average over. A linear model needs only their mean."""
         base, shares = self.model.averaged(most if self.model.share else None)
         if self._is_linear:
-            values = {key: shares[None] @ own for key, own in base.values.items()}
+            values = {key: shares[None] @ curves for key, curves in base.values.items()}
             base = replace(base, rows=shares[None] @ base.rows, values=values)
             shares = np.ones(1)
         if self.at is not None:
@@ -200,7 +206,8 @@ class Contrasts:
         before: Regressors | None = None,
     ) -> Regressors:
         moved = {
-            key: base.values[key] + step * own for key, own in direction.values.items()
+            key: base.values[key] + step * change
+            for key, change in direction.values.items()
         }
         after = replace(
             base, rows=base.rows + step * direction.rows, values=base.values | moved
@@ -223,8 +230,8 @@ class Contrasts:
             if unit[columns := design.scalars.start + places].any():
                 rows[:, columns] = 0
         with_level, without = (
-            self.mean(replace(base, rows=own), shares, terms)
-            for own in (rows + unit, rows)
+            self.mean(replace(base, rows=setting), shares, terms)
+            for setting in (rows + unit, rows)
         )
         return with_level.less(without)
 
@@ -267,11 +274,11 @@ class Contrasts:
         result.curves[:, self.features.places[linear]] = linear.gain * np.eye(
             linear.lags.dim
         )
-        for own in self._terms_of(variable):
-            if isinstance(own, ModifiedTerm) and own.curve is linear:
+        for modified in self._terms_of(variable):
+            if isinstance(modified, ModifiedTerm) and modified.curve is linear:
                 base, shares = self._base()
-                means = own.by.features(base) @ shares[:, None]
-                result.curves[:, self.features.places[own]] = np.kron(
+                means = modified.by.features(base) @ shares[:, None]
+                result.curves[:, self.features.places[modified]] = np.kron(
                     means, linear.gain * np.eye(linear.lags.dim)
                 )
         for term in bent:

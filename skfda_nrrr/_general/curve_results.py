@@ -49,18 +49,18 @@ class CurveTest:
     @property
     def p_value(self) -> float:
         """That of the hypothesis that the curve is zero everywhere."""
-        least = np.fmin.reduce([own.p_value for own in self._statistics])
+        least = np.fmin.reduce([test.p_value for test in self._statistics])
         return float(np.minimum(self._n_tests * least, 1))
 
     @property
     def statistic(self) -> FDataGrid:
         """F at each point. For one contrast it is the square of t."""
-        return self._curves(np.column_stack([own.ratios for own in self._statistics]))
+        return self._curves(np.column_stack([test.ratios for test in self._statistics]))
 
     @property
     def df(self) -> pd.DataFrame:
         """F's degrees of freedom for each response: their medians along t."""
-        rows = [(own.field.numerator_df, own.field.df) for own in self._statistics]
+        rows = [(test.field.numerator_df, test.field.df) for test in self._statistics]
         return pd.DataFrame(rows, self._names, ["numerator", "denominator"])
 
     def threshold(self, level: float = 0.95) -> FDataGrid:
@@ -76,7 +76,7 @@ class CurveTest:
         threshold : FDataGrid
             It varies along t where the degrees of freedom do.
         """
-        limits = [own.thresholds(self._adjusted(level)) for own in self._statistics]
+        limits = [test.thresholds(self._adjusted(level)) for test in self._statistics]
         return self._curves(np.column_stack(limits))
 
     def intervals(self, level: float = 0.95) -> pd.DataFrame:
@@ -95,8 +95,8 @@ class CurveTest:
         """
         rows = [
             (name, start, end, min(self._n_tests * p_value, 1.0))
-            for name, own in zip(self._names, self._statistics, strict=True)
-            for start, end, p_value in own.intervals(self._grid, self._adjusted(level))
+            for name, test in zip(self._names, self._statistics, strict=True)
+            for start, end, p_value in test.intervals(self._grid, self._adjusted(level))
         ]
         table = pd.DataFrame(rows, columns=["response", "start", "end", "p_value"])
         table = table.astype(dict.fromkeys(table.columns[1:], float))
@@ -119,12 +119,12 @@ class CurveTest:
         figure : Figure
         """
         figure, axes = self._panels(level, ax)
-        for panel, own in zip(axes, self._statistics, strict=True):
-            limits = own.thresholds(self._adjusted(level))
-            panel.plot(self._grid, own.ratios)
+        for panel, test in zip(axes, self._statistics, strict=True):
+            limits = test.thresholds(self._adjusted(level))
+            panel.plot(self._grid, test.ratios)
             panel.plot(self._grid, limits, "--", color="0.3", label="threshold")
-            keep_in_view(panel, [np.nan_to_num(own.ratios)], [limits])
-            name = f"F({own.field.numerator_df:.3g}, {own.field.df:.3g})"
+            keep_in_view(panel, [np.nan_to_num(test.ratios)], [limits])
+            name = f"F({test.field.numerator_df:.3g}, {test.field.df:.3g})"
             panel.set(ylabel=name, ylim=(0, None))
             panel.legend(fontsize="small")
         return figure
@@ -133,8 +133,8 @@ class CurveTest:
         """Return a panel for each response, with its intervals marked."""
         figure, axes = panels(ax, len(self._responses), (4.5, 3.4))
         argument = self._model.features.reader.response.projection.like.argument_name
-        for panel, name, own in zip(axes, self._names, self._statistics, strict=True):
-            found = own.intervals(self._grid, self._adjusted(level))
+        for panel, name, test in zip(axes, self._names, self._statistics, strict=True):
+            found = test.intervals(self._grid, self._adjusted(level))
             for k, (start, end, _) in enumerate(found):
                 label = None if k else f"p < {1 - level:.2g}"
                 panel.axvspan(start, end, color="0.88", zorder=0, label=label)
@@ -197,7 +197,7 @@ class CurveEstimate(CurveTest):
     @property
     def standard_error(self) -> FDataGrid:
         """That of the estimate at each point, before it is smoothed."""
-        errors = np.column_stack([own.errors for own in self._estimates])
+        errors = np.column_stack([estimate.errors for estimate in self._estimates])
         return self._curves(errors * self._scale.slope(self._values))
 
     @property
@@ -232,7 +232,9 @@ class CurveEstimate(CurveTest):
         level = 1 - (1 - level) / (
             self._n_tests if simultaneous else self._n_comparisons
         )
-        limits = np.array([own.band(level, simultaneous) for own in self._estimates])
+        limits = np.array(
+            [estimate.band(level, simultaneous) for estimate in self._estimates]
+        )
         with np.errstate(over="ignore"):
             lower, upper = self._scale.mean(limits.transpose(1, 2, 0))
         return self._curves(lower), self._curves(upper)
@@ -259,8 +261,8 @@ class CurveEstimate(CurveTest):
         """
         figure, axes = self._panels(level, ax)
         curves = [
-            own.data_matrix[0].T
-            for own in (self.estimate, *self.band(level, simultaneous))
+            curve.data_matrix[0].T
+            for curve in (self.estimate, *self.band(level, simultaneous))
         ]
         on_link = self._model.family.link != self._scale.link
         for panel, name, centre, *limits in zip(

@@ -17,7 +17,7 @@ _MOST_CONCURRENT = 64
 def read_effects(effects: Any, designs: Designs) -> list[tuple[str, ...]]:
     """Return the kinds for each predictor curve."""
     x, response = designs.x, designs.y.domains[0]
-    curves = [own for block in x.domains for own in block.by_variable()]
+    curves = [single for block in x.domains for single in block.by_variable()]
     wanted = ["auto" if isinstance(effects, Mapping) else effects] * len(curves)
     if not isinstance(effects, Mapping):
         _check_words(effects)
@@ -32,8 +32,8 @@ def read_effects(effects: Any, designs: Designs) -> list[tuple[str, ...]]:
                     "whose effect is a curve. Leave it out of effects."
                 )
     if len(curves) > _MOST_CONCURRENT:
-        wanted = ["surface" if is_word(own, "auto") else own for own in wanted]
-    return [_kinds(w, own, response) for w, own in zip(wanted, curves, strict=True)]
+        wanted = ["surface" if is_word(kinds, "auto") else kinds for kinds in wanted]
+    return [_kinds(w, curve, response) for w, curve in zip(wanted, curves, strict=True)]
 
 
 def check_max_lag(max_lag: Any, kinds: list[tuple[str, ...]]) -> None:
@@ -41,7 +41,7 @@ def check_max_lag(max_lag: Any, kinds: list[tuple[str, ...]]) -> None:
         return
     if not isinstance(max_lag, Real) or not float(max_lag) > 0:
         raise ValueError(f"max_lag must be a positive number or None, not {max_lag!r}.")
-    if not any("historical" in own for own in kinds):
+    if not any("historical" in of_curve for of_curve in kinds):
         raise ValueError("max_lag is for historical effects. Add effects='historical'.")
 
 
@@ -56,9 +56,9 @@ def _check_words(value: Any) -> None:
 
 
 def _kinds(wanted: Any, curve: Block, response: Block) -> tuple[str, ...]:
-    own, other = curve.projection, response.projection
-    is_shared = same_domain(own.space.domain, other.space.domain) or (
-        same_domain(own.domain, other.domain)
+    predictor, other = curve.projection, response.projection
+    is_shared = same_domain(predictor.space.domain, other.space.domain) or (
+        same_domain(predictor.domain, other.domain)
     )
     if is_word(wanted, "auto"):
         return KINDS[: 1 + is_shared]
@@ -67,6 +67,7 @@ def _kinds(wanted: Any, curve: Block, response: Block) -> tuple[str, ...]:
         raise ValueError(
             f"A {kinds[-1]} effect needs the response's domain, "
             f"{describe(other.domain)}, but {curve.names[0]!r} is on "
-            f"{describe(own.domain)}. Give it a 'surface', or put both on one domain."
+            f"{describe(predictor.domain)}. Give it a 'surface', or put both on one "
+            "domain."
         )
     return kinds

@@ -1,6 +1,7 @@
 """Function-on-function regression with an effect for each predictor."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -45,6 +46,7 @@ from .studies import StudyResults
 _LEAST_SAMPLES = 4
 
 
+@dataclass(eq=False, repr=False)
 class FunctionOnFunctionRegression(
     Forgetful, Guessing, RegressorMixin, BandPredictor, StudyResults
 ):
@@ -121,38 +123,22 @@ class FunctionOnFunctionRegression(
     >>> lower, upper = model.effect_band("dose", simultaneous=True)
     """
 
-    __metadata_request__fit = {"groups": True}  # noqa: RUF012
+    effects: str | Sequence[str] | Mapping[Any, str | Sequence[str]] = "auto"
+    _: KW_ONLY
+    formula: str | None = None
+    family: str = "gaussian"
+    quantile: float | None = None
+    max_lag: float | None = None
+    nonlinear: bool = False
+    x_basis: Bases = None
+    y_basis: Basis | None = None
+    fit_intercept: bool = True
+    cv: Any = 10
+    n_jobs: int | None = None
+    verbose: bool | int | None = None
+    guesses: GuessSetting = True
 
-    def __init__(
-        self,
-        effects: str | Sequence[str] | Mapping[Any, str | Sequence[str]] = "auto",
-        *,
-        formula: str | None = None,
-        family: str = "gaussian",
-        quantile: float | None = None,
-        max_lag: float | None = None,
-        nonlinear: bool = False,
-        x_basis: Bases = None,
-        y_basis: Basis | None = None,
-        fit_intercept: bool = True,
-        cv: Any = 10,
-        n_jobs: int | None = None,
-        verbose: bool | int | None = None,
-        guesses: GuessSetting = True,
-    ) -> None:
-        self.effects = effects
-        self.formula = formula
-        self.family = family
-        self.quantile = quantile
-        self.max_lag = max_lag
-        self.nonlinear = nonlinear
-        self.x_basis = x_basis
-        self.y_basis = y_basis
-        self.fit_intercept = fit_intercept
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.guesses = guesses
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
     def _specified(self) -> Specification:
         return Specification.of(
@@ -313,8 +299,8 @@ class FunctionOnFunctionRegression(
         model, reader = self._model, self._model.features.reader
         given = reader.read(x, points)
         centre = model.means(given)
-        moved = (model.means(reader.moved(given, own)) for own in perturbations)
-        squares = ((own - centre) ** 2 for own in moved)
+        moved = (model.means(reader.moved(given, move)) for move in perturbations)
+        squares = ((means - centre) ** 2 for means in moved)
         return sum(squares, np.zeros_like(centre)) / len(perturbations)
 
     def score(self, X: Any, y: FData, sample_weight: ArrayLike | None = None) -> float:
@@ -355,8 +341,8 @@ class FunctionOnFunctionRegression(
         fitted = model.means(predictors)
         held_out = np.full_like(fitted, np.nan)
         for train, test in model.splits:
-            if (own := np.flatnonzero(np.isin(kept, test))).size:
-                held_out[own] = model.refitted(train).means(predictors.take(own))
+            if (tested := np.flatnonzero(np.isin(kept, test))).size:
+                held_out[tested] = model.refitted(train).means(predictors.take(tested))
         cases = {}
         for label, values in ("Training error", fitted), ("Held-out error", held_out):
             used = np.flatnonzero(~np.isnan(values[:, 0, 0]))

@@ -29,7 +29,9 @@ def describe_data(
     lines |= findings.describe() | designs.x.describe() | designs.y.describe()
     lines |= missing_line(samples.x, samples.y, treatments=["filled in", "skipped"])
     if known := references(designs):
-        lines["Reference levels"] = ", ".join(f"{c}={own}" for c, own in known.items())
+        lines["Reference levels"] = ", ".join(
+            f"{c}={level}" for c, level in known.items()
+        )
     if type(model.family) is not Family:
         lines["Family"] = model.family.describe()
     if model.grouping is not None and model.settings.plan is not None:
@@ -92,7 +94,8 @@ def term_table(model: Model) -> pd.DataFrame:
         design = model.features.reader.designs.x
         known = references(model.features.reader.designs)
         firsts = {
-            design.places(c, "predictor")[0]: f"{c}={own}" for c, own in known.items()
+            design.places(c, "predictor")[0]: f"{c}={level}"
+            for c, level in known.items()
         }
         table["reference"] = [
             ", ".join(firsts[k] for k in term.variables if k in firsts)
@@ -126,7 +129,8 @@ def _df(fit: CurveFit, term: Term) -> float:
         most = fit.coefficients.space.dim if is_projected else np.inf
         columns = features.columns(term)
         return sum(
-            np.minimum(own.choice.df[columns], most).sum() for own in fit.pointwise
+            np.minimum(response.choice.df[columns], most).sum()
+            for response in fit.pointwise
         )
     return fit.surfaces.df[features.places[term]].sum() if fit.surfaces else 0.0
 
@@ -148,8 +152,10 @@ def _p_values(model: Model) -> dict[Term, float]:
     tests = *model.integrated_tests(others), *model.nonlinear_tests
     pairs = zip([*others, *model.nonlinear_terms], tests, strict=True)
     p_values = {term: test.p_value for term, test in pairs}
-    for term, own in zip(curves, pointwise_tests(model, curves), strict=True):
-        p_values[term] = CurveTest("", model, range(len(own)), own, 1).p_value
+    for term, statistics in zip(curves, pointwise_tests(model, curves), strict=True):
+        p_values[term] = CurveTest(
+            "", model, range(len(statistics)), statistics, 1
+        ).p_value
     return p_values
 
 
@@ -158,6 +164,6 @@ def references(designs: Designs) -> dict[Hashable, Any]:
     covariates = designs.x.covariates
     return {
         column: covariates.levels[column][0]
-        for column, own in covariates.indicated.items()
-        if len(own) < len(covariates.levels[column])
+        for column, coded in covariates.indicated.items()
+        if len(coded) < len(covariates.levels[column])
     }

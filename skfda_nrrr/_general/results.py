@@ -225,14 +225,14 @@ class GeneralResults(BaseEstimator):
             values = EffectCurves(Contrasts(model)).on_grid(contrasts)
             bands = [
                 [
-                    own.band(level, simultaneous)
-                    for own in inference.estimates(k, contrasts)
+                    estimate.band(level, simultaneous)
+                    for estimate in inference.estimates(k, contrasts)
                 ]
                 for k in range(values.shape[2])
             ]
         estimate, lower, upper = (
-            projection.on_grid(own, model.coefficients.grid, None)
-            for own in (values, *np.transpose(bands, (2, 1, 3, 0)))
+            projection.on_grid(curves, model.coefficients.grid, None)
+            for curves in (values, *np.transpose(bands, (2, 1, 3, 0)))
         )
         return estimate, lower, upper
 
@@ -288,8 +288,8 @@ class GeneralResults(BaseEstimator):
             values, contrasts = Contrasts(self._model).of_levels(variable, n_values)
             (estimate,) = self._model.inference.estimates(k, contrasts, True)
         lower, upper = (
-            self._against_values(own, values, variable, k)
-            for own in estimate.band(level, simultaneous)
+            self._against_values(limit, values, variable, k)
+            for limit in estimate.band(level, simultaneous)
         )
         return lower, upper
 

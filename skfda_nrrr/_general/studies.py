@@ -56,7 +56,9 @@ class StudyResults(GeneralResults):
         contrast : CurveEstimate
             For counts and events, a log ratio of rates or of odds.
         """
-        first, second = (Contrasts(self._fitted, own).of_mean() for own in (at, other))
+        first, second = (
+            Contrasts(self._fitted, settings).of_mean() for settings in (at, other)
+        )
         name = _describe_difference(at, other)
         return self._curve_estimates([name], first.less(second), Family())[0]
 
@@ -79,9 +81,12 @@ class StudyResults(GeneralResults):
             From ``(a, b)`` to the :class:`CurveEstimate` of a less b. Bands, p-values
             and intervals hold for all pairs together.
         """
-        settings = {own: {**(at or {}), factor: own} for own in self._levels(factor)}
+        settings = {
+            level: {**(at or {}), factor: level} for level in self._levels(factor)
+        }
         means = {
-            k: Contrasts(self._model, own).of_mean() for k, own in settings.items()
+            k: Contrasts(self._model, setting).of_mean()
+            for k, setting in settings.items()
         }
         pairs = list(combinations(settings, 2))
         names = [_describe_difference(settings[a], settings[b]) for a, b in pairs]
@@ -105,8 +110,8 @@ class StudyResults(GeneralResults):
         """
         self._check_band()
         terms = self._model.features.linear.terms
-        terms = [own for own in terms if own.kind in POINTWISE_KINDS]
-        names = [str(own.name) for own in terms]
+        terms = [candidate for candidate in terms if candidate.kind in POINTWISE_KINDS]
+        names = [str(candidate.name) for candidate in terms]
         term = next((k for k in names if _parts(k) == _parts(term)), term)
         (statistics,) = pointwise_tests(self._model, [terms[find(term, names, "term")]])
         return CurveTest(term, self._model, range(len(statistics)), statistics, 1)
@@ -132,9 +137,9 @@ class StudyResults(GeneralResults):
             A named sample for each level.
         """
         model, grouping = self._fitted, self._fitted.checked_grouping()
-        known = list(dict.fromkeys(own.grouping for own in grouping.terms))
+        known = list(dict.fromkeys(term.grouping for term in grouping.terms))
         name = known[find(name, known, "grouping")]
-        places = [k for k, own in enumerate(grouping.terms) if own.grouping == name]
+        places = [k for k, term in enumerate(grouping.terms) if term.grouping == name]
         projection, grid = self._reader.response.projection, model.coefficients.grid
         if effect is not None:
             k = places[
@@ -173,8 +178,8 @@ class StudyResults(GeneralResults):
             variances = variances * model.residuals.mean_precisions[:, None]
         else:
             terms = model.grouping.terms
-            names = [own.name for own in terms] + names
-            scales = np.array([own.scale for own in terms] + [1.0])
+            names = [term.name for term in terms] + names
+            scales = np.array([term.scale for term in terms] + [1.0])
             variances = model.group_effects.variances / scales[:, None] ** 2
         grid = model.coefficients.grid
         values = interpolate(nodes, variances, grid).swapaxes(0, 1)
@@ -216,13 +221,13 @@ class StudyResults(GeneralResults):
                 name,
                 model,
                 responses,
-                [e.statistic for e in own],
+                [e.statistic for e in estimates],
                 len(names),
                 curve,
-                own,
+                estimates,
                 scale,
             )
-            for name, curve, own in zip(names, values, found, strict=True)
+            for name, curve, estimates in zip(names, values, found, strict=True)
         ]
 
 
@@ -245,7 +250,8 @@ def _describe_difference(first: Settings, second: Settings) -> str:
         if np.isscalar(value) and np.isscalar(second.get(key)) and second[key] == value
     }
     sides = (
-        {k: v for k, v in own.items() if k not in shared} for own in (first, second)
+        {k: v for k, v in settings.items() if k not in shared}
+        for settings in (first, second)
     )
     return " − ".join(map(_describe, sides)) + f", at {_describe(shared)}" * bool(
         shared
@@ -253,4 +259,4 @@ def _describe_difference(first: Settings, second: Settings) -> str:
 
 
 def _sample_names(labels: pd.MultiIndex) -> pd.Index:
-    return pd.Index([":".join(map(str, own)) for own in labels])
+    return pd.Index([":".join(map(str, label)) for label in labels])

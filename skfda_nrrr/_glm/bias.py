@@ -31,7 +31,7 @@ class PenaltyBias:
     def relaxed(
         cls, working: WorkingModel, axes: Floats, ridge: float, point_penalties: Floats
     ) -> Self:
-        """Lower each term's penalty until it fits half of its smoothest feature."""
+        """Cap each penalty so that the smoothest component shrinks by at most half."""
         training, penalties = working.training, np.zeros(len(point_penalties))
         penalised = [
             t.columns
@@ -39,9 +39,9 @@ class PenaltyBias:
             if t.columns[0] >= working.n_unpenalised
         ]
         for columns in penalised:
-            own = point_penalties[columns]
-            penalties[columns] = own * min(
-                1, training.rows_per_curve / len(own) / own.min()
+            chosen = point_penalties[columns]
+            penalties[columns] = chosen * min(
+                1, training.rows_per_curve / len(chosen) / chosen.min()
             )
         return cls(
             working,
@@ -66,7 +66,7 @@ class PenaltyBias:
         )
         variances = self._of_surfaces(sandwich), self._of_columns(sandwich)[:, first:]
         pairs = zip(parts, variances, strict=True)
-        scaled = [own * np.sqrt(sizes)[:, None, None] for own, sizes in pairs]
+        scaled = [part * np.sqrt(sizes)[:, None, None] for part, sizes in pairs]
         return Bias(_side_by_side(parts), _side_by_side(scaled))
 
     def _by_spline(self, values: Floats) -> Floats:
@@ -88,7 +88,9 @@ class PenaltyBias:
         width = len(self.penalties)
         df = 1 - sandwich.penalty * np.sum(sandwich.root**2, axis=1)
         squares = self.penalties * sandwich.coef[:, 0, :width] ** 2
-        sums = (self._by_spline(own).sum(axis=1) for own in (squares, df[:, :width]))
+        sums = (
+            self._by_spline(values).sum(axis=1) for values in (squares, df[:, :width])
+        )
         return _prior_variances(sandwich.noise_variance, self.penalised, *sums)
 
 
@@ -99,13 +101,15 @@ def _prior_variances(
     (sections, features) penalised squares are larger than that for their df.
     """
     variances = np.zeros(squares.shape)
-    for own in terms:
-        sizes = squares[:, own].sum(axis=1) * reciprocal(df[:, own].sum(axis=1))
-        variances[:, own] = np.maximum(sizes, noise)[:, None]
+    for columns in terms:
+        sizes = squares[:, columns].sum(axis=1) * reciprocal(df[:, columns].sum(axis=1))
+        variances[:, columns] = np.maximum(sizes, noise)[:, None]
     return variances
 
 
 def _side_by_side(parts: Sequence[Floats]) -> Floats:
-    flat = [own.reshape(*own.shape[:2], own.shape[2] * own.shape[3]) for own in parts]
+    flat = [
+        part.reshape(*part.shape[:2], part.shape[2] * part.shape[3]) for part in parts
+    ]
     count = max(map(len, flat))
-    return np.dstack([np.broadcast_to(own, (count, *own.shape[1:])) for own in flat])
+    return np.dstack([np.broadcast_to(part, (count, *part.shape[1:])) for part in flat])

@@ -71,7 +71,7 @@ class ResponseCoordinates:
     @cached_property
     def solver(self) -> Floats:
         """The (grid, dim) map from values to coordinates."""
-        grid, own = self.observed.grid, self.projection.points
+        grid, usual = self.observed.grid, self.projection.points
         return self.projection.least_squares(
-            own if np.array_equal(grid, own) else grid
+            usual if np.array_equal(grid, usual) else grid
         )[1]

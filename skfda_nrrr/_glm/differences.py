@@ -45,9 +45,9 @@ class Curvature:
         penalty = self.differences.T @ self.differences
         bands = np.zeros((3, 5, self.size))
         powers = eye_array(self.size), penalty, penalty @ penalty
-        for own, power in zip(bands, powers, strict=True):
+        for band, power in zip(bands, powers, strict=True):
             for k in range(min(5, self.size)):
-                own[k, : self.size - k] = power.diagonal(-k)
+                band[k, : self.size - k] = power.diagonal(-k)
         return bands
 
     @property

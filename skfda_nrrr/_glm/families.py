@@ -80,9 +80,9 @@ class Iterated(Family, ABC):
 class Exponential(Iterated):
     """Quasi-likelihood under a canonical link, whose variance is the mean's slope.
 
-    Each observation is joined by imagined ones, of half the average leverage. That
-    keeps effects finite under separation: it is Firth's (1993) correction with equal
-    leverages, and Haldane's half a count in a table.
+    Each observation is joined by pseudo-observations, of half the average leverage.
+    That keeps effects finite under separation: it is Firth's (1993) correction with
+    equal leverages, and Haldane's half a count in a table.
     """
 
     @abstractmethod
@@ -90,7 +90,7 @@ class Exponential(Iterated):
 
     @abstractmethod
     def padding(self, y: Outcomes) -> tuple[Floats, Floats, Floats]:
-        """Return the shift and the gain that join the imagined observations to y, and
+        """Return the shift and the gain that join the pseudo-observations to y, and
         their variance.
         """
 
@@ -255,19 +255,19 @@ class Quantile(Iterated):
         width = np.sqrt(width**2 + y.jitter() / scale**2)
         standard = residuals / (scale * width)
         kernel = np.exp(-(standard**2) / 2) / (np.sqrt(2 * np.pi) * width)
-        # One imagined residual at zero keeps the density positive in a gap of the data.
+        # One pseudo-residual at zero keeps the density positive in a gap of the data.
         density = y.mean(kernel) + counts ** (1 / 3 - 2) / np.sqrt(2 * np.pi)
         values = linear + scale * (self.level - special.ndtr(-standard)) / density
         usual = y.mean(scale**-2) + 1e-300
         # A standard error is inverse to the density, and shares its relative error.
         variance = np.maximum(y.mean(kernel**2) - density**2, 1e-300 * counts)
         df = np.maximum(counts * density**2 / (2 * variance), 1)
-        # Each side of the quantile gets half an imagined sample, as events do.
+        # Each side of the quantile gets half a pseudo-observation, as events do.
         weights = scale**-2 / usual
-        imagined = y.row_leverages() / 2 * weights / (usual * density**2)
+        pseudo_variance = y.row_leverages() / 2 * weights / (usual * density**2)
         return Linearisation(
             values,
-            Working(weights, imagined, df[..., 0]),
+            Working(weights, pseudo_variance, df[..., 0]),
             usual * density**2 / (self.level * (1 - self.level)),
             scale,
         )
@@ -275,7 +275,7 @@ class Quantile(Iterated):
 
 def _rescaled(y: Outcomes, sizes: Floats, last: Floats | float) -> Floats:
     """Take a step of the M-estimate of scale under which |r| / (|r| + s) averages ½.
-    Two imagined residuals of the mean size, a coefficient, steady a small level.
+    Two pseudo-residuals of the mean size, a coefficient, steady a small level.
     """
     usual, shares = y.mean(sizes) + _LEAST_SCALE, 2 * y.row_leverages()
     scale = last if np.ndim(last) else usual
@@ -299,4 +299,4 @@ def tie_variances(values: Floats) -> Floats:
     return variances
 
 
-FAMILIES = {own.name: own() for own in (Family, Binomial, Poisson)}
+FAMILIES = {family.name: family() for family in (Family, Binomial, Poisson)}

@@ -43,18 +43,20 @@ class Regressors(NamedTuple):
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate(own, axis=-1) for own in zip(*parts, strict=True)))
+        return cls(
+            *(np.concatenate(blocks, axis=-1) for blocks in zip(*parts, strict=True))
+        )
 
     @property
     def count(self) -> int:  # type: ignore[override]
         return self.scalars.shape[1]
 
     def take(self, samples: Ints | slice) -> Self:
-        return type(self)(*(own[..., samples] for own in self))
+        return type(self)(*(block[..., samples] for block in self))
 
     def mixed(self, matrix: Floats) -> Self:
         """Return the samples' mixtures in a (samples, mixtures) matrix."""
-        return type(self)(*(own @ matrix for own in self))
+        return type(self)(*(block @ matrix for block in self))
 
     def less(self, other: Self) -> Self:
         return type(self)(*(a - b for a, b in zip(self, other, strict=True)))
@@ -148,8 +150,12 @@ class Features:
             samples = np.arange(first, min(first + _SAMPLES_AT_ONCE, len(x)))
             rows = slice(*np.searchsorted(observed.samples, [first, samples[-1] + 1]))
             used, places = np.unique(observed.index[rows], return_inverse=True)
-            own = self(self.reader.read(x.take(samples), observed.points[used]), terms)
-            curves[0, :, rows] = own.curves[places, :, observed.samples[rows] - first].T
+            of_samples = self(
+                self.reader.read(x.take(samples), observed.points[used]), terms
+            )
+            curves[0, :, rows] = of_samples.curves[
+                places, :, observed.samples[rows] - first
+            ].T
         others = [term for term in self.terms if term not in terms]
         nowhere = replace(predictors, points=np.empty(0))
         return self(nowhere, others)._replace(curves=curves)
@@ -203,7 +209,7 @@ class TermBuilder:
 
     def _curves(self, hinges: dict[int, Hinges], refinement: int) -> Iterator[Term]:
         """Yield the linear terms or, given hinges, the terms of those."""
-        n_concurrent = sum("concurrent" in own for own in self.reader.kinds)
+        n_concurrent = sum("concurrent" in kinds for kinds in self.reader.kinds)
         for kind in CURVE_EFFECTS:
             # With its hinges a curve has four columns, which each need two samples.
             if hinges and kind == "concurrent" and 8 * n_concurrent > len(self.weights):
@@ -212,8 +218,12 @@ class TermBuilder:
                 if kind not in kinds or (hinges and k not in hinges):
                     continue
                 plans = self.plan.curves if self.plan else ()
-                plans = [own for own in plans if (own.variable, own.kind) == (k, kind)]
-                lag = next((own.max_lag for own in plans if own.max_lag), self.max_lag)
+                plans = [
+                    plan for plan in plans if (plan.variable, plan.kind) == (k, kind)
+                ]
+                lag = next(
+                    (plan.max_lag for plan in plans if plan.max_lag), self.max_lag
+                )
                 term = self._curve(k, kind, hinges.get(k), lag, refinement)
                 if plans and not plans[0].by:
                     term = replace(term, name=plans[0].name)
@@ -259,14 +269,14 @@ class TermBuilder:
         found = {}
         for k in self._variables:
             block = self.reader.variables[k]
-            own = [v for (j, _), v in self.predictors.values.items() if j == k]
-            values = own[0] if own else self.predictors.rows[:, block.columns]
+            readings = [v for (j, _), v in self.predictors.values.items() if j == k]
+            values = readings[0] if readings else self.predictors.rows[:, block.columns]
             if hinges := Hinges.fit(values, self.weights):
                 found[k] = hinges
         return found
 
     def _bent_scalars(self, hinges: dict[int, Hinges]) -> Iterator[Term]:
-        for k, own in hinges.items():
+        for k, hinge in hinges.items():
             if not (block := self.reader.variables[k]).projections:
                 yield BentScalarTerm.fit(
                     self.predictors,
@@ -274,7 +284,7 @@ class TermBuilder:
                     self.fit_intercept,
                     name=block.names[0],
                     variables=(k,),
-                    hinges=own,
+                    hinges=hinge,
                     column=block.start,
                 )
 

@@ -68,8 +68,8 @@ class Coefficients:
             offsets
             + np.einsum("knp,pn->kn", pointwise, columns)[:, None]
             + [
-                observed.curves_at_rows(own @ regressors.surfaces, design)
-                for own in self.surfaces
+                observed.curves_at_rows(coef @ regressors.surfaces, design)
+                for coef in self.surfaces
             ]
         )
 
@@ -100,7 +100,7 @@ class CurveFit(Forgetful):
                 for k, ridge in enumerate(working.ridges)
             ]
         )
-        coefs = [own.coef for own in pointwise]
+        coefs = [fit.coef for fit in pointwise]
         if not partialled.spectrum.eigenvalues.size:
             coefficients = _coefficients(training, partialled, coefs, None)
             return cls(working, pointwise, None, coefficients)
@@ -124,7 +124,7 @@ class CurveFit(Forgetful):
         """(responses, dim, samples), weighted. The surfaces have not seen their own."""
         if self.surfaces is not None:
             return self.surfaces.held_out
-        working, coefs = self.working, [own.coef for own in self.pointwise]
+        working, coefs = self.working, [fit.coef for fit in self.pointwise]
         partialled = working.partialled()
         problem = _surface_problem(
             working, partialled, working.design(partialled, 0), coefs
@@ -135,21 +135,21 @@ class CurveFit(Forgetful):
     def df(self) -> Floats:
         """Each response's effective number of coefficients."""
         shared = self.surfaces.df.sum() / len(self.pointwise) if self.surfaces else 0
-        return shared + np.array([own.choice.df.sum() for own in self.pointwise])
+        return shared + np.array([fit.choice.df.sum() for fit in self.pointwise])
 
     @property
     def risk(self) -> float:
         """The estimated squared error on new samples, as a sum over these."""
-        return self._to_integrals * sum(own.risk for own in self.pointwise)
+        return self._to_integrals * sum(fit.risk for fit in self.pointwise)
 
     @property
     def point_penalties(self) -> list[Floats]:
-        return [own.choice.point_penalties for own in self.pointwise]
+        return [fit.choice.point_penalties for fit in self.pointwise]
 
     @property
     def price(self) -> float:
         """What one more coefficient for each response adds to the risk."""
-        return self._to_integrals * sum(own.choice.price for own in self.pointwise)
+        return self._to_integrals * sum(fit.choice.price for fit in self.pointwise)
 
     @property
     def residual_rows(self) -> Floats:
@@ -169,8 +169,10 @@ class CurveFit(Forgetful):
         fitted = np.full(observed.values.shape, np.nan)
         for train, test in splits:
             rows = np.isin(observed.samples, test)
-            own = self.refitted(train).at_observations(training.regressors, observed)
-            fitted[..., rows] = own[..., rows]
+            predicted = self.refitted(train).at_observations(
+                training.regressors, observed
+            )
+            fitted[..., rows] = predicted[..., rows]
         return (training.responses - fitted) / training.scale[:, None, None]
 
     def refitted(self, samples: Ints | slice = slice(None)) -> Coefficients:
@@ -183,8 +185,8 @@ class CurveFit(Forgetful):
         partialled = working.partialled()
         design = working.design(partialled, working.ridges.min())
         coefs = [
-            own.solve(NormalEquations.of(design, k, working.ridges[k]))
-            for k, own in enumerate(self.pointwise)
+            fit.solve(NormalEquations.of(design, k, working.ridges[k]))
+            for k, fit in enumerate(self.pointwise)
         ]
         surfaces = None
         if self.surfaces is not None:
@@ -202,7 +204,7 @@ def _surface_problem(
     coordinates, whitening = working.training.coordinates, working.whitening
     if not coordinates.is_complete:  # A group's own curve would not cancel in the gaps.
         whitening = whitening.by_weights
-    residuals = design.observed.values - [design.fitted(own) for own in coefs]
+    residuals = design.observed.values - [design.fitted(coef) for coef in coefs]
     training = working.training
     labels = training.clusters.labels[training.weights > 0]
     count = len(np.unique(labels) if working.random is None else labels)
@@ -218,7 +220,7 @@ def _coefficients(
     surfaces: Floats | None,
 ) -> Coefficients:
     observed, space = training.observed, training.features.reader.response.space
-    pointwise = np.array([observed.on_grid(own) for own in coefs])
+    pointwise = np.array([observed.on_grid(coef) for coef in coefs])
     if surfaces is None:
         surfaces = np.zeros((len(coefs), space.dim, len(partialled.features)))
     else:

@@ -65,7 +65,9 @@ class Inference:
         values, errors, df, scores, across = map(
             np.concatenate, zip(*parts, strict=True)
         )
-        values, errors = (own.T * training.scale[response] for own in (values, errors))
+        values, errors = (
+            part.T * training.scale[response] for part in (values, errors)
+        )
         if training.features.has_intercept:
             values += training.level[response] * contrasts.scalars[:1].T
         values += contrasts.offsets.sum(axis=0)[:, None]
@@ -73,27 +75,31 @@ class Inference:
         if as_surface:
             return [Estimate(values, errors, df.T, (across.T, along))]
         curves = zip(values, errors, df.T, along, strict=True)
-        return [Estimate(*own[:3], (own[3],)) for own in curves]
+        return [Estimate(*curve[:3], (curve[3],)) for curve in curves]
 
     def effects(self, response: int, contrasts: Regressors) -> list[Estimate]:
         """As `estimates`. A predictor that moves no feature was constant, so its effect
         is not zero but unknown.
         """
         estimates = self.estimates(response, contrasts)
-        for k, own in enumerate(estimates):
+        for k, estimate in enumerate(estimates):
             if not any(block.any() for block in contrasts.take(slice(k, k + 1))):
-                estimates[k] = replace(own, errors=np.full_like(own.errors, np.inf))
+                estimates[k] = replace(
+                    estimate, errors=np.full_like(estimate.errors, np.inf)
+                )
         return estimates
 
     def tests(self, response: int, sets: Sequence[Regressors]) -> list[Statistic]:
         """Test at each point, for each set of contrasts, that they are all zero."""
-        singles = [own for own in sets if own.count == 1]
+        singles = [contrasts for contrasts in sets if contrasts.count == 1]
         curves = iter(
             self.effects(response, Regressors.join(singles)) if singles else ()
         )
         return [
-            next(curves).statistic if own.count == 1 else self._test(response, own)
-            for own in sets
+            next(curves).statistic
+            if contrasts.count == 1
+            else self._test(response, contrasts)
+            for contrasts in sets
         ]
 
     def test_of_adding(self, features: Floats) -> Integrated:
@@ -105,9 +111,9 @@ class Inference:
         for response, bias in enumerate(self._biases):
             parts = []
             for sections in self._design.sections(response, _ARRAYS * count):
-                own = features[sections.part] if len(features) > 1 else features
+                tested = features[sections.part] if len(features) > 1 else features
                 sandwich = self._fit(
-                    response, sections, sections.whitening(observed.expand(own))
+                    response, sections, sections.whitening(observed.expand(tested))
                 )
                 width = sandwich.design.columns.shape[1]
                 added = np.eye(count, width, width - count).reshape(
@@ -163,8 +169,8 @@ class Inference:
     def _biases(self) -> list[PenaltyBias]:
         axes = self.working.nuisance_axes(self.partialled.spectrum, self.ridges.min())
         return [
-            PenaltyBias.relaxed(self.working, axes, *own)
-            for own in zip(self.ridges, self.point_penalties, strict=True)
+            PenaltyBias.relaxed(self.working, axes, *penalties)
+            for penalties in zip(self.ridges, self.point_penalties, strict=True)
         ]
 
     def _fit(
@@ -179,8 +185,8 @@ class Inference:
             penalties = np.pad(penalties, (0, added.shape[1]))
             columns = np.hstack(
                 [
-                    np.broadcast_to(own, (count, *own.shape[1:]))
-                    for own in (columns, added)
+                    np.broadcast_to(part, (count, *part.shape[1:]))
+                    for part in (columns, added)
                 ]
             )
         design = PartialRidge(
@@ -190,7 +196,7 @@ class Inference:
         # CR2 takes the working covariance as true, which ignoring groups is far from.
         jackknife = self.working.random is None and not self.units.are_rows
         working = self._design.observed.working
-        imagined = self._design.imagined(response, sections)
+        pseudo_variance = self._design.pseudo_variance(response, sections)
         df = None if working is None else working.df
         return Sandwich(
             design,
@@ -199,7 +205,7 @@ class Inference:
             sections.n_rows,
             units,
             jackknife,
-            imagined,
+            pseudo_variance,
             None if df is None else df[response, sections.part],
             # A family's own variances serve for groups, whose rows may be summarised.
             equal_variances=self._design.observed.is_discrete
@@ -229,16 +235,16 @@ class Inference:
                 on_columns = _in_splines(splines, np.dstack([scalars, curves]))
                 on_nuisance = _in_splines(splines, (bias.axes @ surfaces).T[None])
                 influence = sandwich.influence(on_columns, on_nuisance)
-                own = bias.of(sandwich, influence, splines * surfaces.T[:, None])
+                allowance = bias.of(sandwich, influence, splines * surfaces.T[:, None])
                 yield (
                     sandwich,
                     influence.weights,
-                    own,
+                    allowance,
                     on_columns,
                 )
 
     def _test(self, response: int, contrasts: Regressors) -> Statistic:
-        parts = [_joint(*own) for own in self._each(response, contrasts)]
+        parts = [_joint(*part) for part in self._each(response, contrasts)]
         return JointScores.join(parts).at_each_point()
 
 
@@ -252,4 +258,4 @@ def _joint(
 ) -> JointScores:
     """Where the design leaves some contrasts open, the others are tested."""
     mixtures = sandwich.estimable_mixtures(on_columns)
-    return JointScores.of(sandwich, *(mixtures @ own for own in (weights, *bias)))
+    return JointScores.of(sandwich, *(mixtures @ part for part in (weights, *bias)))

@@ -170,14 +170,14 @@ class Reweighting:
         reach = np.inf if last is None else last.reach
         return self._as_step(self.family.linearised(y, linear + self._offsets, reach))
 
-    def _as_step(self, own: Linearisation) -> WorkingStep:
+    def _as_step(self, linearised: Linearisation) -> WorkingStep:
         values = (
-            own.values - self._offsets
+            linearised.values - self._offsets
             if len(self.training.regressors.offsets)
-            else own.values
+            else linearised.values
         )
-        observed = replace(self._observed, values=values, working=own.working)
-        return WorkingStep(observed, own.precision, own.reach)
+        observed = replace(self._observed, values=values, working=linearised.working)
+        return WorkingStep(observed, linearised.precision, linearised.reach)
 
     def _sizes(self, step: WorkingStep, change: Floats) -> Floats:
         """Return each section's squared change, in standard errors."""
@@ -373,7 +373,7 @@ class GroupReweighting(Reweighting):
         groups = np.split(
             self._columns * self.training.weights[order], starts[1:-1], axis=1
         )
-        roots = np.triu([own @ own.T for own in groups])
+        roots = np.triu([group @ group.T for group in groups])
         triangular_roots(roots)
         return roots
 

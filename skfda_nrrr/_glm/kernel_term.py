@@ -37,10 +37,10 @@ class _Measure:
     def of(cls, design: Design, variables: Sequence[int]) -> Self:
         is_used, curves = np.isin(design.variables, variables), []
         for block in design.domains:
-            if (own := block.start + np.flatnonzero(is_used[block.columns])).size:
+            if (columns := block.start + np.flatnonzero(is_used[block.columns])).size:
                 points = np.linspace(*block.space.domain, 2 * block.dim)
                 curves.append(
-                    (own.reshape(-1, block.dim), block.space.evaluate(points))
+                    (columns.reshape(-1, block.dim), block.space.evaluate(points))
                 )
         covariates, first = design.covariates, design.scalars.start
         factors = np.append(covariates.factors, covariates.referred)
@@ -49,7 +49,7 @@ class _Measure:
         return cls(curves, first, covariates, kept, factors)
 
     def __call__(self, rows: Floats) -> Measured:
-        curves = [(rows[:, own] @ basis.T).mT for own, basis in self.curves]
+        curves = [(rows[:, columns] @ basis.T).mT for columns, basis in self.curves]
         scalars = self.covariates.with_references(rows[:, self.first_scalar :])
         return Measured(curves, scalars[:, self.kept])
 

@@ -48,7 +48,9 @@ def lag_integrals(lags: CurveSpace, s: Floats, t: Floats) -> Floats:
     is_past = s <= t[:, None] + ROUNDING**2 * np.ptp(s)
     times, pieces = np.nonzero(is_past & (following > t[:, None] - reach))
     now, is_line = t[times], np.pad(is_past[:, 1:], [(0, 0), (0, 1)])[times, pieces]
-    starts, stops = (np.clip(own[pieces], now - reach, now) for own in (s, following))
+    starts, stops = (
+        np.clip(points[pieces], now - reach, now) for points in (s, following)
+    )
     weights, halves = np.zeros((len(t), len(s) + 1, lags.dim)), (stops - starts) / 2
     for node in _GAUSS_NODES:
         places = starts + halves * node
@@ -63,7 +65,7 @@ def is_convolution(s: Floats, t: Floats) -> bool:
     """Tell whether both are one even grid, and so long that the FFT pays."""
     even = np.linspace(s[0], s[-1], len(s))
     return _FFT_POINTS < len(s) == len(t) and all(
-        np.abs(own - even).max() <= ROUNDING**2 * np.ptp(s) for own in (s, t)
+        np.abs(points - even).max() <= ROUNDING**2 * np.ptp(s) for points in (s, t)
     )
 
 
@@ -73,9 +75,9 @@ def convolved(lags: CurveSpace, points: Floats, values: Floats) -> Floats:
     """
     weights = lag_integrals(lags, points, points[-1:])[0, :0:-1]
     first = lag_integrals(lags, points[:2], points)[:, 0]
-    own = np.moveaxis(values, -1, 0)[:, None]
-    integrals = first[..., None, None] * own[0]
-    integrals[1:] += fftconvolve(weights[..., None, None], own[1:], axes=0)[
+    lag_first = np.moveaxis(values, -1, 0)[:, None]
+    integrals = first[..., None, None] * lag_first[0]
+    integrals[1:] += fftconvolve(weights[..., None, None], lag_first[1:], axes=0)[
         : len(weights)
     ]
     return integrals
@@ -105,10 +107,10 @@ class HistoricalBasis(SurfaceBasis):
         for k in range(min(in_t, self.along_t.k) + 1):  # Leibniz's rule.
             functions = lag_values(self.lags, s, t, in_s + in_t - k)
             functions *= (-1) ** in_s * math.comb(in_t, k)
-            for total, own in zip(
+            for total, of_lag in zip(
                 values, self.along_t(times, k).swapaxes(0, 1), strict=True
             ):
-                total += np.sum(own[places] * functions, axis=1)
+                total += np.sum(of_lag[places] * functions, axis=1)
         return values[..., None]
 
     def partial(self, orders: Sequence[int]) -> "HistoricalBasis":

@@ -49,10 +49,10 @@ class GroupEffects:
         narrowing = np.zeros(shape)
         for response in range(shape[1]):
             for slab in residuals.slabs(response):
-                own = design[slab.samples]
+                rows = design[slab.samples]
                 roots = np.sqrt(slab.weights)
                 values = slab.values
-                weighted = sparse.csr_array(own * roots[:, None])
+                weighted = sparse.csr_array(rows * roots[:, None])
                 found = _minque(slab, weighted, places, random, residuals.fixed)
                 if quantile:
                     values = values - np.average(values, 1, slab.weights, keepdims=True)
@@ -62,7 +62,7 @@ class GroupEffects:
                 if quantile:
                     narrowing[slab.nodes, response] = [
                         weighted_quantile(rest, slab.weights, quantile)
-                        for rest in slab.values - predicted @ own.T
+                        for rest in slab.values - predicted @ rows.T
                     ]
         return cls(residuals.nodes, variances, effects, narrowing)
 
@@ -112,13 +112,13 @@ def _minque(
             matrix[k, j] += np.vdot(left @ left.T, right @ right.T)
     # The residual's row follows from P V P = P.
     diagonal = products.diagonal() - np.sum(ties**2, axis=0)
-    traces = np.array([diagonal[own].sum() for own in places])
+    traces = np.array([diagonal[place].sum() for place in places])
     matrix[-1, :-1] = matrix[:-1, -1] = traces - matrix[:-1, :-1] @ ratios
     matrix[-1, -1] = len(roots) - n_fixed - ratios @ (traces + matrix[-1, :-1])
     y = slab.values * roots
     y = precision_times(y) - y @ solved.T @ solved
     squares = (y @ design) ** 2
-    sides = [*(squares[:, own].sum(axis=1) for own in places), np.sum(y**2, axis=1)]
+    sides = [*(squares[:, place].sum(axis=1) for place in places), np.sum(y**2, axis=1)]
     gains = reciprocal(np.sqrt(np.maximum(matrix.diagonal(), 0)))[:, None]
     inverse = np.linalg.pinv(gains * matrix * gains.T, 1e-8, hermitian=True)
     return np.maximum(gains * inverse @ (gains * sides), 0).T
@@ -129,15 +129,15 @@ def predicted_effects(
 ) -> Floats:
     """Return the (nodes, effects) predictors, given (nodes, rows) residuals."""
     noise = np.maximum(variances[:, -1], variances.max(axis=1) / _MOST_RATIO)
-    counts = [own.stop - own.start for own in places]
+    counts = [place.stop - place.start for place in places]
     roots = np.sqrt(variances[:, :-1] * reciprocal(noise)[:, None]).repeat(
         counts, axis=1
     )
     products, effects = sparse.coo_array(design.T @ design), roots * (y @ design)
     (rows, columns), identity = products.coords, sparse.eye_array(sum(counts))
-    for own, side in zip(roots, effects, strict=True):
-        entries = products.data * own[rows] * own[columns], products.coords
-        side[:] = own * spsolve(
+    for root, side in zip(roots, effects, strict=True):
+        entries = products.data * root[rows] * root[columns], products.coords
+        side[:] = root * spsolve(
             sparse.csc_array(entries, products.shape) + identity, side
         )
     return effects

@@ -31,8 +31,8 @@ class Working(NamedTuple):
     """What goes with the working responses of counts, events or quantiles."""
 
     weights: Floats  # Like the values, with a mean of 1.
-    # Over a weight's square, the variance of imagined observations. It broadcasts.
-    imagined: Floats | None = None
+    # Over a weight's square, the variance of pseudo-observations. It broadcasts.
+    pseudo_variance: Floats | None = None
     df: Floats | None = None  # (responses, sections): those of a quantile's density.
     is_discrete: bool = False
 

@@ -49,7 +49,7 @@ def _leading_directions(null: Inference, whole: Training, term: Term) -> Floats:
         order = np.argsort(term.profiles[0], kind="stable")  # From smooth to rough.
         return features[:, order[:count]]
     rest, scalars = (
-        working.whitening(own[None])[0] for own in (features, working.scalars)
+        working.whitening(columns[None])[0] for columns in (features, working.scalars)
     )
     rest -= np.linalg.lstsq(scalars.T, rest.T)[0].T @ scalars
     if term.is_nonlinear:  # What the linear terms can mimic shows no bend.
@@ -92,9 +92,9 @@ def surface_estimate(
         if not deviances[0] >= lowest:
             lowest = deviances[0]
             best = replace(working, ridges=ridges.repeat(len(working.ridges)))
-            own = contrasts._replace(surfaces=roots * contrasts.surfaces)
+            scaled_contrasts = contrasts._replace(surfaces=roots * contrasts.surfaces)
     return Inference(best, units, fit.point_penalties, False).estimates(
-        response, own, True
+        response, scaled_contrasts, True
     )[0]
 
 
@@ -109,23 +109,25 @@ def historical_estimate(
     """Return a historical effect at some points of the grid, with the errors of the
     smoothed fit itself. At one point alone it is barely determined.
     """
-    working, training, own = fit.working, fit.training, fit.pointwise[response]
+    working, training, smoothed = fit.working, fit.training, fit.pointwise[response]
     design = working.design(working.partialled(), ridge := working.ridges[response])
     equations = NormalEquations.of(design, response, ridge)
-    weights = own.choice.weights.copy()
+    weights = smoothed.choice.weights.copy()
     # As for surfaces, half of the smoothest feature is fitted.
     columns = training.features.columns(term)
     information = equations.at_each_frequency()[0, columns[0], columns[0]]
     weights[:, columns] *= min(1, information / weights[0, columns[0]])
     coef = equations.solve(weights)
     bias = equations.curvature.prior_root(weights, _DRAWS)
-    squares = np.sum(own.coef * equations.slope(own.coef), axis=0)
+    squares = np.sum(smoothed.coef * equations.slope(smoothed.coef), axis=0)
     for other in working.smoothed():
-        size = squares[other.columns].sum() / max(own.choice.df[other.columns].sum(), 1)
-        bias[:, other.columns] *= np.sqrt(max(size, own.choice.price / 2))
+        size = squares[other.columns].sum() / max(
+            smoothed.choice.df[other.columns].sum(), 1
+        )
+        bias[:, other.columns] *= np.sqrt(max(size, smoothed.choice.price / 2))
     pooled = units.pooled(POOLED_UNITS)
     scores = unit_scores(design, response, ridge, coef, working.n_unpenalised, pooled)
-    fitted = own.choice.df[working.n_unpenalised :].sum() / len(coef)
+    fitted = smoothed.choice.df[working.n_unpenalised :].sum() / len(coef)
     scores *= np.sqrt(units.count / max(units.count - fitted, 1))
     both = np.dstack([coef, equations.solve(weights, np.dstack([scores, bias]))])
     flat = both[:, len(design.scalars) :].reshape(len(both), -1)

@@ -40,9 +40,9 @@ class NormalEquations:
     @classmethod
     def of(cls, design: PointDesign, response: int, ridge: float) -> Self:
         informations, rights, total = [], [], 0.0
-        for own in design.sections(response):
-            x, y = own.projected, Projected(own.y[:, None], own.nuisance)
-            shrinkage = own.nuisance.shrinkage(ridge)[:, None]
+        for sections in design.sections(response):
+            x, y = sections.projected, Projected(sections.y[:, None], sections.nuisance)
+            shrinkage = sections.nuisance.shrinkage(ridge)[:, None]
             unfitted = (x.overlap * shrinkage).mT
             informations.append(x.rest_products + x.overlap @ unfitted)
             right = stacked_product(y.values, x.rest.mT)
@@ -95,12 +95,12 @@ class NormalEquations:
         """Move terms towards least squares, by a share with the given odds at each
         position. Correlated columns follow, so no point's misfit can rise.
         """
-        places = np.flatnonzero(np.any([own for _, own in odds], axis=0))
+        places = np.flatnonzero(np.any([odd for _, odd in odds], axis=0))
         block = self.information[places % len(self.information), :count, :count]
         covariance, pull = _inverse(block), np.zeros_like(block)
-        for columns, own in odds:
+        for columns, odd in odds:
             square = np.s_[:, columns[:, None], columns]
-            pull[square] = own[places, None, None] * _inverse(covariance[square])
+            pull[square] = odd[places, None, None] * _inverse(covariance[square])
         gains = reciprocal(np.sqrt(np.einsum("kii->ki", block + pull)))[..., None]
         inverse = gains * _inverse(gains * (block + pull) * gains.mT) * gains.mT
         removed = covariance @ self.slope(coef)[places, :count, None]
@@ -201,11 +201,13 @@ class PointwiseFit:
         variances = np.sum((inverse @ scores[:, :count]) ** 2, axis=2)
         tail = special.ndtr(-np.sqrt(2 * np.log(len(scores))))
         limits, restored = special.stdtrit(np.maximum(df, 1), tail) ** 2, []
-        for own in terms:
-            sizes = removed[:, own].sum(axis=1) * (df >= 1)
-            chance = limits * variances[:, own].sum(axis=1) + ROUNDED_EIGENVALUE * sizes
+        for columns in terms:
+            sizes = removed[:, columns].sum(axis=1) * (df >= 1)
+            chance = (
+                limits * variances[:, columns].sum(axis=1) + ROUNDED_EIGENVALUE * sizes
+            )
             if (odds := np.maximum(sizes * reciprocal(chance) - 1, 0)).any():
-                restored.append((own, odds))
+                restored.append((columns, odds))
         if not restored:
             return self
         fit = replace(self, restored=restored, n_unpenalised=count)
@@ -234,7 +236,7 @@ class PointwiseFit:
             coef = equations.solve(choice.weights)
             fit = cls(coef, choice, equations.misfit(coef) + choice.optimism)
             if best is not None and not fit.risk < best.risk - choice.price:
-                return min(fit, best, key=lambda own: own.risk)
+                return min(fit, best, key=lambda fit: fit.risk)
             if equations.is_separable:
                 return fit
             best = fit
@@ -253,15 +255,17 @@ def unit_scores(
     is_unpenalised = np.arange(design.n_columns) < n_unpenalised
     kept = np.tile(is_unpenalised, observed.n_splines)
     others = (coef * ~is_unpenalised).reshape(observed.n_sections, 1, -1)
-    for own in design.sections(response):
-        rows = Units(np.arange(own.y.shape[1]))
-        sums = design.row_units(units.pooled(_MOST_UNITS), own)
-        pilot = partial = PartialRidge(own.projected, ridge)
-        y = own.y
+    for sections in design.sections(response):
+        rows = Units(np.arange(sections.y.shape[1]))
+        sums = design.row_units(units.pooled(_MOST_UNITS), sections)
+        pilot = partial = PartialRidge(sections.projected, ridge)
+        y = sections.y
         if not kept.all():
-            pilot = PartialRidge(Projected(own.columns[:, kept], own.nuisance), ridge)
-            y = y - stacked_product(others[own.part], own.columns)[:, 0]
-        fit = Sandwich(pilot, np.zeros(kept.sum()), y, own.n_rows, rows)
+            pilot = PartialRidge(
+                Projected(sections.columns[:, kept], sections.nuisance), ridge
+            )
+            y = y - stacked_product(others[sections.part], sections.columns)[:, 0]
+        fit = Sandwich(pilot, np.zeros(kept.sum()), y, sections.n_rows, rows)
         # What the ridge leaves of the surfaces' effects is noise too.
         squares = np.einsum("spn,spn->sp", partial.partialled, partial.partialled)
         gains = np.abs(np.einsum("spp->sp", partial.information)) * reciprocal(squares)

@@ -29,7 +29,7 @@ class Predictors:
         return len(self.rows)
 
     def take(self, samples: Ints | slice) -> Self:
-        values = {reading: own[samples] for reading, own in self.values.items()}
+        values = {reading: curves[samples] for reading, curves in self.values.items()}
         return replace(self, rows=self.rows[samples], values=values)
 
 
@@ -41,7 +41,9 @@ class PredictorReader:
 
     @cached_property
     def variables(self) -> list[Block]:
-        return [own for block in self.designs.x.blocks for own in block.by_variable()]
+        return [
+            single for block in self.designs.x.blocks for single in block.by_variable()
+        ]
 
     @property
     def response(self) -> Block:
@@ -77,8 +79,8 @@ class PredictorReader:
         self, predictors: Predictors, change: Change, sample: int | slice
     ) -> Predictors:
         values = {
-            key: own + change.at(key[0], self.points(key, predictors.points))[sample]
-            for key, own in predictors.values.items()
+            key: curves + change.at(key[0], self.points(key, predictors.points))[sample]
+            for key, curves in predictors.values.items()
         }
         rows = predictors.rows + change.rows()[sample]
         return replace(predictors, rows=rows, values=values)
@@ -91,10 +93,10 @@ class PredictorReader:
         one, variables = at_settings(design, x.take(np.arange(1)), settings)
         given = self.read(one, predictors.points)
         values = {
-            key: np.broadcast_to(given.values[key], own.shape)
+            key: np.broadcast_to(given.values[key], curves.shape)
             if key[0] in variables
-            else own
-            for key, own in predictors.values.items()
+            else curves
+            for key, curves in predictors.values.items()
         }
         rows = np.where(
             np.isin(design.variables, variables), given.rows, predictors.rows
@@ -104,8 +106,8 @@ class PredictorReader:
     def moved(self, predictors: Predictors, moves: Floats) -> Predictors:
         """Move samples' coordinates, and their values with them."""
         values = {}
-        for reading, own in predictors.values.items():
+        for reading, curves in predictors.values.items():
             block = self.variables[reading[0]]
             design = block.space.evaluate(self.points(reading, predictors.points))
-            values[reading] = own + moves[..., block.columns] @ design.T
+            values[reading] = curves + moves[..., block.columns] @ design.T
         return replace(predictors, rows=predictors.rows + moves, values=values)

@@ -50,7 +50,10 @@ def _deviances(
     """Return the (responses, ridges) deviances."""
     return np.array(
         [
-            np.sum([_of_sections(own, ridges) for own in design.sections(k)], axis=0)
+            np.sum(
+                [_of_sections(sections, ridges) for sections in design.sections(k)],
+                axis=0,
+            )
             for k in responses or range(len(design.observed.values))
         ]
     )
@@ -73,8 +76,8 @@ def _of_sections(sections: Sections, ridges: Floats) -> Floats:
         )
         pivots = factor[:, diagonal, diagonal] ** 2
         logs = np.log(pivots[:, :-1]).sum(axis=1) - np.log(shrinkage).sum(axis=1)
-        own = restricted_deviance(
+        by_section = restricted_deviance(
             pivots[:, -1], logs + sections.log_determinants, spare
         )
-        deviances.append(own[(spare > 0) & has_noise].sum())
+        deviances.append(by_section[(spare > 0) & has_noise].sum())
     return np.array(deviances)

@@ -68,8 +68,8 @@ class PointResiduals:
             k = 0 if is_sparse else node
             rows = np.flatnonzero(seen[k] & (self._bins == node if is_sparse else True))
             if rows.size:
-                own = samples[rows], weights[k, rows], values[None, k, rows]
-                yield Slab(slice(node, node + 1), *own)
+                seen_here = samples[rows], weights[k, rows], values[None, k, rows]
+                yield Slab(slice(node, node + 1), *seen_here)
 
     @cached_property
     def deviations(self) -> Floats:

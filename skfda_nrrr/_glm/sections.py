@@ -94,19 +94,21 @@ class PointDesign:
         added = sections.whitening.n_added, self.observed.n_splines
         return units.take(self.observed.samples).with_added(*added)
 
-    def imagined(
+    def pseudo_variance(
         self, response: int, sections: Sections
     ) -> Callable[[Floats], Floats] | None:
-        """Return the variances that a family's imagined observations give (sections,
+        """Return the variances that a family's pseudo-observations give (sections,
         any, rows) weighted sums of whitened rows.
         """
         working, whitening = self.observed.working, sections.whitening
-        if working is None or working.imagined is None:
+        if working is None or working.pseudo_variance is None:
             return None
         gains = whitening.roots / working.weights[response, sections.part, None]
-        variance = np.broadcast_to(working.imagined, working.weights.shape)
+        variance = np.broadcast_to(working.pseudo_variance, working.weights.shape)
         gains = gains * np.sqrt(variance[response, sections.part, None])
-        return lambda own: np.sum((whitening.transposed(own) * gains) ** 2, axis=2)
+        return lambda weights: np.sum(
+            (whitening.transposed(weights) * gains) ** 2, axis=2
+        )
 
     def fitted(self, coef: Floats) -> Floats:
         """Return the (sections, rows) values that the columns' coefficients give."""
@@ -133,9 +135,9 @@ class PointDesign:
             y = values[part, None]
             if self.is_complete:
                 whitening, columns, nuisance = self._complete
-                own = part if len(columns) > 1 else slice(1)
+                shared = part if len(columns) > 1 else slice(1)
                 projected = self._shared.setdefault(
-                    (own.start, own.stop), Projected(columns[own], nuisance)
+                    (shared.start, shared.stop), Projected(columns[shared], nuisance)
                 )
             else:
                 weights = self.observed.point_weights(response, part)[:, None]

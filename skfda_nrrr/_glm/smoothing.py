@@ -80,7 +80,7 @@ class PenaltySearch:
             self._improve(columns, profiles, True)
         # The strongest go first, so the order of the columns does not matter.
         strengths = np.sum(self.right**2, axis=0) / self._sizes
-        for term in sorted(terms, key=lambda own: -strengths[own.columns].sum()):
+        for term in sorted(terms, key=lambda term: -strengths[term.columns].sum()):
             if term.pool is None or len(pools[term.pool]) > 1:
                 shrinks = term.pool is not None
                 self._improve(term.columns, self._scaled(term), shrinks)

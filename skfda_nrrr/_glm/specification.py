@@ -152,9 +152,11 @@ class Specification:
             (curve,) = set(atoms) - set(by)
             variables = design.places(curve.column, "predictor")
             for k in variables:
-                own = name if len(variables) == 1 else f"{name}[{design.names[k]}]"
+                label = name if len(variables) == 1 else f"{name}[{design.names[k]}]"
                 kinds = [curve.function] if curve.function else defaults[k]
-                plans += [CurvePlan(own, k, kind, by, curve.max_lag) for kind in kinds]
+                plans += [
+                    CurvePlan(label, k, kind, by, curve.max_lag) for kind in kinds
+                ]
         for plan in plans:
             lags = {p.max_lag for p in plans if p[1:3] == plan[1:3]}
             if len(lags - {None}) > 1:

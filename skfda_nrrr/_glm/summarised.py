@@ -30,7 +30,7 @@ class Summarised(OnGrid):
     roots: Floats
     counts: Floats  # (responses, sections): the observations.
     plain: Floats  # The groups' roots under the samples' squared weights alone.
-    imagined: Floats  # (responses, sections), as in `Working`.
+    pseudo_variance: Floats  # (responses, sections), as in `Working`.
 
     @property
     def is_complete(self) -> bool:
@@ -79,21 +79,23 @@ class SummarisedDesign(PointDesign):
             columns = Projected(both[:, :-1], nuisance)
             yield Sections(part, columns, both[:, -1], counts, logs, whitening)
 
-    def imagined(self, response: int, sections: Sections) -> Callable[[Floats], Floats]:
+    def pseudo_variance(
+        self, response: int, sections: Sections
+    ) -> Callable[[Floats], Floats]:
         roots = self.observed.roots[response, sections.part, None]
 
         def variances(weights: Floats) -> Floats:
             """A group's weights are a mixture of its columns, which is solved for."""
-            own = sections.whitening.transposed(weights).reshape(
+            by_group = sections.whitening.transposed(weights).reshape(
                 *weights.shape[:2], *roots.shape[2:4]
             )
-            mixtures = np.zeros((*own.shape[:3], roots.shape[4]))
+            mixtures = np.zeros((*by_group.shape[:3], roots.shape[4]))
             for j in reversed(range(roots.shape[4])):
-                rest = own[..., j] - np.vecdot(roots[..., j, :], mixtures)
+                rest = by_group[..., j] - np.vecdot(roots[..., j, :], mixtures)
                 mixtures[..., j] = rest * reciprocal(roots[..., j, j])
             images = np.einsum("gij,sqgj->sqgi", self.observed.plain, mixtures)
-            return self.observed.imagined[response, sections.part, None] * np.sum(
-                images**2, axis=(2, 3)
-            )
+            return self.observed.pseudo_variance[
+                response, sections.part, None
+            ] * np.sum(images**2, axis=(2, 3))
 
         return variances

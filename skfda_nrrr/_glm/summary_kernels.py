@@ -52,25 +52,25 @@ def summarise_groups(
     size, first, total = len(columns) + 1, len(columns) - coef.shape[1], 0.0
     for group in range(len(starts) - 1):
         start, count = starts[group], starts[group + 1] - starts[group]
-        own, scratch = empty(size, count), empty(3, count)
+        rows, scratch = empty(size, count), empty(3, count)
         linear, tails, slopes = scratch[0], scratch[1], scratch[2]
         for j in range(size - 1):
             for i in range(count):
-                own[j, i] = columns[j, start + i]
+                rows[j, i] = columns[j, start + i]
         for section in range(len(y)):
             for i in range(count):
-                linear[i], own[size - 1, i] = 0.0, y[section, order[start + i]]
+                linear[i], rows[size - 1, i] = 0.0, y[section, order[start + i]]
             for j in range(coef.shape[1]):
                 for i in range(count):
-                    linear[i] += coef[section, j] * own[first + j, i]
+                    linear[i] += coef[section, j] * rows[first + j, i]
             for i in range(count):
                 tails[i] = np.exp(-abs(linear[i]) if is_logit else linear[i])
             for i in range(count):
                 share = 1 / (1 + tails[i]) if is_logit else 1.0
                 mean = share if is_logit and linear[i] > 0 else tails[i] * share
-                slope, value = max(tails[i] * share**2, 2.0**-52), own[size - 1, i]
+                slope, value = max(tails[i] * share**2, 2.0**-52), rows[size - 1, i]
                 is_seen = value == value
-                own[size - 1, i] = (
+                rows[size - 1, i] = (
                     ((value + shifts[section]) * gain - mean) / slope
                     if is_seen
                     else 0.0
@@ -82,7 +82,7 @@ def summarise_groups(
                 for k in range(j, size):
                     product = 0.0
                     for i in range(count):
-                        product += slopes[i] * own[j, i] * own[k, i]
+                        product += slopes[i] * rows[j, i] * rows[k, i]
                     products[j, k] = product
             triangular_root(products)
     return total

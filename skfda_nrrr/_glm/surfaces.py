@@ -78,8 +78,8 @@ class SurfacePrior:
         else:
             effects = np.array(
                 [
-                    self._with_gaps(problem, spectrum, k, own)
-                    for k, own in enumerate(kept)
+                    self._with_gaps(problem, spectrum, k, shares)
+                    for k, shares in enumerate(kept)
                 ]
             )
         on_axes = self.axes.mT @ effects / np.sqrt(spectrum.eigenvalues)
@@ -207,7 +207,7 @@ def _feature_weights(
         sizes = np.sum((coef @ scaled.axes) ** 2, axis=0)
         df = counts @ (1 - scaled.shrinkage(ridges[:, None])) @ scaled.axes**2
         shares = weights[:, None] * parts * reciprocal(variances)
-        # One imagined degree of freedom at the present weight damps the step.
+        # One added degree of freedom at the present weight damps the step.
         weights = weights * (shares @ sizes + 1) / (shares @ df + 1)
     return best @ parts
 

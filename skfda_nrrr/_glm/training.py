@@ -225,11 +225,11 @@ class WorkingModel:
         on_scalars = np.zeros((len(surfaces), len(self.training.regressors.scalars)))
         if len(surfaces):
             scalars, white = (
-                self.whitening(own[None])[0] for own in (self.scalars, surfaces)
+                self.whitening(columns[None])[0] for columns in (self.scalars, surfaces)
             )
-            own = np.linalg.lstsq(scalars.T, white.T)[0].T
-            on_scalars[:, : len(scalars)] = own
-            surfaces, white = surfaces - own @ self.scalars, white - own @ scalars
+            slopes = np.linalg.lstsq(scalars.T, white.T)[0].T
+            on_scalars[:, : len(scalars)] = slopes
+            surfaces, white = surfaces - slopes @ self.scalars, white - slopes @ scalars
             return Partialled(surfaces, on_scalars, Spectrum.of(white))
         return Partialled(surfaces, on_scalars, Spectrum.of(surfaces))
 

@@ -77,10 +77,10 @@ def near_copies(
     others, squares = _neighbours(rows)
     # Where samples lie thick there is no gap, but repeats differ by as much.
     usual = np.quantile(reach[reach >= 0], 1 - GROSS_SHARE)
-    own, places = np.nonzero(
+    centres, places = np.nonzero(
         squares <= np.maximum(_reach(squares, len(rows)), usual)[:, None]
     )
-    first, second = shared[own], shared[others[own, places]]
+    first, second = shared[centres], shared[others[centres, places]]
     is_link = cells[first] == cells[second]
     if x.is_distance:  # A metric may make different curves alike on purpose.
         is_link &= np.all(y.bins[used[first]] == y.bins[used[second]], axis=1)
@@ -105,9 +105,11 @@ def _unexplained(x: Profile, y: Profile | None, used: Ints, cells: Ints) -> Floa
     def within(values: Floats) -> Floats:
         return values - (to_means @ values)[cells]
 
-    for own in [x] if y is None else [x, y]:
-        rows = within(Scaler.fit(own.bins[used], own.variables, ones)(own.bins[used]))
-        if own is y and 0 < 3 * x.n_numbers < len(used) / 2:
+    for profile in [x] if y is None else [x, y]:
+        rows = within(
+            Scaler.fit(profile.bins[used], profile.variables, ones)(profile.bins[used])
+        )
+        if profile is y and 0 < 3 * x.n_numbers < len(used) / 2:
             numbers = sides[0][:, : x.n_numbers]
             powers = within(np.hstack([numbers, numbers**2, numbers**3]))
             vectors = Spectrum.of(powers.T).vectors

@@ -52,10 +52,10 @@ class SerialDependence:
         first = min(first + 3 * first / n, _MOST_CORRELATED)
         inflation = 1.0
         for lag in range(1, n // 4):
-            own = np.vdot(rows[lag:], rows[:-lag]) / total
-            if own <= error or lag > 200:
+            correlation = np.vdot(rows[lag:], rows[:-lag]) / total
+            if correlation <= error or lag > 200:
                 break
-            inflation += 2 * own
+            inflation += 2 * correlation
         return cls(float(first), max(inflation, (1 + first) / (1 - first)), n)
 
     @classmethod
@@ -116,12 +116,17 @@ def _sorting_key(y: Profile, used: np.ndarray) -> Floats | None:
         counts = np.maximum(seen.sum(axis=2), 1)
         means = values.sum(axis=2, where=seen) / counts
         squares = np.sum((values - means[..., None]) ** 2, axis=2, where=seen)
-        ends = (np.nan_to_num(own.reduce(values, axis=2)) for own in (np.fmax, np.fmin))
+        ends = (
+            np.nan_to_num(extreme.reduce(values, axis=2))
+            for extreme in (np.fmax, np.fmin)
+        )
         keys += [means, *ends, np.sqrt(squares / counts)]
     keys_of_curves = np.hstack(keys)
     rows = np.arange(len(used)) - (len(used) - 1) / 2
     trends = np.abs(rows @ stats.rankdata(keys_of_curves, axis=0)) / (rows @ rows)
-    keys += [np.nan_to_num(own.values[used].reshape(len(used), -1)) for own in y.tables]
+    keys += [
+        np.nan_to_num(table.values[used].reshape(len(used), -1)) for table in y.tables
+    ]
     signs = np.sign(np.diff(every := np.hstack(keys), axis=0))
     # A series steps up about as often as down (Moore and Wallis, 1943).
     shares = np.abs(signs.sum(axis=0)) / len(signs)

@@ -149,12 +149,12 @@ def bootstrap_surfaces(
         )
         error = np.sqrt(spread + np.maximum((mean - estimate) ** 2 - noise, 0))
         scale = np.where(error > 0, error, np.inf)
-        strays = [
+        maxima = [
             grid.largest(np.abs(grid.values(refit.relaxed) - estimate) / scale)
             for refit in refits
         ]
     quantile = stats.t.ppf((1 + level) / 2, units.count - 1)
-    largest = grid.filled(np.maximum(quantile, np.quantile(strays, level, axis=0)))
+    largest = grid.filled(np.maximum(quantile, np.quantile(maxima, level, axis=0)))
 
     def band(width: Floats) -> tuple[FDataGrid, FDataGrid]:
         return grid.to_fdata(estimate - width), grid.to_fdata(estimate + width)
@@ -324,10 +324,10 @@ class _SurfaceGrid:
     def to_fdata(self, values: Floats) -> Any:
         def make(x: Block) -> FDataGrid:
             first = self._x.variables[x.start]
-            own = values[:, self._starts[first] : self._starts[first + len(x.names)]]
+            part = values[:, self._starts[first] : self._starts[first + len(x.names)]]
             axes = self._axes(x) + self._axes(self._y)
-            own = own.reshape(-1, *map(len, axes))
-            return fdata_on(own, axes, **surface_names(x, self._y))
+            part = part.reshape(-1, *map(len, axes))
+            return fdata_on(part, axes, **surface_names(x, self._y))
 
         return self._x.per_column(make, curves_only=True)
 

@@ -51,11 +51,11 @@ class LoadingStability:
         aligned = []
         for resample in resamples:
             cosines = fitted.T @ resample
-            own, matched = linear_sum_assignment(np.abs(cosines), maximize=True)
+            fitted, matched = linear_sum_assignment(np.abs(cosines), maximize=True)
             # A resample that drops a domain's predictors may have fewer columns.
             aligned.append(np.zeros_like(fitted))
-            signs = np.copysign(1, cosines[own, matched])
-            aligned[-1][:, own] = resample[:, matched] * signs
+            signs = np.copysign(1, cosines[fitted, matched])
+            aligned[-1][:, fitted] = resample[:, matched] * signs
         stack = np.array(aligned)
         cosines = fitted.T @ stack
         return cls(
@@ -130,13 +130,16 @@ class SurfaceBootstrap:
         designs, fit, relaxed, df = self._resamples
         rows, y = Change.read(change, designs.x).rows(), designs.y.domains[0]
         design = y.space.evaluate(y.projection.points).T
-        estimate, *draws = (y.of(own.change(rows)) @ design for own in (fit, *relaxed))
+        estimate, *draws = (
+            y.of(linear_map.change(rows)) @ design for linear_map in (fit, *relaxed)
+        )
         errors, results = np.array(draws) - estimate, np.empty((3, *estimate.shape))
         for sample, k in np.ndindex(estimate.shape[:2]):
             root = errors[:, sample, k].T / np.sqrt(len(errors))
-            own = Estimate.of(estimate[sample, k], root, df)
-            results[:, sample, k] = own.values, *own.band(level, simultaneous)
+            band = Estimate.of(estimate[sample, k], root, df)
+            results[:, sample, k] = band.values, *band.band(level, simultaneous)
         centre, lower, upper = (
-            y.projection.on_grid(own.mT, y.projection.points, None) for own in results
+            y.projection.on_grid(values.mT, y.projection.points, None)
+            for values in results
         )
         return centre, lower, upper

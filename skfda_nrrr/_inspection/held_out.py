@@ -124,7 +124,7 @@ class HeldOut:
         """Return the errors of each fold's mean response."""
         y, parts = self.samples.y, []
         for train, test in self.splits:
-            own = np.nansum(
+            squares = np.nansum(
                 (y.numbers[test] - np.nanmean(y.numbers[train], axis=0)) ** 2, axis=1
             )
             for curves in y.curves.values():
@@ -132,8 +132,8 @@ class HeldOut:
                 deviations = same.deviations(
                     np.bincount(train, minlength=len(y)).astype(np.float64)
                 )
-                own += same.integrate(deviations**2).sum(axis=1)[test]
-            parts.append(own)
+                squares += same.integrate(deviations**2).sum(axis=1)[test]
+            parts.append(squares)
         return np.concatenate(parts)
 
 
@@ -170,7 +170,9 @@ def _has_formula(model: Any) -> bool:
 
 def _with_gaps(given: Any, read: Input) -> Any:
     curves = {
-        k: as_fdata(own.sampled()) for k, own in read.curves.items() if k in read.coded
+        k: as_fdata(column.sampled())
+        for k, column in read.curves.items()
+        if k in read.coded
     }
     if not curves or None in curves:
         return curves.get(None, given)

@@ -134,7 +134,9 @@ def _errors(model: Any, X: Any, y: Any, folds: HeldOut, variable: int | None) ->
 
 def _names(x: Input) -> list[str]:
     names = [
-        name for c, own in x.curves.items() for name in variable_names(c, own.names)
+        name
+        for c, column in x.curves.items()
+        for name in variable_names(c, column.names)
     ]
     return with_defaults([*names, *x.scalar_names], "x")
 
@@ -174,7 +176,7 @@ def _zeroed(given: Any, curves: Curves, coordinate: int) -> Any:
     mask = np.arange(curves.n_variables) != coordinate
     fdata = given.array if isinstance(given, pd.Series) else given
     if isinstance(curves, BasisCurves) and isinstance(fdata, FDataBasis):
-        sizes = [own.shape[1] for own in curves.coefficients]
+        sizes = [matrix.shape[1] for matrix in curves.coefficients]
         return fdata.copy(coefficients=fdata.coefficients * np.repeat(mask, sizes))
     if isinstance(fdata, FDataGrid):
         return fdata.copy(data_matrix=fdata.data_matrix * mask)

@@ -8,7 +8,7 @@ from .._core.estimators import last_input, last_step
 from .._scalar.base import ScalarRegressor
 from .held_out import MODELS
 
-_REGRESSORS = tuple(own for own in MODELS if not issubclass(own, ClassifierMixin))
+_REGRESSORS = tuple(kind for kind in MODELS if not issubclass(kind, ClassifierMixin))
 
 
 def predict_band(

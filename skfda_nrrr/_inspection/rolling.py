@@ -187,18 +187,18 @@ def _first_row(start: Hashable, labels: pd.Index | None, n_known: Ints) -> int:
 
 def _joined(parts: Sequence[Any]) -> Any:
     if isinstance(first := parts[0], FData):
-        bases = [getattr(own, "basis", None) for own in parts]
-        if any(own != bases[0] for own in bases):  # Each fit chose its own.
+        bases = [getattr(part, "basis", None) for part in parts]
+        if any(basis != bases[0] for basis in bases):  # Each fit chose its own.
             start, stop = first.domain_range[0]
-            points = np.linspace(start, stop, 4 * max(own.n_basis for own in parts))
-            parts = [own.to_grid(points) for own in parts]
+            points = np.linspace(start, stop, 4 * max(part.n_basis for part in parts))
+            parts = [part.to_grid(points) for part in parts]
         return parts[0].concatenate(*parts[1:])
     if isinstance(first, pd.DataFrame):
-        index = first.index.append([own.index for own in parts[1:]])
+        index = first.index.append([part.index for part in parts[1:]])
         columns = {
-            name: _joined([own[name].array for own in parts])
+            name: _joined([part[name].array for part in parts])
             if holds_curves(first[name])
-            else np.concatenate([own[name] for own in parts])
+            else np.concatenate([part[name] for part in parts])
             for name in first
         }
         return pd.DataFrame(columns, index)

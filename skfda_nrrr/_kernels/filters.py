@@ -38,14 +38,14 @@ class FilterBank:
         n_variables, random = values.shape[2], np.random.default_rng(int(is_rough))
         each = -(-min(_FILTERS_EACH, -(-_MOST_FILTERS // n_variables)) // thinning)
         inputs, filters, levels = np.arange(n_variables).repeat(each), [], []
-        for own in _pyramid(random_subset(values, _FEW_CURVES)):
+        for level in _pyramid(random_subset(values, _FEW_CURVES)):
             taps = random.normal(size=(len(inputs), _TAPS))
             if is_rough:
                 taps[::2] -= taps[::2].mean(axis=1, keepdims=True)
                 taps[1::2] = np.diff(taps[1::2, 1:], prepend=0, append=0)
             else:
                 taps[1::2] = taps[1::2].cumsum(axis=1)
-            windows = sliding_window_view(own, 2 * _TAPS - 1, axis=2)[..., ::2]
+            windows = sliding_window_view(level, 2 * _TAPS - 1, axis=2)[..., ::2]
             windows = windows.swapaxes(0, 1).reshape(n_variables, -1, _TAPS)
             windows = windows[:, :: -(-windows.shape[1] // _FEW_CURVES**2)]
             outputs = taps.reshape(n_variables, each, _TAPS) @ windows.mT
@@ -63,10 +63,10 @@ class FilterBank:
         """Return the (samples, features, variables) pooled outputs."""
         shape = len(self.filters), len(values), len(self.inputs), 3 + len(_QUANTILES)
         pooled, banks = np.empty(shape), (self.filters, self.levels)
-        for own, taps, levels, out in zip(
+        for level, taps, levels, out in zip(
             _pyramid(values), *banks, pooled, strict=True
         ):
-            pooled_convolutions(own, taps, self.inputs, levels, out)
+            pooled_convolutions(level, taps, self.inputs, levels, out)
         by_variable = pooled.reshape(*shape[:2], values.shape[2], -1)
         return by_variable.transpose(1, 0, 3, 2).reshape(
             len(values), -1, values.shape[2]
@@ -77,17 +77,17 @@ def _pyramid(values: Floats) -> Iterator[Floats]:
     """Yield (samples, variables, points) curves, ever smoother and coarser, and held
     level beyond their ends. The first has twice the points, for the filters' stride.
     """
-    own = np.repeat(values.mT, 2, axis=2)
-    own, margin = (own[..., 1:] + own[..., :-1]) / 2, _TAPS // 2
+    level = np.repeat(values.mT, 2, axis=2)
+    level, margin = (level[..., 1:] + level[..., :-1]) / 2, _TAPS // 2
     while True:
-        reach = max(margin, _TAPS - own.shape[2] // 2)
+        reach = max(margin, _TAPS - level.shape[2] // 2)
         yield np.ascontiguousarray(
-            np.pad(own, [(0, 0), (0, 0), (reach, reach)], "edge")
+            np.pad(level, [(0, 0), (0, 0), (reach, reach)], "edge")
         )
-        if own.shape[2] < 3 * (_TAPS - 1):
+        if level.shape[2] < 3 * (_TAPS - 1):
             return
-        wide = np.pad(own, [(0, 0), (0, 0), (1, 1)], "edge")
-        own = ((wide[..., :-2] + wide[..., 2:]) / 4 + own / 2)[..., ::2]
+        wide = np.pad(level, [(0, 0), (0, 0), (1, 1)], "edge")
+        level = ((wide[..., :-2] + wide[..., 2:]) / 4 + level / 2)[..., ::2]
 
 
 @kernel
@@ -105,7 +105,7 @@ def pooled_convolutions(
     output = np.empty(size)
     for sample in range(len(values)):
         for k in range(len(filters)):
-            curve, own = values[sample, variables[k]], pooled[sample, k]
+            curve, features = values[sample, variables[k]], pooled[sample, k]
             for t in range(size):
                 output[t] = 0.0
             for tap in range(n_taps):
@@ -120,11 +120,15 @@ def pooled_convolutions(
                 total += output[t]
             for t in range(size):
                 squares += (output[t] - total / size) ** 2
-            own[0], own[1], own[2] = highest, lowest, np.sqrt(squares / size)
+            features[0], features[1], features[2] = (
+                highest,
+                lowest,
+                np.sqrt(squares / size),
+            )
             for j in range(n_levels):
                 level, gain, share = levels[k, j], levels[k, n_levels], 0.0
                 for t in range(size):
                     excess = (output[t] - level) * gain
                     excess = 1.0 if excess > 1.0 else excess
                     share += -1.0 if excess < -1.0 else excess
-                own[3 + j] = share / size
+                features[3 + j] = share / size

@@ -60,7 +60,9 @@ class Measured:
         return len(self.scalars)
 
     def take(self, samples: Ints | slice) -> Self:
-        return type(self)([own[samples] for own in self.curves], self.scalars[samples])
+        return type(self)(
+            [column[samples] for column in self.curves], self.scalars[samples]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,10 +123,12 @@ class View:
         """`factors` has the variable, from 0, of each scalar column, and `thinning`
         divides the number of filters.
         """
-        columns = [_OfColumn.fit(name, own, weights, thinning) for own in x.curves]
+        columns = [
+            _OfColumn.fit(name, values, weights, thinning) for values in x.curves
+        ]
         variables, first = [], 0
-        for own in columns:
-            n_features, n_variables = own.scaler.means.shape
+        for column in columns:
+            n_features, n_variables = column.scaler.means.shape
             variables.append(first + np.tile(np.arange(n_variables), n_features))
             first += n_variables
         every = np.concatenate([*variables, first + factors])
@@ -139,7 +143,8 @@ class View:
 
     def __call__(self, x: Measured) -> Floats:
         parts = [
-            own(values) for own, values in zip(self.columns, x.curves, strict=True)
+            column(values)
+            for column, values in zip(self.columns, x.curves, strict=True)
         ]
         rows = np.hstack([*parts, self.scalars(x.scalars)])
         rows *= self.gains[self.variables]

@@ -47,10 +47,10 @@ def assess(
     band, sizes = None, None
     data = findings.describe() | missing_line(samples.x, samples.y)
 
-    def compare(observed: Input, own: Floats) -> Any:
+    def compare(observed: Input, rows: Floats) -> Any:
         if y.projections:
-            return designs.y.compare(observed, own)[0]
-        return observed.numbers, own
+            return designs.y.compare(observed, rows)[0]
+        return observed.numbers, rows
 
     most = _MOST_VALUES * len(samples) // samples.y.n_values
     chosen = random_subset(chosen, np.clip(most, _LEAST_SAMPLES, MOST_SAMPLES))
@@ -60,8 +60,8 @@ def assess(
     cases = {"Training error": (compare(few.y, fit.predict(x)), weights)}
     if len(used := np.flatnonzero((fold_of := fold_of[chosen]) >= 0)) > 1:
         predicted = np.empty((len(x), designs.y.n_columns))
-        for fold, own in enumerate(fold_fits()):
-            predicted[fold_of == fold] = own.predict(x[fold_of == fold])
+        for fold, fold_fit in enumerate(fold_fits()):
+            predicted[fold_of == fold] = fold_fit.predict(x[fold_of == fold])
         few, predicted = few.take(used), predicted[used]
         held_out = cases["Held-out error"] = compare(few.y, predicted), weights[used]
         if y.projections:
@@ -90,6 +90,6 @@ def gap_errors(
     design = y.space.evaluate(points)
     curves = (design @ y.of(fit.y_factor).mT).reshape(-1, len(design) * len(y.names))
     squares = np.zeros((len(x), curves.shape[1]))
-    for own in scores:
-        squares += (own @ curves) ** 2 / len(scores)
+    for draw in scores:
+        squares += (draw @ curves) ** 2 / len(scores)
     return squares.reshape(len(x), len(design), -1)

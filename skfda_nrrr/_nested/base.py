@@ -2,7 +2,8 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -24,7 +25,7 @@ from .._data.folds import Cells, Split, make_splits, training_sets
 from .._data.inputs import Input
 from .._data.moments import Data, Moments
 from .._data.samples import Samples
-from .._guesses.screening import Guessing, screen
+from .._guesses.screening import Guessing, GuessSetting, screen
 from .assessment import assess
 from .chunks import Chunks, open_chunks
 from .covariates import covariate_adjustment, covariate_estimates
@@ -40,8 +41,29 @@ Penalty = float | Sequence[float] | str
 _MOST_WAITING_VALUES = 10**6
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class BaseNestedRegression(Guessing, RegressorMixin, BaseEstimator, ABC):
     """The fit of both nested estimators, which differ in what they read and show."""
+
+    rank: Rank = "auto"
+    x_rank: Rank | Mapping[Hashable, Rank] = "auto"
+    y_rank: Rank = "auto"
+    alpha: Penalty = "auto"
+    x_sparsity: Penalty | None = None
+    fit_intercept: bool = True
+    scale: bool = True
+    criterion: str = "cv"
+    cv: Any = 10
+    one_standard_error: bool = False
+    x_loadings_init: ArrayLike | None = None
+    y_loadings_init: ArrayLike | None = None
+    n_random_starts: int = 0
+    tol: float = 1e-11
+    max_iter: int = 1000
+    n_jobs: int | None = None
+    random_state: int | np.random.RandomState | None = None
+    verbose: bool | int | None = None
+    guesses: GuessSetting = True
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
 

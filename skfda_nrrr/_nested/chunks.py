@@ -236,14 +236,14 @@ def _census(samples: Samples) -> _Census:
 
 
 def _take_kept(samples: Samples, start: int, kept: Ints) -> Samples | None:
-    own = kept[slice(*np.searchsorted(kept, [start, start + len(samples)]))]
-    return samples.take(own - start) if own.size else None
+    chosen = kept[slice(*np.searchsorted(kept, [start, start + len(samples)]))]
+    return samples.take(chosen - start) if chosen.size else None
 
 
 def _ranges(samples: Samples) -> tuple[Floats, Floats]:
     """Return the (samples, variables) least and largest values."""
     used = samples.weights.used
-    tables = [t for own in (samples.x, samples.y) for t in Profile(own, used).tables]
+    tables = [t for side in (samples.x, samples.y) for t in Profile(side, used).tables]
     low, high = (
         np.hstack([end.reduce(table.values, axis=1) for table in tables])
         for end in (np.fmin, np.fmax)

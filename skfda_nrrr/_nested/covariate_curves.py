@@ -45,7 +45,7 @@ class CovariateCurves(ABC):
         """The standard errors of ``covariate_coef_``, or None."""
         if self.covariate_coef_ is None:
             return None
-        return self._covariate_results(lambda own: [own.errors])[0]
+        return self._covariate_results(lambda estimate: [estimate.errors])[0]
 
     def covariate_band(
         self, level: float = 0.95, simultaneous: bool = False
@@ -74,7 +74,7 @@ class CovariateCurves(ABC):
             )
         self._findings.warn_if_widened()
         lower, upper = self._covariate_results(
-            lambda own: own.band(level, simultaneous)
+            lambda estimate: estimate.band(level, simultaneous)
         )
         return lower, upper
 
@@ -83,9 +83,11 @@ class CovariateCurves(ABC):
     ) -> list[FDataGrid]:
         assert self._covariate_estimates is not None
         points, estimates = self._covariate_estimates()
-        results = [[make(own) for own in of_response] for of_response in estimates]
+        results = [
+            [make(estimate) for estimate in of_response] for of_response in estimates
+        ]
         labels = pd.Index(self._designs.x.covariate_names)
         return [
-            self._response.projection.on_grid(own, points, labels)
-            for own in np.transpose(results, (2, 1, 3, 0))
+            self._response.projection.on_grid(values, points, labels)
+            for values in np.transpose(results, (2, 1, 3, 0))
         ]

@@ -90,10 +90,10 @@ def covariate_adjustment(
         units.count / max(units.count - len(features) - fit_intercept, 1) / share
     )
     roughness, maps = y.roughness * reciprocal(y.roughness.max()), []
-    for own, effects in zip(
+    for errors, effects in zip(
         residuals, y.of(fit.covariate_coef + shift).swapaxes(0, 1), strict=True
     ):
-        scores = units.sums(features[None], own)
+        scores = units.sums(features[None], errors)
         right = (information @ from_effects @ effects).T
         search = PenaltySearch(
             information[None], right, correction * scores @ scores.mT, roughness
@@ -142,8 +142,8 @@ def covariate_estimates(
         values = y.space.values(y.of(fit.covariate_coef), points).transpose(2, 0, 1)
         estimates = [
             [
-                replace(own, values=curve, errors=own.errors * np.sqrt(share))
-                for own, curve in zip(*pair, strict=True)
+                replace(estimate, values=curve, errors=estimate.errors * np.sqrt(share))
+                for estimate, curve in zip(*pair, strict=True)
             ]
             for pair in zip(estimates, values, strict=True)
         ]

@@ -1,6 +1,7 @@
 """Nested reduced-rank regression of curves on curves."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,14 @@ from .._data.design import Bases
 from .._data.differences import explained_share
 from .._data.inputs import Input, read_fdata, read_input
 from .._data.samples import paired_weights
-from .._guesses.screening import GuessSetting
 from .._stats.prediction_band import BandPredictor, PredictionBand
 from .assessment import gap_errors
-from .base import BaseNestedRegression, Penalty, Rank
+from .base import BaseNestedRegression, Penalty
 from .covariate_curves import CovariateCurves
 from .latent import LatentView
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class NestedReducedRankRegression(
     TransformerMixin, CovariateCurves, BandPredictor, BaseNestedRegression
 ):
@@ -145,60 +146,14 @@ class NestedReducedRankRegression(
     2
     """
 
+    x_basis: Bases = None
+    y_basis: Basis | None = None
+    x_smoothing: Penalty = "auto"
+    y_smoothing: Penalty = "auto"
+
     @staticmethod
     def _read(X: Any, y: Any) -> tuple[Input, Input]:
         return read_input(X, "X", images=True), read_fdata(y, "y", images=True)
-
-    def __init__(
-        self,
-        *,
-        x_basis: Bases = None,
-        y_basis: Basis | None = None,
-        rank: Rank = "auto",
-        x_rank: Rank | Mapping[Hashable, Rank] = "auto",
-        y_rank: Rank = "auto",
-        alpha: Penalty = "auto",
-        x_smoothing: Penalty = "auto",
-        y_smoothing: Penalty = "auto",
-        x_sparsity: Penalty | None = None,
-        fit_intercept: bool = True,
-        scale: bool = True,
-        criterion: str = "cv",
-        cv: Any = 10,
-        one_standard_error: bool = False,
-        x_loadings_init: ArrayLike | None = None,
-        y_loadings_init: ArrayLike | None = None,
-        n_random_starts: int = 0,
-        tol: float = 1e-11,
-        max_iter: int = 1000,
-        n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = None,
-        verbose: bool | int | None = None,
-        guesses: GuessSetting = True,
-    ) -> None:
-        self.x_basis = x_basis
-        self.y_basis = y_basis
-        self.rank = rank
-        self.x_rank = x_rank
-        self.y_rank = y_rank
-        self.alpha = alpha
-        self.x_smoothing = x_smoothing
-        self.y_smoothing = y_smoothing
-        self.x_sparsity = x_sparsity
-        self.fit_intercept = fit_intercept
-        self.scale = scale
-        self.criterion = criterion
-        self.cv = cv
-        self.one_standard_error = one_standard_error
-        self.x_loadings_init = x_loadings_init
-        self.y_loadings_init = y_loadings_init
-        self.n_random_starts = n_random_starts
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.guesses = guesses
 
     @property
     def x_basis_(self) -> Basis | dict[Hashable, Basis]:

@@ -68,6 +68,7 @@ class _Splines:
         return expanded
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class AdditiveExpansion(TransformerMixin, BaseEstimator):
     """Replace each coordinate x(s) by a few spline functions of its value.
 
@@ -95,9 +96,8 @@ class AdditiveExpansion(TransformerMixin, BaseEstimator):
     True
     """
 
-    def __init__(self, *, n_knots: int = 3, degree: int = 2) -> None:
-        self.n_knots = n_knots
-        self.degree = degree
+    n_knots: int = 3
+    degree: int = 2
 
     @atomic_fit
     def fit(
@@ -153,7 +153,9 @@ class AdditiveExpansion(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         x = read_predictors(X)
         x.check_columns(self._outline)
-        expanded = {name: self._expand(name, own) for name, own in x.curves.items()}
+        expanded = {
+            name: self._expand(name, column) for name, column in x.curves.items()
+        }
         if x.form != "frame":
             return expanded[None]
         return pd.DataFrame(
@@ -211,7 +213,8 @@ class AdditiveExpansion(TransformerMixin, BaseEstimator):
         model = last_step(model, NestedReducedRankRegression)
         given = self._outline.curves.items()
         originals = with_defaults(
-            [name for c, own in given for name in variable_names(c, own.names)], "x"
+            [name for c, column in given for name in variable_names(c, column.names)],
+            "x",
         )
         index = find(predictor, originals, "predictor")
         column, spline = [

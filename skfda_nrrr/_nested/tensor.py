@@ -11,8 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._core.typing import Floats
 from .._data.inputs import Input, read_tensor
 from .._data.samples import paired_weights
-from .._guesses.screening import GuessSetting
-from .base import BaseNestedRegression, Penalty, Rank
+from .base import BaseNestedRegression
 
 
 class NestedReducedRankTensorRegression(
@@ -61,49 +60,6 @@ class NestedReducedRankTensorRegression(
     @staticmethod
     def _read(X: Any, y: Any) -> tuple[Input, Input]:
         return read_tensor(X, "X"), read_tensor(y, "y")
-
-    def __init__(
-        self,
-        *,
-        rank: Rank = "auto",
-        x_rank: Rank = "auto",
-        y_rank: Rank = "auto",
-        alpha: Penalty = "auto",
-        x_sparsity: Penalty | None = None,
-        fit_intercept: bool = True,
-        scale: bool = True,
-        criterion: str = "cv",
-        cv: Any = 10,
-        one_standard_error: bool = False,
-        x_loadings_init: ArrayLike | None = None,
-        y_loadings_init: ArrayLike | None = None,
-        n_random_starts: int = 0,
-        tol: float = 1e-11,
-        max_iter: int = 1000,
-        n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = None,
-        verbose: bool | int | None = None,
-        guesses: GuessSetting = True,
-    ) -> None:
-        self.rank = rank
-        self.x_rank = x_rank
-        self.y_rank = y_rank
-        self.alpha = alpha
-        self.x_sparsity = x_sparsity
-        self.fit_intercept = fit_intercept
-        self.scale = scale
-        self.criterion = criterion
-        self.cv = cv
-        self.one_standard_error = one_standard_error
-        self.x_loadings_init = x_loadings_init
-        self.y_loadings_init = y_loadings_init
-        self.n_random_starts = n_random_starts
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.guesses = guesses
 
     @property
     def intercept_(self) -> Floats:

@@ -123,8 +123,8 @@ def error_lines(
         else:
             values, predicted = compared
             square, total = (
-                np.average(np.mean((values - own) ** 2, axis=1), weights=weights)
-                for own in (predicted, np.average(values, 0, weights))
+                np.average(np.mean((values - fit) ** 2, axis=1), weights=weights)
+                for fit in (predicted, np.average(values, 0, weights))
             )
             share = square / total if total else float(square > 0)
         lines[label] = (

@@ -69,7 +69,10 @@ class JointScores:
             squares * precisions,
             variances * precisions,
             pooled_scores(scores) * np.sqrt(precisions)[:, None, None],
-            *(np.broadcast_to(own, variances.shape) for own in (df, fit.residual_df)),
+            *(
+                np.broadcast_to(values, variances.shape)
+                for values in (df, fit.residual_df)
+            ),
         )
 
     @classmethod

@@ -77,7 +77,7 @@ class PredictionBand:
         model, scale = NoiseScale.fit(*predictors, squares, given.units)
         if model is not None:
             spread, expected = fit_spread(scale)
-        strays = sizes * reciprocal(expected)
+        standard = sizes * reciprocal(expected)
         shares = np.broadcast_to((weights / counts)[:, None, None], sizes.shape)[seen]
         few = (
             np.random.default_rng(0).integers(len(shares), size=_POINTWISE_VALUES)
@@ -85,9 +85,9 @@ class PredictionBand:
             else slice(None)
         )
         whole = Calibration.of(
-            strays.max(axis=(1, 2)), given, errors * reciprocal(expected)
+            standard.max(axis=(1, 2)), given, errors * reciprocal(expected)
         )
-        single = replace(whole, sizes=strays[seen][few], weights=shares[few])
+        single = replace(whole, sizes=standard[seen][few], weights=shares[few])
         return cls(nodes, spread, model, whole, single)
 
     def factor(self, level: float, simultaneous: bool) -> float:
@@ -157,21 +157,25 @@ class BandPredictor(ABC):
             raise ValueError("A band needs held-out samples. Fit on more samples.")
         x = self._read_predictors(X)
         projection = self._designs.y.domains[0].projection
-        factor, own = band.factor(level, simultaneous), projection.points
-        points = own if grid_points is None else projection.read_points(grid_points)
+        factor, fitted_points = band.factor(level, simultaneous), projection.points
+        points = (
+            fitted_points
+            if grid_points is None
+            else projection.read_points(grid_points)
+        )
         centre = self._predict(x, points)
         sizes = interpolate(band.nodes, band.spread, points)
         if band.scale is not None:
             rows = NoisePredictors.of(self._designs.x, x)
-            fit = centre if grid_points is None else self._predict(x, own)
-            values = fit.data_matrix.reshape(len(x), n_points(own), -1)
+            fit = centre if grid_points is None else self._predict(x, fitted_points)
+            values = fit.data_matrix.reshape(len(x), n_points(fitted_points), -1)
             sizes = sizes * band.scale(rows, _probed(values))[:, None, None]
         variances = _gap_variances(self._designs.x, self._gap_errors, x, points)
         if variances is not None:
             sizes = np.sqrt(sizes**2 + _MEAN_SIZE * variances)
         margin = factor * sizes.reshape(-1, *centre.data_matrix.shape[1:])
         limits = centre.data_matrix - margin, centre.data_matrix + margin
-        lower, upper = (own.clip(*self._bounds, out=own) for own in limits)
+        lower, upper = (limit.clip(*self._bounds, out=limit) for limit in limits)
         return centre.copy(data_matrix=lower), centre.copy(data_matrix=upper)
 
 
@@ -199,10 +203,10 @@ def _gap_variances(
     """Return the variances that gaps in X give predictions, if it has any."""
     variances = None
     for samples, perturbations in design.perturbations(x):
-        own = gap_errors(x.take(samples), perturbations, points)
+        squares = gap_errors(x.take(samples), perturbations, points)
         if variances is None:
-            variances = np.zeros((len(x), *own.shape[1:]))
-        variances[samples] = own
+            variances = np.zeros((len(x), *squares.shape[1:]))
+        variances[samples] = squares
     return variances
 
 
@@ -229,16 +233,18 @@ def _mean_sizes(
     places: Ints, n_nodes: int, sizes: Floats, seen: Any, weights: Floats
 ) -> tuple[Floats, Floats]:
     """Return the mean size at each node, and at each place without its own value."""
-    own, width = weights[:, None, None] * seen, sizes.shape[2]
+    weighted, width = weights[:, None, None] * seen, sizes.shape[2]
     cells = np.broadcast_to(places[..., None] * width + np.arange(width), sizes.shape)
     sums, counts = (
         np.bincount(cells.ravel(), part.ravel(), n_nodes * width).reshape(
             n_nodes, width
         )
-        for part in (own * sizes, own)
+        for part in (weighted * sizes, weighted)
     )
-    # One imagined residual of the usual size steadies points that have few real ones.
+    # One pseudo-residual of the usual size steadies points that have few real ones.
     sums, counts = sums + sums.sum(axis=0) / counts.sum(axis=0), counts + 1
     # A new curve will not have shaped the spread, so no held-out one may shape its own.
-    others = np.maximum(sums[places] - own * sizes, 0) / (counts[places] - own)
+    others = np.maximum(sums[places] - weighted * sizes, 0) / (
+        counts[places] - weighted
+    )
     return sums / counts, others

@@ -135,7 +135,9 @@ class Sandwich:
     # the variance (Hansen, 2022). Blocks always do: a fit follows serially dependent
     # noise more closely than CR2 allows for.
     jackknife: bool = False
-    imagined: Callable[[Floats], Floats] | None = None  # Weights to further variances.
+    pseudo_variance: Callable[[Floats], Floats] | None = (
+        None  # Weights to further variances.
+    )
     scale_df: Floats | None = None  # (sections,), if the responses' scale is estimated.
     equal_variances: bool = False  # For the degrees of freedom. Else they are learnt.
     # Lower the degrees of freedom where a few units' scores make up the variance: to
@@ -242,7 +244,9 @@ class Sandwich:
         if is_singular:
             lost = np.sum((weights - self._seen(weights)) ** 2, axis=2)
             unseen = unseen + self.noise_variance[:, None] * lost
-        return scores, unseen + self.imagined(weights) if self.imagined else unseen
+        return scores, unseen + self.pseudo_variance(
+            weights
+        ) if self.pseudo_variance else unseen
 
     def covariance_root(self, weights: Floats) -> Floats:
         """Return the scores, beside a root of the covariance that they cannot show."""
@@ -271,8 +275,10 @@ class Sandwich:
             squares = self.scores(given)[0] ** 2
             squares = squares.sum(axis=1, keepdims=True) if jointly else squares
             fourths = np.maximum(np.sum(squares**2, axis=2), 1e-150)
-            own = 3 * np.sum(squares, axis=2) ** 2 / fourths - 1
-            df = np.minimum(df, np.where(fourths > 1e-150, own * sets.shape[2], np.inf))
+            by_kurtosis = 3 * np.sum(squares, axis=2) ** 2 / fourths - 1
+            df = np.minimum(
+                df, np.where(fourths > 1e-150, by_kurtosis * sets.shape[2], np.inf)
+            )
         if self.scale_df is not None:
             df = df / (1 + df / (self.scale_df[:, None] * sets.shape[2]))
         return np.maximum(df, 1)  # Any sum of squares has at least one.

@@ -134,9 +134,9 @@ def variance_of_squares(
                         ties[n_ties, c] = np.sqrt(square) * columns[c, rows[0]]
                     total, n_ties = total + square**2 * (1 - leverage**2), n_ties + 1
                     continue
-                own = gathered(weights[section, k], rows)
-                tie = product_transposed(own, gathered(columns, rows))
-                squares, tied = gram_of(own, True), gram_of(tie, True)
+                of_unit = gathered(weights[section, k], rows)
+                tie = product_transposed(of_unit, gathered(columns, rows))
+                squares, tied = gram_of(of_unit, True), gram_of(tie, True)
                 total += inner(squares, squares) - inner(tied, tied)
                 for j in range(n_estimates):
                     for c in range(len(columns)):

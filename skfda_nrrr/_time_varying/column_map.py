@@ -44,11 +44,11 @@ class ColumnMap:
             values, variables = block.of(centred), np.arange(len(block.names))
             variances = np.mean(values**2, axis=0)
             levels = np.abs(block.of(raw)).max(axis=0)
-            own = spreads(
+            deviations = spreads(
                 variances.ravel(), levels.ravel(), variables.repeat(block.dim)
             )
-            sizes[block.columns] = np.where(own > 0, own, 1)
-            gains = reciprocal(own[:: block.dim])
+            sizes[block.columns] = np.where(deviations > 0, deviations, 1)
+            gains = reciprocal(deviations[:: block.dim])
             values = values * gains[:, None]
             products = np.tensordot(values, values, ((0, 2), (0, 2))) / len(values)
             copies = np.abs(products) > 1 - DEPENDENT**2

@@ -73,7 +73,7 @@ class Baseline:
         )
         ones = np.ones(data.n_observed)
         x_mean, y_mean, exog_mean = (
-            weighted_mean(own, ones) * intercept for own in raw
+            weighted_mean(part, ones) * intercept for part in raw
         )
         exog, to_exog = raw[2] - exog_mean, np.empty((0, 0))
         if reader.exog is not None:
@@ -87,7 +87,7 @@ class Baseline:
             "Give exog fewer columns.",
         )
         coef = np.asarray(np.linalg.lstsq(exog, raw[1] - y_mean)[0], dtype=np.float64)
-        x_size, exog_size = (np.sqrt(np.mean(own**2, axis=0)) for own in raw[::2])
+        x_size, exog_size = (np.sqrt(np.mean(part**2, axis=0)) for part in raw[::2])
         means = x_mean, y_mean, exog_mean
         return cls(means, (x_size, exog_size), to_exog, intercept, coef)
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal, Self
 
@@ -33,6 +33,7 @@ from .results import TimeVaryingResults
 from .tracker import Tracker
 
 
+@dataclass(eq=False, repr=False)
 class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResults):
     """Regression whose coefficient drifts over time.
 
@@ -153,46 +154,27 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
     (50, 5)
     """
 
+    rank: int | Sequence[int] | Literal["auto"] = "auto"
+    model: Literal["auto", "A", "B", "full"] = "auto"
+    _: KW_ONLY
+    fit_intercept: bool = True
+    origin: Literal["auto", "zero", "mean", "free"] = "auto"
+    scale: bool = True
+    noise_covariance: Literal["auto", "full", "diagonal"] = "auto"
+    x_basis: Bases = None
+    y_basis: Basis | None = None
+    x_components: int | Literal["auto"] = "auto"
+    y_components: int | Literal["auto"] = "auto"
+    exog_columns: Any = None
+    init: Mapping[str, Any] | None = None
+    tol: float = 1e-05
+    max_iter: int = 1000
+    verbose: bool | None = None
+    guesses: GuessSetting = True
+
     # With scikit-learn's metadata routing, every step needs exog if any does.
     __metadata_request__fit = __metadata_request__score = {"exog": True}  # noqa: RUF012
     __metadata_request__predict = {"exog": True}  # noqa: RUF012
-
-    def __init__(
-        self,
-        rank: int | Sequence[int] | Literal["auto"] = "auto",
-        model: Literal["auto", "A", "B", "full"] = "auto",
-        *,
-        fit_intercept: bool = True,
-        origin: Literal["auto", "zero", "mean", "free"] = "auto",
-        scale: bool = True,
-        noise_covariance: Literal["auto", "full", "diagonal"] = "auto",
-        x_basis: Bases = None,
-        y_basis: Basis | None = None,
-        x_components: int | Literal["auto"] = "auto",
-        y_components: int | Literal["auto"] = "auto",
-        exog_columns: Any = None,
-        init: Mapping[str, Any] | None = None,
-        tol: float = 1e-5,
-        max_iter: int = 1000,
-        verbose: bool | None = None,
-        guesses: GuessSetting = True,
-    ) -> None:
-        self.rank = rank
-        self.model = model
-        self.fit_intercept = fit_intercept
-        self.origin = origin
-        self.scale = scale
-        self.noise_covariance = noise_covariance
-        self.x_basis = x_basis
-        self.y_basis = y_basis
-        self.x_components = x_components
-        self.y_components = y_components
-        self.exog_columns = exog_columns
-        self.init = init
-        self.tol = tol
-        self.max_iter = max_iter
-        self.verbose = verbose
-        self.guesses = guesses
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -346,9 +328,11 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
         model, probe = self._tracker.model, self._tracker.probe
         forecasts, scales = self._tracker.forecast_with_scales(data)
         for rows, moves in self._reader.x.perturbations(x):
-            own = replace(data, x=data.x[rows], exog=data.exog[rows])
-            changes = [model.predict(replace(own, x=own.x + move)) for move in moves]
-            squares = [probe(change) ** 2 for change in changes - model.predict(own)]
+            gappy = replace(data, x=data.x[rows], exog=data.exog[rows])
+            changes = [
+                model.predict(replace(gappy, x=gappy.x + move)) for move in moves
+            ]
+            squares = [probe(change) ** 2 for change in changes - model.predict(gappy)]
             added = np.mean(squares, axis=0) * reciprocal(
                 self._tracker.volatility.widths**2
             )
@@ -386,7 +370,10 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
         data = self._reader.rows(x, None, extra)
         unknown = np.full((len(x), self._reader.y.n_columns), np.nan)
         made = self._with_scales(x, replace(data, y=unknown))
-        bands = {own: self._limits(*made, own, data.index) for own in listed(level)}
+        bands = {
+            coverage: self._limits(*made, coverage, data.index)
+            for coverage in listed(level)
+        }
         return bands if np.iterable(level) else bands[level]
 
     def update(self, X: Any, y: Any, exog: Any = None) -> Self:

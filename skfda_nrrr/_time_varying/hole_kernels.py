@@ -90,13 +90,13 @@ def expected_holes(
     """
     means, scatter = np.zeros(unknowns.pulls.shape), np.zeros(unknowns.precision.shape)
     for row in range(len(errors)):
-        own = unknowns.columns[unknowns.starts[row] : unknowns.starts[row + 1]]
+        holes = unknowns.columns[unknowns.starts[row] : unknowns.starts[row + 1]]
         _, root, whitened = _condition(unknowns, row, errors[row], noise)
         covariance = root @ root.T
-        for j in range(len(own)):
-            for k in range(len(own)):
-                means[row, own[j]] -= root[j, k] * whitened[k]
-                scatter[own[j], own[k]] += covariance[j, k]
+        for j in range(len(holes)):
+            for k in range(len(holes)):
+                means[row, holes[j]] -= root[j, k] * whitened[k]
+                scatter[holes[j], holes[k]] += covariance[j, k]
     return means, scatter
 
 
@@ -105,20 +105,20 @@ def _condition(
     unknowns: Unknowns, row: int, errors: Floats, variances: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """Return a row's shifts, and R and w: its holes have mean -R w, covariance R R'."""
-    own = unknowns.columns[unknowns.starts[row] : unknowns.starts[row + 1]]
-    shifts = np.empty((len(own), len(errors)))
-    weighted = np.empty((len(own), len(errors)))
-    pull = np.empty(len(own))
-    for j in range(len(own)):
-        pull[j] = unknowns.pulls[row, own[j]]
+    holes = unknowns.columns[unknowns.starts[row] : unknowns.starts[row + 1]]
+    shifts = np.empty((len(holes), len(errors)))
+    weighted = np.empty((len(holes), len(errors)))
+    pull = np.empty(len(holes))
+    for j in range(len(holes)):
+        pull[j] = unknowns.pulls[row, holes[j]]
         for i in range(len(errors)):
-            shifts[j, i] = unknowns.shifts[own[j], i]
+            shifts[j, i] = unknowns.shifts[holes[j], i]
             weighted[j, i] = shifts[j, i] / variances[i]
             pull[j] += weighted[j, i] * errors[i]
     precision = weighted @ shifts.T
-    for j in range(len(own)):
+    for j in range(len(holes)):
         for k in range(j + 1):
-            precision[j, k] += unknowns.precision[own[j], own[k]]
+            precision[j, k] += unknowns.precision[holes[j], holes[k]]
         precision[j, j] *= 1 + 1e-13  # Keeps rounding from making it indefinite.
     factorise(precision, 0.0)
     root = inverse_transposed(precision)

@@ -43,15 +43,15 @@ class Holes:
         )
         times, deviance = np.flatnonzero(missing.any(axis=1)), 0.0
         for time in times:
-            own = np.flatnonzero(missing[time])
-            steadied = precision[np.ix_(own, own)] + 2 * np.pi * np.eye(len(own))
+            holes = np.flatnonzero(missing[time])
+            steadied = precision[np.ix_(holes, holes)] + 2 * np.pi * np.eye(len(holes))
             inverse = np.linalg.inv(steadied)
-            pull = precision[own] @ (centred[time] / spreads)
-            centred[time, own] = -spreads[own] * (inverse @ pull)
+            pull = precision[holes] @ (centred[time] / spreads)
+            centred[time, holes] = -spreads[holes] * (inverse @ pull)
             # Only a value that the others leave open is integrated out.
             open_shares = 2 * np.pi * inverse.diagonal()
             deviance -= np.linalg.slogdet(steadied).logabsdet
-            deviance -= 2 * open_shares @ np.log(spreads[own])
+            deviance -= 2 * open_shares @ np.log(spreads[holes])
         ever = np.flatnonzero(missing.any(axis=0))
         return cls(
             times,
@@ -71,8 +71,8 @@ def with_stand_ins(y: Floats, regressors: Floats) -> Floats:
     filled = y.copy()
     for column in np.flatnonzero(np.isnan(y).any(axis=0)):
         seen = ~np.isnan(y[:, column])
-        own = regressors[:, : (seen.sum() + 1) // 2]
-        fitted = own @ np.linalg.lstsq(own[seen], y[seen, column])[0]
+        columns = regressors[:, : (seen.sum() + 1) // 2]
+        fitted = columns @ np.linalg.lstsq(columns[seen], y[seen, column])[0]
         residuals = np.resize(y[seen, column] - fitted[seen], np.count_nonzero(~seen))
         filled[~seen, column] = fitted[~seen] + residuals
     return _keeping_ties(filled, np.isnan(y))
@@ -88,8 +88,8 @@ def _keeping_ties(filled: Floats, missing: Bools) -> Floats:
     _, spreads, axes = np.linalg.svd(standard[is_whole], full_matrices=False)
     ties = axes[spreads <= DEPENDENT * spreads[0]]
     for row in np.flatnonzero(~is_whole) if len(ties) else ():
-        own = missing[row]
-        involved = np.where(np.abs(ties[:, own]) > DEPENDENT, ties[:, own], 0)
+        holes = missing[row]
+        involved = np.where(np.abs(ties[:, holes]) > DEPENDENT, ties[:, holes], 0)
         excess = np.linalg.lstsq(involved, ties @ standard[row], DEPENDENT)[0]
-        filled[row, own] -= excess * sizes[own]
+        filled[row, holes] -= excess * sizes[holes]
     return filled

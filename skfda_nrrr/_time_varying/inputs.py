@@ -83,12 +83,12 @@ class ValueProbe:
     @cached_property
     def variables(self) -> Ints:
         """That of each value."""
-        sizes = [own.shape[1] for block, own in self.parts for _ in block.names]
+        sizes = [basis.shape[1] for block, basis in self.parts for _ in block.names]
         return np.arange(len(sizes)).repeat(sizes)
 
     def __call__(self, rows: Floats) -> Floats:
         return np.hstack(
-            [(b.of(rows) @ own).reshape(len(rows), -1) for b, own in self.parts]
+            [(b.of(rows) @ basis).reshape(len(rows), -1) for b, basis in self.parts]
         )
 
 
@@ -218,14 +218,14 @@ class RowReader:
         """Intervals must hold the noise that a basis leaves out, and no filled gap."""
         parts = []
         for block in self.y.domains:
-            for column, own in block.by_column():
+            for column, part in block.by_column():
                 curves, points = y.curves[column], block.projection.points
                 if isinstance(curves, GridCurves) and np.array_equal(
                     curves.points, points
                 ):
                     values = curves.values
                 else:
-                    values = values_at(own.projection, curves, points)
+                    values = values_at(part.projection, curves, points)
                     values = np.where(curves.absent()[:, None], np.nan, values)
                 parts.append(values.mT.reshape(len(rows), -1))
         return np.hstack([*parts, rows[:, self.y.scalars.columns]])

@@ -208,7 +208,7 @@ class LowRank(Follower):
 
     def intercepts(self, seen: TimeRows, kind: str) -> Floats:
         x, y, exog = (
-            np.zeros((1, len(own))) for own in self.conditioning.baseline.means
+            np.zeros((1, len(mean))) for mean in self.conditioning.baseline.means
         )
         x, exog = self.conditioning.regressors(TimeRows(x, y, exog, None))
         signals = (self.means(seen, kind) @ (x[0] @ self.bank.directions)).T

@@ -95,8 +95,10 @@ class ModelA(Parameters):
         # Only the upper triangle of the normal equations is filled and read.
         normal, lengthwise = np.zeros((rank * q, rank * q)), x.T.copy()
         for j in range(rank):
-            own = moments[j, j:, None] * lengthwise
-            normal[j * q : (j + 1) * q, j * q :] = lengthwise @ own.reshape(-1, n).T
+            weighted_x = moments[j, j:, None] * lengthwise
+            normal[j * q : (j + 1) * q, j * q :] = (
+                lengthwise @ weighted_x.reshape(-1, n).T
+            )
         diagonal = normal.diagonal().copy()
         for column in exog.T:
             cross = ((lengthwise * column) @ means).reshape(rank * q, -1)

@@ -47,10 +47,11 @@ class Volatility:
         pooled = np.bincount(variables, totals) * reciprocal(
             np.bincount(variables, counts)
         )
-        # One imagined row at the variable's mean serves values that were seldom seen.
+        # One pseudo-observation at the variable's mean serves values that were seldom
+        # seen.
         usual = (totals + pooled[variables]) / (counts + 1)
         ones = np.ones(len(usual))
-        own, scales = cls(variables, usual, ones, ones, ones).after(errors)
+        followed, scales = cls(variables, usual, ones, ones, ones).after(errors)
         scores, quantiles = sizes * reciprocal(scales), []
         for k in range(len(pooled)):
             part = scores[:, variables == k]
@@ -66,7 +67,7 @@ class Volatility:
         half, most = np.transpose(quantiles)[:, variables]
         ratios = stdtrit(_DEGREES, 0.75) / stdtrit(_DEGREES, 0.95)
         degrees = np.interp(half * reciprocal(most), ratios, _DEGREES).clip(max=n_spare)
-        return replace(own, degrees=degrees, widths=most / stdtrit(degrees, 0.95))
+        return replace(followed, degrees=degrees, widths=most / stdtrit(degrees, 0.95))
 
     def after(self, errors: Floats) -> tuple[Self, Floats]:
         """Return the state after some errors, and the scale before each."""

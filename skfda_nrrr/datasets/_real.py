@@ -146,14 +146,18 @@ def fetch_tecator(return_X_y: bool = False) -> Bunch | tuple[FDataGrid, pd.DataF
     """
     meat, points = read_r_data("fda.usc/tecator.rda"), np.linspace(850, 1050, 100)
     X = as_curves({"absorbance": meat["absorp.fdata"]["data"]}, points, "wavelength")
-    y = pd.DataFrame({str(name): np.asarray(own) for name, own in meat["y"].items()})
+    y = pd.DataFrame(
+        {str(name): np.asarray(content) for name, content in meat["y"].items()}
+    )
     return as_dataset(X, y, return_X_y, fetch_tecator)
 
 
 def as_curves(
     matrices: Mapping[str, Any], points: ArrayLike, argument: str, **keywords: Any
 ) -> FDataGrid:
-    values = np.dstack([np.asarray(own, dtype=np.float64) for own in matrices.values()])
+    values = np.dstack(
+        [np.asarray(matrix, dtype=np.float64) for matrix in matrices.values()]
+    )
     names = {"coordinate_names": list(matrices), "argument_names": [argument]}
     return FDataGrid(values, np.asarray(points, dtype=np.float64), **names, **keywords)
 

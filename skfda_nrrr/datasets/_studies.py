@@ -113,11 +113,11 @@ def _licking() -> dict[str, Any]:
     names = {"dopamine": "photometry", "rate": "lick_rate_050", "mouse": "id"}
     names |= {name: name for name in ("lick", "session", "trial")}
     times = {"t": np.arange(-5, 38) / 12.5}
-    return {name: np.asarray(trials[own]) for name, own in names.items()} | times
+    return {name: np.asarray(trials[field]) for name, field in names.items()} | times
 
 
 def _growth() -> pd.DataFrame:
     visits = read_r_data("refund/content.rda")
     names = {"child": "id", "male": "ma1fe0", "day": "agedays"}
     names |= {"length_z": "zlen", "weight_z": "zwei"}
-    return pd.DataFrame({name: visits[own] for name, own in names.items()})
+    return pd.DataFrame({name: visits[field] for name, field in names.items()})

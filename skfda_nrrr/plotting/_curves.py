@@ -59,7 +59,7 @@ def plot_latent_curves(
     sides = []
     if X is not None:
         latent = read_input(model.transform(X), "X", images=True).curves.values()
-        sides += [(own.sampled(201), "C0", "s", s_ticks) for own in latent]
+        sides += [(curves.sampled(201), "C0", "s", s_ticks) for curves in latent]
     if y is not None:
         sides.append((_sampled(model.transform_y(y)), "C1", "t", t_ticks))
     if not sides:
@@ -130,9 +130,9 @@ def plot_prediction(
             {"observed": observed} if observed else {}
         )
         titled = [
-            (f"{name}, {kind}", own, own.values[0, :, k])
+            (f"{name}, {kind}", kinds_of_curve, kinds_of_curve.values[0, :, k])
             for k, name in shown.items()
-            for kind, own in kinds.items()
+            for kind, kinds_of_curve in kinds.items()
         ]
         return plot_images(titled, ax, len(kinds))
     band = (

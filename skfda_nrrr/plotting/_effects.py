@@ -100,8 +100,8 @@ def plot_effects(
         relabel(panel.xaxis, t_ticks)
 
     against = {
-        place: f" − {own}"
-        for column, own in references(model._designs).items()
+        place: f" − {level}"
+        for column, level in references(model._designs).items()
         for place in design.places(column, "predictor")
     }
     curves, surfaces, estimates, limits = [], [], [], []
@@ -161,7 +161,9 @@ def draw_surfaces(
 ) -> None:
     """Draw estimates, outlined where their bands exclude zero."""
     for panel, points, centre, lower, upper in surfaces:
-        colours = diverging(np.array([np.abs(own[2]).max() for own in surfaces]))
+        colours = diverging(
+            np.array([np.abs(surface[2]).max() for surface in surfaces])
+        )
         image = panel.pcolormesh(
             *points, centre.T, shading="gouraud", rasterized=True, **colours
         )
@@ -176,7 +178,7 @@ def _draw_partial(panel: Axes, effect: Any, band: Sequence[Any]) -> None:
     for k in (np.array([0.2, 0.5, 0.8]) * len(points)).astype(int):
         label = f"{argument} = {points[k]:.3g}"
         (line,) = panel.plot(values, means[:, k], linewidth=1, label=label)
-        limits = (own.data_matrix[0, :, k, 0] for own in band)
+        limits = (limit.data_matrix[0, :, k, 0] for limit in band)
         panel.fill_between(
             values, *limits, color=line.get_color(), alpha=0.2, linewidth=0
         )

@@ -79,9 +79,9 @@ def plot_bootstrap(
     name = f"{y.names[find(response, y.names, 'response')]} ~ {cause}"
     lower, upper, error = (
         next(
-            own[own.sample_names.index(name)]
-            for own in (part.values() if isinstance(part, dict) else [part])
-            if name in own.sample_names
+            curves[curves.sample_names.index(name)]
+            for curves in (part.values() if isinstance(part, dict) else [part])
+            if name in curves.sample_names
         )
         for part in (
             *(result.simultaneous if simultaneous else result.pointwise),

@@ -87,10 +87,10 @@ def draw_views(results: pd.DataFrame, ax: Axes | Sequence[Axes] | None) -> Figur
     figure, axes = panels(ax, 2, n_columns=2)
     order = results.groupby("view")["score"].min().sort_values(ascending=False).index
     left = np.zeros(len(order))
-    for k, (kernel, own) in enumerate(results.groupby("kernel")):
-        own = own.set_index("view").reindex(order)
-        axes[0].plot(own["score"], order, "o", color=f"C{k}", label=kernel)
-        weights = own["weight"].fillna(0).to_numpy()
+    for k, (kernel, of_kernel) in enumerate(results.groupby("kernel")):
+        of_kernel = of_kernel.set_index("view").reindex(order)
+        axes[0].plot(of_kernel["score"], order, "o", color=f"C{k}", label=kernel)
+        weights = of_kernel["weight"].fillna(0).to_numpy()
         axes[1].barh(order, weights, left=left, color=f"C{k}", label=kernel)
         left = left + weights
     axes[0].set(xlabel="Held-out squared error", xscale="log", ylim=axes[1].get_ylim())

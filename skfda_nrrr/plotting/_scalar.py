@@ -86,16 +86,18 @@ def plot_coefficient(
     if not isinstance(model, CLASSIFIER):  # Responses have units of their own.
         k = find(response, model.response_names_, "response")
         if coef.dim_codomain > 1:
-            coef, lower, upper = (own.coordinates[k] for own in (coef, lower, upper))
+            coef, lower, upper = (
+                curves.coordinates[k] for curves in (coef, lower, upper)
+            )
     points, band = lower.grid_points[0], band_label(level, simultaneous)
-    lows, highs = (np.moveaxis(own.data_matrix[0], -1, 0) for own in (lower, upper))
-    labels = [literal(own or "Estimate") for own in coef.coordinate_names]
+    lows, highs = (np.moveaxis(limit.data_matrix[0], -1, 0) for limit in (lower, upper))
+    labels = [literal(name or "Estimate") for name in coef.coordinate_names]
     if coef.dim_domain == 2:
         figure, axes = panels(ax, len(labels), _SQUARE)
         grids = [lower.grid_points] * len(axes)
         limits = zip(axes, grids, lows, highs, strict=True)
         draw_surfaces(figure, [(ax, at, (a + b) / 2, a, b) for ax, at, a, b in limits])
-        xlabel, ylabel = (literal(own or "") for own in coef.argument_names)
+        xlabel, ylabel = (literal(name or "") for name in coef.argument_names)
         for panel, label in zip(axes, labels, strict=True):
             panel.set_title(f"{label}\noutlined: {band} excludes 0", size="medium")
             panel.set(xlabel=xlabel, ylabel=ylabel)
@@ -238,7 +240,7 @@ def plot_fitted(
     index = find(response, model.response_names_, "response")
     kind = "Fitted" if X is None else "Predicted"
     if X is None and isinstance(model, KERNELS):
-        observed, fitted = (own[:, index] for own in model._held_out)
+        observed, fitted = (values[:, index] for values in model._held_out)
         kind = "Held-out"
     elif X is None:
         fitted, observed = _column(model.fitted_values_, index), _observed(model, index)

@@ -73,17 +73,19 @@ def plot_means(
     values = model._levels(factor) if values is None else list(values)
     if not 0 < len(values) <= _MOST_LINES:
         raise ValueError(f"Name 1 to {_MOST_LINES} values of {factor!r} to draw.")
-    means = [model.mean_curve({**(at or {}), factor: own})[response] for own in values]
+    means = [
+        model.mean_curve({**(at or {}), factor: curve})[response] for curve in values
+    ]
     figure, panel = figure_and_axes(ax)
     lines, bands = [], []
     for mean in means:
         points = (curve := mean.estimate).grid_points[0]
         lines += panel.plot(points, curve.data_matrix.ravel())
-        limits = [own.data_matrix.ravel() for own in mean.band(level, simultaneous)]
+        limits = [limit.data_matrix.ravel() for limit in mean.band(level, simultaneous)]
         bands += limits
         colour = lines[-1].get_color()
         panel.fill_between(points, *limits, color=colour, alpha=0.2, linewidth=0)
-    keep_in_view(panel, [np.asarray(own.get_ydata()) for own in lines], bands)
+    keep_in_view(panel, [np.asarray(line.get_ydata()) for line in lines], bands)
     panel.legend(lines, list(map(literal, values)), title=literal(factor))
     panel.set(
         xlabel=literal(curve.argument_names[0] or "t"),
@@ -126,9 +128,11 @@ def plot_diagnostics(
     figure, (curves, spread, normal, sizes) = panels(ax, 4, (4.0, 3.0), 2)
     random, n_samples = np.random.default_rng(0), len(model._model.x)
     for sample in random.permutation(n_samples)[:_MOST_CURVES]:
-        own = np.flatnonzero(samples == sample)
-        own = own[np.argsort(t[own])]
-        curves.plot(t[own], errors[own], color="C0", alpha=0.25, linewidth=0.7)
+        observed = np.flatnonzero(samples == sample)
+        observed = observed[np.argsort(t[observed])]
+        curves.plot(
+            t[observed], errors[observed], color="C0", alpha=0.25, linewidth=0.7
+        )
     argument = model._reader.response.projection.like.argument_name
     curves.set(xlabel=literal(argument or "t"), ylabel="residual")
     few = random.choice(len(t), min(len(t), _MOST_DOTS), replace=False)

@@ -122,14 +122,16 @@ def plot_surfaces(
     surfaces = [
         [_surface(model, k, j, latent) for j in kept.tolist()] for k in range(d)
     ]
-    if any(own.dim_domain > 2 for own in surfaces[0]):
+    if any(surface.dim_domain > 2 for surface in surfaces[0]):
         raise ValueError("Effects with images take a figure each. Use plot_surface.")
-    images = np.array([[_image(own, n_points) for own in row] for row in surfaces])
+    images = np.array(
+        [[_image(surface, n_points) for surface in row] for row in surfaces]
+    )
     label = None
     if standardize:
         x_sizes = 1.0 if latent in ("x", "both") else designs.x.deviations[kept]
         y_sizes = 1.0 if latent in ("y", "both") else designs.y.deviations
-        lengths = np.array([np.ptp(own.domain_range[0]) for own in surfaces[0]])
+        lengths = np.array([np.ptp(surface.domain_range[0]) for surface in surfaces[0]])
         images *= np.outer(
             np.ones(d) * reciprocal(np.asarray(y_sizes)), lengths * x_sizes
         )[..., None, None]
@@ -175,7 +177,7 @@ def _mosaic(
     images: Floats, x_names: list[str], y_names: list[str], texts: Any, ax: Any
 ) -> Figure:
     (d, p), (label, title) = images.shape[:2], texts
-    mosaic = np.block([[own[::-1] for own in row] for row in images])
+    mosaic = np.block([[surface[::-1] for surface in row] for row in images])
     tile = min(2.0, 8 / max(p, d))
     figure, ax = figure_and_axes(ax, (2.6 + tile * p, 1.8 + tile * d))
     extent = (-0.5, p - 0.5, d - 0.5, -0.5)

@@ -121,13 +121,13 @@ def _at_points(
     """Name the variables, each curve with the point at which it is read."""
     if isinstance(point, str):
         return [
-            f"{own} in total" for own in design.curve_names
+            f"{curve} in total" for curve in design.curve_names
         ] + design.covariate_names
     pairs = zip(design.domains, design.probed_points(point, name), strict=True)
     return [
-        f"{own} at {block.arguments(letter)[0]} = {at:.4g}"
+        f"{variable} at {block.arguments(letter)[0]} = {at:.4g}"
         for block, at in pairs
-        for own in block.names
+        for variable in block.names
     ] + design.covariate_names
 
 
@@ -171,9 +171,9 @@ def plot_log_likelihood(model: Any, *, ax: Axes | None = None) -> Figure:
 def draw_filters(results: pd.DataFrame, ax: Axes | Sequence[Axes] | None) -> Figure:
     """Draw each kind of filter's one-step error against its rate of drift."""
     figure, (panel,) = panels(ax, 1, (6.4, 4.2))
-    for (scale, effects), own in results.groupby(["scale", "effects"], sort=False):
+    for (scale, effects), filters in results.groupby(["scale", "effects"], sort=False):
         label = effects if scale == "plain" else f"{effects}, on {scale}"
-        panel.plot(own.groupby("drift")["score"].mean(), ".-", label=label)
+        panel.plot(filters.groupby("drift")["score"].mean(), ".-", label=label)
     panel.set_xscale("symlog", linthresh=1e-4, linscale=0.5)
     panel.set(
         xlim=(-2e-5, None),
@@ -225,8 +225,10 @@ def plot_cumulative_errors(
     >>> len(figure.axes[0].lines)
     2
     """
-    own = last_step(model, TIME_VARYING).predict_one_step(last_input(model, X), y, exog)
-    forecasts = [("Time-varying, one step", own), *(others or {}).items()]
+    one_step = last_step(model, TIME_VARYING).predict_one_step(
+        last_input(model, X), y, exog
+    )
+    forecasts = [("Time-varying, one step", one_step), *(others or {}).items()]
     totals = [np.cumsum(squared_errors(y, one, repr(name))) for name, one in forecasts]
     figure, ax = figure_and_axes(ax)
     labels = row_labels(y)

@@ -40,15 +40,15 @@ def read_labels(columns: Sequence[pd.Series]) -> tuple[Ints, list[Hashable]]:
     codes, levels = [], []
     for values in columns:
         refuse(_is_blank(values), values, "is no label", "Fill it in, or drop the row.")
-        own, labels = pd.factorize(values, sort=True)
+        numbered, labels = pd.factorize(values, sort=True)
         if labels.inferred_type == "categorical":
             labels = labels.astype(labels.categories.dtype)
         if labels.inferred_type == "string":
             merged, labels = pd.factorize(labels.str.strip())
             is_ordered = getattr(values.dtype, "ordered", False)
             order = np.arange(len(labels)) if is_ordered else _natural_order(labels)
-            own, labels = np.argsort(order)[merged[own]], labels[order]
-        codes.append(own)
+            numbered, labels = np.argsort(order)[merged[numbered]], labels[order]
+        codes.append(numbered)
         levels.append(labels)
     if len(columns) == 1:
         return codes[0], levels[0].tolist()
@@ -68,7 +68,9 @@ def read_values(values: pd.Series) -> Floats:
 def _natural_order(labels: pd.Index) -> Ints:
     """Sort dates as dates, and "day 2" before "day 10"."""
     keys = (
-        own for own in (as_dates(labels), as_counts(labels), labels) if own is not None
+        typed
+        for typed in (as_dates(labels), as_counts(labels), labels)
+        if typed is not None
     )
     return np.asarray(np.argsort(next(keys), kind="stable"))
 
@@ -79,28 +81,30 @@ def read_points(points: pd.Series, unit: Any, origin: Any) -> tuple[Floats, Ints
     From the start of its own day, a time counts by the clock. So also return a number
     for each row that tells the two passes of a repeated hour apart.
     """
-    own, passes = _typed(points), np.zeros(len(points), dtype=np.intp)
+    typed, passes = _typed(points), np.zeros(len(points), dtype=np.intp)
     if origin is not None:
         given = pd.Series(origin, points.index, name="origin")
         start = _typed(given)
-        if own.dtype.kind == start.dtype.kind == "M":
-            clock, start_clock = _on_clock(points, own), _on_clock(given, start)
-            if own.dt.tz is None or _are_days(start, start_clock, np.ndim(origin) > 0):
-                if own.dt.tz is not None:
+        if typed.dtype.kind == start.dtype.kind == "M":
+            clock, start_clock = _on_clock(points, typed), _on_clock(given, start)
+            if typed.dt.tz is None or _are_days(
+                start, start_clock, np.ndim(origin) > 0
+            ):
+                if typed.dt.tz is not None:
                     if isinstance(given.dtype, pd.DatetimeTZDtype):
-                        clock = own.dt.tz_convert(given.dt.tz).dt.tz_localize(None)
-                    passes = pd.factorize(own.dt.tz_convert(None) - clock)[0]
-                own, start = clock, start_clock
+                        clock = typed.dt.tz_convert(given.dt.tz).dt.tz_localize(None)
+                    passes = pd.factorize(typed.dt.tz_convert(None) - clock)[0]
+                typed, start = clock, start_clock
             elif start.dt.tz is None:  # One local date: the time elapsed since then.
-                first = own.argmin()
-                offset = clock.iloc[first] - own.dt.tz_convert(None).iloc[first]
+                first = typed.argmin()
+                offset = clock.iloc[first] - typed.dt.tz_convert(None).iloc[first]
                 start = (start - offset).dt.tz_localize("UTC")
-        own = own - start
-    if own.dtype.kind == "M":
-        own = own - pd.Timestamp(0, tz=own.dt.tz and "UTC")
-    if own.dtype.kind == "m":
-        own = own / pd.to_timedelta(1, unit)
-    numbers = read_values(own)
+        typed = typed - start
+    if typed.dtype.kind == "M":
+        typed = typed - pd.Timestamp(0, tz=typed.dt.tz and "UTC")
+    if typed.dtype.kind == "m":
+        typed = typed / pd.to_timedelta(1, unit)
+    numbers = read_values(typed)
     refuse(np.isinf(numbers), points, "is no point", "Correct it, or drop the row.")
     return numbers, passes
 

@@ -133,7 +133,7 @@ def _predictors(
     variables = with_defaults(series.names, "y")
     names = tuple(f"{name} lag {k}" for k in steps for name in variables)
     common = series.common() | {"names": names, "sample_names": samples}
-    return side_by_side([series.take(own) for own in sources], common)
+    return side_by_side([series.take(source) for source in sources], common)
 
 
 def _following(times: pd.Index, step: Any) -> tuple[Any, pd.Index]:

@@ -99,8 +99,10 @@ def from_long(
     require_memory(n_rows * len(names), "This table of curves", "Read fewer variables.")
     places = (cells[cell] if is_grid else cell) * n_kinds + kinds
     sums, counts = np.zeros((2, n_rows * n_kinds, values.shape[1]))
-    for own in (passes == k for k in np.unique(passes)):
-        placed = _place(values[own], places[own], len(sums), table.index[own])
+    for in_pass in (passes == k for k in np.unique(passes)):
+        placed = _place(
+            values[in_pass], places[in_pass], len(sums), table.index[in_pass]
+        )
         sums = sums + np.nan_to_num(placed, posinf=np.inf, neginf=-np.inf)
         counts = counts + ~np.isnan(placed)
     filled = (sums / np.where(counts > 0, counts, np.nan)).reshape(n_rows, -1)

@@ -164,7 +164,7 @@ class Grid:
         free, n_kept = self.automatic | self.full, candidate.n_kept
         if any(n not in free and self.get(candidate, n) > n_kept for n in self.x_ranks):
             return None
-        x_ranks = tuple(min(own, n_kept) for own in x_ranks)
+        x_ranks = tuple(min(x_rank, n_kept) for x_rank in x_ranks)
         limit = self.layout.max_rank(x_ranks, y_rank)
         if rank > limit and "rank" not in free:
             return None
@@ -180,9 +180,9 @@ class Grid:
         if "rank" in self.full and rank == self.layout.max_rank(x_ranks, y_rank):
             rank = self.values["rank"][-1]
         by_domain = dict(zip(self.x_ranks, x_ranks, strict=True))
-        for own in by_domain.keys() & (self.automatic | self.full):
-            if by_domain[own] == candidate.n_kept:
-                by_domain[own] = self.values[own][-1]
+        for domain in by_domain.keys() & (self.automatic | self.full):
+            if by_domain[domain] == candidate.n_kept:
+                by_domain[domain] = self.values[domain][-1]
         changes = {"rank": rank}
         (by_domain if name in by_domain else changes)[name] = value
         x_ranks = tuple(by_domain.values())
@@ -213,13 +213,13 @@ def _by_domain(given: Any, layout: Layout) -> list[Any]:
         )
     ranks = []
     for shape in layout.x:
-        own = [given[column] for column in shape.columns if column in given]
-        if any(listed(other) != listed(own[0]) for other in own):
+        asked = [given[column] for column in shape.columns if column in given]
+        if any(listed(other) != listed(asked[0]) for other in asked):
             raise ValueError(
                 f"The columns {list(shape.columns)} are on one domain and so share V, "
                 "but x_rank gives them different ranks. Give one of them a rank."
             )
-        ranks.append(own[0] if own else "auto")
+        ranks.append(asked[0] if asked else "auto")
     return ranks
 
 

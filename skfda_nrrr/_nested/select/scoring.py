@@ -124,12 +124,14 @@ class CrossValidation:
                 for candidate, result in zip(field, results, strict=True):
                     running[candidate][k] = result
             for candidate in field:
-                own = running[candidate]
+                by_fold = running[candidate]
                 if stop == n_folds:
                     scores[candidate] = self._score(
-                        candidate, [own[k] for k in range(n_folds)]
+                        candidate, [by_fold[k] for k in range(n_folds)]
                     )
-                elif near and (lost := _lost(own, near, candidate.size < near.size)):
+                elif near and (
+                    lost := _lost(by_fold, near, candidate.size < near.size)
+                ):
                     scores[candidate] = lost
                     del running[candidate]
         return [scores[candidate] for candidate in candidates]
@@ -137,7 +139,7 @@ class CrossValidation:
     def correlations(self, score: Score) -> Floats:
         """Return those of each held-out response with its predictions by some fits."""
         pairs = zip(self.folds, score.fits, strict=True)
-        sums = sum(own.held_out.agreement(f.x_factor, f.y_factor) for own, f in pairs)
+        sums = sum(fold.held_out.agreement(f.x_factor, f.y_factor) for fold, f in pairs)
         shape = 3, self.folds[0].held_out.layout.n_responses, -1
         cross, fitted, squares = np.reshape(sums, shape).sum(axis=2)
         return cross * reciprocal(np.sqrt(np.abs(fitted * squares)))
@@ -196,10 +198,13 @@ def _lost(
     """Return an estimate of a score, if some folds show that it cannot win."""
     assert best.errors is not None
     used, share = list(results), len(results) / len(best.errors)
-    own, other = np.array([error for error, _ in results.values()]), best.errors[used]
+    errors, other = (
+        np.array([error for error, _ in results.values()]),
+        best.errors[used],
+    )
     if best.is_exact or not other.all():
         return None  # Exact fits tie, and the smallest must win.
-    ratio, spread = _mean_and_error(own, other)
+    ratio, spread = _mean_and_error(errors, other)
     # Three folds tell their own spread badly.
     doubt = (2.0 if len(used) > 3 else 3.0) * spread * math.sqrt(1 - share)
     if ratio - doubt < (1 if is_smaller else 1 - LEVEL):

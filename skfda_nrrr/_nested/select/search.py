@@ -226,7 +226,7 @@ class Search(Walk):
         layout, (rank, x_ranks, y_rank) = self.grid.layout, candidate[:3]
         sizes = zip(x_ranks, layout.full_ranks, strict=False)
         return (
-            sum(own * (min(p, candidate.n_kept) - own) for own, p in sizes)
+            sum(x_rank * (min(p, candidate.n_kept) - x_rank) for x_rank, p in sizes)
             + y_rank * (layout.n_responses - y_rank)
             + (layout.n_latent_x(x_ranks) + layout.y.dim * y_rank - rank) * rank
         )

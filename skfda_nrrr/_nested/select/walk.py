@@ -99,7 +99,7 @@ class Walk:
             move = name, get(origin, name), step
             loss, then = self._losses.get(move, (0.0, origin))
             has_risen = any(
-                get(origin, own) > get(then, own) for own in self.grid.ranks
+                get(origin, rank) > get(then, rank) for rank in self.grid.ranks
             )
             if has_risen or loss < _CLEAR_LOSS + 5 * abs(self._key(then) - key):
                 moves[move] = self._neighbour(origin, name, step)

@@ -60,11 +60,11 @@ class Fit:
 
     @property
     def x_factor(self) -> Floats:
-        own = self.latents.spread(self.point.v, self.point.b)
+        kept = self.latents.spread(self.point.v, self.point.b)
         if self.support is None:
-            return own
-        factor = np.zeros((len(own), self.support.n_columns))
-        factor[:, self.support.columns] = own
+            return kept
+        factor = np.zeros((len(kept), self.support.n_columns))
+        factor[:, self.support.columns] = kept
         return factor
 
     @property

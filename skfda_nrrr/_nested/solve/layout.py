@@ -38,7 +38,7 @@ class Part(NamedTuple):
     @property
     def sizes(self) -> tuple[int, int, int]:
         """The numbers of its variables, latent variables and functions."""
-        p, rank, _, _, dim = (own.stop - own.start for own in self)
+        p, rank, _, _, dim = (part.stop - part.start for part in self)
         return p, rank, dim
 
 
@@ -59,10 +59,12 @@ class Latents:
         ]
         stops = np.cumsum(sizes, axis=0)
         bounds = np.stack([stops - sizes, stops], axis=2)
-        parts = tuple(Part(*(slice(*ends) for ends in own)) for own in bounds.tolist())
+        parts = tuple(
+            Part(*(slice(*ends) for ends in bound)) for bound in bounds.tolist()
+        )
         functions = [
-            np.tile(np.arange(*own[-1]), rank)
-            for own, rank in zip(bounds, x_ranks, strict=True)
+            np.tile(np.arange(*bound[-1]), rank)
+            for bound, rank in zip(bounds, x_ranks, strict=True)
         ]
         return cls(x_ranks, parts, bounds[np.array(x_ranks) > 0], np.hstack(functions))
 
@@ -77,8 +79,8 @@ class Latents:
         result = np.zeros((len(rows), self.parts[-1].columns.stop))
         for part in self.used:
             block = v[part.latents, part.variables]
-            own = rows[:, part.latent_columns].reshape(len(rows), len(block), -1)
-            result[:, part.columns] = (block.T @ own).reshape(len(rows), -1)
+            latent = rows[:, part.latent_columns].reshape(len(rows), len(block), -1)
+            result[:, part.columns] = (block.T @ latent).reshape(len(rows), -1)
         return result
 
     def mix(self, v: Floats, matrix: Floats) -> Floats:
@@ -90,7 +92,7 @@ class Latents:
             @ matrix[part.columns].reshape(part.sizes[0], -1)
             for part in self.used
         ]
-        return np.vstack([own.reshape(-1, matrix.shape[1]) for own in blocks])
+        return np.vstack([block.reshape(-1, matrix.shape[1]) for block in blocks])
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,11 +19,11 @@ def x_loadings(solver: Solver, fit: Fit) -> Floats:
     if not layout.scale:
         gains = solver.standardiser.x_gain / layout.x_units
         lift = np.maximum(1, gains[layout.x_firsts])
-    own, result = solver.restricted(fit.support), np.zeros((len(lift), len(v)))
+    restricted, result = solver.restricted(fit.support), np.zeros((len(lift), len(v)))
     rows = np.arange(len(lift))[kept]
     for part in fit.latents.used:
         at = rows[part.variables]
-        result[at, part.latents] = _on_domain(own, fit, part, lift[at])
+        result[at, part.latents] = _on_domain(restricted, fit, part, lift[at])
     return result
 
 
@@ -38,8 +38,8 @@ def _on_domain(solver: Solver, fit: Fit, part: Part, lift: Floats) -> Floats:
     v = v @ np.linalg.eigh(np.tensordot(weighted, latent, ((0, 2), (0, 2))))[1][:, ::-1]
     sizes, alone = [], np.zeros_like(factor)
     for column in v.T:
-        own = (column / lift)[:, None] * (column @ curves)[:, None]
-        alone[:, part.columns] = own.reshape(len(own), -1)
+        by_latent = (column / lift)[:, None] * (column @ curves)[:, None]
+        alone[:, part.columns] = by_latent.reshape(len(by_latent), -1)
         sizes.append(np.vdot(solver.problem.score_products(alone), y_products))
     v = v[:, np.argsort(np.negative(sizes), kind="stable")]
     return v * leading_signs(v)

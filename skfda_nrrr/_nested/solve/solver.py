@@ -56,7 +56,9 @@ class Solver(Forgetful):
     @cached_property
     def block(self) -> Floats:
         """Each domain's mean diagonal block of X'X, along a diagonal."""
-        means = [own.sum(axis=0) / max(len(own), 1) for own in self.problem.blocks]
+        means = [
+            block.sum(axis=0) / max(len(block), 1) for block in self.problem.blocks
+        ]
         return means[0] if len(means) == 1 else block_diag(*means)
 
     @cached_property
@@ -157,9 +159,11 @@ class Solver(Forgetful):
         if self._drops(candidate):
             support = self._fit_some(candidate, directions, max_iter, None).support
             assert support is not None
-            own, at = self.restricted(support), support.variables
+            solver, at = self.restricted(support), support.variables
             given = [(v if v is None else v[at], u) for v, u in extra_starts]
-            fit = own.best_fit(own._within(candidate), tol, max_iter, given, run_all)
+            fit = solver.best_fit(
+                solver._within(candidate), tol, max_iter, given, run_all
+            )
             return replace(fit, support=support)
 
         latents = self.problem.layout.latents(candidate.x_ranks)
@@ -210,11 +214,11 @@ class Solver(Forgetful):
 
         def fit_on(kept: Ints, near: Fit | None) -> Fit:
             columns = np.flatnonzero(np.isin(layout.x_variables, kept, kind="table"))
-            own = self.restricted(support := Support(kept, columns, layout.n_x))
+            solver = self.restricted(support := Support(kept, columns, layout.n_x))
             if near is not None:
                 is_same = near.support and np.array_equal(near.support.variables, kept)
                 near = replace(near, support=None if is_same else support)
-            fit = own.fit(own._within(candidate), directions, max_iter, near, tol)
+            fit = solver.fit(solver._within(candidate), directions, max_iter, near, tol)
             return replace(fit, support=support)
 
         is_eligible = np.array(candidate.x_ranks)[layout.x_domains] > 0

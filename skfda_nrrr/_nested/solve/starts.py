@@ -26,10 +26,10 @@ def starts_from(
         # Weigh the coefficient by how much the predictors vary along it.
         root = np.linalg.cholesky(_between(objective, part) + penalty.min() * np.eye(p))
         leading = eigenvectors(root.T @ weighted @ root)[:rank].T
-        own = [orthonormal(np.linalg.solve(root.T, leading).astype(np.float64))]
+        loadings = [orthonormal(np.linalg.solve(root.T, leading).astype(np.float64))]
         if count > 1:
-            own += [eigenvectors(m)[:rank] for m in (weighted, flat @ flat.T)]
-        starts[:, part.latents, part.variables] = own
+            loadings += [eigenvectors(m)[:rank] for m in (weighted, flat @ flat.T)]
+        starts[:, part.latents, part.variables] = loadings
     return list(starts)
 
 
@@ -37,9 +37,9 @@ def given_start(given: Floats, v: Floats, latents: Latents) -> Floats:
     """Replace each block of V by the first given columns that are on its domain."""
     v = v.copy()
     for part in latents.used if len(v) < v.shape[1] else ():
-        own, rank = given[part.variables], part.sizes[1]
-        if (own := own[:, own.any(axis=0)]).shape[1] >= rank:
-            v[part.latents, part.variables] = orthonormal(own[:, :rank])
+        start, rank = given[part.variables], part.sizes[1]
+        if (start := start[:, start.any(axis=0)]).shape[1] >= rank:
+            v[part.latents, part.variables] = orthonormal(start[:, :rank])
     return v
 
 

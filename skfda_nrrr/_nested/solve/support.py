@@ -25,20 +25,20 @@ def forward_order(problem: Problem, n_steps: int) -> Ints:
         is_wide = len(cross) < cross.shape[1]  # Then n axes hold all of Y.
         cross = x @ (np.linalg.qr(cross.T).R.T if is_wide else cross)
     cross = cross @ np.linalg.eigh(cross.T @ cross).eigenvectors[:, -_MOST_DIRECTIONS:]
-    sizes = np.hstack([np.trace(own, axis1=1, axis2=2) for own in problem.blocks])
+    sizes = np.hstack([np.trace(block, axis1=1, axis2=2) for block in problem.blocks])
     ridges = np.where(sizes > 0, _RIDGE * sizes, 1.0)
     grams = [
-        own + ridges[part.variables, None, None] * np.eye(own.shape[1])
-        for own, part in zip(problem.blocks, parts, strict=True)
+        block + ridges[part.variables, None, None] * np.eye(block.shape[1])
+        for block, part in zip(problem.blocks, parts, strict=True)
     ]
     order: list[int] = []
     taken = np.empty((0, layout.n_x))  # The columns' products with the taken scores.
     while True:
         gains, df, is_open = np.empty(p), np.empty(p), np.ones(p, dtype=bool)
         for gram, part in zip(grams, parts, strict=True):
-            own = cross[part.columns].reshape(*gram.shape[:2], -1)
+            of_part = cross[part.columns].reshape(*gram.shape[:2], -1)
             inverse, at = np.linalg.inv(gram), part.variables
-            gains[at] = np.einsum("pjk,pjk->p", inverse @ own, own)
+            gains[at] = np.einsum("pjk,pjk->p", inverse @ of_part, of_part)
             df[at] = gram.shape[1] - ridges[at] * np.trace(inverse, axis1=1, axis2=2)
         is_open[order] = False
         # Most predictors gain what noise does, which gives its level.
@@ -57,8 +57,8 @@ def forward_order(problem: Problem, n_steps: int) -> Ints:
         cross -= new.T @ (whitener @ cross[columns])
         new[:, columns], taken = 0, np.vstack([taken, new])
         for gram, part in zip(grams, parts, strict=True):
-            own = new.T[part.columns].reshape(*gram.shape[:2], -1)
-            gram -= own @ own.mT
+            of_part = new.T[part.columns].reshape(*gram.shape[:2], -1)
+            gram -= of_part @ of_part.mT
         taken[:, columns] = 0
 
 
@@ -96,8 +96,8 @@ def exchanged(
         rows = np.linalg.solve(curvatures, slopes[..., None])[..., 0]
         gains[whole.variables] = np.sum(rows * slopes, axis=1)
         v = point.v[part.latents, part.variables].T
-        own = curvatures[kept[part.variables] - whole.variables.start]
-        losses[part.variables] = np.einsum("pk,pkl,pl->p", v, own, v)
+        of_kept = curvatures[kept[part.variables] - whole.variables.start]
+        losses[part.variables] = np.einsum("pk,pkl,pl->p", v, of_kept, v)
     gains[kept], gains[~is_eligible] = 0, 0
     if gains.max() <= _WORTH_A_TRY * losses.min():
         return None

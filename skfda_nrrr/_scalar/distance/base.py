@@ -65,8 +65,8 @@ class Geometry:
         geometry = cls(metrics, {}, covariates, scalars)
 
         def parts() -> Parts:
-            for name, own in metrics.items():
-                distances = own.within()
+            for name, metric in metrics.items():
+                distances = metric.within()
                 if geometry.is_joint:
                     spread = weights.mean(weights.mean(distances**2))
                     geometry.spreads[name] = spread or np.inf

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from operator import itemgetter
 from typing import Any
 
@@ -38,6 +39,7 @@ _EVERY_COUNT_UP_TO = 24
 _COUNT_RATIO = 1.15
 
 
+@dataclass(eq=False, repr=False)
 class PrincipalCoordinateRidge(
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
@@ -115,24 +117,14 @@ class PrincipalCoordinateRidge(
     True
     """
 
-    def __init__(
-        self,
-        metric: Any = None,
-        n_components: int | Sequence[int] | str = "auto",
-        alpha: float | Sequence[float] | str = "auto",
-        *,
-        criterion: str = "auto",
-        additive_constant: bool = False,
-        covariance: str = "sandwich",
-        guesses: GuessSetting = True,
-    ) -> None:
-        self.metric = metric
-        self.n_components = n_components
-        self.alpha = alpha
-        self.criterion = criterion
-        self.additive_constant = additive_constant
-        self.covariance = covariance
-        self.guesses = guesses
+    metric: Any = None
+    n_components: int | Sequence[int] | str = "auto"
+    alpha: float | Sequence[float] | str = "auto"
+    _: KW_ONLY
+    criterion: str = "auto"
+    additive_constant: bool = False
+    covariance: str = "sandwich"
+    guesses: GuessSetting = True
 
     def _fit(self, samples: Samples) -> None:
         alphas = read_penalties(self.alpha, "alpha")
@@ -280,7 +272,7 @@ class PrincipalCoordinateRidge(
         )
 
     def _gap_moves(self, x: Input) -> Iterator[tuple[Ints, Floats]]:
-        if draws := [self._features(own) for own in self._completions(x)]:
+        if draws := [self._features(completed) for completed in self._completions(x)]:
             yield np.arange(len(x)), draws - self._features(x)
 
     def transform(self, X: Any) -> Floats:

@@ -137,9 +137,9 @@ class DTWDistance(BaseEstimator):
         starts = np.append(0, np.cumsum(tiles[:, 1] * tiles[:, 3]))
 
         def fill(measure: Measure, pairs: Ints) -> None:
-            own = np.searchsorted(starts, pairs, side="right") - 1
-            row, column = np.divmod(pairs - starts[own], tiles[own, 3])
-            i, j = tiles[own, 0] + row, order[tiles[own, 2] + column]
+            owners = np.searchsorted(starts, pairs, side="right") - 1
+            row, column = np.divmod(pairs - starts[owners], tiles[owners, 3])
+            i, j = tiles[owners, 0] + row, order[tiles[owners, 2] + column]
             if right is None:
                 distances[order[i], j] = distances[j, order[i]] = measure(order[i], j)
             else:

@@ -163,11 +163,11 @@ def _relax(
     diagonal_weight: float,
 ) -> None:
     """Reach one cell by the cheapest of the three steps."""
-    own = _at(places[0], cell)
+    upper = _at(places[0], cell)
     above, left = store[_at(places[1], cell)], store[_at(places[2], cell)]
     straight = (above if above < left else left) + cost
-    diagonal = store[own] + diagonal_weight * cost
-    store[own] = straight if straight < diagonal else diagonal
+    diagonal = store[upper] + diagonal_weight * cost
+    store[upper] = straight if straight < diagonal else diagonal
 
 
 @inner_kernel

@@ -1,7 +1,7 @@
 """Nadaraya-Watson regression with a bandwidth chosen by leave-one-out."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ _BANDWIDTH_TOLERANCE = 1e-3
 _NARROWEST, _WIDEST = 0.02, 10.0
 
 
+@dataclass(eq=False, repr=False)
 class KernelRegressionCV(DistanceRegressor):
     """Predict by averaging the training responses, with weights K(distance / h).
 
@@ -81,18 +82,11 @@ class KernelRegressionCV(DistanceRegressor):
     array([1.55])
     """
 
-    def __init__(
-        self,
-        metric: Any = None,
-        kernel: Kernel = kernels.normal,
-        bandwidth: float | Sequence[float] | str = "auto",
-        *,
-        guesses: GuessSetting = True,
-    ) -> None:
-        self.metric = metric
-        self.kernel = kernel
-        self.bandwidth = bandwidth
-        self.guesses = guesses
+    metric: Any = None
+    kernel: Kernel = kernels.normal
+    bandwidth: float | Sequence[float] | str = "auto"
+    _: KW_ONLY
+    guesses: GuessSetting = True
 
     def _fit(self, samples: Samples) -> None:
         bandwidths = read_candidates(

@@ -33,10 +33,14 @@ class Sequences:
         curves.locator.refuse(curves.absent(), "has no observed value", cure)
         sampled = curves.sampled(_LEAST_BASIS_POINTS)
         samples, index, values = sampled.flat()
-        if isinstance(sampled, GridCurves) and sampled.own is not None:
+        if isinstance(sampled, GridCurves) and sampled.is_sampled is not None:
             # The other curves' points must not lengthen a curve.
-            own = sampled.own.ravel()
-            samples, index, values = samples[own], index[own], values[own]
+            is_sampled = sampled.is_sampled.ravel()
+            samples, index, values = (
+                samples[is_sampled],
+                index[is_sampled],
+                values[is_sampled],
+            )
         bounds = np.searchsorted(samples, np.arange(curves.n_samples + 1))
         return _without_gaps(sampled.points[index], values, bounds)
 
@@ -87,11 +91,15 @@ def _without_gaps(points: Floats, values: Floats, bounds: Ints) -> Sequences:
         return Sequences(values.T, bounds)
     parts = []
     for start, stop in pairwise(bounds):
-        times, own, seen = points[start:stop], values[start:stop], ~gaps[start:stop]
+        times, sequence, seen = (
+            points[start:stop],
+            values[start:stop],
+            ~gaps[start:stop],
+        )
         length = np.flatnonzero(seen.any(axis=1))[-1] + 1
         filled = [
             np.where(known, column, np.interp(times, times[known], column[known]))
-            for column, known in zip(own.T, seen.T, strict=True)
+            for column, known in zip(sequence.T, seen.T, strict=True)
         ]
         parts.append(Sequences(np.array(filled)[:, :length], np.array([0, length])))
     return Sequences.join(parts)

@@ -1,7 +1,7 @@
 """What the regressor and the classifier share: the fit, and how to read it."""
 
 from collections.abc import Hashable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -22,12 +22,10 @@ from .reader import EvenReader
 _BUMPS, _PROBED_SAMPLES = 40, 50  # These bound the work of `sensitivity`.
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class MultiKernel(Guessing):
-    def __init__(
-        self, *, n_jobs: int | None = None, guesses: GuessSetting = True
-    ) -> None:
-        self.n_jobs = n_jobs
-        self.guesses = guesses
+    n_jobs: int | None = None
+    guesses: GuessSetting = True
 
     def _fit_machine(
         self, samples: Samples, values: Floats, are_classes: bool
@@ -95,7 +93,7 @@ class MultiKernel(Guessing):
         )
         height, changes = np.sqrt(values.var(axis=0).mean()) / 100, []
         for bump in bumps:
-            curves = [own.copy() for own in x.curves]
+            curves = [column.copy() for column in x.curves]
             curves[j][..., k] += height * bump
             after = self._outputs(replace(x, curves=curves))
             changes.append(100 * np.sqrt(np.mean((after - before) ** 2, axis=0)))

@@ -83,7 +83,9 @@ class MultiKernelRegression(MultiKernel, ScalarRegressor):
         for k, (model, sizes) in enumerate(self._noise):
             scale = 1.0 if model is None else model(rows, means[:, [k]])
             margins[:, k] = sizes.margins(level) * scale
-        if draws := [self._outputs(own) for own in self._reader.completions(x)]:
+        if draws := [
+            self._outputs(completed) for completed in self._reader.completions(x)
+        ]:
             variances = np.mean((draws - means) ** 2, axis=0)
             margins = np.sqrt(margins**2 + ndtri((1 + level) / 2) ** 2 * variances)
         return means - margins, means + margins
@@ -144,20 +146,25 @@ class MultiKernelClassifier(MultiKernel, CurveClassifier):
         doubt = 1 / (len(np.unique(held.units)) + len(self.classes_))
         targets = held.values * (1 - doubt * len(self.classes_)) + doubt
 
-        def loss(log_gain: float, targets: Floats = targets) -> float:
-            logs = log_softmax(np.exp(log_gain) * scores, axis=1)
+        def loss(log_sharpness: float, targets: Floats = targets) -> float:
+            logs = log_softmax(np.exp(log_sharpness) * scores, axis=1)
             return float(
                 np.average(-np.sum(targets * logs, axis=1), weights=held.weights)
             )
 
-        log_gain = minimize_scalar(loss, bounds=(-5, 10), options={"xatol": 1e-6}).x
-        self._gain, self.loo_error_ = np.exp(log_gain), loss(log_gain, held.values)
-        self._held_out = held.values, softmax(self._gain * scores, axis=1)
+        log_sharpness = minimize_scalar(
+            loss, bounds=(-5, 10), options={"xatol": 1e-6}
+        ).x
+        self._sharpness, self.loo_error_ = (
+            np.exp(log_sharpness),
+            loss(log_sharpness, held.values),
+        )
+        self._held_out = held.values, softmax(self._sharpness * scores, axis=1)
         is_right = scores.argmax(axis=1) == held.values.argmax(axis=1)
         self._accuracy = np.average(is_right, weights=held.weights)
 
     def _scores(self, X: Any) -> Floats:
-        return self._gain * super()._outputs(self._reader(read_predictors(X)))
+        return self._sharpness * super()._outputs(self._reader(read_predictors(X)))
 
     def summary(self) -> Summary:
         """Return a report of the fit, which prints as text and shows as HTML."""
@@ -169,7 +176,7 @@ class MultiKernelClassifier(MultiKernel, CurveClassifier):
         return Summary(type(self).__name__, self._sections(self._lines, fit))
 
     def _outputs(self, x: Measured) -> Floats:
-        return np.asarray(softmax(self._gain * super()._outputs(x), axis=1))
+        return np.asarray(softmax(self._sharpness * super()._outputs(x), axis=1))
 
     @property
     def _output_names(self) -> list[str]:

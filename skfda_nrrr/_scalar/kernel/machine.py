@@ -29,8 +29,8 @@ class Targets(NamedTuple):
     are_classes: bool  # Then all columns share their ridges and their stack.
 
     def take(self, samples: Ints) -> "Targets":
-        own = self.values[samples], self.weights[samples], self.units[samples]
-        return Targets(*own, self.are_classes)
+        taken = self.values[samples], self.weights[samples], self.units[samples]
+        return Targets(*taken, self.are_classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +44,10 @@ class ViewFits:
         landmarks = Landmarks.of(rows := view(x), x.scalars.shape[1])
         units = None if len(np.unique(y.units)) == len(y.units) else y.units
         fits = {
-            name: KernelFit.exact(own, y.values, y.weights, units, y.are_classes)
-            for name, own in zip(KERNELS, landmarks.kernels(rows, KERNELS), strict=True)
+            name: KernelFit.exact(kernel, y.values, y.weights, units, y.are_classes)
+            for name, kernel in zip(
+                KERNELS, landmarks.kernels(rows, KERNELS), strict=True
+            )
         }
         return cls(view, landmarks, fits)
 
@@ -56,7 +58,11 @@ class ViewFits:
         """Return the fits to all samples. Their ridges are tuned on `test`, if any."""
         train = np.setdiff1d(np.arange(len(y.units)), test)
         shown = random_subset(test, _MOST_HELD_OUT)
-        parts = [self._moments(measured, y, own) for own in (train, test) if own.size]
+        parts = [
+            self._moments(measured, y, samples)
+            for samples in (train, test)
+            if samples.size
+        ]
         maps = KernelFeatures.of(self.landmarks, dict.fromkeys(self.fits)).maps
         at_shown = self.kernels(measured.take(shown)) if test.size else iter(())
         fits = {}
@@ -76,9 +82,9 @@ class ViewFits:
     def _moments(self, measured: Measured, y: Targets, samples: Ints) -> list[Moments]:
         totals: list[Moments] = []
         for part in in_batches(len(samples), max(self.landmarks.rows.shape)):
-            own = y.take(samples[part])
+            targets = y.take(samples[part])
             rows = (
-                Rows(k, own.values, own.weights)
+                Rows(k, targets.values, targets.weights)
                 for k in self.kernels(measured.take(samples[part]))
             )
             new = [one.moments() for one in rows]
@@ -112,21 +118,21 @@ class Machine:
         views = run_all(
             [partial(View.fit, name, x, factors, few.weights) for name in VIEWS]
         )
-        fitted = run_all([partial(ViewFits.exact, own, x, few) for own in views])
+        fitted = run_all([partial(ViewFits.exact, view, x, few) for view in views])
         shares, residuals = _stacked(fitted, few)
         leader = fitted[int(shares.sum(axis=1).argmax()) // len(KERNELS)]
         firsts = np.unique(few.units, return_index=True)[1]
         given = leader.landmarks.rows[firsts], leader.view.variables, few.values[firsts]
         if (variances := relevance(*given)) is not None:
-            views = [own.weighted(variances) for own in views]
-            others = run_all([partial(ViewFits.exact, own, x, few) for own in views])
+            views = [view.weighted(variances) for view in views]
+            others = run_all([partial(ViewFits.exact, view, x, few) for view in views])
             if _loss((tried := _stacked(others, few))[1], residuals, few) < 1:
                 fitted, (shares, residuals) = others, tried
         if n_samples > MOST_LANDMARKS:
             test = _held_out(y.units)
             jobs = [
-                partial(own.refitted, measured, y, test)
-                for own in _leading(fitted, shares)
+                partial(leading.refitted, measured, y, test)
+                for leading in _leading(fitted, shares)
             ]
             fitted = run_all(jobs)
             shown = random_subset(test, _MOST_HELD_OUT) if test.size else shown
@@ -143,9 +149,9 @@ class Machine:
         y: Targets,
     ) -> Self:
         parts, records, rows = [], [], iter(shares)
-        for own in fitted:
+        for of_view in fitted:
             duals = {}
-            for (name, fit), weights in zip(own.fits.items(), rows, strict=False):
+            for (name, fit), weights in zip(of_view.fits.items(), rows, strict=False):
                 if weights.any():
                     duals[name] = Dual(*(weights * part for part in fit.dual))
                 scores = np.average(fit.residuals**2, axis=0, weights=y.weights)
@@ -153,7 +159,7 @@ class Machine:
                 records += [
                     (
                         k,
-                        own.view.name,
+                        of_view.view.name,
                         name,
                         fit.alphas[k],
                         fit.df[k],
@@ -162,7 +168,7 @@ class Machine:
                     )
                     for k, score in enumerate(scores)
                 ]
-            parts += [(own.view, own.landmarks, duals)] * bool(duals)
+            parts += [(of_view.view, of_view.landmarks, duals)] * bool(duals)
         columns = "response", "view", "kernel", "alpha", "df", "weight", "score"
         table = pd.DataFrame(records, columns=columns).sort_values(
             "response", kind="stable", ignore_index=True
@@ -181,10 +187,12 @@ class Machine:
 
 def _stacked(fitted: Sequence[ViewFits], y: Targets) -> tuple[Floats, Floats]:
     """Return the (fits, columns) weights, and the stack's residuals."""
-    residuals = np.array([fit.residuals for own in fitted for fit in own.fits.values()])
+    residuals = np.array(
+        [fit.residuals for of_view in fitted for fit in of_view.fits.values()]
+    )
     parts = np.split(residuals, 1 if y.are_classes else residuals.shape[2], axis=2)
     shares, stacks = zip(
-        *(stack(own, y.weights, y.units) for own in parts), strict=True
+        *(stack(part, y.weights, y.units) for part in parts), strict=True
     )
     return np.broadcast_to(np.transpose(shares), residuals.shape[::2]), np.hstack(
         stacks
@@ -193,7 +201,7 @@ def _stacked(fitted: Sequence[ViewFits], y: Targets) -> tuple[Floats, Floats]:
 
 def _loss(residuals: Floats, others: Floats, y: Targets) -> float:
     """Return the mean ratio of two stacks' squared errors."""
-    first, second = (y.weights @ own**2 + 1e-300 for own in (residuals, others))
+    first, second = (y.weights @ errors**2 + 1e-300 for errors in (residuals, others))
     return float(np.mean(first / second))
 
 
@@ -205,9 +213,11 @@ def _leading(fitted: Sequence[ViewFits], shares: Floats) -> Iterator[ViewFits]:
     rough = KERNELS.index("Matérn")
     weights[:, rough] = weights.max(axis=1)
     least = np.sort(weights, axis=None)[-_MOST_REFITTED]
-    for own, is_kept in zip(fitted, (weights >= least) & (weights > 0), strict=True):
+    for of_view, is_kept in zip(
+        fitted, (weights >= least) & (weights > 0), strict=True
+    ):
         if names := np.compress(is_kept, KERNELS).tolist():
-            yield replace(own, fits={name: own.fits[name] for name in names})
+            yield replace(of_view, fits={name: of_view.fits[name] for name in names})
 
 
 def _landmarks(y: Targets) -> Ints:

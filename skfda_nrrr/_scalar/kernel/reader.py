@@ -49,7 +49,7 @@ class EvenReader:
     def __call__(self, x: Input) -> Measured:
         x = x.like(self.covariates.outline)
         curves = [
-            self._even(own.values(x.curves[c]), c, 1) for c, own in self.grids.items()
+            self._even(grid.values(x.curves[c]), c, 1) for c, grid in self.grids.items()
         ]
         return Measured(curves, self.covariates.encode(x))
 

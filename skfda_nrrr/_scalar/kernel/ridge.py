@@ -85,10 +85,10 @@ class Nystrom:
         return cls(moments, axes @ root, sizes)
 
     def dual(self, alphas: Floats) -> Dual:
-        own = self.moments
-        effects = self.directions @ own.xy / (self.eigenvalues[:, None] + alphas)
+        sums = self.moments
+        effects = self.directions @ sums.xy / (self.eigenvalues[:, None] + alphas)
         coef = self.directions.T @ effects
-        return Dual(coef, own.y_mean - own.x_mean @ coef)
+        return Dual(coef, sums.y_mean - sums.x_mean @ coef)
 
     def df(self, alphas: Floats) -> Floats:
         sizes = self.eigenvalues[:, None]
@@ -100,7 +100,9 @@ class Nystrom:
         """Return the best ridges for other samples, and those samples' residuals."""
         ridges = Spectrum(self.directions, self.eigenvalues, self.directions).ridges
         duals = (self.dual(np.full(y.shape[1], ridge)) for ridge in ridges)
-        residuals = np.array([y - kernel @ own.coef - own.intercept for own in duals])
+        residuals = np.array(
+            [y - kernel @ dual.coef - dual.intercept for dual in duals]
+        )
         best = _mixture(weights @ residuals**2, len(y), is_joint).argmax(axis=0)
         return ridges[best], residuals[best, :, np.arange(len(best))].T
 
@@ -132,10 +134,10 @@ def stack(residuals: Floats, weights: Floats, units: Ints) -> tuple[Floats, Floa
     share = effective_size(best, units) / len(units)
     folds = np.unique(units, return_inverse=True)[1] % _FOLDS
     parts = [scaled[:, folds == k].reshape(len(scaled), -1) for k in np.unique(folds)]
-    products = np.array([own @ own.T for own in parts])
+    products = np.array([part @ part.T for part in parts])
     total, held_out = products.sum(axis=0), np.empty(residuals.shape[1:])
-    for k, (own, part) in enumerate(zip(products, parts, strict=True)):
-        others = _weights(total - own, share * (held_out.size - part.shape[1]))
+    for k, (product, part) in enumerate(zip(products, parts, strict=True)):
+        others = _weights(total - product, share * (held_out.size - part.shape[1]))
         held_out[folds == k] = np.tensordot(others, residuals[:, folds == k], 1)
     return _weights(total, share * held_out.size), held_out
 

@@ -1,6 +1,7 @@
 """Penalised logistic regression of classes on curves."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from ..base import CurveClassifier
 from .penalised_model import PenalisedModel
 
 
+@dataclass(eq=False, repr=False)
 class ScalarOnFunctionClassifier(PenalisedModel, CurveClassifier):
     """Logistic regression of two or more classes on curves, with smooth coefficients.
 
@@ -67,28 +69,16 @@ class ScalarOnFunctionClassifier(PenalisedModel, CurveClassifier):
     ['up']
     """
 
-    def __init__(
-        self,
-        basis: Bases = None,
-        alpha: float | Sequence[float] | str = "auto",
-        operator: Any = None,
-        *,
-        formula: str | None = None,
-        criterion: str = "auto",
-        penalty_order: float | str = "auto",
-        scale: bool = True,
-        covariance: str = "sandwich",
-        guesses: GuessSetting = True,
-    ) -> None:
-        self.basis = basis
-        self.alpha = alpha
-        self.operator = operator
-        self.formula = formula
-        self.criterion = criterion
-        self.penalty_order = penalty_order
-        self.scale = scale
-        self.covariance = covariance
-        self.guesses = guesses
+    basis: Bases = None
+    alpha: float | Sequence[float] | str = "auto"
+    operator: Any = None
+    _: KW_ONLY
+    formula: str | None = None
+    criterion: str = "auto"
+    penalty_order: float | str = "auto"
+    scale: bool = True
+    covariance: str = "sandwich"
+    guesses: GuessSetting = True
 
     @single_blas_thread()
     def _fit(self, samples: Samples) -> None:

@@ -119,7 +119,7 @@ class CoefficientFunctions(LinearModel):
         check_level(level)
         self._findings.warn_if_widened()
         lower, upper = self._on_grid(
-            bayesian, lambda own: own.band(level, simultaneous)
+            bayesian, lambda estimate: estimate.band(level, simultaneous)
         )
         return lower, upper
 
@@ -135,8 +135,10 @@ class CoefficientFunctions(LinearModel):
             points = block.space.grid(np.clip(steps, _LEAST_POINTS, _MOST_POINTS) + 1)
             values, axes = block.space.evaluate(points), as_axes(points)
             shape, curves = tuple(map(len, axes)), []
-            for own in block.by_variable():
-                rows = with_intercept(np.eye(own.dim, len(gains), own.start) * gains, 0)
+            for single in block.by_variable():
+                rows = with_intercept(
+                    np.eye(single.dim, len(gains), single.start) * gains, 0
+                )
                 for fit, errors in zip(self._fits, fits, strict=True):
                     root = values @ narrow_root(errors.error_root(rows, bayesian))
                     df = errors.degrees_along(values, rows).reshape(shape)

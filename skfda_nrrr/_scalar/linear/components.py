@@ -1,7 +1,7 @@
 """Regression on the leading functional principal components."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -30,6 +30,7 @@ _CRITERIA = ("bic", "gcv", "loo")
 _LEAST_SHARE = 1e-12
 
 
+@dataclass(eq=False, repr=False)
 class PrincipalComponentRegression(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, FunctionalLinearRegressor
 ):
@@ -104,22 +105,13 @@ class PrincipalComponentRegression(
     2
     """
 
-    def __init__(
-        self,
-        n_components: float | Sequence[int] | str = "auto",
-        *,
-        basis: Bases = None,
-        criterion: str = "bic",
-        scale: bool = True,
-        covariance: str = "sandwich",
-        guesses: GuessSetting = True,
-    ) -> None:
-        self.n_components = n_components
-        self.basis = basis
-        self.criterion = criterion
-        self.scale = scale
-        self.covariance = covariance
-        self.guesses = guesses
+    n_components: float | Sequence[int] | str = "auto"
+    _: KW_ONLY
+    basis: Bases = None
+    criterion: str = "bic"
+    scale: bool = True
+    covariance: str = "sandwich"
+    guesses: GuessSetting = True
 
     def _fit(self, samples: Samples) -> None:
         check_choice(self.criterion, "criterion", _CRITERIA)

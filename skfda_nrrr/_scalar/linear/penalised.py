@@ -1,6 +1,7 @@
 """Scalar-on-function regression by basis expansion or a roughness penalty."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from .penalised_model import PenalisedModel
 _MOST_STEPS = 50  # Of the variance's law, which settles in a few.
 
 
+@dataclass(eq=False, repr=False)
 class ScalarOnFunctionRegression(PenalisedModel, FunctionalLinearRegressor):
     """Linear regression of a number on curves, with a smooth coefficient function.
 
@@ -117,30 +119,17 @@ class ScalarOnFunctionRegression(PenalisedModel, FunctionalLinearRegressor):
     1.0
     """
 
-    def __init__(
-        self,
-        basis: Bases = None,
-        alpha: float | Sequence[float] | str = "auto",
-        operator: Any = None,
-        *,
-        formula: str | None = None,
-        family: str = "gaussian",
-        criterion: str = "auto",
-        penalty_order: float | str = "auto",
-        scale: bool = True,
-        covariance: str = "sandwich",
-        guesses: GuessSetting = True,
-    ) -> None:
-        self.basis = basis
-        self.alpha = alpha
-        self.operator = operator
-        self.formula = formula
-        self.family = family
-        self.criterion = criterion
-        self.penalty_order = penalty_order
-        self.scale = scale
-        self.covariance = covariance
-        self.guesses = guesses
+    basis: Bases = None
+    alpha: float | Sequence[float] | str = "auto"
+    operator: Any = None
+    _: KW_ONLY
+    formula: str | None = None
+    family: str = "gaussian"
+    criterion: str = "auto"
+    penalty_order: float | str = "auto"
+    scale: bool = True
+    covariance: str = "sandwich"
+    guesses: GuessSetting = True
 
     def _read_samples(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Samples:
         if self.family in ("binomial", "multinomial"):
@@ -159,7 +148,7 @@ class ScalarOnFunctionRegression(PenalisedModel, FunctionalLinearRegressor):
         )
         self._record_linear(features, choices)
         self._predict_levels(self.fitted_values_.reshape(y.shape), bool(self._counts))
-        each, criteria = self._per_response, [own.criterion for own in choices]
+        each, criteria = self._per_response, [choice.criterion for choice in choices]
         self.alpha_, self.criterion_ = each([c.alpha for c in choices]), each(criteria)
         self.penalty_order_ = each(orders)
         tables, rows = [c.table.copy() for c in choices], [c.best for c in choices]

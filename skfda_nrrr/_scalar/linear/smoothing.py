@@ -100,7 +100,7 @@ def describe_penalty(model: Any) -> dict[str, str]:
     lines = {"alpha": "; ".join(f"{a:.4g}{how.format(c.upper())}" for a, c in pairs)}
     if model.operator is None:
         orders = np.atleast_1d(model.penalty_order_)
-        lines["Order of the penalty"] = "; ".join(f"{own:g}" for own in orders)
+        lines["Order of the penalty"] = "; ".join(f"{order:g}" for order in orders)
     return lines
 
 

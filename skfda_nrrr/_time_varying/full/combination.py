@@ -65,7 +65,7 @@ def combine(
                 pooled[a, b] = 0.0
         n_seen = 0
         for v in range(n_variables):
-            own, size = products[v], 0.0
+            discounted, size = products[v], 0.0
             is_seen = errors[t, v, 0, 0] == errors[t, v, 0, 0]
             for j in range(n_points if is_seen else 0):
                 row, error = errors[t, v, j], 0.0
@@ -74,21 +74,21 @@ def combine(
                 size += abs(error) / n_points
                 # Squares count by one over the error, as when absolute errors are
                 # minimised by reweighting. Then a wild day decides little.
-                gain = 1 / ((abs(error) + sizes[v]) * n_points)
+                precision = 1 / ((abs(error) + sizes[v]) * n_points)
                 for a in range(count):
-                    factor = gain * row[a]
+                    factor = precision * row[a]
                     for b in range(count):
-                        own[a, b] += factor * row[b]
+                        discounted[a, b] += factor * row[b]
             if is_seen:
                 n_seen += 1
                 sizes[v] += decays[1] * (size - sizes[v])
             for a in range(count):
                 for b in range(count):
-                    own[a, b] *= 1 - decays[0] * is_seen
-                    pooled[a, b] += own[a, b] / (sizes[v] * n_variables)
+                    discounted[a, b] *= 1 - decays[0] * is_seen
+                    pooled[a, b] += discounted[a, b] / (sizes[v] * n_variables)
 
         for v in range(n_variables if n_seen else 0):
-            # Half of the evidence is the variable's own. One imagined row, with
+            # Half of the evidence is the variable's own. One pseudo-observation, with
             # uncorrelated errors as small as the best filter's, keeps it steady.
             w, least = weights[v], np.inf
             for a in range(count):
@@ -103,15 +103,15 @@ def combine(
             # Move weight from the worst filter that has any to the one that gains most
             # by it (Fan, Chen and Lin, 2005).
             for _ in range(_MOST_EXCHANGES):
-                best, worst, gain, step = -1, -1, 1e-18 * least, 0.0
+                best, worst, improvement, step = -1, -1, 1e-18 * least, 0.0
                 for a in range(count):
                     if w[a] > 0 and (worst < 0 or slopes[a] > slopes[worst]):
                         worst = a
                 for a in range(count):
                     gap = slopes[worst] - slopes[a]
                     bend = matrix[a, a] + matrix[worst, worst] - 2 * matrix[worst, a]
-                    if gap > 0 and bend > 0 and gap * gap > gain * bend:
-                        best, gain, step = a, gap * gap / bend, gap / bend
+                    if gap > 0 and bend > 0 and gap * gap > improvement * bend:
+                        best, improvement, step = a, gap * gap / bend, gap / bend
                 if best < 0:
                     break
                 step = step if step < w[worst] else w[worst]

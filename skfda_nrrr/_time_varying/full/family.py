@@ -121,10 +121,12 @@ class FilterFamily:
                 early, head = self.run(features[:, :first], y[:first], keep_gains)
                 late, tail = early.run(features[:, first:], y[first:], keep_gains)
                 pairs = zip(head, tail, strict=True)
-                return late, Pass(*(np.concatenate(own, axis=1) for own in pairs))
+                return late, Pass(*(np.concatenate(pieces, axis=1) for pieces in pairs))
             if is_mixed[0]:
                 n_groups *= n_variables
-                covariances, levels = (own.repeat(n_variables, 1) for own in state[1:])
+                covariances, levels = (
+                    part.repeat(n_variables, 1) for part in state[1:]
+                )
                 state = state[0].reshape(count, n_groups, -1, size), covariances, levels
         state = np.array(state[0]), np.array(state[1]), np.array(state[2])
         grouped = np.array(_grouped(y, len(features)), order="C")
@@ -157,8 +159,8 @@ def _likeliest_ridge(design: Floats, fixed: Floats, y: Floats) -> tuple[float, f
     """Return the ridge of the fit without drift, by REML, and its noise's variance."""
     step, basis = -(-len(design) // _FEW_NODES), np.linalg.qr(fixed).Q
     rows, columns = (
-        (own - basis @ (basis.T @ own)).mT
-        for own in (design[::step], y.swapaxes(0, 1)[::step])
+        (values - basis @ (basis.T @ values)).mT
+        for values in (design[::step], y.swapaxes(0, 1)[::step])
     )
     spectrum, spare = Spectrum.of(rows), max(len(fixed) - fixed.shape[1], 1)
     path = RidgePath(

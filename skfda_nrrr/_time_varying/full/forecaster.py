@@ -50,7 +50,7 @@ class Forecaster:
     ) -> tuple[Self, Forecasts, pd.DataFrame]:
         """Return it after the rows, with their forecasts and a table of the filters."""
         seen = ~np.isnan(rows.y).all(axis=(1, 2))
-        x, fixed, y = (own[seen] for own in rows)
+        x, fixed, y = (part[seen] for part in rows)
         scales, families = {}, {}
         for name in (PLAIN, COMPRESSED)[: 1 + has_level]:
             maker = DesignMaker.fit(variables, block, x, has_level, name != PLAIN)
@@ -62,10 +62,10 @@ class Forecaster:
                 rates += [LEVEL_RATE] * (
                     has_level and (name, effects) == (PLAIN, SURFACE)
                 )
-                own = FilterFamily.fit(design, fixed, scale(y), rates, has_level)
-                families[name, effects] = own
+                fitted = FilterFamily.fit(design, fixed, scale(y), rates, has_level)
+                families[name, effects] = fitted
         families = dict(
-            sorted(families.items(), key=lambda own: not _is_linear(own[0]))
+            sorted(families.items(), key=lambda item: not _is_linear(item[0]))
         )
         basis, blank = basis_at(block), Combination.even(0, 1)
         start = cls(
@@ -81,25 +81,27 @@ class Forecaster:
             scales={
                 PLAIN: (self.scales[PLAIN][0].without_bends, self.scales[PLAIN][1])
             },
-            families={k: own for k, own in bent.families.items() if _is_linear(k)},
+            families={
+                k: filters for k, filters in bent.families.items() if _is_linear(k)
+            },
         )
         results, losses, later = [], [], slice(burn_in(len(rows.y)), None)
-        for own in linear, bent:
-            count = sum(len(family.rates) for family in own.families.values())
-            own = replace(own, combination=Combination.even(rows.y.shape[1], count))
-            results.append(own._combined(values[:count], growth[:count], rows.y))
+        for rival in linear, bent:
+            count = sum(len(family.rates) for family in rival.families.values())
+            rival = replace(rival, combination=Combination.even(rows.y.shape[1], count))
+            results.append(rival._combined(values[:count], growth[:count], rows.y))
             errors = self._standard(rows.y - results[-1][1].values)[later]
             losses.append(np.nansum(np.abs(errors), axis=(1, 2)))
-        gains = losses[0] - losses[1]
-        helps = gains.sum() > _BEND_ERRORS * np.linalg.norm(gains - gains.mean())
+        saved = losses[0] - losses[1]
+        helps = saved.sum() > _BEND_ERRORS * np.linalg.norm(saved - saved.mean())
         best, forecasts = results[int(helps)]
         squares = self._standard(rows.y - values)[:, later] ** 2
         weights = best.combination.state[1].mean(axis=0)
         table = pd.DataFrame(
             [
                 (name, "level" if rate == LEVEL_RATE else effects, rate)
-                for (name, effects), own in self.families.items()
-                for rate in own.rates
+                for (name, effects), family in self.families.items()
+                for rate in family.rates
             ],
             columns=["scale", "effects", "drift"],
         ).assign(
@@ -109,7 +111,7 @@ class Forecaster:
         return best, forecasts, table
 
     def at_start(self) -> Self:
-        families = {key: own.at_start() for key, own in self.families.items()}
+        families = {key: family.at_start() for key, family in self.families.items()}
         even = Combination.even(*self.combination.state[1].shape)
         return replace(self, families=families, combination=even)
 
@@ -122,14 +124,14 @@ class Forecaster:
         """Return the values that the last state gives."""
         parts, weights = [], self.combination.state[1]
         for part in in_batches(len(x), self._width):
-            designs = {name: own(x[part]) for name, (own, _) in self.scales.items()}
+            designs = {name: maker(x[part]) for name, (maker, _) in self.scales.items()}
             values = [
                 self.scales[name][1].inverse(
-                    own.predict(
-                        own.features(designs[name][kind], fixed[part]), len(weights)
+                    family.predict(
+                        family.features(designs[name][kind], fixed[part]), len(weights)
                     )
                 )
-                for (name, kind), own in self.families.items()
+                for (name, kind), family in self.families.items()
             ]
             parts.append(np.einsum("ktvj,vk->tvj", np.concatenate(values), weights))
         return np.concatenate(parts)
@@ -137,7 +139,8 @@ class Forecaster:
     @property
     def _width(self) -> int:
         return sum(
-            own.means.size + own.state[0][..., 0].size for own in self.families.values()
+            family.means.size + family.state[0][..., 0].size
+            for family in self.families.values()
         )
 
     def _members(self, rows: Steps) -> tuple[Self, Floats, Floats]:
@@ -149,13 +152,13 @@ class Forecaster:
                 for name, (maker, scale) in self.scales.items()
             }
             forecasts, variances = [], []
-            for (name, effects), own in families.items():
-                features = own.features(read[name][0][effects], rows.fixed[part])
-                families[name, effects], made = own.run(features, read[name][1])
+            for (name, effects), family in families.items():
+                features = family.features(read[name][0][effects], rows.fixed[part])
+                families[name, effects], made = family.run(features, read[name][1])
                 forecasts.append(
                     self.scales[name][1].inverse(by_variable(made.forecasts))
                 )
-                usual = 1 + own.rates[:, None, None]
+                usual = 1 + family.rates[:, None, None]
                 variances.append((1 + made.signals.mean(axis=2)) / usual)
             values.append(np.concatenate(forecasts))
             growth.append(np.concatenate(variances))

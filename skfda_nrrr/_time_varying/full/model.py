@@ -62,14 +62,14 @@ class FullRank(Follower):
         return replace(model, error_root=np.linalg.qr(root).R), made, table
 
     def after(self, data: TimeRows) -> tuple[Self, OneStep]:
-        results = [own.run(rows) for own, rows in self._steps(data)]
+        results = [forecaster.run(rows) for forecaster, rows in self._steps(data)]
         forecasters, forecasts = zip(*results, strict=True)
         return replace(self, forecasters=forecasters), self._one_step(data, forecasts)
 
     def predict(self, data: TimeRows) -> Floats:
         fixed = self.baseline.regressors(data.exog)
         return self._responses(
-            data, [own.predict(data.x, fixed) for own in self.forecasters]
+            data, [forecaster.predict(data.x, fixed) for forecaster in self.forecasters]
         )
 
     def coefficients(
@@ -87,9 +87,9 @@ class FullRank(Follower):
             "Use coef_ for the last one.",
         )
         result = np.zeros((len(seen.x[times]), len(probes[0]), len(x)))
-        for own, paths in self._paths(seen, kind):
-            slopes = self._slopes(own, x, exog)
-            for row, variable, mixture in _mixtures(own, probes[0]):
+        for forecaster, paths in self._paths(seen, kind):
+            slopes = self._slopes(forecaster, x, exog)
+            for row, variable, mixture in _mixtures(forecaster, probes[0]):
                 result[:, row] += paths.states(variable, mixture)[times] @ slopes.T
         return result
 
@@ -98,9 +98,9 @@ class FullRank(Follower):
     ) -> Floats:
         x, exog = probes[1], np.zeros((len(probes[1]), seen.exog.shape[1]))
         result = np.zeros((len(seen.x), len(probes[0]), len(x)))
-        for own, paths in self._paths(seen, kind):
-            slopes = self._slopes(own, x, exog)
-            for row, variable, mixture in _mixtures(own, probes[0]):
+        for forecaster, paths in self._paths(seen, kind):
+            slopes = self._slopes(forecaster, x, exog)
+            for row, variable, mixture in _mixtures(forecaster, probes[0]):
                 result[:, row] += paths.variances(variable, mixture, slopes)
         return self.quantile(level) * np.sqrt(result)
 
@@ -111,15 +111,17 @@ class FullRank(Follower):
     def fitted_values(self, seen: TimeRows, kind: str) -> Floats:
         if kind != "predicted":
             return self._linear_fit(seen, kind, seen)
-        start = [own.at_start() for own in self.forecasters]
+        start = [forecaster.at_start() for forecaster in self.forecasters]
         return replace(self, forecasters=start).after(seen)[1].forecasts
 
     def exog_coef(self, seen: TimeRows) -> Floats:
         units = np.eye(seen.exog.shape[1])
         result = (self.baseline.extras(units) - self.baseline.extras(0 * units)).T
-        for own, paths in self._paths(seen, "filtered") if len(units) else ():
-            slopes = self._slopes(own, np.zeros((len(units), seen.x.shape[1])), units)
-            for row, variable, mixture in _mixtures(own, np.eye(len(result))):
+        for forecaster, paths in self._paths(seen, "filtered") if len(units) else ():
+            slopes = self._slopes(
+                forecaster, np.zeros((len(units), seen.x.shape[1])), units
+            )
+            for row, variable, mixture in _mixtures(forecaster, np.eye(len(result))):
                 result[row] += slopes @ paths.states(variable, mixture)[-1]
         return result
 
@@ -132,42 +134,48 @@ class FullRank(Follower):
 
     @property
     def has_bends(self) -> bool:
-        return any(len(own.scales) > 1 for own in self.forecasters)
+        return any(len(forecaster.scales) > 1 for forecaster in self.forecasters)
 
     def _steps(self, data: TimeRows) -> Iterator[tuple[Forecaster, Steps]]:
         fixed, y = self.baseline.regressors(data.exog), self.baseline.less_extras(data)
-        for own in self.forecasters:
-            yield own, Steps(data.x, fixed, own.block.of(y) @ own.basis)
+        for forecaster in self.forecasters:
+            yield (
+                forecaster,
+                Steps(data.x, fixed, forecaster.block.of(y) @ forecaster.basis),
+            )
 
     def _paths(
         self, seen: TimeRows, kind: str
     ) -> Iterator[tuple[Forecaster, LinearPaths]]:
         return (
-            (own, LinearPaths.of(own, rows, kind)) for own, rows in self._steps(seen)
+            (forecaster, LinearPaths.of(forecaster, rows, kind))
+            for forecaster, rows in self._steps(seen)
         )
 
     def _responses(self, data: TimeRows, values: Sequence[Floats]) -> Floats:
         pairs = zip(values, self.forecasters, strict=True)
-        parts = [(own @ at.solver).reshape(len(own), -1) for own, at in pairs]
+        parts = [
+            (at_nodes @ at.solver).reshape(len(at_nodes), -1) for at_nodes, at in pairs
+        ]
         return np.hstack(parts) + self.baseline.extras(data.exog)
 
     def _one_step(self, data: TimeRows, forecasts: Sequence[Forecasts]) -> OneStep:
-        growth = np.hstack([own.growth for own in forecasts])
+        growth = np.hstack([made.growth for made in forecasts])
         return OneStep(
-            self._responses(data, [own.values for own in forecasts]),
+            self._responses(data, [made.values for made in forecasts]),
             lambda probe, _: np.sqrt(growth[:, probe.variables]),
         )
 
-    def _features(self, own: Forecaster, x: Floats, exog: Floats) -> Floats:
-        design = own.scales[PLAIN][0].without_bends(x)[SURFACE]
-        return own.families[PLAIN, SURFACE].features(
+    def _features(self, forecaster: Forecaster, x: Floats, exog: Floats) -> Floats:
+        design = forecaster.scales[PLAIN][0].without_bends(x)[SURFACE]
+        return forecaster.families[PLAIN, SURFACE].features(
             design, self.baseline.regressors(exog)
         )[0]
 
-    def _slopes(self, own: Forecaster, x: Floats, exog: Floats) -> Floats:
+    def _slopes(self, forecaster: Forecaster, x: Floats, exog: Floats) -> Floats:
         """Return how the linear features change along some directions."""
         means = self.baseline.means
-        at_mean = self._features(own, means[0][None], means[2][None])
+        at_mean = self._features(forecaster, means[0][None], means[2][None])
         # Steps as large as the data keep their digits, in any unit.
         sizes = (
             np.abs(x) @ self.baseline.sizes[0] + np.abs(exog) @ self.baseline.sizes[1]
@@ -176,17 +184,21 @@ class FullRank(Follower):
             np.hstack([x, exog]) ** 2, axis=1, keepdims=True
         )
         return (
-            self._features(own, means[0] + steps * x, means[2] + steps * exog) - at_mean
+            self._features(forecaster, means[0] + steps * x, means[2] + steps * exog)
+            - at_mean
         ) / steps
 
     def _linear_fit(self, seen: TimeRows, kind: str, at: TimeRows) -> Floats:
         values = []
-        for own, paths in self._paths(seen, kind):
-            features, scale = self._features(own, at.x, at.exog), own.scales[PLAIN][1]
+        for forecaster, paths in self._paths(seen, kind):
+            features, scale = (
+                self._features(forecaster, at.x, at.exog),
+                forecaster.scales[PLAIN][1],
+            )
             fitted = [
                 [
                     np.sum(paths.states(k, node) * features, axis=1)
-                    for node in np.eye(len(own.solver))
+                    for node in np.eye(len(forecaster.solver))
                 ]
                 for k in range(len(scale.sizes))
             ]
@@ -194,8 +206,10 @@ class FullRank(Follower):
         return self._responses(at, values)
 
 
-def _mixtures(own: Forecaster, probe: Floats) -> Iterator[tuple[int, int, Floats]]:
+def _mixtures(
+    forecaster: Forecaster, probe: Floats
+) -> Iterator[tuple[int, int, Floats]]:
     """Yield the rows of a probe, each with a variable and a mixture of its nodes."""
-    parts, sizes = own.block.of(probe), own.scales[PLAIN][1].sizes
+    parts, sizes = forecaster.block.of(probe), forecaster.scales[PLAIN][1].sizes
     for row, variable in np.argwhere(parts.any(axis=2)):
-        yield row, variable, own.solver @ parts[row, variable] * sizes[variable]
+        yield row, variable, forecaster.solver @ parts[row, variable] * sizes[variable]

@@ -66,14 +66,16 @@ class LinearPaths:
             precisions = self._precisions(k, variable)
             squares = precisions * (self.innovations[k, :, variable] @ mixture) ** 2
             noise = squares.sum() / np.count_nonzero(precisions)
-            own = self._states(k, variable, mixture) @ probes.T - mean
+            deviations = self._states(k, variable, mixture) @ probes.T - mean
             within = self._variances(k, variable, probes)
-            total = total + weights[:, None] * (noise * within + own**2)
+            total = total + weights[:, None] * (noise * within + deviations**2)
         return np.asarray(total)
 
     def _filters(self, variable: int) -> list[tuple[int, Floats]]:
         return [
-            (k, own) for k, own in enumerate(self.weights[:, variable].T) if own.any()
+            (k, weights)
+            for k, weights in enumerate(self.weights[:, variable].T)
+            if weights.any()
         ]
 
     def _precisions(self, k: int, variable: int) -> Floats:
@@ -115,7 +117,7 @@ class LinearPaths:
             subtract_forecasts(self.features, gains[None].copy(), with_y[None])
             found.append(probes**2 @ priors[time - 1] - with_y**2 @ precisions)
         return np.transpose(
-            [np.interp(times, few, own) for own in np.maximum(found, 0).T]
+            [np.interp(times, few, variances) for variances in np.maximum(found, 0).T]
         )
 
     def _so_far(self, steps: Floats) -> Floats:

@@ -33,16 +33,16 @@ class _Reading:
 
     @classmethod
     def fit(
-        cls, own: Variables, y: Block, x: Floats, centre: bool, compress: bool
+        cls, variables: Variables, y: Block, x: Floats, centre: bool, compress: bool
     ) -> Self:
-        basis, at_response = basis_at(own.block), None
-        are_curves = own.block.projections and y.projections
-        if are_curves and same_domain(own.block.space.domain, y.space.domain):
-            at_response = basis_at(own.block, nodes_of(y))
+        basis, at_response = basis_at(variables.block), None
+        are_curves = variables.block.projections and y.projections
+        if are_curves and same_domain(variables.block.space.domain, y.space.domain):
+            at_response = basis_at(variables.block, nodes_of(y))
         scale = ValueScale.fit(
-            own.coordinates(x) @ basis, centre, own.is_number & compress
+            variables.coordinates(x) @ basis, centre, variables.is_number & compress
         )
-        return cls(own, basis, at_response, scale)
+        return cls(variables, basis, at_response, scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class DesignMaker:
         centre: bool,
         compress: bool,
     ) -> Self:
-        readings = [_Reading.fit(own, y, x, centre, compress) for own in variables]
+        readings = [_Reading.fit(group, y, x, centre, compress) for group in variables]
         whole = cls(readings, np.empty(0))._read(x)[0]
         axes = Spectrum.of((whole - centre * whole.mean(axis=0)).T).axes
         return cls(readings, np.ascontiguousarray(axes[:_MOST_COMPONENTS].T))
@@ -78,7 +78,9 @@ class DesignMaker:
         )
         weights = np.ones(len(x))
         hinges = [
-            Hinges.fit(v, weights) for own in concurrent for v in own.swapaxes(0, 1)
+            Hinges.fit(v, weights)
+            for values in concurrent
+            for v in values.swapaxes(0, 1)
         ]
         return replace(self, kernel=(features, float(np.sqrt(ratio))), hinges=hinges)
 
@@ -97,7 +99,7 @@ class DesignMaker:
             shared = np.hstack(summaries)[..., None].repeat(at_nodes.shape[2], axis=2)
             designs[CONCURRENT] = np.hstack([at_nodes, shared]).transpose(2, 0, 1)
             if bent := [
-                own(at_nodes[:, k]) for k, own in enumerate(self.hinges) if own
+                hinge(at_nodes[:, k]) for k, hinge in enumerate(self.hinges) if hinge
             ]:
                 designs[HINGES] = np.hstack([at_nodes, shared, *bent]).transpose(
                     2, 0, 1
@@ -109,13 +111,13 @@ class DesignMaker:
         curve's mean and last value.
         """
         whole, concurrent, summaries = [], [], []
-        for own in self.readings:
-            coordinates = own.variables.coordinates(x)
-            values = own.scale(coordinates @ own.basis)
+        for reading in self.readings:
+            coordinates = reading.variables.coordinates(x)
+            values = reading.scale(coordinates @ reading.basis)
             whole.append(values.reshape(len(x), -1) / np.sqrt(values.shape[2]))
             summaries += [values[..., -1]] + [values.mean(axis=2)] * (
                 values.shape[2] > 1
             )
-            if own.at_response is not None:
-                concurrent.append(own.scale(coordinates @ own.at_response))
+            if reading.at_response is not None:
+                concurrent.append(reading.scale(coordinates @ reading.at_response))
         return np.hstack(whole), concurrent, summaries

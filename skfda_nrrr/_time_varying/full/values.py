@@ -56,8 +56,10 @@ class ValueScale:
         widths = np.where(robust > 0, robust, np.nanstd(flat, axis=1))[:, None]
         mask = (widths > 0) & np.reshape(is_compressed, (-1, 1))
         widths, ones = np.where(mask, widths, 1.0), np.ones_like(widths)
-        own = cls(centres, widths, mask, ones)(values)
-        variances = np.nanmean((own - centre * np.nanmean(own, axis=0)) ** 2, (0, 2))
+        scaled = cls(centres, widths, mask, ones)(values)
+        variances = np.nanmean(
+            (scaled - centre * np.nanmean(scaled, axis=0)) ** 2, (0, 2)
+        )
         sizes = spreads(variances, (centres / widths)[:, 0], np.arange(len(ones)))
         return cls(centres, widths, mask, sizes[:, None])
 
@@ -65,18 +67,19 @@ class ValueScale:
         return replace(self, means=np.nanmean(self(values), axis=0))
 
     def __call__(self, values: Floats) -> Floats:
-        own = (values - self.centres) / self.widths
+        scaled = (values - self.centres) / self.widths
         return (
-            np.arcsinh(own, where=self.is_compressed, out=own) * reciprocal(self.sizes)
+            np.arcsinh(scaled, where=self.is_compressed, out=scaled)
+            * reciprocal(self.sizes)
             - self.means
         )
 
     def inverse(self, values: Floats) -> Floats:
-        own = (values + self.means) * self.sizes
+        scaled = (values + self.means) * self.sizes
         if self.is_compressed.any():
             # A forecast beyond this is wrong, and must only stay finite.
-            np.sinh(np.clip(own, -30, 30), where=self.is_compressed, out=own)
-        return own * self.widths + self.centres
+            np.sinh(np.clip(scaled, -30, 30), where=self.is_compressed, out=scaled)
+        return scaled * self.widths + self.centres
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,8 +114,8 @@ class Variables:
             forward = ColumnMap.of(numbers, x, [block], True).forward[block.columns]
             both = np.hstack([forward, *factors])
             found.append(cls(block, both, np.arange(both.shape[1]) < forward.shape[1]))
-        return [own for own in found if own.forward.size]
+        return [variables for variables in found if variables.forward.size]
 
     def coordinates(self, x: Floats) -> Floats:
-        own = x[:, self.block.columns] @ self.forward
-        return own.reshape(len(x), len(self.is_number), self.block.dim)
+        columns = x[:, self.block.columns] @ self.forward
+        return columns.reshape(len(x), len(self.is_number), self.block.dim)
