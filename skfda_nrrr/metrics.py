@@ -33,10 +33,8 @@ def integrated_squared_error(
 
     Parameters
     ----------
-    y_true, y_pred : FData
-        The observed and the predicted curves.
-    sample_weight : array-like of shape (n_samples,), default=None
-        The weights of the mean.
+    {compared}
+    {weights}
 
     Examples
     --------
@@ -59,10 +57,8 @@ def mean_absolute_error(
 
     Parameters
     ----------
-    y_true, y_pred : FData
-        The observed and the predicted curves.
-    sample_weight : array-like of shape (n_samples,), default=None
-        The weights of the mean.
+    {compared}
+    {weights}
 
     Examples
     --------
@@ -89,10 +85,8 @@ def relative_prediction_error(
 
     Parameters
     ----------
-    y_true, y_pred : FData
-        The observed and the predicted curves.
-    sample_weight : array-like of shape (n_samples,), default=None
-        The weights of the mean.
+    {compared}
+    {weights}
 
     Examples
     --------
@@ -125,10 +119,8 @@ def r2_score(
 
     Parameters
     ----------
-    y_true, y_pred : FData
-        The observed and the predicted curves.
-    sample_weight : array-like of shape (n_samples,), default=None
-        The weights of the samples.
+    {compared}
+    {weights}
 
     Examples
     --------

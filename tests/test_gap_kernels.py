@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
-from skfda_nrrr._data import gap_kernels
+from skfda_nrrr._data import gaps
 from skfda_nrrr._data.gaps import grid_posteriors
 
 
@@ -43,7 +43,7 @@ def test_posteriors_are_gaussian_conditioning(seed):
     table = np.full((6, 12), np.nan)
     table[np.repeat(range(6), np.diff(flat[0])), flat[1]] = flat[2]
     for results in (
-        gap_kernels.posteriors(design, *flat, weights, draws),
+        gaps.posteriors(design, *flat, weights, draws),
         grid_posteriors(design, table, weights),
     ):
         for actual, own in zip(results, expected, strict=True):
@@ -56,7 +56,7 @@ def test_least_squares_fits_the_curves_that_determine_it(seed):
     rng, design, curves, flat = draw(seed)
     widths = rng.uniform(0.5, 1, len(flat[2]))
     actual = np.full((6, design.shape[1]), np.nan)
-    gap_kernels.least_squares(design, *flat, widths, 0.5, actual)
+    gaps.least_squares(design, *flat, widths, 0.5, actual)
     roots = np.split(np.sqrt(widths), flat[0][1:-1])
     for fitted, (index, values), root in zip(actual, curves, roots, strict=True):
         rows = root[:, None] * design[index]

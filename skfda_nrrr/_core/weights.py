@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .numbers import as_floats
+from .parameters import as_floats
 from .typing import Floats, Ints
 
 _HEAVIEST = 1e50

@@ -1,6 +1,6 @@
-"""A change of the predictors, as in "two degrees warmer all day"."""
+"""Predictors that a user changes, as in "two degrees warmer", or holds at a value."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
@@ -8,14 +8,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._core.names import find
-from .._core.numbers import as_floats
+from .._core.names import find, listing
+from .._core.parameters import as_floats
 from .._core.typing import Floats
 from .blocks import Block
 from .curves import BasisCurves, Curves
 from .design import Design
 from .filling import interpolate
 from .images import OnPlane, n_points
+from .inputs import Input
 from .quadrature import contains, describe
 from .reading import holds_curves, read_curves
 
@@ -119,3 +120,61 @@ def _read_part(value: Any, places: list[int], design: Design) -> dict[int, Any]:
                 f"gaps, and cover {describe(block.space.domain)}."
             )
     return {place: (curves, k) for k, place in enumerate(places)}
+
+
+def at_settings(
+    design: Design, sample: Input, settings: Mapping[Hashable, Any]
+) -> tuple[Input, list[int]]:
+    """Return one sample with some columns replaced, and the variables of those."""
+    if not isinstance(settings, Mapping):
+        raise TypeError(
+            f"Settings are a dict such as {{'pace': 'fast'}}, not {settings!r}."
+        )
+    scalars, curves = sample.scalars.copy(), dict(sample.curves)
+    variables: list[int] = []
+    columns = {c: c for c in (*curves, *scalars)}
+    if sample.form != "frame":  # The predictors go by their default names.
+        columns = dict(zip(design.names, columns, strict=False))
+    for key, value in settings.items():
+        if key not in columns:
+            raise ValueError(
+                f"{key!r} is not among the fixed terms' predictors "
+                f"({listing(list(columns))}). For a level of a random term, use "
+                "predict or group_curves."
+            )
+        if (column := columns[key]) in curves:
+            curves[column] = _one_curve(design, column, value)
+        elif column in sample.categorical:
+            scalars[column] = pd.Categorical([_level(design, column, value)])
+        elif isinstance(value, Real | np.bool_) and np.isfinite(float(value)):
+            scalars[column] = float(value)
+        else:
+            raise ValueError(f"{key!r} holds numbers. Set it to one, not to {value!r}.")
+        variables += (
+            range(len(design.names))
+            if column is None
+            else design.places(key, "predictor")
+        )
+    return replace(sample, scalars=scalars, curves=curves), variables
+
+
+def _level(design: Design, column: Hashable, value: Any) -> Any:
+    levels = design.covariates.levels[column]
+    if not pd.api.types.is_scalar(value) or value not in levels:
+        raise ValueError(
+            f"{column!r} has no level {value!r}. Use one of {levels.tolist()}."
+        )
+    return value
+
+
+def _one_curve(design: Design, column: Hashable, value: Any) -> Any:
+    if isinstance(value, Real):
+        projection = design.projections[column]
+        shape = 1, len(projection.points), len(projection.like.names)
+        value = projection.on_grid(
+            np.full(shape, float(value)), projection.points, None
+        )
+    curves = read_curves(value, f"The setting of {column!r}", False, False)
+    if curves.n_samples != 1:
+        raise ValueError(f"Set {column!r} to one curve, not to {curves.n_samples}.")
+    return curves

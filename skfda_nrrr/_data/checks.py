@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._core.numbers import LARGEST
+from .._core.parameters import LARGEST
 from .._core.typing import Floats, Ints
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from .._core.messages import warn
 from .._core.typing import Bools, Floats
-from .._core.warn import warn
 from .checks import Locator
 
 _WRITTEN = [f"{'9' * a}.{'9' * b}" for a in range(2, 10) for b in range(10 - a)]

@@ -57,8 +57,7 @@ class ForEachVariable(TransformerMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : FData or DataFrame
-            The predictors.
+        {X}
         y : default=None
             Passed on to each copy.
 

@@ -11,11 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .._core.messages import warn
 from .._core.spectrum import Spectrum
 from .._core.typing import Floats, Ints
-from .._core.warn import warn
-from .formula import term_name
-from .formula_parser import Atom, GroupedAtoms
+from .formula import Atom, GroupedAtoms, term_name
 from .inputs import read_input
 
 _EXPECTS_NEW = ContextVar("expects_new", default=False)

@@ -9,7 +9,7 @@ import pandas as pd
 from skfda import FDataGrid
 from skfda.representation.basis import Basis, TensorBasis
 
-from .._core.numbers import as_floats
+from .._core.parameters import as_floats
 from .._core.scaling import reciprocal
 from .._core.typing import Floats, Ints
 from .curves import Curves
@@ -26,11 +26,9 @@ from .images import (
     plane_rule,
     plane_values,
 )
-from .least_squares import stable_solver
 from .projection import Projection, check_inside
 from .quadrature import Domain, describe, hull, length
-from .roughness import Operator
-from .space import CurveSpace
+from .space import CurveSpace, Operator, stable_solver
 from .surfaces import fdata_on
 
 # New images may leave out this share of a side, as coarser pixels' centres do.

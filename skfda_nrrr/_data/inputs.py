@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
-from .._core.numbers import as_floats
+from .._core.parameters import as_floats
 from .._core.typing import Bools, Floats, Ints
 from .checks import Locator, WrongInputError, check_same_order, peaks
 from .codes import are_codes, ends_in_nines, ordinary_range, report_codes

@@ -9,14 +9,13 @@ from numpy.typing import ArrayLike
 from skfda import FDataBasis, FDataGrid
 from skfda.representation import FData
 
-from .._core.numbers import as_floats
+from .._core.parameters import as_floats
 from .._core.scaling import reciprocal
 from .._core.threads import single_blas_thread
 from .._core.typing import Floats, Ints
 from .checks import not_curves
 from .curves import BasisCurves, Curves, GridCurves, SampledCurves
 from .gaps import GapModel, Observations, determined_coordinates, smooth_covariance
-from .least_squares import grid_solver, stable_solver
 from .quadrature import (
     ROUNDING,
     Domain,
@@ -27,7 +26,7 @@ from .quadrature import (
     length,
     same_domain,
 )
-from .space import CurveSpace
+from .space import CurveSpace, grid_solver, stable_solver
 
 # Curves that came in a basis show no noise; new values get this share of the variance.
 _ASSUMED_NOISE = 1e-4

@@ -8,7 +8,7 @@ from skfda import FDataBasis, FDataGrid
 from skfda.representation import FData
 from skfda.representation.basis import VectorValuedBasis
 
-from .._core.numbers import as_floats
+from .._core.parameters import as_floats
 from .checks import Locator, WrongInputError, not_curves
 from .curves import BasisCurves, Curves, GridCurves
 from .images import BasisImages, Images, area

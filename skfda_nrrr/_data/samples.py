@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._core.numbers import as_floats
+from .._core.parameters import as_floats
 from .._core.scaling import reciprocal
 from .._core.typing import Floats, Ints
 from .._core.weights import Weights, check_total, read_weights

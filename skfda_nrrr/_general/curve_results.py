@@ -111,8 +111,7 @@ class CurveTest:
         ----------
         level : float, default=0.95
             As in :meth:`intervals`.
-        ax : Axes or a sequence of them, default=None
-            Where to draw.
+        {axes}
 
         Returns
         -------
@@ -252,8 +251,7 @@ class CurveEstimate(CurveTest):
         ----------
         level, simultaneous
             As in :meth:`band`.
-        ax : Axes or a sequence of them, default=None
-            Where to draw.
+        {axes}
 
         Returns
         -------

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._core.deferred import Forgetful
 from .._core.estimators import atomic_fit
 from .._core.memory import random_subset
-from .._core.progress import progress_bar
+from .._core.messages import progress_bar
 from .._core.summary import Summary
 from .._core.threads import single_blas_thread, threads
 from .._core.typing import Floats, Ints
@@ -96,8 +96,7 @@ class FunctionOnFunctionRegression(
     verbose : bool or None, default=None
         Whether to show progress. None shows it for a long fit in a terminal or
         notebook.
-    guesses : bool or dict, default=True
-        What the fit may assume unasked. See :doc:`/guesses`.
+    {guesses}
 
     Attributes
     ----------

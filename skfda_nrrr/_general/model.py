@@ -25,11 +25,10 @@ from .._glm.fit import Coefficients, CurveFit
 from .._glm.formula_terms import TermPlan
 from .._glm.inference import Inference
 from .._glm.irls import Reweighting, reweighting
-from .._glm.mixed import GroupEffects
+from .._glm.mixed import GroupEffects, PointResiduals
 from .._glm.penalised_terms import integrated_tests
 from .._glm.predictors import PredictorReader, Predictors
 from .._glm.random_effects import RandomEffects
-from .._glm.residuals import PointResiduals
 from .._glm.summarised import Summarised
 from .._glm.terms import HistoricalTerm, Term
 from .._glm.training import Training, WorkingModel

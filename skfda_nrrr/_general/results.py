@@ -149,8 +149,7 @@ class GeneralResults(BaseEstimator):
         ----------
         predictor, response, kind, at
             As in :meth:`effect`.
-        level : float, default=0.95
-            The coverage.
+        {level}
         simultaneous : bool, default=False
             Hold the whole effect at once, instead of each point on its own.
 
@@ -207,10 +206,8 @@ class GeneralResults(BaseEstimator):
         change : FData, number, dict or DataFrame
             What is added: curves like those of X, one number for all curves, or either
             by predictor. Other predictors stay as they are.
-        level : float, default=0.95
-            The coverage.
-        simultaneous : bool, default=False
-            Hold each whole curve at once, instead of each point on its own.
+        {level}
+        {simultaneous}
 
         Returns
         -------

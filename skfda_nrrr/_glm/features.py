@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 
 from .._core.memory import in_batches
 from .._core.typing import Floats, Ints
-from .._data.formula_parser import CURVE_EFFECTS
+from .._data.formula import CURVE_EFFECTS
 from .._data.inputs import Input
 from .._data.quadrature import length
 from .bends import Hinges

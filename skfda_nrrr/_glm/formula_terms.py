@@ -13,8 +13,7 @@ from scipy.interpolate import CubicSpline
 from .._core.spectrum import Spectrum
 from .._core.typing import Floats, Ints
 from .._data.design import Design
-from .._data.formula import term_name
-from .._data.formula_parser import Atom, Atoms
+from .._data.formula import Atom, Atoms, term_name
 from .predictors import Predictors
 from .terms import ScalarTerm, Term
 

@@ -13,11 +13,11 @@ import numpy as np
 from scipy import special
 from sklearn.exceptions import ConvergenceWarning
 
+from .._core.messages import warn
 from .._core.scaling import reciprocal
 from .._core.spectrum import Spectrum
 from .._core.threads import RunAll
 from .._core.typing import Floats
-from .._core.warn import warn
 from .._data.folds import Split
 from .families import (
     LINK_REACH,
@@ -33,8 +33,7 @@ from .observed import Observed, OnGrid, Working
 from .pointwise import NormalEquations
 from .random_effects import RandomEffects
 from .sections import PointDesign
-from .summarised import Summarised, SummarisedDesign
-from .summary_kernels import summarise_groups, triangular_roots
+from .summarised import Summarised, SummarisedDesign, summarise_groups, triangular_roots
 from .training import Training, WorkingModel
 
 _MOST_STEPS, _MOST_CHOICES = 200, 5

@@ -21,7 +21,7 @@ from .._data.bases import RESPONSE
 from .._data.curves import BasisCurves, Curves, GridCurves, SampledCurves
 from .._data.projection import Projection
 from .._data.quadrature import LEAST_POINTS
-from .differences import Curvature
+from .smoothing import Curvature
 
 _CUBIC = 4  # Functions in a spline without knots.
 _SEARCH_REACH = 8  # The search for a spline's size stops this factor beyond the best.

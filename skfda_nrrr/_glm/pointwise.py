@@ -21,9 +21,8 @@ from .._core.spectrum import ROUNDED_EIGENVALUE, stacked_product
 from .._core.typing import Floats, Ints
 from .._stats.sandwich import PartialRidge, Projected, Sandwich
 from .._stats.units import Units
-from .differences import Curvature
 from .sections import PointDesign
-from .smoothing import STRENGTHS, Choice, PenalisedColumns, PenaltySearch
+from .smoothing import STRENGTHS, Choice, Curvature, PenalisedColumns, PenaltySearch
 from .summarised import Summarised
 
 _MOST_UNITS = 4096  # So many sums of units give the noise's covariance to 2%.

@@ -9,11 +9,10 @@ import numpy as np
 
 from .._core.typing import Floats, Ints
 from .._data.blocks import Block
-from .._data.changes import Change
+from .._data.changes import Change, at_settings
 from .._data.design import Designs
 from .._data.filling import past_values_at, values_at
 from .._data.inputs import Input
-from .._data.settings import at_settings
 
 Reading = tuple[int, str]  # A variable, and the kind of effect that it is read for.
 

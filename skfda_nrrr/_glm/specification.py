@@ -12,8 +12,7 @@ from .._core.parameters import check_choice
 from .._core.typing import Floats
 from .._data.curves import BasisCurves, SampledCurves
 from .._data.design import Design
-from .._data.formula import Formula, term_name
-from .._data.formula_parser import CURVE_EFFECTS, Atom, GroupedAtoms
+from .._data.formula import CURVE_EFFECTS, Atom, Formula, GroupedAtoms, term_name
 from .._data.grouping import Grouping, outermost
 from .._data.inputs import Input, read_input
 from .._data.samples import Samples, read_groups

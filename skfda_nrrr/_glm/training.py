@@ -15,7 +15,6 @@ from .._data.samples import Samples
 from .._stats.units import Units
 from .._stats.whitening import Whitening
 from . import reml
-from .coordinates import ResponseCoordinates
 from .features import Features, Regressors, TermBuilder
 from .formula_terms import TermPlan
 from .observed import Observed, OnGrid, Scattered
@@ -24,6 +23,7 @@ from .random_effects import RandomEffects
 from .sections import PointDesign
 from .smoothing import PenalisedColumns
 from .summarised import Summarised, SummarisedDesign
+from .surfaces import ResponseCoordinates
 from .terms import Term
 
 # Directions that a ridge fits by less than this share are left to the noise.

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.messages import warn
 from .._core.names import listing
 from .._core.threads import single_blas_thread
 from .._core.typing import Bools, Floats, Ints
-from .._core.warn import warn
 from .._core.weights import Weights
 from .._data.checks import Locator
 from .._data.samples import Samples

@@ -17,8 +17,8 @@ from sklearn.utils import check_random_state, check_scalar
 
 from .._core.estimators import last_input, last_step
 from .._core.memory import require_memory
+from .._core.messages import progress_bar
 from .._core.parameters import check_level
-from .._core.progress import progress_bar
 from .._core.threads import single_blas_thread, workers
 from .._core.typing import Bools, Floats
 from .._data.blocks import Block, surface_names

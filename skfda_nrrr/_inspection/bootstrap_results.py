@@ -51,11 +51,11 @@ class LoadingStability:
         aligned = []
         for resample in resamples:
             cosines = fitted.T @ resample
-            fitted, matched = linear_sum_assignment(np.abs(cosines), maximize=True)
+            places, matched = linear_sum_assignment(np.abs(cosines), maximize=True)
             # A resample that drops a domain's predictors may have fewer columns.
             aligned.append(np.zeros_like(fitted))
-            signs = np.copysign(1, cosines[fitted, matched])
-            aligned[-1][:, fitted] = resample[:, matched] * signs
+            signs = np.copysign(1, cosines[places, matched])
+            aligned[-1][:, places] = resample[:, matched] * signs
         stack = np.array(aligned)
         cosines = fitted.T @ stack
         return cls(
@@ -116,10 +116,8 @@ class SurfaceBootstrap:
         change : FData, number, dict or DataFrame
             What is added: curves like those of X, one number for all curves, or either
             by predictor. Other predictors stay as they are.
-        level : float, default=0.95
-            The coverage.
-        simultaneous : bool, default=False
-            Hold each whole curve at once, instead of each point on its own.
+        {level}
+        {simultaneous}
 
         Returns
         -------

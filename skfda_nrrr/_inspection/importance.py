@@ -16,8 +16,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._core.estimators import last_step
+from .._core.messages import progress_bar
 from .._core.names import with_defaults
-from .._core.progress import progress_bar
 from .._core.typing import Floats
 from .._data.blocks import variable_names
 from .._data.curves import BasisCurves, Curves

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state, check_scalar
 
 from .._core.estimators import last_input, last_step
-from .._core.progress import progress_bar
+from .._core.messages import progress_bar
 from .._core.spectrum import Spectrum
 from .._core.threads import single_blas_thread
 from .._core.typing import Floats

@@ -120,11 +120,9 @@ def pooled_convolutions(
                 total += output[t]
             for t in range(size):
                 squares += (output[t] - total / size) ** 2
-            features[0], features[1], features[2] = (
-                highest,
-                lowest,
-                np.sqrt(squares / size),
-            )
+            features[0] = highest
+            features[1] = lowest
+            features[2] = np.sqrt(squares / size)
             for j in range(n_levels):
                 level, gain, share = levels[k, j], levels[k, n_levels], 0.0
                 for t in range(size):

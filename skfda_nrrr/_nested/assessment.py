@@ -1,12 +1,15 @@
-"""How well a nested fit predicts the observed responses, and its prediction band."""
+"""What `summary()` says of a nested fit, and its prediction band."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core.memory import random_subset
+from .._core.names import listing
+from .._core.parameters import is_word
+from .._core.summary import Section
 from .._core.typing import Floats, Ints
 from .._data.blocks import Block
 from .._data.design import Designs
@@ -16,6 +19,7 @@ from .._data.samples import Samples, missing_line
 from .._guesses.screening import Findings
 from .._stats.held_out import HeldOutSizes, error_lines
 from .._stats.prediction_band import MOST_SAMPLES, PredictionBand, learn_band
+from .select.grid import KEPT, PENALTIES
 from .solve.problem import LinearMap
 from .training import NestedFit
 
@@ -93,3 +97,52 @@ def gap_errors(
     for draw in scores:
         squares += (draw @ curves) ** 2 / len(scores)
     return squares.reshape(len(x), len(design), -1)
+
+
+def choice_sections(
+    model: NestedFit, given: Mapping[str, Any], x_names: Sequence[str]
+) -> dict[str, Section]:
+    """Return the ranks, penalties and predictors, each with how it came about."""
+    grid, tried = model.grid, model.selection[model.selection["rank"] > 0]
+    chosen = grid.parameters(model.candidate)
+    chosen |= dict(zip(grid.x_ranks, model.x_ranks, strict=True))
+
+    def line(name: str) -> str:
+        if name not in grid.automatic and len(grid.values[name]) == 1:
+            is_full = name in grid.full or is_word(given.get(name), "full")
+            how = "full" if is_full else "fixed"
+        elif tried[name].nunique() > 1 or not chosen[name]:
+            how = "selected"
+        else:
+            how = "the only one possible"
+        return f"{chosen[name]:.4g} ({how})"
+
+    sections: dict[str, Section] = {
+        "Ranks": {name: line(name) for name in grid.ranks},
+        "Penalties": {name: line(name) for name in PENALTIES if name in given},
+    }
+    if model.candidate.rank and (grid.most_kept or not model.x_support.all()):
+        how = "selected" if len(grid.values[KEPT]) > 1 else "fixed"
+        names = np.array(x_names, dtype=object)
+        kept, dropped = names[model.x_support], names[~model.x_support]
+        sections["Choice of predictors"] = {
+            "x_sparsity": f"{chosen['x_sparsity']:.4g} ({how})",
+            "Kept": listing(list(kept), most=30) if len(dropped) else "all",
+            "Dropped": listing(list(dropped)) if len(dropped) else "none",
+        }
+    return sections
+
+
+def fit_lines(model: NestedFit, given: Mapping[str, Any]) -> dict[str, str]:
+    lines = {"Degrees of freedom": f"{model.df:.1f}"}
+    if not model.candidate.rank:
+        lines["Effect"] = "none: the predictor curves did not help"
+    if (n_tried := len(model.selection)) > 1:
+        rule = ", smallest within one standard error" * bool(
+            given["one_standard_error"]
+        )
+        lines["Selection"] = (
+            f"{n_tried} candidates by {given['criterion'].upper()}{rule}"
+        )
+    state = "Converged" if model.converged else "NOT converged"
+    return lines | {"Convergence": f"{state} after {model.n_iter} iterations"}

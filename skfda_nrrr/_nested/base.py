@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.deferred import Deferred
 from .._core.estimators import atomic_fit
-from .._core.progress import progress_bar
+from .._core.messages import progress_bar
 from .._core.summary import Section, Summary
 from .._core.threads import single_blas_thread
 from .._core.typing import Ints
@@ -26,10 +26,9 @@ from .._data.inputs import Input
 from .._data.moments import Data, Moments
 from .._data.samples import Samples
 from .._guesses.screening import Guessing, GuessSetting, screen
-from .assessment import assess
+from .assessment import assess, choice_sections, fit_lines
 from .chunks import Chunks, open_chunks
 from .covariates import covariate_adjustment, covariate_estimates
-from .report import choice_sections, fit_lines
 from .select.grid import PENALTIES
 from .settings import Settings
 from .training import NestedFit, check_memory, train, use_rows

@@ -25,7 +25,7 @@ from .._data.samples import paired_weights
 from .._stats.prediction_band import BandPredictor, PredictionBand
 from .assessment import gap_errors
 from .base import BaseNestedRegression, Penalty
-from .covariate_curves import CovariateCurves
+from .covariates import CovariateCurves
 from .latent import LatentView
 
 
@@ -97,8 +97,7 @@ class NestedReducedRankRegression(
     verbose : bool or None, default=None
         Whether to show progress. None shows it in a terminal or notebook, once a
         selection has run for three seconds.
-    guesses : bool or dict, default=True
-        What the fit may assume unasked. See :doc:`/guesses`.
+    {guesses}
 
     Attributes
     ----------
@@ -299,8 +298,7 @@ class NestedReducedRankRegression(
 
         Parameters
         ----------
-        X : FData or DataFrame
-            The predictors.
+        {X}
 
         Returns
         -------
@@ -348,12 +346,10 @@ class NestedReducedRankRegression(
 
         Parameters
         ----------
-        X : FData or DataFrame
-            The predictors.
+        {X}
         y : FData
             The observed responses. Gaps are skipped.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The weights of the samples.
+        {weights}
 
         Returns
         -------

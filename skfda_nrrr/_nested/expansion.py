@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.estimators import atomic_fit, last_step
 from .._core.names import find, with_defaults
-from .._core.numbers import as_floats
+from .._core.parameters import as_floats
 from .._core.typing import Floats
 from .._core.weights import weighted_quantile
 from .._data.blocks import variable_names
@@ -107,12 +107,10 @@ class AdditiveExpansion(TransformerMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : FData or DataFrame
-            The predictors.
+        {X}
         y : ignored
             Accepted for use in a Pipeline.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The weights of the samples.
+        {weights}
 
         Returns
         -------
@@ -141,8 +139,7 @@ class AdditiveExpansion(TransformerMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : FData or DataFrame
-            The predictors.
+        {X}
 
         Returns
         -------

@@ -8,14 +8,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
-from .._core.numbers import as_floats
-from .._core.parameters import check_choice
+from .._core.parameters import as_floats, check_choice
 from .._core.typing import Floats
 from .._data.blocks import Block
 from .._data.design import Designs
 from .._guesses.screening import Guesses
-from .select.criteria import CRITERIA
 from .select.grid import Grid
+from .select.scoring import CRITERIA
 from .solve.layout import Layout, Shape
 from .solve.starts import Start
 

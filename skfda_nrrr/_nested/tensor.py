@@ -37,8 +37,7 @@ class NestedReducedRankTensorRegression(
         As in :class:`NestedReducedRankRegression`.
     tol, max_iter, n_jobs, verbose
         As in :class:`NestedReducedRankRegression`.
-    guesses : bool or dict, default=True
-        What the fit may assume unasked. See :doc:`/guesses`.
+    {guesses}
 
     Attributes
     ----------

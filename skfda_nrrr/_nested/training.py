@@ -10,14 +10,19 @@ import pandas as pd
 
 from .._core.deferred import Deferred
 from .._core.memory import require_memory
-from .._core.progress import progress_bar
+from .._core.messages import progress_bar
 from .._core.threads import threads, workers
 from .._core.typing import Bools, Floats
 from .._data.folds import FoldData
 from .._data.moments import Data
-from .select.criteria import Criteria
 from .select.grid import Grid
-from .select.scoring import CrossValidation, Fold, InformationCriterion, Scorer
+from .select.scoring import (
+    Criteria,
+    CrossValidation,
+    Fold,
+    InformationCriterion,
+    Scorer,
+)
 from .select.search import Search
 from .settings import Settings
 from .solve import loadings

@@ -272,8 +272,7 @@ class SmootherRegressor(ScalarRegressor):
 
         Parameters
         ----------
-        response : int or str, default=0
-            The position or name of the response, if there are several.
+        {response}
 
         Returns
         -------
@@ -349,8 +348,7 @@ class CurveClassifier(ClassifierMixin, ScalarEstimator):
 
         Parameters
         ----------
-        X : FData or DataFrame
-            Predictors of the kind given to `fit`.
+        {X}
 
         Returns
         -------

@@ -136,8 +136,7 @@ class BandPredictor(ABC):
 
         Parameters
         ----------
-        X : FData or DataFrame
-            The predictors.
+        {X}
         level : float, default=0.9
             The coverage.
         grid_points : array-like of shape (n_points,), default=None

@@ -15,8 +15,8 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_scalar
 
 from .._core.estimators import atomic_fit
+from .._core.messages import progress_bar
 from .._core.parameters import check_choice, listed, read_counts
-from .._core.progress import progress_bar
 from .._core.scaling import reciprocal
 from .._core.threads import single_blas_thread
 from .._core.typing import Floats, Ints
@@ -90,8 +90,7 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
         The most iterations for each rank. With 0, the starting values are kept.
     verbose : bool, optional
         Show a progress bar. By default, only for a long fit in a terminal or notebook.
-    guesses : bool or dict, default=True
-        What the fit may assume unasked. See :doc:`/guesses`.
+    {guesses}
 
     Attributes
     ----------

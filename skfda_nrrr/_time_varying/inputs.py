@@ -10,8 +10,7 @@ import pandas as pd
 from skfda.representation.basis import Basis
 
 from .._core.names import find
-from .._core.numbers import as_floats
-from .._core.parameters import listed
+from .._core.parameters import as_floats, listed
 from .._core.typing import Bools, Floats, Ints
 from .._core.weights import Weights
 from .._data.bases import RESPONSE

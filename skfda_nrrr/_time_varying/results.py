@@ -118,8 +118,7 @@ class TimeVaryingResults(BaseEstimator):
 
         Parameters
         ----------
-        kind : {"predicted", "filtered", "smoothed"}, default="smoothed"
-            Estimate each from the rows before it, the rows up to it, or all rows.
+        {kind}
         as_frame : bool, default=False
             Return a DataFrame with a column for each variable and direction.
 
@@ -150,8 +149,7 @@ class TimeVaryingResults(BaseEstimator):
 
         Parameters
         ----------
-        kind : {"predicted", "filtered", "smoothed"}, default="smoothed"
-            As in `states`.
+        {kind}
 
         Returns
         -------
@@ -172,8 +170,7 @@ class TimeVaryingResults(BaseEstimator):
 
         Parameters
         ----------
-        kind : {"predicted", "filtered", "smoothed"}, default="smoothed"
-            As in `states`.
+        {kind}
         x_point, y_point : float or "total", optional
             For curves, the point (s, t) at which the surfaces are evaluated. The
             default is the middle of each domain. "total" integrates over it, so for s
@@ -229,8 +226,7 @@ class TimeVaryingResults(BaseEstimator):
 
         Parameters
         ----------
-        kind : {"predicted", "filtered", "smoothed"}, default="smoothed"
-            As in `states`.
+        {kind}
 
         Returns
         -------
@@ -245,8 +241,7 @@ class TimeVaryingResults(BaseEstimator):
 
         Parameters
         ----------
-        kind : {"predicted", "filtered", "smoothed"}, default="smoothed"
-            As in `states`.
+        {kind}
 
         Returns
         -------
@@ -271,8 +266,7 @@ class TimeVaryingResults(BaseEstimator):
             Positions or names of the variables.
         time : int or label, default=-1
             The position of a row, or its label in `index_`.
-        kind : {"predicted", "filtered", "smoothed"}, default="smoothed"
-            As in `states`.
+        {kind}
 
         Returns
         -------

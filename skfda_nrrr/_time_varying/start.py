@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from .._core.numbers import as_floats
+from .._core.parameters import as_floats
 from .._core.typing import Floats
 from .conditioning import Conditioning
 from .parameters import Parameters

@@ -10,8 +10,7 @@ import numpy as np
 from scipy.linalg.lapack import dsyevd
 
 from .._core.typing import Bools, Floats
-from .hole_kernels import Unknowns, expected_holes, filter_with_holes
-from .holes import Holes
+from .holes import Holes, Unknowns, expected_holes, filter_with_holes
 from .kernels import filter_forward, smooth_backward
 
 # The least noise variance, for responses of unit variance. It bounds the likelihood of

@@ -20,8 +20,7 @@ def fetch_walking(return_X_y: bool = False) -> Any:
 
     Parameters
     ----------
-    return_X_y : bool, default=False
-        Return ``(data, target)`` instead of a Bunch.
+    {return_X_y}
 
     Returns
     -------
@@ -42,8 +41,7 @@ def fetch_licking(return_X_y: bool = False) -> Any:
 
     Parameters
     ----------
-    return_X_y : bool, default=False
-        Return ``(data, target)`` instead of a Bunch.
+    {return_X_y}
 
     Returns
     -------
@@ -70,8 +68,7 @@ def fetch_growth(return_X_y: bool = False) -> Any:
 
     Parameters
     ----------
-    return_X_y : bool, default=False
-        Return ``(data, target)`` instead of a Bunch.
+    {return_X_y}
 
     Returns
     -------

@@ -48,8 +48,7 @@ def plot_latent_curves(
         The predictors, the responses, or both.
     s_ticks, t_ticks : dict or callable, default=None
         Tick labels by position, or a function from a position to its label.
-    ax : Axes or a sequence of them, default=None
-        Where to draw.
+    {axes}
 
     Returns
     -------
@@ -109,8 +108,7 @@ def plot_prediction(
         Draw the band that holds all curves at once, not the one that holds each point.
     t_ticks : dict or callable, default=None
         Tick labels by position, or a function from a position to its label.
-    ax : Axes or a sequence of them, default=None
-        Where to draw.
+    {axes}
 
     Returns
     -------
@@ -194,8 +192,7 @@ def plot_residuals(
         The responses that get a panel; by default, the first 20.
     t_ticks : dict or callable, default=None
         Tick labels by position, or a function from a position to its label.
-    ax : Axes or a sequence of them, default=None
-        Where to draw.
+    {axes}
 
     Returns
     -------

@@ -50,12 +50,10 @@ def plot_effects(
     ----------
     model : FunctionOnFunctionRegression
         A fitted model.
-    response : int or str, default=0
-        The response, by index or name.
+    {response}
     predictors : sequence of int or str, default=None
         The predictors or levels to draw, up to 40 effects; by default, all.
-    level : float, default=0.95
-        The level of the bands.
+    {level}
     simultaneous : bool, default=False
         Draw bands that hold each whole effect, not each point.
     standardize : bool, default=True
@@ -63,8 +61,7 @@ def plot_effects(
         units. Levels and flags are shown as they are. False gives the raw coefficients.
     t_ticks : dict or callable, default=None
         Tick labels by position, or a function from a position to its label.
-    ax : Axes or a sequence of them, default=None
-        Where to draw.
+    {axes}
 
     Returns
     -------

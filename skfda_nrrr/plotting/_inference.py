@@ -21,8 +21,7 @@ def plot_importance(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
     table : DataFrame
         The result of :func:`~skfda_nrrr.predictor_importance`. Bars with a p-value
         below 0.05 are dark.
-    ax : Axes, default=None
-        Where to draw.
+    {ax}
 
     Returns
     -------
@@ -62,8 +61,7 @@ def plot_bootstrap(
         The variables, by index or name.
     simultaneous : bool, default=False
         Use the band that holds the whole surface, not each point.
-    ax : Axes or a sequence of them, default=None
-        Where to draw.
+    {axes}
 
     Returns
     -------

@@ -57,12 +57,10 @@ def plot_coefficient(
         PrincipalComponentRegression.
     predictor : int or str, default=0
         The position or name of the functional variable.
-    response : int or str, default=0
-        The position or name of the response, if there are several.
+    {response}
     level : float, default=0.95
         The band's coverage.
-    simultaneous : bool, default=False
-        Cover the whole function at once, instead of each point on its own.
+    {simultaneous}
     ax : Axes, default=None
 
     Returns
@@ -151,8 +149,7 @@ def plot_cv_curve(
         A fitted model with a scalar response.
     criterion : {"loo", "gcv", "reml", "bic"} or None, default=None
         A column of ``selection_results_``. None means the one that chose.
-    response : int or str, default=0
-        The position or name of the response, if there are several.
+    {response}
     ax : Axes, default=None
 
     Returns
@@ -217,8 +214,7 @@ def plot_fitted(
         A fitted model with a scalar response.
     X, y : default=None
         Samples to predict, and their responses. None means the training sample.
-    response : int or str, default=0
-        The position or name of the response, if there are several.
+    {response}
     ax : Axes, default=None
 
     Returns
@@ -296,8 +292,7 @@ def plot_distance_matrix(
         A fitted model.
     X : array of shape (n_samples, n_samples), default=None
         The training distances, if the metric is "precomputed".
-    response : int or str, default=0
-        The position or name of the response, if there are several.
+    {response}
     ax : Axes, default=None
 
     Returns
@@ -330,8 +325,7 @@ def plot_hat_matrix(
     ----------
     model : estimator
         A fitted model with a scalar response.
-    response : int or str, default=0
-        The position or name of the response, if there are several.
+    {response}
     ax : Axes, default=None
 
     Returns

@@ -38,8 +38,7 @@ def plot_selection(
         Any fitted model of this package.
     response : int or str, default=0
         The position or name of the response, if each was tuned on its own.
-    ax : Axes or a sequence of them, default=None
-        Where to draw.
+    {axes}
 
     Returns
     -------
@@ -108,8 +107,7 @@ def plot_basis_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Fig
     ----------
     table : DataFrame
         The result of :func:`~skfda_nrrr.compare_bases`.
-    ax : Axes, default=None
-        Where to draw.
+    {ax}
 
     Returns
     -------

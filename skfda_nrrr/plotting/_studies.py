@@ -50,20 +50,17 @@ def plot_means(
         A fitted model.
     factor : str
         The column.
-    response : int or str, default=0
-        The response, by index or name.
+    {response}
     at : dict, default=None
         Settings of other predictors, as in ``mean_curve``.
     values : sequence, default=None
         The levels or numbers to draw; by default, all that the column has.
-    level : float, default=0.95
-        The level of the bands.
+    {level}
     simultaneous : bool, default=False
         Draw bands that hold each whole curve, not each point.
     t_ticks : dict or callable, default=None
         Tick labels by position, or a function from a position to its label.
-    ax : Axes, default=None
-        Where to draw.
+    {ax}
 
     Returns
     -------
@@ -111,8 +108,7 @@ def plot_diagnostics(
     ----------
     model : FunctionOnFunctionRegression
         A fitted model.
-    response : int or str, default=0
-        The response, by index or name.
+    {response}
     ax : Axes or a sequence of four, default=None
         Where to draw.
 

@@ -42,8 +42,7 @@ def plot_surface(
         The surface, as in :meth:`~skfda_nrrr.NestedReducedRankRegression.surface`.
     s_ticks, t_ticks : dict or callable, default=None
         Tick labels by position, or a function from a position to its label.
-    ax : Axes, default=None
-        Where to draw.
+    {ax}
 
     Returns
     -------
@@ -97,8 +96,7 @@ def plot_surfaces(
         gives the surfaces in the data's units.
     s_ticks, t_ticks : dict or callable, default=None
         Tick labels by position, or a function from a position to its label.
-    ax : Axes or a sequence of them, default=None
-        Where to draw.
+    {axes}
 
     Returns
     -------

@@ -46,15 +46,13 @@ def plot_coefficient_paths(
     pairs : sequence of (response, predictor), optional
         The entries, by name or position. The default is the four that move most, next
         to the width of their bands.
-    kind : {"predicted", "filtered", "smoothed"}, default="smoothed"
-        Estimate each time from the rows before it, the rows up to it, or all rows.
+    {kind}
     level : float or None, default=0.9
         The level of the pointwise bands. None leaves them out.
     x_point, y_point : float or "total", optional
         For curves, the point (s, t) of the surfaces. The default is the middle.
         "total" integrates over the domain.
-    ax : Axes, optional
-        Where to draw.
+    {ax}
 
     Returns
     -------
@@ -140,8 +138,7 @@ def plot_log_likelihood(model: Any, *, ax: Axes | None = None) -> Figure:
     ----------
     model : TimeVaryingReducedRankRegression
         A fitted model.
-    ax : Axes, optional
-        Where to draw.
+    {ax}
 
     Returns
     -------
@@ -207,8 +204,7 @@ def plot_cumulative_errors(
         The rows that follow those it has seen, as in `predict_one_step`.
     others : dict, optional
         Other forecasts of `y` to draw, by label.
-    ax : Axes, optional
-        Where to draw.
+    {ax}
 
     Returns
     -------

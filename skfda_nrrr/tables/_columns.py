@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._core.names import find
-from .._core.numbers import as_floats
+from .._core.parameters import as_floats
 from .._core.typing import Floats, Ints
 from .._data.times import as_counts, as_dates
 

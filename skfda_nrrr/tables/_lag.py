@@ -9,10 +9,10 @@ import pandas as pd
 from pandas.tseries import frequencies
 from skfda.representation import FData
 
+from .._core.messages import warn
 from .._core.names import with_defaults
 from .._core.parameters import listed
 from .._core.typing import Ints
-from .._core.warn import warn
 from .._data.curves import Curves, SampledCurves
 from .._data.joining import as_fdata, side_by_side
 from .._data.reading import read_curves

@@ -11,10 +11,9 @@ from skfda_nrrr import FunctionOnFunctionRegression as General
 from skfda_nrrr._core.ridge import RidgeValidation
 from skfda_nrrr._core.threads import run_in_turn
 from skfda_nrrr._data.space import CurveSpace
-from skfda_nrrr._glm.differences import Curvature
 from skfda_nrrr._glm.fit import _surface_problem
 from skfda_nrrr._glm.lagged import convolved, lag_integrals
-from skfda_nrrr._glm.smoothing import PenalisedColumns, PenaltySearch
+from skfda_nrrr._glm.smoothing import Curvature, PenalisedColumns, PenaltySearch
 
 from ..simulated import grid, waves
 

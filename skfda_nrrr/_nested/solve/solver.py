@@ -16,8 +16,7 @@ from . import kernels
 from .fit import Candidate, Fit, Support
 from .layout import Latents, Layout
 from .problem import Problem, Standardiser
-from .ridge import PlainRidge, factored
-from .starts import Start, given_start, orthonormal, starts_from
+from .starts import PlainRidge, Start, factored, given_start, orthonormal, starts_from
 from .support import exchanged, forward_order
 
 # The least ridge, as a share of |X|². It picks the smallest of equally good fits, and

@@ -15,8 +15,7 @@ from ..._core.typing import Floats
 from ..._data.common_grid import CommonGrid
 from ..._data.curves import BasisCurves, Curves
 from ..._data.quadrature import trapezoid_weights
-from .dtw import DTWDistance
-from .sequences import Sequences
+from .dtw import DTWDistance, Sequences
 
 # scikit-fda copies both curves of every pair unless the metric has a fast path.
 _BLOCK_FLOATS = 2**22

@@ -53,10 +53,7 @@ class PrincipalCoordinateRidge(
 
     Parameters
     ----------
-    metric : scikit-fda metric, "precomputed" or None, default=None
-        None is the L2 distance, with each variable of a vector-valued curve divided
-        by its spread relative to the others. With "precomputed", X holds distances:
-        a row for each sample and a column for each training sample.
+    {metric}
     n_components : int, sequence of int or "auto", default="auto"
         The number of coordinates, or counts to choose from. "auto" tries up to 400,
         and with "gcv" or "loo" no more than half the number of samples.
@@ -70,8 +67,7 @@ class PrincipalCoordinateRidge(
         (Cailliez's). Without it, directions with a negative eigenvalue are left out.
     covariance : {"sandwich", "model"}, default="sandwich"
         As in :class:`ScalarOnFunctionRegression`.
-    guesses : bool or dict, default=True
-        What the fit may assume unasked. See :doc:`/guesses`.
+    {guesses}
 
     Attributes
     ----------

@@ -37,18 +37,14 @@ class KernelRegressionCV(DistanceRegressor):
 
     Parameters
     ----------
-    metric : scikit-fda metric, "precomputed" or None, default=None
-        None is the L2 distance, with each variable of a vector-valued curve divided
-        by its spread relative to the others. With "precomputed", X holds distances:
-        a row for each sample and a column for each training sample.
+    {metric}
     kernel : callable, default=skfda.misc.kernels.normal
         K: one of ``skfda.misc.kernels``, or any function of an array that gives
         weights that are not negative.
     bandwidth : float, sequence of float or "auto", default="auto"
         h, in the units of the distance, or candidates for it. The leave-one-out error
         chooses.
-    guesses : bool or dict, default=True
-        What the fit may assume unasked. See :doc:`/guesses`.
+    {guesses}
 
     Attributes
     ----------

@@ -31,8 +31,7 @@ class MultiKernelRegression(MultiKernel, ScalarRegressor):
     ----------
     n_jobs : int, default=None
         How many views are fitted at once, in threads.
-    guesses : bool or dict, default=True
-        What the fit may assume unasked. See :doc:`/guesses`.
+    {guesses}
 
     Attributes
     ----------
@@ -155,10 +154,8 @@ class MultiKernelClassifier(MultiKernel, CurveClassifier):
         log_sharpness = minimize_scalar(
             loss, bounds=(-5, 10), options={"xatol": 1e-6}
         ).x
-        self._sharpness, self.loo_error_ = (
-            np.exp(log_sharpness),
-            loss(log_sharpness, held.values),
-        )
+        self._sharpness = np.exp(log_sharpness)
+        self.loo_error_ = loss(log_sharpness, held.values)
         self._held_out = held.values, softmax(self._sharpness * scores, axis=1)
         is_right = scores.argmax(axis=1) == held.values.argmax(axis=1)
         self._accuracy = np.average(is_right, weights=held.weights)

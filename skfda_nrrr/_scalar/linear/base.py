@@ -111,8 +111,7 @@ class LinearRegressor(LinearModel, SmootherRegressor):
 
         Parameters
         ----------
-        X : FData or DataFrame
-            Predictors of the kind given to `fit`.
+        {X}
         return_std : bool, default=False
             Also return the Bayesian standard errors of the population's means. They
             leave out the noise of a new response, which `predict_interval` includes.

@@ -38,8 +38,7 @@ class ScalarOnFunctionClassifier(PenalisedModel, CurveClassifier):
     criterion : {"auto", "reml", "loo"}, default="auto"
         What chooses ``alpha``: the restricted likelihood, or an approximation of the
         leave-one-out deviance. "auto" is REML, unless the other finds a far better fit.
-    guesses : bool or dict, default=True
-        What the fit may assume unasked. See :doc:`/guesses`.
+    {guesses}
 
     Attributes
     ----------

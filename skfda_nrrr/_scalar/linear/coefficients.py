@@ -102,10 +102,8 @@ class CoefficientFunctions(LinearModel):
 
         Parameters
         ----------
-        level : float, default=0.95
-            The coverage.
-        simultaneous : bool, default=False
-            Cover the whole function at once, instead of each point on its own.
+        {level}
+        {simultaneous}
         bayesian : bool, default=True
             Allow for the bias of a penalty or of left-out components. If false, the
             band rests on ``coef_se_`` alone.

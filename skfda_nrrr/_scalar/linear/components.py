@@ -59,8 +59,7 @@ class PrincipalComponentRegression(
         that units do not matter. It has no effect on one variable.
     covariance : {"sandwich", "model"}, default="sandwich"
         As in :class:`ScalarOnFunctionRegression`.
-    guesses : bool or dict, default=True
-        What the fit may assume unasked. See :doc:`/guesses`.
+    {guesses}
 
     Attributes
     ----------
@@ -155,8 +154,7 @@ class PrincipalComponentRegression(
 
         Parameters
         ----------
-        X : FData or DataFrame
-            Predictors of the kind given to `fit`.
+        {X}
 
         Returns
         -------

@@ -17,10 +17,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..._core.deferred import Forgetful
 from ..._core.memory import require_memory
+from ..._core.messages import warn
 from ..._core.ridge import NO_SLACK, left_out_residuals
 from ..._core.scaling import reciprocal
 from ..._core.typing import Floats, Ints
-from ..._core.warn import warn
 from ..._glm.families import Likelihood, Poisson
 from ..._stats.units import Units
 from ..tuning import last_best

@@ -68,8 +68,7 @@ class ScalarOnFunctionRegression(PenalisedModel, FunctionalLinearRegressor):
         Where standard errors come from. The sandwich takes them from the independent
         samples, groups or blocks, and holds if the noise is unequal. "model" gives the
         classical errors, as R's ``fda`` and ``mgcv`` do.
-    guesses : bool or dict, default=True
-        What the fit may assume unasked. See :doc:`/guesses`.
+    {guesses}
 
     Attributes
     ----------

@@ -17,13 +17,13 @@ from ..._core.weights import Weights
 from ..._data.bases import PREDICTOR, starting_basis
 from ..._data.design import Bases, check_names_columns
 from ..._data.inputs import Input
-from ..._data.roughness import (
+from ..._data.space import (
     SECOND_DERIVATIVE,
+    CurveSpace,
     Operator,
     highest_derivative,
     read_operator,
 )
-from ..._data.space import CurveSpace
 from .covariance import Maps, WorkingCovariance
 from .fit import PenalisedDesign
 from .paths import require_spare_samples

@@ -13,8 +13,14 @@ from ..._core.typing import Floats
 from ..._data.blocks import Block
 from .combination import Combination
 from .family import LEVEL_RATE, FilterFamily, by_variable
-from .regressors import CONCURRENT, SURFACE, DesignMaker
-from .values import ValueScale, Variables, basis_at
+from .regressors import (
+    CONCURRENT,
+    SURFACE,
+    DesignMaker,
+    ValueScale,
+    Variables,
+    basis_at,
+)
 
 # A rate q remembers about 1 / √q rows. Bends, which have more coefficients, get fewer.
 _RATES, _RATES_OF_BENDS = (0, 1e-3, 1e-2, 1e-1, 1), (1e-4, 1e-2)

@@ -14,8 +14,7 @@ from ..follower import Follower, OneStep
 from ..inputs import RowReader, TimeRows
 from .forecaster import PLAIN, Forecaster, Forecasts, Steps, burn_in
 from .paths import LinearPaths
-from .regressors import SURFACE
-from .values import Variables, basis_at
+from .regressors import SURFACE, Variables, basis_at
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,10 +190,8 @@ class FullRank(Follower):
     def _linear_fit(self, seen: TimeRows, kind: str, at: TimeRows) -> Floats:
         values = []
         for forecaster, paths in self._paths(seen, kind):
-            features, scale = (
-                self._features(forecaster, at.x, at.exog),
-                forecaster.scales[PLAIN][1],
-            )
+            features = self._features(forecaster, at.x, at.exog)
+            scale = forecaster.scales[PLAIN][1]
             fitted = [
                 [
                     np.sum(paths.states(k, node) * features, axis=1)
