@@ -103,10 +103,12 @@ def confounding_ridge(spectrum: Spectrum, covariates: Floats, n_spare: float) ->
 
     What a ridge leaves of the features' effects passes to the covariates that they
     predict. That bias is small only if the ridge suits those regressions too (Belloni,
-    Chernozhukov and Hansen, 2014).
+    Chernozhukov and Hansen, 2014). It leaves half of the samples to the noise.
     """
     ridges = spectrum.ridges[::-1]
-    deviances = RidgePath(spectrum, covariates[:, None], n_spare).reml(ridges)
+    path = RidgePath(spectrum, covariates[:, None], n_spare)
+    ridges = ridges[path.residual_df(ridges)[:, 0] >= n_spare / 2]
+    deviances = path.reml(ridges)
     return float(ridges[deviances.argmin(axis=0)].min(initial=np.inf))
 
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from skfda import FDataBasis, FDataGrid
 from skfda.representation import FData
 
+from .._core.memory import random_subset
 from .._core.parameters import as_floats
 from .._core.scaling import reciprocal
 from .._core.threads import single_blas_thread
@@ -30,6 +31,7 @@ from .space import CurveSpace, grid_solver, stable_solver
 
 # Curves that came in a basis show no noise; new values get this share of the variance.
 _ASSUMED_NOISE = 1e-4
+_NOISE_CURVES = 5000  # They give the noise's variance to 2% or better.
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,11 +103,17 @@ class Projection:
             known, counts = coordinates[whole, variable], weights[whole]
             if not isinstance(curves, SampledCurves):
                 spread = counts @ (known - counts @ known / counts.sum()) ** 2
-                noise = _ASSUMED_NOISE * spread.sum() / length(space.domain)
+                noise = (
+                    _ASSUMED_NOISE * spread.sum() / counts.sum() / length(space.domain)
+                )
             elif counts.sum() >= weights[present].sum() / 2:
-                residuals = curves.values[whole, :, variable] - known @ design.T
+                few = random_subset(np.arange(len(known)), _NOISE_CURVES)
+                values = curves.values[np.flatnonzero(whole)[few], :, variable]
+                residuals = values - known[few] @ design.T
                 squares = np.einsum("ij,ij->i", residuals, residuals)
-                noise = counts @ squares / max(1, len(design) - space.dim)
+                noise = np.average(squares, weights=counts[few]) / max(
+                    1, len(design) - space.dim
+                )
             else:
                 models.append(
                     GapModel.from_observations(
@@ -113,7 +121,6 @@ class Projection:
                     )
                 )
                 continue
-            noise /= counts.sum()
             models.append(GapModel.from_coordinates(known, counts, noise, space, prior))
         return tuple(models)
 

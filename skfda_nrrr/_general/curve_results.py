@@ -262,7 +262,7 @@ class CurveEstimate(CurveTest):
             curve.data_matrix[0].T
             for curve in (self.estimate, *self.band(level, simultaneous))
         ]
-        on_link = self._model.family.link != self._scale.link
+        on_link = self._scale.link == "identity" != self._model.family.link
         for panel, name, centre, *limits in zip(
             axes, self._names, *curves, strict=True
         ):

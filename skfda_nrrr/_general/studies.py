@@ -1,6 +1,7 @@
 """The questions of a designed study: means, contrasts, tests and the groups' curves."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -12,8 +13,9 @@ from .._core.memory import require_memory
 from .._core.names import find
 from .._core.threads import single_blas_thread
 from .._data.filling import interpolate
-from .._glm.families import Family
+from .._glm.families import Family, Poisson, SquareRoot
 from .._glm.features import Regressors
+from .._stats.bands import Estimate
 from .coefficients import EffectCurves
 from .contrasts import Contrasts
 from .curve_results import CurveEstimate, CurveTest
@@ -213,22 +215,20 @@ class StudyResults(GeneralResults):
             "Take them one at a time, with contrast().",
         )
         values = EffectCurves(Contrasts(model)).on_grid(contrasts)
-        found = zip(
-            *(model.inference.estimates(k, contrasts) for k in responses), strict=True
-        )
-        return [
-            CurveEstimate(
-                name,
-                model,
-                responses,
-                [e.statistic for e in estimates],
-                len(names),
-                curve,
-                estimates,
-                scale,
-            )
-            for name, curve, estimates in zip(names, values, found, strict=True)
-        ]
+        found = [model.inference.estimates(k, contrasts) for k in responses]
+        if isinstance(scale, Poisson):
+            found = [list(map(_on_roots, estimates)) for estimates in found]
+            values, scale = 2 * np.expm1(values / 2), SquareRoot()
+        curves = []
+        for name, curve, *estimates in zip(names, values, *found, strict=True):
+            test = name, model, responses, [k.statistic for k in estimates], len(names)
+            curves.append(CurveEstimate(*test, curve, estimates, scale))
+        return curves
+
+
+def _on_roots(logs: Estimate) -> Estimate:
+    roots = np.exp(logs.values / 2)
+    return replace(logs, values=2 * (roots - 1), errors=logs.errors * roots)
 
 
 def _parts(term: object) -> list[str]:

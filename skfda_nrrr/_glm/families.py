@@ -176,6 +176,20 @@ class Poisson(Exponential):
         return np.maximum(np.minimum(by_zeros, dispersions), y.one)
 
 
+class SquareRoot(Family):
+    """The scale 2 (√μ - 1), on which a mean count's error is nearly constant (Bartlett,
+    1936). On the logarithm's, the upper limit for a few samples would explode.
+    """
+
+    link = "square root"
+
+    def mean(self, linear: Floats) -> Floats:
+        return self.slope(linear) ** 2
+
+    def slope(self, linear: Floats) -> Floats:
+        return np.maximum(1 + linear / 2, 0)
+
+
 @dataclass(frozen=True)
 class Multinomial:
     """Classes, as (samples, classes) indicators with (samples, m) linear predictors.

@@ -250,8 +250,14 @@ class Inference:
         working, sizes = self.working, self.partialled.spectrum.eigenvalues
         most = sizes.max(initial=0) or np.inf
         first = working.training.features.has_intercept
-        if self.twice and sizes.size and len(working.scalars) > first:
-            both = np.vstack([working.scalars, working.training.regressors.surfaces])
+        if (
+            self.twice
+            and working.training.linear.regressors.surfaces.size
+            and len(working.scalars) > first
+        ):
+            both = np.vstack(
+                [working.scalars, working.training.linear.regressors.surfaces]
+            )
             both = working.whitening(both[None])[0]
             constant = Spectrum.of(both[:first]).vectors
             scalars, surfaces = np.split(

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 from sklearn.exceptions import ConvergenceWarning
 
+from .._core.memory import random_subset
 from .._core.messages import warn
 from .._core.scaling import reciprocal
 from .._core.spectrum import Spectrum
@@ -37,6 +38,7 @@ from .summarised import Summarised, SummarisedDesign, summarise_groups, triangul
 from .training import Training, WorkingModel
 
 _MOST_STEPS, _MOST_CHOICES = 200, 5
+_FEW_ROWS = 10_000  # They show the step between the values of counts.
 # Squared changes, in standard errors: of a last step, and of a last choice.
 _CONVERGED, _SETTLED = 1e-3, 0.1
 
@@ -109,21 +111,17 @@ class Reweighting:
         solve, y = partial(self._unpenalised, linear), self._unsmoothed
         if not isinstance(self.family, Exponential):
             return _given(fit, self._converged(y, None, linear, solve)[0]).working
-        dispersions = self._dispersions(
-            self._step(self._outcomes(fit.df), linear, None), linear
-        )
         if isinstance(self.family, Poisson):
-            y = y._replace(one=self.family.clump(y, dispersions))
+            step = self._step(self._outcomes(fit.df), linear, None)
+            y = y._replace(one=self.family.clump(y, self._dispersions(step, linear)))
         step, linear = self._converged(y, None, linear, partial(self._smoothed, fit))
         sizes = self._sizes(step, solve(step) - linear)
-        limit = special.chdtri(
-            self._n_free * self._observed.n_splines, 1 / max(sizes.shape[1], 2)
-        )
-        if (is_far := sizes > limit * dispersions).any():
-            linear = np.where(
-                is_far, self._converged(y, None, linear, solve)[1], linear
-            )
-        return _given(fit, self._step(y, linear, None)).working
+        df = self._n_free * self._observed.n_splines
+        limit = special.chdtri(df, 0.05 / sizes.shape[1])  # Bonferroni's, at 5%.
+        if (is_far := sizes > limit * self._dispersions(step, linear)).any():
+            converged = self._converged(y, None, linear, solve)[1]
+            step = self._step(y, np.where(is_far, converged, linear), None)
+        return _given(fit, step).working
 
     def about(self, fit: CurveFit) -> CurveFit:
         """Return a fit with the working regression at its own coefficients."""
@@ -260,7 +258,7 @@ class Reweighting:
     @cached_property
     def _one(self) -> Floats:
         """One over the mean trials or exposure, or the least that any value shows."""
-        values = self._observed.values
+        values = random_subset(self._observed.values.T, _FEW_ROWS).T
         if self.family.bounds[1] == 1:
             values = np.minimum(values, 1 - values) + (values == 1)
         least = np.min(
