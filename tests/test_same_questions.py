@@ -14,6 +14,7 @@ from skfda_nrrr import PrincipalCoordinateRidge as Coordinates
 from skfda_nrrr import ScalarOnFunctionClassifier as Classifier
 from skfda_nrrr import ScalarOnFunctionRegression as Scalar
 
+from . import textbook
 from .simulated import grid, waves
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -235,3 +236,9 @@ def test_prediction_bands_do_not_depend_on_the_reference_level(rng):
     )
     first, second = (General().fit(k, y).predict_band(k)[1].data_matrix for k in tables)
     assert_allclose(first, second, atol=1e-4)
+
+
+def test_the_second_fit_of_the_ridge_keeps_a_confounded_band_right():
+    """With one fit, it holds two thirds of the points."""
+    figures = textbook.curve_figures(textbook.beside_a_ripple, 60, "white", range(8))
+    assert figures["pointwise"] > 0.8
