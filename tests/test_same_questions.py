@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, signal, special, stats
 
 from skfda_nrrr import FunctionOnFunctionRegression as General
-from skfda_nrrr import MultiKernelRegression
+from skfda_nrrr import MultiKernelRegression, permutation_test
 from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr import PrincipalComponentRegression as Components
 from skfda_nrrr import PrincipalCoordinateRidge as Coordinates
@@ -242,3 +242,62 @@ def test_the_second_fit_of_the_ridge_keeps_a_confounded_band_right():
     """With one fit, it holds two thirds of the points."""
     figures = textbook.curve_figures(textbook.beside_a_ripple, 60, "white", range(8))
     assert figures["pointwise"] > 0.8
+
+
+def test_a_factors_test_is_at_the_mean_curve(rng):
+    x, sex = waves(rng, N), np.arange(N) % 2
+    y, model = sex + rng.normal(size=N), Scalar(formula="x * factor(sex)")
+    tables = (pd.DataFrame({"x": grid(x + zero), "sex": sex}) for zero in (0, 50))
+    first, second = (model.fit(table, y).terms() for table in tables)
+    assert_allclose(first, second, rtol=1e-4)
+    assert first.xs("scalar", level="kind")["p_value"].item() < 1e-6
+
+
+def test_permutations_take_out_the_formulas_bends(rng):
+    z = rng.normal(size=N)
+    table = pd.DataFrame({"x": grid(waves(rng, N) + z[:, None, None] ** 2), "z": z})
+    y = z**2 + rng.normal(size=N)
+    assert permutation_test(Scalar(formula="x + s(z)"), table, y).p_value > 0.01
+
+
+def test_permutations_warn_where_sizes_tell_the_class(rng):
+    groups = np.repeat(np.arange(40), [1, 3] * 20)
+    with pytest.warns(UserWarning, match="little power"):
+        permutation_test(Classifier(), grid(waves(rng, 80)), groups % 2, groups=groups)
+
+
+@pytest.mark.parametrize("model", [General, Scalar])
+def test_a_forgotten_slope_in_crossed_groups_raises_few_alarms(rng, model):
+    table, alarms = pd.DataFrame({"a": np.arange(N) // 24, "b": np.arange(N) % 24}), 0
+    for _ in range(30):
+        table["z"], (level, slope) = rng.normal(size=N), rng.normal(size=(2, 10))
+        y = level[table["a"]] + slope[table["a"]] * table["z"] + rng.normal(size=N)
+        fit = model(formula="z + (1 | a) + (1 | b)")
+        fit.fit(table, y if model is Scalar else level_curves(y))
+        alarms += fit.terms()["p_value"].item() < 0.05
+    assert alarms <= 5
+
+
+def test_a_known_group_gets_its_rate_in_both_models(rng):
+    table = pd.DataFrame({"id": SUBJECT, "log_days": rng.normal(size=N)})
+    means = np.exp(2 + table["log_days"] + rng.normal(size=40)[SUBJECT])
+    counts = 1.0 * rng.poisson(means)
+    options = {"formula": "offset(log_days) + (1 | id)", "family": "poisson"}
+    scalar = Scalar(**options).fit(table, counts).predict(table)
+    general = General(**options).fit(table, level_curves(counts)).predict(table)
+    for predicted in scalar, general(0.5).ravel():
+        assert np.mean((predicted - means) ** 2 / means) < 0.4
+
+
+def test_no_known_group_gets_a_chance_of_0_or_1(rng):
+    table = pd.DataFrame({"id": SUBJECT, "z": rng.normal(size=N)})
+    chances = special.expit(table["z"] + rng.normal(0, 3, 40)[SUBJECT]).to_numpy()
+    events = grid(1.0 * (rng.random((N, 8)) < chances[:, None]))
+    model = General(formula="z + (1 | id)", family="binomial").fit(table, events)
+    assert np.isfinite(special.logit(model.predict(table).data_matrix)).all()
+
+
+def test_a_formula_of_the_mean_alone_has_a_summary(rng):
+    model = Scalar(formula="1 + (1 | id)")
+    model.fit(pd.DataFrame({"id": SUBJECT}), rng.normal(size=N))
+    assert "intercept" in repr(model.summary())

@@ -29,6 +29,7 @@ from .._data.folds import Split, splits_along
 from .._data.inputs import Input, read_fdata
 from .._data.samples import paired_weights, split_weights
 from .._glm.predictors import PredictorReader
+from .._glm.random_effects import UNWEIGHTED
 from .._glm.specification import Specification
 from .._guesses.screening import Findings, Guessing, GuessSetting, screen
 from .._stats.held_out import error_lines
@@ -370,8 +371,9 @@ class FunctionOnFunctionRegression(
 
     @property
     def group_share_(self) -> float:
-        """The random terms' share of :meth:`variance_components`, over all t: the
-        ICC.
+        """The random terms' share of the noise's variance over all t: the ICC. It is
+        that of :meth:`variance_components`, with each slope times its number's
+        variance.
         """
         with single_blas_thread():
             return self._fitted.group_share
@@ -413,6 +415,8 @@ class FunctionOnFunctionRegression(
         fit = dict(self._assessment[0])
         if model.grouping is not None:
             fit["Groups' share"] = f"{model.group_share:.0%} of the noise's variance"
+            if model.fits[0].working.random is None and not model.units.are_rows:
+                fit |= UNWEIGHTED
         if model.features.reader.nonlinear:
             fit["Nonlinear share"] = (
                 f"{model.share:.0%}; p = {self.linearity_p_value_:.2g} for linearity"

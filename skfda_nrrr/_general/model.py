@@ -247,7 +247,10 @@ class Model(Forgetful):
         shifts[np.diff(design.indptr) > 0] += interpolate(
             found.nodes, found.narrowing, points
         )
-        return np.clip(means + self.family.slope(linear) * shifts, *self.family.bounds)
+        # A linear predictor may pass a bound. Half a count in all samples is the least.
+        least = 0.5 / len(self.training.weights)
+        limits = (least * means + (1 - least) * bound for bound in self.family.bounds)
+        return np.clip(means + self.family.slope(linear) * shifts, *limits)
 
     def predict(self, predictors: Predictors) -> Floats:
         """Return the population's (samples, points, responses) values of the link."""

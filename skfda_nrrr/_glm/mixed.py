@@ -137,29 +137,41 @@ class GroupEffects:
         quantile: float | None,
     ) -> Self:
         design, places = grouping.matrix(grouping.table), grouping.places
-        random = replace(random, ratios=np.minimum(random.ratios, _MOST_PRIOR_RATIO))
         shape = len(residuals.nodes), len(residuals.values)
         variances = np.full((shape[0], len(places) + 1, shape[1]), np.nan)
         effects = np.zeros((shape[0], design.shape[1], shape[1]))
         narrowing = np.zeros(shape)
         for response in range(shape[1]):
             for slab in residuals.slabs(response):
-                rows = design[slab.samples]
-                roots = np.sqrt(slab.weights)
-                values = slab.values
-                weighted = sparse.csr_array(rows * roots[:, None])
-                found = _minque(slab, weighted, places, random, residuals.fixed)
-                if quantile:
-                    values = values - np.average(values, 1, slab.weights, keepdims=True)
-                predicted = predicted_effects(weighted, places, found, values * roots)
+                given = design[slab.samples], places, random, residuals.fixed
+                found, predicted = predict_effects(slab, *given, centre=bool(quantile))
                 variances[slab.nodes, :, response] = found
                 effects[slab.nodes, :, response] = predicted
                 if quantile:
                     narrowing[slab.nodes, response] = [
                         weighted_quantile(rest, slab.weights, quantile)
-                        for rest in slab.values - predicted @ rows.T
+                        for rest in slab.values - predicted @ given[0].T
                     ]
         return cls(residuals.nodes, variances, effects, narrowing)
+
+
+def predict_effects(
+    slab: Slab,
+    design: sparse.csr_array,
+    places: Sequence[slice],
+    random: RandomEffects,
+    fixed: Floats,
+    centre: bool = False,
+) -> tuple[Floats, Floats]:
+    """Return the (nodes, terms and the residual) variances, and the (nodes, effects)
+    predictors.
+    """
+    random = replace(random, ratios=np.minimum(random.ratios, _MOST_PRIOR_RATIO))
+    roots, values = np.sqrt(slab.weights), slab.values
+    weighted = sparse.csr_array(design * roots[:, None])
+    variances = _minque(slab, weighted, places, random, fixed)
+    values = values - centre * np.average(values, 1, slab.weights, keepdims=True)
+    return variances, _henderson(weighted, places, variances, values * roots)
 
 
 def _minque(
@@ -219,7 +231,7 @@ def _minque(
     return np.maximum(gains * inverse @ (gains * sides), 0).T
 
 
-def predicted_effects(
+def _henderson(
     design: sparse.csr_array, places: Sequence[slice], variances: Floats, y: Floats
 ) -> Floats:
     """Return the (nodes, effects) predictors, given (nodes, rows) residuals."""

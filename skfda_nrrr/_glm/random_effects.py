@@ -20,6 +20,7 @@ _LOG_RATIOS = (-4, 8)  # Beyond these powers of ten, a ratio changes no weight.
 _LOG_TOLERANCE = 0.05
 # The level of the test that gives up weighting by groups, which elsewhere gains much.
 _SPECIFICATION_LEVEL = 0.01
+UNWEIGHTED = {"Weights by group": "none, as differences within groups would mislead"}
 
 
 @dataclass(frozen=True, eq=False)

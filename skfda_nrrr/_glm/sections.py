@@ -91,7 +91,11 @@ class PointDesign:
 
     def row_units(self, units: Units, sections: Sections) -> Units:
         """Return the samples' units for the whitened rows."""
-        added = sections.whitening.n_added, self.observed.n_splines
+        added = (
+            sections.whitening.n_added,
+            sections.whitening.crossed,
+            self.observed.n_splines,
+        )
         return units.take(self.observed.samples).with_added(*added)
 
     def pseudo_variance(

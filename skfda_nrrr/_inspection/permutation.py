@@ -11,11 +11,12 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state, check_scalar
 
 from .._core.estimators import last_input, last_step
-from .._core.messages import progress_bar
+from .._core.messages import progress_bar, warn
 from .._core.spectrum import Spectrum
 from .._core.threads import single_blas_thread
 from .._core.typing import Floats
 from .._data.design import Designs
+from .._data.moments import Rows
 from .._data.samples import Samples
 from .._general.estimator import FunctionOnFunctionRegression
 from .._nested.estimator import NestedReducedRankRegression
@@ -25,6 +26,7 @@ from .._nested.tensor import NestedReducedRankTensorRegression
 from .._scalar.linear.classifier import ScalarOnFunctionClassifier
 from .._scalar.linear.components import PrincipalComponentRegression
 from .._scalar.linear.penalised import ScalarOnFunctionRegression
+from .._scalar.linear.terms import LinearTerms
 from .held_out import in_fitted_order, screened_as_by
 from .resampling import exchangeable, resampled_units
 
@@ -128,10 +130,28 @@ def permutation_test(
             x_penalised=True,
         )
         rows = designs.rows(samples)
+        if designs.x.domains and getattr(model, "formula", None) is not None:
+            kinds = [("surface",)] * len(designs.x.curve_names)
+            plan = model._specified().plan(designs.x, kinds)
+            plan = plan._replace(curves=()) if plan else None
+            terms = LinearTerms.of_design(
+                designs.x, rows.x, samples.weights, plan, True
+            )
+            rows = Rows(
+                np.hstack([rows.x, terms.coded_scalars(rows.x)]), rows.y, rows.weights
+            )
         standardiser = Standardiser.fit(rows, layout)
         problem = standardiser.apply(rows)
         # Under the null hypothesis, all of y but the covariates' part is noise.
         tables = exchangeable(resampled_units(samples, block_length, problem.y))
+        fixed = sum(
+            k.size * np.sum(problem.y[k].mean(axis=(0, 1)) ** 2) for k in tables
+        )
+        if len(tables) > 1 and fixed > problem.total / 2:
+            warn(
+                "The groups' sizes explain most of the response, and only groups of "
+                "equal size are exchanged. So this test has little power. Use terms()."
+            )
         spectrum = Spectrum.of(problem.x)
         if not (spectrum.eigenvalues.size and problem.total):
             return PermutationTest(0.0, 1.0, np.zeros(n_permutations))

@@ -20,19 +20,23 @@ from .._data.quadrature import length
 
 
 def effective_size(errors: Floats, units: Ints) -> float:
-    """Return Σ 1 / (1 + (m - 1) ρ), for (samples, any) errors whose correlation is ρ
-    within units of m samples (Kish, 1965).
+    return float(independent_shares(errors, units).sum())
+
+
+def independent_shares(errors: Floats, units: Ints) -> Floats:
+    """Return what each sample counts for, 1 / (1 + (m - 1) ρ), given (samples, any)
+    errors whose correlation is ρ within units of m samples (Kish, 1965).
     """
     codes, n = pd.factorize(units)[0], len(units)
     if not 1 < len(sizes := np.bincount(codes)) < n:
-        return float(n)
+        return np.ones(n)
     errors = errors.reshape(n, -1) - errors.reshape(n, -1).mean(axis=0)
     means = pd.DataFrame(errors).groupby(codes).mean().to_numpy()
     within = np.sum((errors - means[codes]) ** 2) / (n - len(sizes))
     between = max(np.sum(sizes @ means**2) - (len(sizes) - 1) * within, 0)
     between /= n - sizes @ sizes / n
     correlation = between / max(between + within, 1e-300)
-    return float(np.sum(1 / (1 + (sizes[codes] - 1) * correlation)))
+    return 1 / (1 + (sizes[codes] - 1) * correlation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +51,8 @@ class Calibration:
     @classmethod
     def of(cls, sizes: Floats, weights: Weights, errors: Floats) -> Self:
         """Take each sample's size, and its signed (samples, any) errors."""
-        return cls(
-            sizes, weights.values, len(sizes), effective_size(errors, weights.units)
-        )
+        shares = independent_shares(errors, weights.units)
+        return cls(sizes, weights.values * shares, len(sizes), float(shares.sum()))
 
     def quantile(self, level: float) -> float:
         """Return the size that a new sample, of a new group, stays below with this

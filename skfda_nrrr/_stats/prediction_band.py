@@ -78,14 +78,16 @@ class PredictionBand:
         if model is not None:
             spread, expected = fit_spread(scale)
         standard = sizes * reciprocal(expected)
-        shares = np.broadcast_to((weights / counts)[:, None, None], sizes.shape)[seen]
+        whole = Calibration.of(
+            standard.max(axis=(1, 2)), given, errors * reciprocal(expected)
+        )
+        shares = np.broadcast_to((whole.weights / counts)[:, None, None], sizes.shape)[
+            seen
+        ]
         few = (
             np.random.default_rng(0).integers(len(shares), size=_POINTWISE_VALUES)
             if len(shares) > _POINTWISE_VALUES
             else slice(None)
-        )
-        whole = Calibration.of(
-            standard.max(axis=(1, 2)), given, errors * reciprocal(expected)
         )
         single = replace(whole, sizes=standard[seen][few], weights=shares[few])
         return cls(nodes, spread, model, whole, single)

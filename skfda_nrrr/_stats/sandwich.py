@@ -241,6 +241,7 @@ class Sandwich:
         shape = max(len(weights), len(residuals)), residuals.shape[1]
         scores = self.units.sums(weights, np.broadcast_to(residuals, shape))
         unseen = self.rounding[:, None] * np.einsum("sqn,sqn->sq", weights, weights)
+        unseen = unseen + self.crossed_variances(weights)
         if is_singular:
             lost = np.sum((weights - self._seen(weights)) ** 2, axis=2)
             unseen = unseen + self.noise_variance[:, None] * lost
@@ -250,11 +251,22 @@ class Sandwich:
 
     def covariance_root(self, weights: Floats) -> Floats:
         """Return the scores, beside a root of the covariance that they cannot show."""
-        scores = self.scores(weights)[0]
-        if not self._adjusted[2]:
-            return scores
-        deviations = np.sqrt(self.noise_variance)[:, None, None]
-        return np.dstack([scores, deviations * (weights - self._seen(weights))])
+        parts = [self.scores(weights)[0]]
+        if self._adjusted[2]:
+            deviations = np.sqrt(self.noise_variance)[:, None, None]
+            parts.append(deviations * (weights - self._seen(weights)))
+        return np.dstack(parts)
+
+    def crossed_variances(self, weights: Floats) -> Floats:
+        """Return what the rows' products within crossed groups add, as under a slope
+        that the formula lacks (Cameron, Gelbach and Miller, 2011).
+        """
+        if (crossing := self.units.crossing) is None:
+            return np.zeros(1)
+        rows = weights * self._adjusted[0][:, None]
+        return np.maximum(
+            np.sum((rows @ crossing.T) ** 2, axis=2) - rows**2 @ crossing.sum(axis=0), 0
+        )
 
     def degrees_of_freedom(self, weights: Floats, jointly: bool = False) -> Floats:
         """Return those of each estimate's variance, or of their sum."""
@@ -271,6 +283,17 @@ class Sandwich:
         spare = self.residual_df / (self.residual_df + self._nuisance_df)
         pooled = self.residual_df[:, None] * sets.shape[2]
         df = np.where(seen > _ESTIMABLE * whole, df * spare[:, None], pooled)
+        if self.units.crossing is not None:
+            scores, unseen = self.scores(given)
+            parts = np.array(
+                [self.crossed_variances(given), np.sum(scores**2, axis=2) + unseen]
+            )
+            crossed, total = parts.sum(axis=2, keepdims=True) if jointly else parts
+            share, n_groups = crossed * reciprocal(total), len(self.units.crossing)
+            df = df / (
+                (1 - share) ** 2
+                + df * share**2 / (max(n_groups - 1, 1) * sets.shape[2])
+            )
         if self.heavy_tails:
             squares = self.scores(given)[0] ** 2
             squares = squares.sum(axis=1, keepdims=True) if jointly else squares

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,7 @@ class Units:
 
     labels: Ints  # Each row's unit, from 0.
     block_length: int | None = None  # If the units are blocks of consecutive samples.
+    crossing: Floats | None = None  # (groups, rows): the indicators of crossed groups.
 
     @classmethod
     def labelled(cls, labels: np.ndarray) -> Self:
@@ -56,12 +57,23 @@ class Units:
     def take(self, rows: Ints) -> Self:
         return type(self)(pd.factorize(self.labels[rows])[0], self.block_length)
 
-    def with_added(self, n_rows: int, n_splines: int = 1) -> Self:
-        """Append the pseudo-observations of crossed effects: a unit for each effect."""
+    def with_added(
+        self, n_rows: int, crossed: Floats | None = None, n_splines: int = 1
+    ) -> Self:
+        """Append the pseudo-observations of effects with these (sections, effects,
+        rows) columns: a unit for each effect.
+        """
         if not n_rows:
             return self
-        added = self.count + np.arange(n_rows) % (n_rows // n_splines)
-        return type(self)(np.append(self.labels, added), self.block_length)
+        n_effects, crossing = n_rows // n_splines, self.crossing
+        if crossed is not None:
+            is_in: Any = crossed.reshape(-1, n_effects, crossed.shape[2]).any(axis=0)
+            crossing = (
+                1.0 * is_in[~pd.Series(map(bytes, is_in)).duplicated().to_numpy()]
+            )
+        labels = np.append(self.labels, self.count + np.arange(n_rows) % n_effects)
+        crossing = None if crossing is None else np.pad(crossing, [(0, 0), (0, n_rows)])
+        return type(self)(labels, self.block_length, crossing)
 
     def pooled(self, most: int) -> Self:
         """Join neighbouring units until there are at most so many."""

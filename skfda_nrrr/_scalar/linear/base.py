@@ -14,6 +14,7 @@ from ..._core.parameters import check_choice
 from ..._core.summary import Section
 from ..._core.typing import Floats, Ints
 from ..._data.inputs import Input
+from ..._glm.random_effects import UNWEIGHTED
 from ..._stats.noise_scale import NoiseScale
 from ..base import ScalarEstimator, SmootherRegressor
 from .fit import COVARIANCES, LinearFit
@@ -67,7 +68,13 @@ class LinearModel(ScalarEstimator):
         return 0.0
 
     def _summary_tables(self) -> dict[str, Section]:
-        return {"Scalar terms": self._by_output(self._estimate_tables(), 0)}
+        tables: dict[str, Section] = {}
+        if any(
+            k.path.covariance.random and not k.path.covariance.is_whitened
+            for k in self._choices
+        ):
+            tables["Groups"] = UNWEIGHTED
+        return tables | {"Scalar terms": self._by_output(self._estimate_tables(), 0)}
 
 
 class LinearRegressor(LinearModel, SmootherRegressor):

@@ -90,7 +90,9 @@ class WorkingCovariance(Forgetful):
         return self._with_added(Units.of(self.weights.take(self.weights.used), errors))
 
     def _with_added(self, units: Units) -> Units:
-        return units.with_added(self._whitening[0].n_added if self.is_whitened else 0)
+        if not self.is_whitened:
+            return units
+        return units.with_added(self._whitening[0].n_added, self._whitening[0].crossed)
 
     @cached_property
     def _whitening(self) -> tuple[Whitening, float]:

@@ -96,6 +96,9 @@ class WorkingRegression(Forgetful):
     def error_root(self, contrasts: Floats, bayesian: bool) -> Floats:
         """Return a root of some contrasts' covariance, perhaps with their bias's."""
         root = contrasts @ self._sampling_root
+        if self.is_robust and self.units.crossing is not None:
+            crossed = self._sandwich.crossed_variances(self._weights(contrasts))[0]
+            root *= np.sqrt(1 + crossed * reciprocal(np.sum(root**2, axis=1)))[:, None]
         return np.hstack([root, self._bias_root(contrasts)]) if bayesian else root
 
     def degrees_of_freedom(self, contrasts: Floats) -> Floats:

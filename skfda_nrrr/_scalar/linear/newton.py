@@ -462,7 +462,8 @@ class LinkPath(Newton, PenalisedPath):
         y = whitened @ (fit.coef @ self.directions[:, :width].T).ravel()
         y += self.whiten(residuals.T).ravel()
         units = self.covariance.units(self.held_out_errors(alpha))
-        units = Units(np.tile(units.labels, m), units.block_length)
+        crossing = None if units.crossing is None else np.tile(units.crossing, m)
+        units = Units(np.tile(units.labels, m), units.block_length, crossing)
         # A weak prior enters as pseudo-observations of zero.
         weak = fit.penalty[: self.design.n_free if alpha else width]
         coordinates = (

@@ -16,14 +16,12 @@ from ..._core.typing import Floats
 from ..._data.inputs import Input, read_predictors
 from ..._data.samples import Samples
 from ..._glm.families import Likelihood, Poisson
-from ..._glm.mixed import predicted_effects
+from ..._glm.mixed import Slab, predict_effects
 from .coefficients import CoefficientFunctions
 from .fit import LinearFit
 from .newton import LinkPath
 from .paths import GaussianPath, PenalisedPath, PenaltyChoice, learn_covariance
 from .smoothing import Smoothing, describe_penalty
-
-_LEAST_RATIO = 1e-8  # Of a known group's mean to the population's.
 
 
 class PenalisedModel(CoefficientFunctions):
@@ -89,14 +87,13 @@ class PenalisedModel(CoefficientFunctions):
             covariance = self._choices[k % len(self._choices)].path.covariance
             assert covariance.random is not None
             slopes = mean if is_log else np.ones(len(mean))
-            roots = np.sqrt(weights.relative[weights.used] * slopes / slopes.mean())
-            residuals = (values - mean) * reciprocal(slopes) * roots
-            given = (
-                self._grouping.places,
-                np.append(covariance.random.ratios, 1)[None],
-                residuals[None],
+            residuals = (values - mean) * reciprocal(slopes)
+            rows = np.arange(len(mean))
+            slab = Slab(
+                slice(1), rows, weights.relative[weights.used] * slopes, residuals[None]
             )
-            effects.append(predicted_effects(design * roots[:, None], *given)[0])
+            given = self._grouping.places, covariance.random, np.ones((1, len(mean)))
+            effects.append(predict_effects(slab, design, *given)[1][0])
         self._level_effects, self._is_log = np.transpose(effects), is_log
 
     def _group_effects(self, X: Any) -> Floats | float:
@@ -106,8 +103,11 @@ class PenalisedModel(CoefficientFunctions):
         table = self._specified().random_table(X, len(X), None, required=False)
         self._grouping.warn_if_all_new(table)
         effects = self._grouping.matrix(table) @ self._level_effects
+        # A linear predictor may pass zero. Half a count in all samples is the least.
         return (
-            np.log(np.maximum(1 + effects, _LEAST_RATIO)) if self._is_log else effects
+            np.log(np.maximum(1 + effects, 0.5 / len(self._rows)))
+            if self._is_log
+            else effects
         )
 
     @single_blas_thread()

@@ -48,6 +48,7 @@ class LinearTerms(Forgetful):
     terms: Sequence[Columns]
     has_intercept: bool
     names: Sequence[str] = field(init=False)  # Of the covariates.
+    centre: Floats = field(init=False)  # Of the curves, in their products.
     scaler: Scaler = field(init=False)
     # The contrasts that give the intercept, and each covariate's effect.
     effects: Floats = field(init=False)
@@ -117,6 +118,8 @@ class LinearTerms(Forgetful):
     ) -> Self:
         self.names = list(map(str, covariates.names if covariates else ()))
         rows, shares = rows[weights.used], weights.values[weights.used]
+        means = weighted_mean(rows, shares)
+        self.centre = means * self.has_intercept
         variables = np.arange((columns := self._unscaled(rows)).shape[1])
         for term in self.terms:  # A curve's columns share one scale.
             if term.places[0] < self._first_scalar:
@@ -127,7 +130,6 @@ class LinearTerms(Forgetful):
         slopes = [*self._marginal_effects(covariates, rows, shares)]
         effects = np.reshape(slopes, (len(self.names), len(variables)))
         # The intercept is the mean prediction, less the effects of the mean predictors.
-        means = weighted_mean(rows, shares)
         rest = weighted_mean(standard, shares) - means[first:] @ effects
         rest[:first] -= means[:first] * self.scaler.gains[:first]
         intercept = np.append(1, rest) * self.has_intercept
@@ -141,6 +143,9 @@ class LinearTerms(Forgetful):
 
     def __call__(self, rows: Floats) -> Floats:
         return self.scaler(self._unscaled(rows))
+
+    def coded_scalars(self, rows: Floats) -> Floats:
+        return self(rows)[:, self._first_scalar :]
 
     def offset(self, rows: Floats) -> Floats:
         return rows[:, self.offsets].sum(axis=1)
@@ -216,13 +221,15 @@ class LinearTerms(Forgetful):
         their fit only lowers the noise.
         """
         is_tested = np.zeros(1 + rows.shape[1], dtype=bool)
-        is_tested[1 + np.concatenate([term.places for term in terms])] = True
+        is_tested[1 + np.array([k for term in terms for k in term.places], int)] = True
         is_curve = is_tested & (np.arange(len(is_tested)) <= self._first_scalar)
         places = np.flatnonzero(is_tested & ~is_curve)
         contrasts = 1.0 * (places[:, None] == np.arange(len(is_tested)))
         count = working.design.columns.shape[1] // len(is_tested)
         is_plain = self.scalars is None and len(terms) == 1
-        if is_plain and self.is_aliased[is_tested[1 + self._first_scalar :]].any():
+        if not terms or (
+            is_plain and self.is_aliased[is_tested[1 + self._first_scalar :]].any()
+        ):
             return np.nan
         moves = self._confounding(working).ravel() * (not is_curve.any())
         if is_curve.any():
@@ -266,9 +273,10 @@ class LinearTerms(Forgetful):
         if self.scalars is None:
             return rows
         predictors = Predictors(rows, {}, np.empty(0))
+        centred = rows - self.centre
         products = [
             (
-                by.features(predictors).T[..., None] * rows[:, None, curve.columns]
+                by.features(predictors).T[..., None] * centred[:, None, curve.columns]
             ).reshape(len(rows), -1)
             for curve, by in self.products
         ]
