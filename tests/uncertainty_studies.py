@@ -211,11 +211,15 @@ def hot_days():
 
 
 def permuted_subjects(seed, dti):
-    """Give each patient of the DTI study another's scores, who had as many visits."""
+    """Give each patient of the DTI study another's scores, who had as many visits.
+    Their order is shuffled too, as scans and scores both drift over the visits.
+    """
     rng, frame = np.random.default_rng(seed), dti.frame.query("case")
     visits, scores = frame.groupby("subject").indices, np.empty(len(frame))
     for size in {len(rows) for rows in visits.values()}:
         table = np.array([rows for rows in visits.values() if len(rows) == size])
-        scores[table] = frame["pasat"].to_numpy()[rng.permutation(table)]
+        scores[table] = frame["pasat"].to_numpy()[
+            rng.permuted(rng.permutation(table), axis=1)
+        ]
     X = dti.data[frame.index.to_numpy()]
     return {"scalar": Scalar().fit(X, scores, groups=frame["subject"]).p_value_ <= 0.05}

@@ -184,18 +184,21 @@ class CurveEstimate(CurveTest):
     name : str
     """
 
-    _values: Floats  # (grid, responses), smoothed.
     _estimates: Sequence[Estimate]
     _scale: Family  # Whose inverse link shows the values.
 
     @property
+    def _values(self) -> Floats:
+        return np.column_stack([estimate.values for estimate in self._estimates])
+
+    @property
     def estimate(self) -> FDataGrid:
-        """The curve, smoothed as far as the noise allows."""
+        """The curve that is tested: on a grid, least squares at each point."""
         return self._curves(self._scale.mean(self._values))
 
     @property
     def standard_error(self) -> FDataGrid:
-        """That of the estimate at each point, before it is smoothed."""
+        """That of the estimate at each point."""
         errors = np.column_stack([estimate.errors for estimate in self._estimates])
         return self._curves(errors * self._scale.slope(self._values))
 
@@ -213,7 +216,7 @@ class CurveEstimate(CurveTest):
     def band(
         self, level: float = 0.95, simultaneous: bool = True
     ) -> tuple[FDataGrid, FDataGrid]:
-        """Return a confidence band, which lies about the estimate before smoothing.
+        """Return a confidence band about the estimate.
 
         Parameters
         ----------
@@ -277,8 +280,4 @@ class CurveEstimate(CurveTest):
         return figure
 
     def _only(self, k: int) -> Self:
-        return replace(
-            super()._only(k),
-            _values=self._values[:, [k]],
-            _estimates=[self._estimates[k]],
-        )
+        return replace(super()._only(k), _estimates=[self._estimates[k]])

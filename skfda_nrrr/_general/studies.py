@@ -16,7 +16,6 @@ from .._data.filling import interpolate
 from .._glm.families import Family, Poisson, SquareRoot
 from .._glm.features import Regressors
 from .._stats.bands import Estimate
-from .coefficients import EffectCurves
 from .contrasts import Contrasts
 from .curve_results import CurveEstimate, CurveTest
 from .report import POINTWISE_KINDS, pointwise_tests
@@ -214,15 +213,14 @@ class StudyResults(GeneralResults):
             f"Making {len(names):,} comparisons",
             "Take them one at a time, with contrast().",
         )
-        values = EffectCurves(Contrasts(model)).on_grid(contrasts)
         found = [model.inference.estimates(k, contrasts) for k in responses]
         if isinstance(scale, Poisson):
             found = [list(map(_on_roots, estimates)) for estimates in found]
-            values, scale = 2 * np.expm1(values / 2), SquareRoot()
+            scale = SquareRoot()
         curves = []
-        for name, curve, *estimates in zip(names, values, *found, strict=True):
+        for name, *estimates in zip(names, *found, strict=True):
             test = name, model, responses, [k.statistic for k in estimates], len(names)
-            curves.append(CurveEstimate(*test, curve, estimates, scale))
+            curves.append(CurveEstimate(*test, estimates, scale))
         return curves
 
 

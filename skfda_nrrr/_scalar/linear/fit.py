@@ -91,7 +91,6 @@ class WorkingRegression(Forgetful):
     deviation: float  # The noise's, under the model.
     residual_df: float
     is_robust: bool
-    is_whitened: bool  # For its groups. Else CR2's correlation is wrong.
 
     def error_root(self, contrasts: Floats, bayesian: bool) -> Floats:
         """Return a root of some contrasts' covariance, perhaps with their bias's."""
@@ -198,7 +197,8 @@ class WorkingRegression(Forgetful):
         ridge = PartialRidge(
             Projected(design.free_vectors[None], design.spectrum.stacked), self.alpha
         )
-        jackknife = not (self.is_whitened or self.units.are_rows)
+        # The penalty and the weights were tuned on these groups, which CR2 ignores.
+        jackknife = not self.units.are_rows
         given = np.zeros(design.n_free), self.y[None], np.array([len(self.y)])
         return Sandwich(ridge, *given, self.units, jackknife)
 

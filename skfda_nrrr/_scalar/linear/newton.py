@@ -488,7 +488,6 @@ class LinkPath(Newton, PenalisedPath):
             float(np.sqrt(self.dispersion(alpha))),
             max(self._residual_df(fit), 1),
             is_robust,
-            self.covariance.is_whitened,
         )
 
     def _residual_df(self, fit: Optimum) -> float:

@@ -209,7 +209,6 @@ class GaussianPath(PenalisedPath):
             float(np.sqrt(self.deviances(alpha)[1] / residual_df)),
             residual_df,
             is_robust,
-            self.covariance.is_whitened,
         )
 
     def _residual_df(self, alpha: float) -> float:
