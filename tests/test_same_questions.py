@@ -301,3 +301,30 @@ def test_a_formula_of_the_mean_alone_has_a_summary(rng):
     model = Scalar(formula="1 + (1 | id)")
     model.fit(pd.DataFrame({"id": SUBJECT}), rng.normal(size=N))
     assert "intercept" in repr(model.summary())
+
+
+def test_smoothing_keeps_a_peak_where_there_is_little_noise(rng):
+    """Without the garrote, the largest error is 6.5 standard errors."""
+    t, z, errors = np.linspace(0, 1, 50), 1.0 * (np.arange(41) > 14), []
+    spread = 0.01 + t**2
+    truth = 2 * spread * np.exp(-(((t - 0.2) / 0.03) ** 2) / 2)
+    for _ in range(10):
+        y = grid(spread * rng.normal(size=(41, 50)) + np.outer(z, truth))
+        effect = General().fit(z[:, None], y).effect(0)(t).ravel()
+        errors.append(
+            np.abs((effect - truth) / spread).max() / np.sqrt(1 / 15 + 1 / 26)
+        )
+    assert np.mean(errors) < 5
+
+
+@pytest.mark.parametrize("kind", ["surface", "historical"])
+def test_a_surfaces_band_borrows_from_its_smoothness(rng, kind):
+    """From each point alone, it would be two or three times as wide."""
+    t = np.linspace(0, 1, 25)
+    x = rng.normal(size=(200, 25))
+    truth = 5 * np.exp(3 * (t[:, None] - t)) * (t[:, None] <= t)
+    truth = np.outer(4 * np.cos(3 * t), np.sin(3 * t)) if kind == "surface" else truth
+    y = np.trapezoid(x[..., None] * truth, t, axis=1) + rng.normal(0, 0.3, x.shape)
+    lower, upper = General(kind).fit(grid(x), grid(y)).effect_band(0)
+    widths = (upper - lower).data_matrix[0, ..., 0]
+    assert np.median(widths[t[:, None] < t]) < 1.2

@@ -223,10 +223,7 @@ def _check_determined(space: CurveSpace, curves: SampledCurves, parameter: str) 
 
 
 def with_detail(
-    space: CurveSpace,
-    columns: Sequence[SampledCurves],
-    weights: Floats,
-    limits: Limits,
+    space: CurveSpace, columns: Sequence[SampledCurves], weights: Floats, limits: Limits
 ) -> CurveSpace:
     """Add the principal components of what the space leaves out, until the rest is
     white noise or a negligible share of the variance.

@@ -58,10 +58,7 @@ def selection_table(model: Model) -> pd.DataFrame:
                 errors.argmin(axis=1)[:, None] + steps, 0, errors.shape[1] - 1
             )
             scores = np.take_along_axis(errors, places, axis=1).sum(axis=0)
-        columns = {
-            "nonlinear": fit is not fits[0],
-            "shrinkage": 10 ** (steps / 2),
-        }
+        columns = {"nonlinear": fit is not fits[0], "shrinkage": 10 ** (steps / 2)}
         selected = (steps == 0) & (fit is fits[-1])
         tables.append(pd.DataFrame(columns | {"score": scores, "selected": selected}))
     return pd.concat(tables, ignore_index=True)

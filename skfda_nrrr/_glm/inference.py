@@ -229,10 +229,7 @@ class Inference:
                 influence = sandwich.influence(added, no_nuisance)
                 parts.append(
                     _joint(
-                        sandwich,
-                        influence.weights,
-                        bias.of(sandwich, influence),
-                        added,
+                        sandwich, influence.weights, bias.of(sandwich, influence), added
                     )
                 )
             totals.append(JointScores.join(parts).integrated())
@@ -346,12 +343,7 @@ class Inference:
                 on_nuisance = _in_splines(splines, (bias.axes @ surfaces).T[None])
                 influence = sandwich.influence(on_columns, on_nuisance)
                 allowance = bias.of(sandwich, influence, splines * surfaces.T[:, None])
-                yield (
-                    sandwich,
-                    influence.weights,
-                    allowance,
-                    on_columns,
-                )
+                yield (sandwich, influence.weights, allowance, on_columns)
 
     def _test(self, response: int, contrasts: Regressors) -> Statistic:
         parts = [_joint(*part) for part in self._each(response, contrasts)]

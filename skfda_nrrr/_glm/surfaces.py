@@ -6,7 +6,6 @@ where R holds the curves less their pointwise terms, c runs through R's principa
 components and j through the terms. One decomposition of F serves every component.
 """
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +16,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
+from .._core.messages import warn
 from .._core.ridge import RidgePath, RidgeValidation
 from .._core.scaling import reciprocal
 from .._core.spectrum import Spectrum, principal_axes
@@ -179,11 +179,10 @@ class SurfacePrior:
         operator = LinearOperator((kept.size, kept.size), times, dtype=np.float64)
         scaled, n_failed = cg(operator, right, rtol=_TOLERANCE)
         if n_failed:
-            warnings.warn(
+            warn(
                 "The surfaces did not converge, as the responses' points barely "
                 "determine them. Give a smaller y_basis.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         return roots * np.reshape(scaled, kept.shape)
 

@@ -1,6 +1,5 @@
 """What the estimators on curves and on arrays share: parameters and fitting."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.deferred import Deferred
 from .._core.estimators import atomic_fit
-from .._core.messages import progress_bar
+from .._core.messages import progress_bar, warn
 from .._core.summary import Section, Summary
 from .._core.threads import single_blas_thread
 from .._core.typing import Ints
@@ -207,11 +206,10 @@ class BaseNestedRegression(Guessing, RegressorMixin, BaseEstimator, ABC):
         self.sse_, self.df_, self.criteria_ = model.sse, model.df, model.criteria
         self.n_iter_ = model.n_iter
         if not model.converged:
-            warnings.warn(
+            warn(
                 f"The fit did not converge in max_iter={self.max_iter} iterations, and "
                 "is the best found so far. Raise max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=6,
             )
 
     def _require_effect(self) -> None:

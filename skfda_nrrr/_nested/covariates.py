@@ -129,11 +129,7 @@ def covariate_estimates(
     features, points = training.features, training.observed.grid
     residuals = y.of(rows.y[used] - fit.predict(rows.x[used])) / training.scale[:, None]
     penalties = [np.ones(features.width("scalars"))] * len(y.names)
-    inference = Inference(
-        working,
-        Units.of(training.given, residuals),
-        penalties,
-    )
+    inference = Inference(working, Units.of(training.given, residuals), penalties)
     contrasts = features.zeros(len(points), len(designs.x.scalars.names))
     for term in features.terms:
         if isinstance(term, ScalarTerm):

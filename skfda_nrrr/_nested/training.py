@@ -162,11 +162,7 @@ def _restored(folds: Sequence[Fold], fits: Sequence[Fit]) -> list[LinearMap]:
 
 
 def _describe(
-    whole: Data,
-    criteria: Criteria,
-    search: Search,
-    fit: Fit,
-    adjustment: Adjustment,
+    whole: Data, criteria: Criteria, search: Search, fit: Fit, adjustment: Adjustment
 ) -> NestedFit:
     solver, candidate = criteria.solver, search.best
     standardiser, layout = solver.standardiser, solver.problem.layout

@@ -1,6 +1,5 @@
 """The time-varying reduced-rank estimator."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
@@ -15,7 +14,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_scalar
 
 from .._core.estimators import atomic_fit
-from .._core.messages import progress_bar
+from .._core.messages import progress_bar, warn
 from .._core.parameters import check_choice, listed, read_counts
 from .._core.scaling import reciprocal
 from .._core.threads import single_blas_thread
@@ -251,11 +250,10 @@ class TimeVaryingReducedRankRegression(Guessing, RegressorMixin, TimeVaryingResu
         self.n_iter_ = len(self.log_likelihood_path_) - 1
         self.converged_ = run.ascent.converged
         if self.max_iter and not self.converged_:
-            warnings.warn(
+            warn(
                 f"EM did not converge in {self.n_iter_} iterations at rank "
                 f"{self.rank_}; the best fit so far is kept. Raise max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
 
     def predict(self, X: Any, exog: Any = None) -> Any:

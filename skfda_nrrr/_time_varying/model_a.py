@@ -133,6 +133,3 @@ class ModelA(Parameters):
             drift=self.drift if drift is None else drift,
             prior=self.prior if prior is None else prior,
         )
-
-    def drift_for(self, prior: float, usual: float) -> float:
-        return usual

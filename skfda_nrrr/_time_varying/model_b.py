@@ -148,9 +148,6 @@ class ModelB(Parameters):
             prior=shape * self.prior.trace() if prior is None else prior,
         )
 
-    def drift_for(self, prior: float, usual: float) -> float:
-        return float(prior * self.drift.trace() / self.prior.trace())
-
     def rounded(self) -> Self:
         """Move the shape of the drift and the prior into α.
 

@@ -137,10 +137,6 @@ class Parameters(ABC):
     def with_walk(self, drift: Floats | None, prior: Floats | None) -> Self:
         """Take the user's covariances, where given."""
 
-    @abstractmethod
-    def drift_for(self, prior: float, usual: float) -> float:
-        """Return the drift of a new direction that has this prior."""
-
     def rounded(self) -> Self:
         """Return the same model, in its best-conditioned form."""
         return self

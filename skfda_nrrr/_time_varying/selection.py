@@ -94,15 +94,14 @@ class RankSearch:
 
     def leaders(self, ranks: Sequence[int], max_iter: int) -> Iterator[Run]:
         """Yield a rough fit of each rank."""
-        leader = None
         for rank in ranks:
-            candidates = self._candidates(rank, leader)
+            candidates = self._candidates(rank)
             for candidate in candidates:
                 candidate.ascent.run(min(_SHORT_RUN, max_iter), roughly=True)
             (leader := _best(candidates)).ascent.run(max_iter, roughly=True)
             yield leader
 
-    def _candidates(self, rank: int, lower: Run | None) -> list[Run]:
+    def _candidates(self, rank: int) -> list[Run]:
         candidates: list[Run] = []
         for conditioning, timeline, starts in self._variants:
             require_memory(
@@ -116,8 +115,6 @@ class RankSearch:
                 # The static fit is the same for every origin, so one tries it.
                 points = [] if candidates else [starts.static(rank)]
                 points.append(starts.local(rank))
-                if lower is not None and lower.timeline is timeline:
-                    points.append(starts.grown(lower.ascent.parameters, rank))
             candidates += [
                 Run(conditioning, timeline, self._ascend(start, timeline))
                 for start in points

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from .._core.parameters import as_floats
 from .._core.typing import Floats
@@ -14,7 +13,6 @@ from .parameters import Parameters
 from .state_space import Noise, Timeline, whitening
 
 _MAX_STRETCHES = 32
-_WEAK = 0.1
 
 
 class Starts:
@@ -57,23 +55,6 @@ class Starts:
     def local(self, rank: int) -> Parameters:
         return self.around(self._local_factor[:, :rank])
 
-    def grown(self, fitted: Parameters, rank: int) -> Parameters:
-        """Return a fit of lower rank, with weak new directions from the local start."""
-        local, n_new = self.local(rank), rank - fitted.rank
-        span = np.linalg.qr(fitted.factor).Q
-        unused = local.factor - span @ (span.T @ local.factor)
-        directions, sizes, _ = np.linalg.svd(unused, full_matrices=False)
-        prior = local.prior[0, 0]
-        drift = fitted.drift_for(prior, local.drift[0, 0])
-        weak = _WEAK * np.eye(n_new)
-        return replace(
-            fitted,
-            factor=np.hstack([fitted.factor, (directions * sizes)[:, :n_new]]),
-            drift=block_diag(fitted.drift, drift * weak),
-            prior=block_diag(fitted.prior, prior * weak),
-            initial_state=local.initial_state,
-        )
-
     def _leading(self, coefficients: Floats, x_whitener: Floats) -> Floats:
         """Return the constant factor that whitened coefficients share, best first."""
         sides = (coefficients, x_whitener), (coefficients.mT, self._y_root)
@@ -105,10 +86,7 @@ class Starts:
 
 
 def read_start(
-    init: Mapping[str, Any],
-    rank: int,
-    starts: Starts,
-    conditioning: Conditioning,
+    init: Mapping[str, Any], rank: int, starts: Starts, conditioning: Conditioning
 ) -> Parameters:
     """Return the user's starting values, with the static fit for those not given."""
     units, y = conditioning.factor_maps, conditioning.y

@@ -169,11 +169,7 @@ def as_curves(
 
 
 def as_dataset(
-    X: Any,
-    y: Any,
-    return_X_y: bool,
-    fetcher: Callable[..., Any],
-    **others: Any,
+    X: Any, y: Any, return_X_y: bool, fetcher: Callable[..., Any], **others: Any
 ) -> Dataset:
     description = (inspect.getdoc(fetcher) or "").split("\n\nParameters")[0]
     return (

@@ -250,10 +250,7 @@ def plot_fitted(
     ends = min(observed.min(), fitted.min()), max(observed.max(), fitted.max())
     ax.plot(ends, ends, color="0.5", linewidth=0.8, zorder=0)
     name = _response_name(model, index)
-    ax.set(
-        xlabel=f"Observed {name}",
-        ylabel=f"{kind} {name}",
-    )
+    ax.set(xlabel=f"Observed {name}", ylabel=f"{kind} {name}")
     return figure
 
 

@@ -21,10 +21,7 @@ _COUNTS, _WEIGHTS = (*RANKS, "n_components"), (*PENALTIES, "bandwidth", "shrinka
 
 
 def plot_selection(
-    model: Any,
-    *,
-    response: int | str = 0,
-    ax: Axes | Sequence[Axes] | None = None,
+    model: Any, *, response: int | str = 0, ax: Axes | Sequence[Axes] | None = None
 ) -> Figure:
     """Draw the candidates' scores against each tuning parameter, with the choice.
 

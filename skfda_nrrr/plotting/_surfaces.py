@@ -189,11 +189,7 @@ def _mosaic(
     return figure
 
 
-def plot_loadings(
-    model: Any,
-    *,
-    ax: Axes | Sequence[Axes] | None = None,
-) -> Figure:
+def plot_loadings(model: Any, *, ax: Axes | Sequence[Axes] | None = None) -> Figure:
     """Draw V and U: the weight of each variable in each latent one.
 
     Dropped predictors are left out, and V is blank between different domains.

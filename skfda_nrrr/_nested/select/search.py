@@ -79,8 +79,7 @@ class Search(Walk):
             return self._key(candidate) + math.log1p(doubt) * (not score.is_exact)
 
         chosen = min(
-            (c for c, s in self._open() if c.rank and s.errors is not None),
-            key=bound,
+            (c for c, s in self._open() if c.rank and s.errors is not None), key=bound
         )
         if bound(cut) < bound(chosen) + LEVEL:
             chosen = cut

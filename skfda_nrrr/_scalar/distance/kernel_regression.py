@@ -110,7 +110,8 @@ class KernelRegressionCV(DistanceRegressor):
         fitted = smoother.predict(distances, self._bandwidths)
         df = [smoother.trace(distances, bandwidth) for bandwidth in self._bandwidths]
         weights = self._responses.weights
-        residuals = search.residuals(self._bandwidths)[weights.used]
+        held_out = smoother.predict(distances, self._bandwidths, True)
+        residuals = (self._responses.values - held_out)[weights.used]
         self._name_outliers(residuals, weights.used)  # A narrow kernel fits any sample.
         self._record_fit(fitted, df, [row["loo"] for row in best])
         self._held_out = HeldOutSizes(residuals, weights.take(weights.used))
@@ -145,15 +146,20 @@ class _Smoother:
     kernel: Kernel
     responses: Responses
 
-    def blocks(self, distances: Floats) -> Iterator[tuple[slice, Floats]]:
-        """Yield copies of a few rows, with samples of no weight infinitely far away."""
+    def blocks(
+        self, distances: Floats, held_out: bool
+    ) -> Iterator[tuple[slice, Floats]]:
+        """Yield copies of a few rows, in which samples of no weight are infinitely far
+        away. If `held_out`, so are the samples of each row's unit.
+        """
+        weights = self.responses.weights
         step = max(1, _BLOCK_FLOATS // distances.shape[1])
         for start in range(0, len(distances), step):
             rows = slice(start, start + step)
-            yield (
-                rows,
-                np.where(self.responses.weights.values > 0, distances[rows], np.inf),
-            )
+            block = np.where(weights.values > 0, distances[rows], np.inf)
+            if held_out:
+                block[weights.fold_units[rows, None] == weights.fold_units] = np.inf
+            yield rows, block
 
     def closeness(self, distances: Floats) -> Callable[[float], Floats]:
         """Return the kernel's values as a function of the bandwidth.
@@ -197,19 +203,21 @@ class _Smoother:
         return values
 
     def shares(
-        self, distances: Floats, bandwidth: float
+        self, distances: Floats, bandwidth: float, held_out: bool = False
     ) -> Iterator[tuple[slice, Floats]]:
         """Yield each training sample's share in the averages of a few rows."""
-        for rows, block in self.blocks(distances):
+        for rows, block in self.blocks(distances, held_out):
             weights = self.closeness(block)(bandwidth) * self.responses.weights.values
             yield rows, weights / weights.sum(axis=1, keepdims=True)
 
-    def predict(self, distances: Floats, bandwidths: list[float]) -> Floats:
+    def predict(
+        self, distances: Floats, bandwidths: list[float], held_out: bool = False
+    ) -> Floats:
         levels = self.responses.weights.mean(self.responses.values)
         centred = self.responses.centred
         predictions = np.empty((len(distances), len(bandwidths)))
         for response, bandwidth in enumerate(bandwidths):
-            for rows, shares in self.shares(distances, bandwidth):
+            for rows, shares in self.shares(distances, bandwidth, held_out):
                 predictions[rows, response] = shares @ centred[:, response]
         return levels + predictions
 
@@ -225,20 +233,13 @@ class _LeaveOneOut:
         self.smoother, self.distances = smoother, distances
         self.known: dict[float, Floats] = {}
 
-    def _others(self) -> Iterator[tuple[slice, Floats]]:
-        """Yield blocks of distances, with each sample and its unit out of reach."""
-        units = self.smoother.responses.weights.fold_units
-        for rows, block in self.smoother.blocks(self.distances):
-            block[units[rows, None] == units] = np.inf
-            yield rows, block
-
     def errors(self, bandwidths: Floats) -> Floats:
         """Return the (bandwidths, responses) mean squared errors."""
         responses = self.smoother.responses
         centred, weights = responses.centred, responses.weights.values
         weighted = weights[:, None] * centred
         new = {h: np.zeros(centred.shape[1]) for h in bandwidths if h not in self.known}
-        for rows, block in self._others() if new else ():
+        for rows, block in self.smoother.blocks(self.distances, True) if new else ():
             closeness_at = self.smoother.closeness(block)
             for bandwidth, total in new.items():
                 closeness = closeness_at(bandwidth)
@@ -246,20 +247,6 @@ class _LeaveOneOut:
                 total += weights[rows] @ (centred[rows] - means) ** 2
         self.known |= new
         return np.array([self.known[h] for h in bandwidths]) / weights.sum()
-
-    def residuals(self, bandwidths: list[float]) -> Floats:
-        """Return each response's at its own bandwidth."""
-        responses = self.smoother.responses
-        residuals = responses.centred
-        for rows, block in self._others():
-            for k, bandwidth in enumerate(bandwidths):
-                shares = (
-                    self.smoother.closeness(block)(bandwidth) * responses.weights.values
-                )
-                residuals[rows, k] -= (
-                    shares @ responses.centred[:, k] / shares.sum(axis=1)
-                )
-        return residuals
 
     def table(self, response: int, bandwidths: Floats | None) -> pd.DataFrame:
         """Return one response's errors at given bandwidths, or along a search."""

@@ -16,10 +16,7 @@ from ..._data.samples import Samples
 from ..._glm.families import Poisson
 from ..._guesses.screening import GuessSetting
 from .coefficients import FunctionalLinearRegressor
-from .paths import (
-    CRITERIA,
-    PenaltyChoice,
-)
+from .paths import CRITERIA, PenaltyChoice
 from .penalised_model import PenalisedModel
 
 _MOST_STEPS = 50  # Of the variance's law, which settles in a few.
