@@ -13,8 +13,16 @@ from sklearn.utils import check_array
 
 from .._core.parameters import as_floats
 from .._core.typing import Bools, Floats, Ints
-from .checks import Locator, WrongInputError, check_same_order, peaks
-from .codes import are_codes, ends_in_nines, ordinary_range, report_codes
+from .checks import (
+    Locator,
+    WrongInputError,
+    are_codes,
+    check_same_order,
+    ends_in_nines,
+    ordinary_range,
+    peaks,
+    report_codes,
+)
 from .curves import Curves, SampledCurves
 from .frames import as_pandas
 from .joining import join_curves

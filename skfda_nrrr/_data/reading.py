@@ -14,6 +14,7 @@ from .curves import BasisCurves, Curves, GridCurves
 from .images import BasisImages, Images, area
 from .joining import gather, join_curves, merge_points
 from .quadrature import Domain, describe, length, same_basis
+from .times import as_dates
 
 # Roughness goes with the fourth power of a domain's length, and enters squares.
 _LONGEST_DOMAIN = 1e20
@@ -188,3 +189,18 @@ def _read_basis(fdata: FDataBasis, common: dict[str, Any]) -> BasisCurves:
         ),
         coefficients=tuple(part for _, part in parts),
     )
+
+
+def row_labels(data: Any) -> pd.Index | None:
+    """Return the labels of any input: the dates, if it has some."""
+    if isinstance(data, FData):
+        names = pd.Index(data.sample_names, tupleize_cols=False)
+        return None if names.hasnans else names
+    if isinstance(data, pd.DataFrame) and as_dates(data.index) is None:
+        curves = (
+            row_labels(part.array) for _, part in data.items() if holds_curves(part)
+        )
+        return next(
+            (column for column in curves if as_dates(column) is not None), data.index
+        )
+    return data.index if isinstance(data, pd.DataFrame | pd.Series) else None

@@ -30,7 +30,7 @@ from .._data.inputs import Input, read_fdata
 from .._data.samples import paired_weights, split_weights
 from .._glm.predictors import PredictorReader
 from .._glm.random_effects import UNWEIGHTED
-from .._glm.specification import Specification
+from .._glm.specification import Specification, check_max_lag, read_effects
 from .._guesses.screening import Findings, Guessing, GuessSetting, screen
 from .._stats.held_out import error_lines
 from .._stats.prediction_band import (
@@ -39,7 +39,6 @@ from .._stats.prediction_band import (
     PredictionBand,
     learn_band,
 )
-from .effects import check_max_lag, read_effects
 from .model import Model, ModelSettings
 from .report import describe_data, selection_table, term_table
 from .studies import StudyResults

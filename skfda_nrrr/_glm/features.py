@@ -13,7 +13,6 @@ from .._core.typing import Floats, Ints
 from .._data.formula import CURVE_EFFECTS
 from .._data.inputs import Input
 from .._data.quadrature import length
-from .bends import Hinges
 from .formula_terms import FormulaCoder, ModifiedTerm, TermPlan
 from .kernel_term import KernelTerm
 from .observed import Observed, Scattered
@@ -21,6 +20,7 @@ from .predictors import PredictorReader, Predictors
 from .terms import (
     BentScalarTerm,
     ConcurrentTerm,
+    Hinges,
     HistoricalTerm,
     Intercept,
     RidgeTerm,

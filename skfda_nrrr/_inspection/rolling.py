@@ -18,8 +18,7 @@ from .._core.names import find
 from .._core.typing import Ints
 from .._data.frames import as_pandas
 from .._data.inputs import take_samples
-from .._data.reading import holds_curves
-from .._data.row_labels import row_labels
+from .._data.reading import holds_curves, row_labels
 from .._data.times import check_time_order, panel_dates
 from .._time_varying.estimator import TimeVaryingReducedRankRegression
 

@@ -15,7 +15,7 @@ import pandas as pd
 from .._core.memory import random_subset
 from .._core.typing import Floats, Ints
 from .._core.weights import Weights, check_total
-from .._data.codes import value_range
+from .._data.checks import value_range
 from .._data.curves import SampledCurves
 from .._data.design import Designs
 from .._data.folds import Cells, cell_moments

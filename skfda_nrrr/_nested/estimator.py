@@ -1,7 +1,7 @@
 """Nested reduced-rank regression of curves on curves."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,34 @@ from .._stats.prediction_band import BandPredictor, PredictionBand
 from .assessment import gap_errors
 from .base import BaseNestedRegression, Penalty
 from .covariates import CovariateCurves
-from .latent import LatentView
+
+
+@dataclass(frozen=True, eq=False)
+class LatentView:
+    """The latent variables of one domain: `loadings` times its scaled variables."""
+
+    block: Block
+    loadings: Floats
+    scale: Floats
+    names: tuple[str, ...]
+
+    def of_data(self, rows: Floats) -> tuple[Block, Floats]:
+        """Return the latent variables' block, and rows of curves in its terms."""
+        return self._mixed(rows, self.loadings.T / self.scale)
+
+    def of_effect(self, rows: Floats) -> tuple[Block, Floats]:
+        """The same for rows that multiply the curves."""
+        return self._mixed(rows, self.loadings.T * self.scale)
+
+    def curves(self, rows: Floats, labels: pd.Index | None) -> FData:
+        latent, rows = self.of_data(rows)
+        return self.block.projection.to_fdata(
+            latent.of(rows), labels, coordinate_names=self.names
+        )
+
+    def _mixed(self, rows: Floats, mixing: Floats) -> tuple[Block, Floats]:
+        mixed = (mixing @ self.block.of(rows)).reshape(len(rows), -1)
+        return replace(self.block, names=self.names, start=0), mixed
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -22,8 +22,7 @@ from .._core.typing import Floats, Ints
 from .._core.weights import Weights
 from .._data.grouping import expecting_new_groups
 from .._data.inputs import Input, read_numbers, read_predictors
-from .._data.labels import read_labels
-from .._data.samples import Samples, missing_line, paired_weights
+from .._data.samples import Samples, missing_line, paired_weights, read_labels
 from .._glm.specification import Specification
 from .._guesses.screening import Guessing, ResponseKind, screen
 

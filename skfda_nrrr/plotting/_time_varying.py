@@ -17,7 +17,7 @@ from .._core.estimators import last_input, last_step
 from .._core.names import find
 from .._data.design import Design
 from .._data.differences import squared_errors
-from .._data.row_labels import row_labels
+from .._data.reading import row_labels
 from .._data.times import as_dates
 from .._time_varying.results import Kind
 from ._kinds import TIME_VARYING

@@ -15,8 +15,8 @@ from ..._core.parameters import is_word
 from ..._core.scaling import Scaler
 from ..._core.typing import Floats
 from ..._data.checks import check_same_order
-from ..._data.common_grid import completions
 from ..._data.covariates import Covariates
+from ..._data.filling import completions
 from ..._data.inputs import Input, read_input, read_predictors
 from ..._data.samples import Samples
 from ..base import SmootherRegressor

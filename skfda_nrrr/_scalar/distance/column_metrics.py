@@ -12,8 +12,8 @@ from sklearn.metrics import euclidean_distances
 
 from ..._core.scaling import Scaler, relative_sizes
 from ..._core.typing import Floats
-from ..._data.common_grid import CommonGrid
 from ..._data.curves import BasisCurves, Curves
+from ..._data.filling import CommonGrid
 from ..._data.quadrature import trapezoid_weights
 from .dtw import DTWDistance, Sequences
 

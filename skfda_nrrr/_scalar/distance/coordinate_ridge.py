@@ -17,7 +17,7 @@ from ..._data.inputs import Input
 from ..._data.samples import Samples
 from ..._guesses.screening import GuessSetting
 from ..linear.base import LinearRegressor
-from ..linear.covariance import Maps, WorkingCovariance
+from ..linear.fit import Maps, WorkingCovariance
 from ..linear.paths import (
     CRITERIA,
     GaussianPath,

@@ -15,9 +15,8 @@ from ..._core.summary import Section
 from ..._core.threads import single_blas_thread, threads
 from ..._core.typing import Floats
 from ..._data.blocks import variable_names
-from ..._data.common_grid import CommonGrid, completions
 from ..._data.covariates import Covariates
-from ..._data.filling import interpolate
+from ..._data.filling import CommonGrid, completions, interpolate
 from ..._data.inputs import Input
 from ..._data.samples import Samples
 from ..._guesses.screening import Guessing, GuessSetting

@@ -24,8 +24,7 @@ from ..._core.typing import Floats, Ints
 from ..._glm.families import Likelihood, Poisson
 from ..._stats.units import Units
 from ..tuning import last_best
-from .covariance import WorkingCovariance
-from .fit import PenalisedDesign, WorkingRegression
+from .fit import PenalisedDesign, WorkingCovariance, WorkingRegression
 from .paths import VERY_STRONG_DEVIANCE, GaussianPath, PenalisedPath
 
 _MAX_STEPS, _MAX_HALVINGS = 100, 30

@@ -23,8 +23,7 @@ from ..._glm.sections import PointDesign
 from ..._stats.held_out import effective_size
 from ..._stats.units import Units
 from ..tuning import last_best, plausible_penalties, search_log_scale
-from .covariance import Maps, WorkingCovariance
-from .fit import LinearFit, PenalisedDesign, WorkingRegression
+from .fit import LinearFit, Maps, PenalisedDesign, WorkingCovariance, WorkingRegression
 
 CRITERIA = ("reml", "gcv", "loo")
 # Logarithms of the Bayes factors that Kass and Raftery (1995) call strong evidence, and

@@ -24,8 +24,7 @@ from ..._data.space import (
     highest_derivative,
     read_operator,
 )
-from .covariance import Maps, WorkingCovariance
-from .fit import PenalisedDesign
+from .fit import Maps, PenalisedDesign, WorkingCovariance
 from .paths import require_spare_samples
 from .terms import LinearTerms
 

@@ -15,7 +15,7 @@ from ..._core.typing import Bools, Floats
 from ..._data.blocks import Block
 from ..._data.design import Design
 from ..._data.quadrature import same_domain
-from ..._glm.bends import Hinges
+from ..._glm.terms import Hinges
 from ..._kernels.features import KernelFeatures, Landmarks
 from ..column_map import ColumnMap
 
