@@ -37,9 +37,11 @@ def _converted(column: Any) -> pd.Series:
     """Go through NumPy, as polars' own `to_pandas` needs pyarrow."""
     dtype = column.dtype
     if dtype in (narwhals.Categorical, narwhals.Enum):
-        levels = column.cat.get_categories().to_list()
-        values = pd.Categorical(column.to_list(), levels).remove_unused_categories()
-        return pd.Series(values, name=column.name)
+        ordered = (
+            dtype == narwhals.Enum
+        )  # Only then has the user set the levels' order.
+        levels = column.drop_nulls().unique().sort().to_list() if ordered else None
+        return pd.Series(pd.Categorical(column.to_list(), levels), name=column.name)
     is_date = dtype == narwhals.Date
     series = pd.Series(
         column.to_list() if is_date else column.to_numpy(), name=column.name

@@ -350,7 +350,8 @@ def learn_covariance(
     )
     plain = replace(plain, random=random)
     # A response of whole groups, such as a specimen's content, has no contrast within.
-    if lies_within(units.labels, np.unique(values, axis=0, return_inverse=True)[1]):
+    codes = np.unique(values, axis=0, return_inverse=True)[1].ravel()
+    if lies_within(units.labels, codes):
         return plain
     whitened = replace(plain, is_whitened=True)
     if random.is_crossed or not nuisance.size:
