@@ -24,7 +24,8 @@ from .selection import RankSearch, Run, in_standard_form
 LOW_RANK: dict[str, type[Parameters]] = {"A": ModelA, "B": ModelB}
 # On fewer rows, the full model forecasts simulations of A and B as well as those do.
 _LEAST_ROWS = 100
-_MOST_ROWS = 750  # This bounds the work of comparing models.
+# These bound the work of comparing models. More iterations seldom change the choice.
+_MOST_ROWS, _MOST_ITERATIONS = 750, 16
 
 
 class Fitted(NamedTuple):
@@ -94,7 +95,7 @@ class Fitting:
         # A rank that cuts nothing is the full model's job.
         ranks = range(1, min(*sizes, conditioning.model.sides(*sizes)[0] - 1) + 1)
         search = self._search(conditioning, shown)
-        for run in search.leaders(ranks, self.max_iter):
+        for run in search.leaders(ranks, min(self.max_iter, _MOST_ITERATIONS)):
             start = LowRank.at_start(run.ascent.parameters, run.conditioning, shown)
             errors = (rows.y - start.after(rows)[1].forecasts)[len(shown.y) :]
             if not (score := np.nansum(errors**2 * gains)) < best:
