@@ -18,8 +18,7 @@ from .._stats.whitening import Whitening
 
 _LOG_RATIOS = (-4, 8)  # Beyond these powers of ten, a ratio changes no weight.
 _LOG_TOLERANCE = 0.05
-# The level of the test that gives up weighting by groups, which elsewhere gains much.
-_SPECIFICATION_LEVEL = 0.01
+_SPECIFICATION_LEVEL = 0.05
 UNWEIGHTED = {"Weights by group": "none, as differences within groups would mislead"}
 
 
@@ -122,8 +121,8 @@ def weighting_misleads(weighted: Floats, plain: Floats, groups: Units) -> bool:
 
     Weighting trusts the differences within a group. If a predictor's are errors of
     measurement, as between scans of one specimen, that flattens its effect (Hausman,
-    1978). The plain fit must have over half of the best mixture, and a significant
-    part.
+    1978). The plain fit's error is lower just if its share in the best mixture is over
+    one half, which is tested (Diebold and Mariano, 1995).
     """
     share, error = mixture_share(weighted, plain, groups.labels)
-    return share > max(0.5, stats.t.isf(_SPECIFICATION_LEVEL, groups.count - 1) * error)
+    return share > 0.5 + stats.t.isf(_SPECIFICATION_LEVEL, groups.count - 1) * error

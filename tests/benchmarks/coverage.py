@@ -37,7 +37,7 @@ def against_the_textbook(n_draws=48):
     }
     for name, (figures, model, count) in kinds.items():
         rows = {}
-        for design, n in textbook.DESIGNS:
+        for design, n in [*textbook.DESIGNS, (textbook.beside_a_ripple, 200)]:
             if name == "General" or design not in textbook.ONLY_CURVES:
                 table = textbook.by_noise(figures, design, n, count, model, first=1000)
                 row = table.mean()
