@@ -244,29 +244,23 @@ class Inference:
         """A term that seems to be absent would get a band of no width. So the ridges
         fit at least half of the leading direction.
         """
-        working, sizes = self.working, self.partialled.spectrum.eigenvalues
-        most = sizes.max(initial=0) or np.inf
-        first = working.training.features.has_intercept
-        if (
-            self.twice
-            and working.training.linear.regressors.surfaces.size
-            and len(working.scalars) > first
-        ):
-            both = np.vstack(
-                [working.scalars, working.training.linear.regressors.surfaces]
-            )
-            both = working.whitening(both[None])[0]
-            constant = Spectrum.of(both[:first]).vectors
-            scalars, surfaces = np.split(
-                both - both @ constant.T @ constant, [len(working.scalars)]
-            )
-            given = (
-                Spectrum.of(surfaces),
-                scalars[first:],
-                len(working.training.weights) - first,
-            )
-            most = min(most, confounding_ridge(*given))
-        return np.minimum(working.ridges, most)
+        leading = self.partialled.spectrum.eigenvalues.max(initial=0) or np.inf
+        return np.minimum(self.working.ridges, min(leading, self._confounding_ridge()))
+
+    def _confounding_ridge(self) -> float:
+        training, scalars = self.working.training, self.working.scalars
+        surfaces = training.linear.regressors.surfaces
+        first = training.features.has_intercept
+        if not (self.twice and surfaces.size and len(scalars) > first):
+            return np.inf
+        both = self.working.whitening(np.vstack([scalars, surfaces])[None])[0]
+        constant = Spectrum.of(both[:first]).vectors
+        both = both - both @ constant.T @ constant
+        spectrum, n_spare = (
+            Spectrum.of(both[len(scalars) :]),
+            len(training.weights) - first,
+        )
+        return confounding_ridge(spectrum, both[first : len(scalars)], n_spare)
 
     @cached_property
     def _design(self) -> PointDesign:

@@ -111,8 +111,7 @@ class Findings:
             )
         if steps is None or serial.block_length == 1:
             return replace(self, serial=serial)
-        blocks = np.unique(steps, return_inverse=True)[1] // serial.block_length
-        units = weights.with_guessed(blocks, None).labels
+        units = weights.with_guessed(serial.blocks(steps), None).labels
         return replace(self, serial=serial, units=units, widens=True)
 
     def warn_if_widened(self) -> None:

@@ -75,6 +75,10 @@ class SerialDependence:
         wanted = int(np.ceil(2 * self.inflation))
         return max(1, min(wanted, self.n_samples // _LEAST_BLOCKS))
 
+    def blocks(self, steps: Ints) -> Ints:
+        """Return the block of each sample, given its step in time."""
+        return np.unique(steps, return_inverse=True)[1] // self.block_length
+
     def describe(self) -> str:
         if not self.correlation:
             return "none found"

@@ -135,9 +135,8 @@ class Sandwich:
     # the variance (Hansen, 2022). Blocks always do: a fit follows serially dependent
     # noise more closely than CR2 allows for.
     jackknife: bool = False
-    pseudo_variance: Callable[[Floats], Floats] | None = (
-        None  # Weights to further variances.
-    )
+    # From an estimate's weights to the variance of its pseudo-observations.
+    pseudo_variance: Callable[[Floats], Floats] | None = None
     scale_df: Floats | None = None  # (sections,), if the responses' scale is estimated.
     equal_variances: bool = False  # For the degrees of freedom. Else they are learnt.
     # Lower the degrees of freedom where a few units' scores make up the variance: to
@@ -245,9 +244,9 @@ class Sandwich:
         if is_singular:
             lost = np.sum((weights - self._seen(weights)) ** 2, axis=2)
             unseen = unseen + self.noise_variance[:, None] * lost
-        return scores, unseen + self.pseudo_variance(
-            weights
-        ) if self.pseudo_variance else unseen
+        if self.pseudo_variance:
+            unseen = unseen + self.pseudo_variance(weights)
+        return scores, unseen
 
     def covariance_root(self, weights: Floats) -> Floats:
         """Return the scores, beside a root of the covariance that they cannot show."""

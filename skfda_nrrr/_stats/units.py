@@ -47,11 +47,9 @@ class Units:
         if weights.labels is not None:
             return cls.labelled(weights.labels)
         if weights.steps is not None:
-            length = SerialDependence.of(residuals, weights.steps).block_length
-            if length > 1:
-                return cls(
-                    np.unique(weights.steps, return_inverse=True)[1] // length, length
-                )
+            serial = SerialDependence.of(residuals, weights.steps)
+            if serial.block_length > 1:
+                return cls(serial.blocks(weights.steps), serial.block_length)
         return cls(np.arange(len(residuals)))
 
     def take(self, rows: Ints) -> Self:
