@@ -141,12 +141,25 @@ def test_the_joint_test_is_the_analysis_of_variance():
 
 
 def test_unequal_variances_get_welchs_degrees_of_freedom():
+    """All points repeat one, so that none can lend another degrees of freedom."""
     rng, z = np.random.default_rng(0), 1.0 * (np.arange(40) < 6)
-    y = rng.normal(size=(40, 300)) * (1 + 3 * z[:, None])
+    y = (stats.zscore(rng.choice([-1, 1], 40)) * (1 + 3 * z))[:, None] + np.zeros(5)
     lower, upper = General().fit(pd.DataFrame({"z": z}), grid(y)).effect_band("z")
     welch = stats.ttest_ind(y[:6], y[6:], equal_var=False).confidence_interval()
     ratios = (upper - lower).data_matrix.ravel() / (welch.high - welch.low)
-    assert np.median(ratios) == pytest.approx(1, abs=0.01)
+    assert_allclose(ratios, 1, atol=0.02)
+
+
+def test_rough_noise_lends_a_small_arm_degrees_of_freedom():
+    rng, z = np.random.default_rng(0), 1.0 * (np.arange(40) < 6)
+    y = rng.normal(size=(40, 3000)) * (1 + 3 * z[:, None])
+    lower, upper = (
+        k.data_matrix
+        for k in General().fit(pd.DataFrame({"z": z}), grid(y)).effect_band("z")
+    )
+    welch = stats.ttest_ind(y[:6], y[6:], equal_var=False).confidence_interval()
+    assert np.mean(upper - lower) < 0.92 * np.mean(welch.high - welch.low)
+    assert 0.94 < np.mean((lower < 0) & (upper > 0)) < 0.98
 
 
 def test_a_scalar_model_takes_its_errors_from_the_samples():

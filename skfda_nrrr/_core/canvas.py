@@ -5,9 +5,11 @@ from typing import Any, TypeAlias, cast
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.transforms import ScaledTranslation
 
 Ticks: TypeAlias = Mapping[float, str] | Callable[[float], str] | None
 
@@ -67,6 +69,32 @@ def panels(
     return figure, axes[:count]
 
 
+def legend_below(
+    axes: Sequence[Axes],
+    owns_figure: bool,
+    entries: Sequence[Artist] = (),
+    **options: Any,
+) -> None:
+    """Draw one legend for all panels, off their data."""
+    entries = entries or [k for ax in axes for k in ax.get_legend_handles_labels()[0]]
+    named = {str(entry.get_label()): entry for entry in entries}
+    options |= {"ncols": min(len(named), 4), "frameon": False, "fontsize": "small"}
+    if owns_figure:
+        axes[0].figure.legend(
+            [*named.values()], [*named], loc="outside lower center", **options
+        )
+    else:
+        below = axes[-1].transAxes + ScaledTranslation(
+            0, -0.45, axes[-1].figure.dpi_scale_trans
+        )
+        place: dict[str, Any] = {
+            "loc": "upper center",
+            "bbox_to_anchor": (0.5, 0),
+            "bbox_transform": below,
+        }
+        axes[-1].legend([*named.values()], [*named], **place | options)
+
+
 def relabel(axis: Axis, ticks: Ticks) -> None:
     """Put the user's labels at their positions, or format positions their way."""
     if isinstance(ticks, Mapping):
@@ -80,9 +108,10 @@ def keep_in_view(
 ) -> None:
     """Let bands run off the axes where they would flatten the curves."""
     values = np.hstack([*curves, *limits])
-    values = values[np.isfinite(values)]
-    low, high = np.quantile(values, [0.1, 0.9])
-    low, high = min(low, np.min(curves)), max(high, np.max(curves))
+    if not (values := values[np.isfinite(values)]).size:
+        return
+    shown = np.append(np.quantile(values, [0.1, 0.9]), curves)
+    low, high = np.nanmin(shown), np.nanmax(shown)
     if values.min() < 2 * low - high or values.max() > 2 * high - low:
         ax.set_ylim(
             max(values.min(), 2 * low - high), min(values.max(), 2 * high - low)

@@ -76,7 +76,9 @@ def interpolate(known: Any, values: Floats, points: Any, axis: int = 0) -> Float
 
 def spline_through(points: Floats, values: Floats, axis: int = 0) -> BSpline:
     """Return the cubic spline through values, or a lower one through few."""
-    return make_interp_spline(points, values, min(3, len(points) - 1), axis=axis)
+    return make_interp_spline(
+        points, values, min(3, len(points) - 1), axis=axis, check_finite=False
+    )
 
 
 def _is_whole_at(curves: Curves, points: Floats) -> bool:

@@ -15,6 +15,7 @@ from .reading import holds_curves
 
 CURVE_EFFECTS = ("surface", "concurrent", "historical")
 _FUNCTIONS = ("s", "factor", "offset", *CURVE_EFFECTS)
+_OPTIONS = {"historical": "max_lag", "s": "period"}
 _SYNONYMS = {"C": "factor", "as.factor": "factor", "**": "^", "||": "|"}
 _MOST_TERMS, _DEEPEST = 1000, 50  # Larger formulas are refused.
 _NAME, _NUMBER = r"`[^`]+`|[^\W\d][\w.]*", r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -27,9 +28,11 @@ class Atom(NamedTuple):
     column: str
     function: str = ""
     max_lag: float | None = None
+    period: float | None = None
 
     def __str__(self) -> str:
         lag = "" if self.max_lag is None else f", {self.max_lag:g}"
+        lag += "" if self.period is None else f", period={self.period:g}"
         return f"{self.function}({self.column}{lag})" if self.function else self.column
 
 
@@ -160,14 +163,16 @@ class Parser:
             self._refuse(
                 f"{name}() is none of {', '.join(_FUNCTIONS)}. Add it to X as a column"
             )
-        column, lag = self._name(), None
-        if function == "historical" and self._accept(","):
-            if self._accept("max_lag"):
+        column, options = self._name(), {}
+        if (option := _OPTIONS.get(function)) and self._accept(","):
+            if function == "s" or self._tokens[-1:] == [option]:
+                self._expect(option)
                 self._expect("=")
-            if not (lag := self._number()):
-                self._refuse("a lag must be positive")
+            options[option] = self._number()
+            if not 0 < options[option] < float("inf"):
+                self._refuse(f"{option} must be positive and finite")
         self._expect(")")
-        return Atom(column, function, lag)
+        return Atom(column, function, **options)
 
     def _cross(self, left: list[Item], right: list[Item]) -> list[Item]:
         """Return the product of each term on one side with each on the other."""

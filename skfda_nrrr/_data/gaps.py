@@ -4,6 +4,7 @@ Each variable's coordinates are taken as Gaussian, and its values as the curve p
 white noise. A curve with gaps gets the mean of its coordinates given its values.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -60,17 +61,22 @@ class Observations:
     def of(cls, curves: SampledCurves, variable: int, samples: Ints) -> Self:
         """Collect the observations of some samples, given in increasing order."""
         if isinstance(curves, GridCurves):
-            table = curves.values[samples, :, variable]
-            seen = ~np.isnan(table)
-            starts, index = np.append(0, seen.sum(axis=1).cumsum()), seen.nonzero()[1]
-            is_dense = table.shape[1] <= _MOST_GRID and 2 * len(index) > table.size
-            return cls(starts, index.copy(), table[seen], table if is_dense else None)
+            return cls.in_table(curves.values[..., variable], samples)
         sample, index, values = curves.flat()
-        wanted = np.zeros(curves.n_samples, dtype=bool)
-        wanted[samples] = True
-        kept = wanted[sample] & ~np.isnan(values[:, variable])
+        return cls.in_list(sample, index, values[:, variable], samples)
+
+    @classmethod
+    def in_table(cls, values: Floats, samples: Ints) -> Self:
+        seen = ~np.isnan(table := values[samples])
+        starts, index = np.append(0, seen.sum(axis=1).cumsum()), seen.nonzero()[1]
+        is_dense = table.shape[1] <= _MOST_GRID and 2 * len(index) > table.size
+        return cls(starts, index.copy(), table[seen], table if is_dense else None)
+
+    @classmethod
+    def in_list(cls, sample: Ints, index: Ints, values: Floats, samples: Ints) -> Self:
+        kept = np.isin(sample, samples, kind="table") & ~np.isnan(values)
         starts = np.append(np.searchsorted(sample[kept], samples), kept.sum())
-        return cls(starts, index[kept], values[kept, variable])
+        return cls(starts, index[kept], values[kept])
 
     def widths(self, points: Floats, total: float) -> Floats:
         """Return `cell_weights` for each curve's own points."""
@@ -130,17 +136,18 @@ class GapModel:
     @classmethod
     def from_observations(
         cls,
-        curves: SampledCurves,
-        variable: int,
+        observations: Callable[[Ints], Observations],
         weights: Floats,
         design: Floats,
         space: CurveSpace,
         prior: Floats,
-    ) -> Self:
-        """Learn from curves with gaps, by EM."""
-        samples = np.flatnonzero(weights)
-        samples = random_subset(samples, _EM_CURVES)
-        seen, weights = Observations.of(curves, variable, samples), weights[samples]
+        gain: float | None = None,
+    ) -> tuple[Self, float]:
+        """Learn by EM from curves with gaps, given a way to collect some of them. Also
+        return the last deviance.
+        """
+        samples = random_subset(np.flatnonzero(weights), _EM_CURVES)
+        seen, weights = observations(samples), weights[samples]
         value_weights = np.repeat(weights, np.diff(seen.starts))
         total, n_values = weights.sum(), value_weights.sum()
 
@@ -158,7 +165,7 @@ class GapModel:
             prior,
         )
         previous = np.inf
-        gain = _EM_GAIN["dense" if is_dense else "sparse"]
+        gain = gain or _EM_GAIN["dense" if is_dense else "sparse"]
         for _ in range(_EM_STEPS):
             means, covariance, residual, deviance = model.condition(
                 seen, design, weights
@@ -167,11 +174,19 @@ class GapModel:
             if abs(previous - deviance) < gain * n_values:
                 break
             previous = deviance
-            # The mean and the noise move to their fixed points, as EM itself crawls.
-            information = total * np.eye(space.dim) - covariance
-            shift = np.linalg.solve(information + np.eye(space.dim), weights @ means)
-            centred = means - weights @ means / total
-            scatter = (centred.T * weights) @ centred + covariance
+            # All parts move to their fixed points, as EM itself crawls (Wood and
+            # Fasiolo, 2017). One more curve, at the present values, steadies the step.
+            identity = np.eye(space.dim)
+            information = total * identity - covariance
+            sizes, axes = np.linalg.eigh(information + identity)
+            shift = axes / sizes @ (weights @ means @ axes)
+            centred, gains = (
+                means - weights @ means / total,
+                axes / np.sqrt(sizes) @ axes.T,
+            )
+            scatter = (
+                total * gains @ ((centred.T * weights) @ centred + identity) @ gains
+            )
             n_free = max(n_values - np.trace(information), 1e-6 * n_values)
             model = cls._shrunk(
                 model.mean + model.root @ shift,
@@ -181,7 +196,7 @@ class GapModel:
                 space,
                 prior,
             )
-        return model
+        return model, deviance
 
     @classmethod
     def _shrunk(

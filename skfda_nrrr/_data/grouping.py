@@ -71,6 +71,10 @@ class RandomTerm:
     def name(self) -> str:
         return f"{self.effect} | {self.grouping}"
 
+    def is_of_samples(self, n_samples: int) -> bool:
+        """Tell whether it is an intercept with a level for each sample."""
+        return len(self.levels) == n_samples and not self.centres
+
     def codes(self, table: pd.DataFrame) -> Ints:
         """Return each sample's level, or -1 if it is new or its columns are absent."""
         if not {*self.levels.names, *self.centres} <= set(table):

@@ -1,6 +1,7 @@
 """From curves to coordinates in a space, and back."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -115,10 +116,9 @@ class Projection:
                     1, len(design) - space.dim
                 )
             else:
+                given = partial(Observations.of, curves, variable), weights * present
                 models.append(
-                    GapModel.from_observations(
-                        curves, variable, weights * present, design, space, prior
-                    )
+                    GapModel.from_observations(*given, design, space, prior)[0]
                 )
                 continue
             models.append(GapModel.from_coordinates(known, counts, noise, space, prior))

@@ -94,8 +94,12 @@ class EffectCurves:
         )
 
     def on_grid(self, contrasts: Regressors) -> Floats:
-        """Return the (contrasts, grid, responses) estimates."""
-        return self.model.coefficients.predict(contrasts, self.model.coefficients.grid)
+        """Return the (contrasts, grid, responses) estimates, or NaN for empty cells."""
+        values = self.model.coefficients.predict(
+            contrasts, self.model.coefficients.grid
+        )
+        values[~self.model.are_estimable(contrasts)] = np.nan
+        return values
 
     @property
     def _response(self) -> Block:

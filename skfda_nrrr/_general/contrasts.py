@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .._core.parameters import check_choice
 from .._core.scaling import reciprocal
 from .._core.typing import Floats
 from .._data.changes import Change
@@ -33,6 +34,15 @@ _BY_FORMULA = SplineTerm, InteractionTerm, ModifiedTerm
 class Contrasts:
     model: Model
     at: Mapping[Hashable, Any] | None = None  # Predictors that are held at a value.
+    weights: str = "proportional"  # Of the levels of the other factors.
+
+    def __post_init__(self) -> None:
+        check_choice(self.weights, "weights", ("proportional", "equal"))
+        if self.weights == "equal" and self.model.share:
+            raise ValueError(
+                "weights='equal' is for a linear fit. Write the interactions in a "
+                "formula, without nonlinear=True."
+            )
 
     @property
     def features(self) -> Features:
@@ -62,6 +72,17 @@ class Contrasts:
         getattr(result, term.block)[..., self.features.places[term], :] = np.eye(
             term.size
         )
+        if term.block != "scalars" or self.weights != "equal":
+            return result
+        (base, shares), pieces = self._base(), getattr(term, "pieces", [[term]])
+        for higher in self.features.terms:
+            if isinstance(higher, InteractionTerm) and higher is not term:
+                result.scalars[self.features.places[higher]] = np.hstack(
+                    [
+                        higher.margin(k, lambda t: t.features(base) @ shares[:, None])
+                        for k in pieces
+                    ]
+                )
         return result
 
     def of_effect(self, variable: int, kind: str) -> Regressors:
@@ -72,7 +93,7 @@ class Contrasts:
 
     def _once(self, method: Callable[..., Result], *arguments: Hashable) -> Result:
         """An effect and its band share their contrasts, which are dear if nonlinear."""
-        if self.at is not None or self._is_linear:
+        if self.at is not None or self.weights == "equal" or self._is_linear:
             return method(*arguments)
         if (key := (method.__name__, arguments)) not in self.model.contrasts:
             self.model.contrasts[key] = method(*arguments)
@@ -158,10 +179,10 @@ class Contrasts:
         rows = self.model.base.rows[:, block.columns]
         variance = np.sum(shares @ (rows - shares @ rows) ** 2) / block.extent
         return (
-            1.0 if self._is_flag(variable) or not variance else float(np.sqrt(variance))
+            1.0 if self.is_flag(variable) or not variance else float(np.sqrt(variance))
         )
 
-    def _is_flag(self, variable: int) -> bool:
+    def is_flag(self, variable: int) -> bool:
         block = self.features.reader.variables[variable]
         values = self.model.base.rows[:, block.start]
         return not block.projections and bool(np.isin(values, [0, 1]).all())
@@ -189,6 +210,16 @@ class Contrasts:
             values = {key: shares[None] @ curves for key, curves in base.values.items()}
             base = replace(base, rows=shares[None] @ base.rows, values=values)
             shares = np.ones(1)
+        if self.weights == "equal":  # The features are linear in each factor's columns.
+            design, rows = self.features.reader.designs.x, base.rows.copy()
+            for column, places in design.covariates.places:
+                if column in design.covariates.indicated:
+                    rows[:, design.scalars.start + places] = 1 / len(
+                        design.covariates.levels[column]
+                    )
+                elif column in self.model.x.flags:
+                    rows[:, design.scalars.start + places] = 1 / 2
+            base = replace(base, rows=rows)
         if self.at is not None:
             base = self.features.reader.held(base, self.model.x, self.at)
         return base, shares
@@ -220,7 +251,7 @@ class Contrasts:
     def _of_scalar(self, variable: int) -> Regressors:
         (base, shares), terms = self._base(), self._terms_of(variable)
         unit = 1.0 * (self.features.reader.designs.x.variables == variable)
-        if not self._is_flag(variable):
+        if not self.is_flag(variable):
             step = self._step * self.typical_change(variable)
             return self._slope(
                 base, shares, replace(base, rows=unit, values={}), step, terms

@@ -372,7 +372,7 @@ class FunctionOnFunctionRegression(
     def group_share_(self) -> float:
         """The random terms' share of the noise's variance over all t: the ICC. It is
         that of :meth:`variance_components`, with each slope times its number's
-        variance.
+        variance. It is NaN if a term has a level for each sample.
         """
         with single_blas_thread():
             return self._fitted.group_share
@@ -401,8 +401,11 @@ class FunctionOnFunctionRegression(
         -------
         table : DataFrame
             Indexed by ``predictor`` and ``kind``. ``share`` is the variance of the
-            term's part of the fit, over the sum of those. ``df`` counts all responses.
-            ``p_value`` tests the term given all others. A factor has one row.
+            term's part of the fit, over the sum of those. ``df`` is its effective
+            number of coefficients, over all responses. ``p_value`` tests the term given
+            all others, by the F ``statistic`` with ``numerator_df`` and
+            ``denominator_df``: for an effect that is a curve, at its strongest point. A
+            factor has one row.
         """
         _ = self._fitted
         return self._term_table.copy()
@@ -414,6 +417,8 @@ class FunctionOnFunctionRegression(
         fit = dict(self._assessment[0])
         if model.grouping is not None:
             fit["Groups' share"] = f"{model.group_share:.0%} of the noise's variance"
+            if np.isnan(model.group_share):
+                fit["Groups' share"] = "unknown, as a group has a single curve"
             if model.fits[0].working.random is None and not model.units.are_rows:
                 fit |= UNWEIGHTED
         if model.features.reader.nonlinear:

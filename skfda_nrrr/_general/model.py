@@ -12,15 +12,16 @@ import pandas as pd
 from .._core.deferred import Forgetful
 from .._core.memory import random_subset
 from .._core.scaling import reciprocal
+from .._core.spectrum import Spectrum
 from .._core.threads import RunAll
-from .._core.typing import Floats, Ints
+from .._core.typing import Bools, Floats, Ints
 from .._data.filling import interpolate
 from .._data.folds import Split, merged
 from .._data.grouping import Grouping
 from .._data.inputs import Input
 from .._data.samples import Samples
 from .._glm.families import Family, Iterated, Poisson, Quantile
-from .._glm.features import Features
+from .._glm.features import Features, Regressors
 from .._glm.fit import Coefficients, CurveFit
 from .._glm.formula_terms import TermPlan
 from .._glm.inference import Inference
@@ -34,6 +35,7 @@ from .._glm.terms import HistoricalTerm, Term
 from .._glm.training import Training, WorkingModel
 from .._stats.held_out import mixture_share
 from .._stats.joint import Integrated
+from .._stats.sandwich import ESTIMABLE
 from .._stats.units import Units
 
 _LINEARITY_LEVEL = 0.05
@@ -167,12 +169,13 @@ class Model(Forgetful):
     def group_share(self) -> float:
         if self.grouping is None:
             return 0.0
-        variances = np.nansum(
-            self.group_effects.variances / self.training.scale**2, (0, 2)
-        )
+        by_point = self.group_effects.variances / self.training.scale**2
+        if np.isnan(by_point[:, -1]).all():
+            return np.nan
+        variances = np.nansum(by_point, (0, 2))
         return float(variances[:-1].sum() * reciprocal(variances.sum()))
 
-    @property
+    @cached_property
     def inference(self) -> Inference:
         given = self._unsmoothed, self.units, self.fits[-1].point_penalties
         return Inference(*given, heavy_tails=isinstance(self.family, Poisson))
@@ -208,6 +211,28 @@ class Model(Forgetful):
         quantile = self.family.level if isinstance(self.family, Quantile) else None
         return GroupEffects.of(self.residuals, grouping, random, quantile)
 
+    @cached_property
+    def _spanned(self) -> Floats:
+        return Spectrum.of(self.training.regressors.scalars).axes
+
+    def are_estimable(self, contrasts: Regressors) -> Bools:
+        """Tell which do not depend on a formula's empty cells."""
+        values = contrasts.scalars
+        if self.settings.plan is None or len(self._spanned) == len(values):
+            return np.ones(contrasts.count, dtype=bool)
+        rest = values - self._spanned.T @ (self._spanned @ values)
+        return np.asarray(
+            np.sum(rest**2, axis=0) <= ESTIMABLE * np.sum(values**2, axis=0)
+        )
+
+    def check_estimable(self, contrasts: Regressors, name: str) -> None:
+        if not self.are_estimable(contrasts).all():
+            raise ValueError(
+                f"{name} depends on a combination of levels that the training samples "
+                "do not determine. Set the factors to combinations that they have, or "
+                "take the interaction out of the formula."
+            )
+
     def integrated_tests(self, terms: Sequence[Term]) -> Iterator[Integrated]:
         return integrated_tests(self.fits[0], self.units, self.training, terms)
 
@@ -241,12 +266,14 @@ class Model(Forgetful):
             return means
         if not (design := self.grouping.matrix(table)).nnz:
             return means
-        found, points = self.group_effects, predictors.points
-        effects = interpolate(found.nodes, found.effects, points).swapaxes(0, 1)
-        shifts = (design @ effects.reshape(len(effects), -1)).reshape(means.shape)
-        shifts[np.diff(design.indptr) > 0] += interpolate(
-            found.nodes, found.narrowing, points
+        found, grid, points = (
+            self.group_effects,
+            self.coefficients.grid,
+            predictors.points,
         )
+        effects = interpolate(grid, found.effects, points).swapaxes(0, 1)
+        shifts = (design @ effects.reshape(len(effects), -1)).reshape(means.shape)
+        shifts[np.diff(design.indptr) > 0] += interpolate(grid, found.narrowing, points)
         # A linear predictor may pass a bound. Half a count in all samples is the least.
         least = 0.5 / len(self.training.weights)
         limits = (least * means + (1 - least) * bound for bound in self.family.bounds)
@@ -257,6 +284,7 @@ class Model(Forgetful):
         shape = len(predictors), len(predictors.points), len(self.training.scale)
         values = np.empty(shape)
         for part, regressors in self.features.in_batches(predictors):
+            self.check_estimable(regressors, "A prediction")
             values[part] = self.coefficients.predict(regressors, predictors.points)
         return values
 

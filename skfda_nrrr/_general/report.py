@@ -13,9 +13,8 @@ from .._glm.families import Family
 from .._glm.fit import CurveFit
 from .._glm.terms import Term
 from .._guesses.screening import Findings
-from .._stats.bands import Statistic
 from .contrasts import Contrasts
-from .curve_results import CurveTest
+from .curve_test import CurveTest
 from .model import Model
 
 POINTWISE_KINDS = ("scalar", "concurrent")
@@ -72,7 +71,7 @@ def term_table(model: Model) -> pd.DataFrame:
             key=lambda t: (t.kind == "interaction", t.variables[0], t.is_nonlinear)
         )
     sizes = np.array([_variance(model, term) for term in terms])
-    p_values = _p_values(model)
+    tests = np.reshape([*map(_tests(model).get, terms)], (-1, 4)).T
     shares = 1 - model.share, model.share
     table = {
         "predictor": [str(term.name) for term in terms],
@@ -85,8 +84,10 @@ def term_table(model: Model) -> pd.DataFrame:
             )
             for term in terms
         ],
-        "p_value": [p_values[term] for term in terms],
     }
+    table |= zip(
+        ["statistic", "numerator_df", "denominator_df", "p_value"], tests, strict=True
+    )
     if model.settings.plan is not None:
         design = model.features.reader.designs.x
         known = references(model.features.reader.designs)
@@ -132,28 +133,37 @@ def _df(fit: CurveFit, term: Term) -> float:
     return fit.surfaces.df[features.places[term]].sum() if fit.surfaces else 0.0
 
 
-def pointwise_tests(model: Model, terms: Sequence[Term]) -> list[tuple[Statistic, ...]]:
-    """Return each term's test along t, for each response."""
-    inference, sets = model.inference, list(map(Contrasts(model).of_term, terms))
-    responses = range(len(model.training.scale))
-    return list(zip(*(inference.tests(k, sets) for k in responses), strict=True))
+def pointwise_tests(contrasts: Contrasts, terms: Sequence[Term]) -> list[CurveTest]:
+    """Return each term's test along t."""
+    model, sets = contrasts.model, list(map(contrasts.of_term, terms))
+    inference, responses = model.inference, range(len(model.training.scale))
+    found = zip(terms, *(inference.tests(k, sets) for k in responses), strict=True)
+    return [
+        CurveTest(str(term.name), model, responses, tests, 1) for term, *tests in found
+    ]
 
 
-def _p_values(model: Model) -> dict[Term, float]:
-    """Curves are tested as their simultaneous bands are, with Bonferroni's correction
-    for the responses. Surfaces are tested over all points and responses together.
+def _tests(model: Model) -> dict[Term, tuple[float, ...]]:
+    """Return F, its degrees of freedom and the p-value. Curves are tested as their
+    simultaneous bands are, with Bonferroni's correction for the responses. Surfaces are
+    tested over all points and responses together.
     """
     linear = [term for term in model.features.linear.terms if term.variables]
     curves = [term for term in linear if term.kind in POINTWISE_KINDS]
     others = [term for term in linear if term not in curves]
     tests = *model.integrated_tests(others), *model.nonlinear_tests
     pairs = zip([*others, *model.nonlinear_terms], tests, strict=True)
-    p_values = {term: test.p_value for term, test in pairs}
-    for term, statistics in zip(curves, pointwise_tests(model, curves), strict=True):
-        p_values[term] = CurveTest(
-            "", model, range(len(statistics)), statistics, 1
-        ).p_value
-    return p_values
+    rows: dict[Term, Any] = {
+        term: (*test.statistic, test.p_value) for term, test in pairs
+    }
+    for term, test in zip(
+        curves, pointwise_tests(Contrasts(model), curves), strict=True
+    ):
+        peaks = sorted(
+            (k.peak for k in test._statistics), key=lambda k: np.nan_to_num(k[0], nan=2)
+        )
+        rows[term] = *peaks[0][1:], test.p_value
+    return rows
 
 
 def references(designs: Designs) -> dict[Hashable, Any]:

@@ -126,6 +126,8 @@ class GeneralResults(BaseEstimator):
         effects = EffectCurves(Contrasts(self._model, at))
         if kind in ("surface", "historical"):
             return effects.surfaces(block, [kind])[k]
+        contrast = effects.contrasts.of_effect(variable, kind)
+        self._model.check_estimable(contrast, f"The effect of {predictor!r}")
         return effects.curves(block, kind)[k]
 
     def effect_band(
@@ -141,9 +143,9 @@ class GeneralResults(BaseEstimator):
         """Return a confidence band for an effect.
 
         It lies about the least-squares estimate at each point, which :meth:`effect`
-        smooths. It allows for noise that is unequal or correlated along t, for groups
-        or serial dependence, and for the bias of penalised terms. Where the data do not
-        determine the effect, it is infinite.
+        smooths within the simultaneous 95% band. It allows for noise that is unequal or
+        correlated along t, for groups or serial dependence, and for the bias of
+        penalised terms. Where the data do not determine the effect, it is infinite.
 
         Parameters
         ----------
@@ -283,7 +285,7 @@ class GeneralResults(BaseEstimator):
         k, variable = self._response_index(response), self._variable(predictor)
         with single_blas_thread():
             values, contrasts = Contrasts(self._model).of_levels(variable, n_values)
-            (estimate,) = self._model.inference.estimates(k, contrasts, True)
+            estimate = self._model.inference.surface(k, contrasts)
         lower, upper = (
             self._against_values(limit, values, variable, k)
             for limit in estimate.band(level, simultaneous)

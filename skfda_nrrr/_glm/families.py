@@ -58,6 +58,9 @@ class Family:
     def mean(self, linear: Floats) -> Floats:
         return linear
 
+    def linear(self, mean: Floats) -> Floats:
+        return mean
+
     def slope(self, linear: Floats) -> Floats:
         """Return the mean's derivative."""
         return np.ones_like(linear)
@@ -84,9 +87,6 @@ class Exponential(Iterated):
     That keeps effects finite under separation: it is Firth's (1993) correction with
     equal leverages, and Haldane's half a count in a table.
     """
-
-    @abstractmethod
-    def linear(self, mean: Floats) -> Floats: ...
 
     @abstractmethod
     def padding(self, y: Outcomes) -> tuple[Floats, Floats, Floats]:
@@ -185,6 +185,9 @@ class SquareRoot(Family):
 
     def mean(self, linear: Floats) -> Floats:
         return self.slope(linear) ** 2
+
+    def linear(self, mean: Floats) -> Floats:
+        return 2 * (np.sqrt(mean) - 1)
 
     def slope(self, linear: Floats) -> Floats:
         return np.maximum(1 + linear / 2, 0)

@@ -189,7 +189,7 @@ class TermBuilder:
         if self.fit_intercept:
             yield Intercept(name="intercept", variables=())
         if self.plan is not None:
-            yield from self._coder.scalars(self.plan.scalars, self.fit_intercept)
+            yield from self._coder.scalars(self.plan.scalars, self.fit_intercept, True)
             return
         for name, places in design.covariates.places:
             variables = (len(self.reader.kinds) + places).tolist()

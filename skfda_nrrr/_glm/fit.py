@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -93,13 +93,7 @@ class CurveFit(Forgetful):
     ) -> Self:
         training, partialled = working.training, working.partialled()
         design = working.design(partialled, working.ridges.min())
-        given = working.smoothed(), working.n_unpenalised, training.clusters
-        pointwise = run_all(
-            [
-                partial(PointwiseFit.of, design, k, ridge, *given)
-                for k, ridge in enumerate(working.ridges)
-            ]
-        )
+        pointwise = working.pointwise(design, run_all)
         coefs = [fit.coef for fit in pointwise]
         if not partialled.spectrum.eigenvalues.size:
             coefficients = _coefficients(training, partialled, coefs, None)
@@ -107,7 +101,7 @@ class CurveFit(Forgetful):
         problem = _surface_problem(working, partialled, design, coefs)
         parts = training.features.prior_parts
         surfaces = SurfaceFit.of(problem, parts, splits, run_all)
-        if problem.whitening.clusters is not None and not problem.whitening.n_added:
+        if problem.whitening.levels and not problem.whitening.n_added:
             plain = replace(problem, whitening=problem.whitening.by_weights)
             errors = SurfaceFit.of(plain, parts, splits, run_all).held_out
             if weighting_misleads(surfaces.held_out, errors, training.clusters):
@@ -144,7 +138,7 @@ class CurveFit(Forgetful):
 
     @property
     def point_penalties(self) -> list[Floats]:
-        return [fit.choice.point_penalties for fit in self.pointwise]
+        return [self.working.point_penalties(fit.choice) for fit in self.pointwise]
 
     @property
     def price(self) -> float:

@@ -1,6 +1,6 @@
 """The terms that only a formula gives: smooth effects and interactions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations
@@ -38,8 +38,9 @@ class TermPlan(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SplineTerm(Term):
-    """A natural cubic spline of a number. Its features are uncorrelated, and run from
-    the straight line to the roughest (Demmler and Reinsch, 1975).
+    """A natural or periodic cubic spline of a number. Its features are uncorrelated,
+    and run from the straight line or the first wave to the roughest (Demmler and
+    Reinsch, 1975).
     """
 
     column: int
@@ -50,12 +51,18 @@ class SplineTerm(Term):
 
     @classmethod
     def fit(
-        cls, column: int, rows: Floats, weights: Floats, units: Ints, **names: Any
+        cls,
+        column: int,
+        rows: Floats,
+        weights: Floats,
+        units: Ints,
+        period: float | None,
+        **names: Any,
     ) -> Self:
         """The cube root of the independent values outgrows the n^(1/9) knots that would
         be best for estimation, so that a band need not allow for bias.
         """
-        values = rows[:, column]
+        values = rows[:, column] % period if period else rows[:, column]
         distinct, codes = np.unique(values, return_inverse=True)
         n_values = len(np.unique(units * len(distinct) + codes))
         count = int(
@@ -67,19 +74,24 @@ class SplineTerm(Term):
                 "the column without s()."
             )
         knots = np.quantile(distinct, np.linspace(0, 1, count))
-        cardinal = CubicSpline(knots, np.eye(count), bc_type="natural")
-        at_values = cardinal(values)
+        ends, identity = "natural", np.eye(count)
+        if period:  # Even knots, so that it does not matter where the cycle starts.
+            knots = np.linspace(0, period, count + 1)
+            ends, identity = "periodic", identity[np.arange(count + 1) % count]
+        at_values = CubicSpline(knots, identity, bc_type=ends)(values)
         standard = ScalarTerm.fit(np.arange(count), at_values, weights, True, **names)
-        at_knots = standard.of_rows(np.eye(count)).T
-        bends = CubicSpline(knots, at_knots, bc_type="natural")(knots, 2)
+        at_knots = standard.of_rows(identity).T
+        bends = CubicSpline(knots, at_knots, bc_type=ends)(knots, 2)
         steps, left, right = np.diff(knots)[:, None], bends[:-1], bends[1:]
         products = (2 * left + right).T @ (steps * left)
         products += (left + 2 * right).T @ (steps * right)
         roughness, axes = np.linalg.eigh(products)
         return cls(
             column=column,
-            spline=CubicSpline(knots, at_knots @ axes, bc_type="natural"),
-            roughness=np.append(0, np.maximum(roughness[1:] / roughness[1], 1)),
+            spline=CubicSpline(knots, at_knots @ axes, bc_type=ends),
+            roughness=np.append(
+                1.0 * bool(period), np.maximum(roughness[1:] / roughness[1], 1)
+            ),
             **names,
         )
 
@@ -93,6 +105,8 @@ class SplineTerm(Term):
 
     def features(self, predictors: Predictors) -> Floats:
         values = predictors.rows[:, self.column]
+        if self.spline.extrapolate == "periodic":
+            return self.spline(values).T
         inside = np.clip(values, *self.spline.x[[0, -1]])
         beyond = (values - inside)[:, None]
         return (self.spline(inside) + beyond * self.spline(inside, 1)).T
@@ -118,6 +132,24 @@ class InteractionTerm(Term):
                 for piece in self.pieces
             ]
         )
+
+    def margin(self, piece: Sequence[Term], means: Callable[[Term], Floats]) -> Floats:
+        """Return the features of a unit of each of a lower product's features, given
+        the (features, 1) means of its other factors.
+        """
+        sizes, parts = [term.size for term in piece], []
+        places = np.indices(sizes).reshape(len(sizes), -1)
+        units = {
+            (t.name, t.size): np.eye(t.size)[:, k]
+            for t, k in zip(piece, places, strict=True)
+        }
+        for own in self.pieces:
+            holds = units.keys() <= {(t.name, t.size) for t in own}
+            factors = [units.get((t.name, t.size), means(t)) for t in own]
+            parts.append(
+                reduce(_products, factors, np.full((1, prod(sizes)), 1.0 * holds))
+            )
+        return np.vstack(parts)
 
     def features(self, predictors: Predictors) -> Floats:
         ones = np.ones((1, len(predictors)))
@@ -169,7 +201,9 @@ class FormulaCoder:
     weights: Floats
     units: Ints
 
-    def scalars(self, terms: Sequence[Atoms], intercept: bool) -> Iterator[Term]:
+    def scalars(
+        self, terms: Sequence[Atoms], intercept: bool, empty_cells: bool = False
+    ) -> Iterator[Term]:
         spanned: set[frozenset[Atom]] = {frozenset()} if intercept else set()
         columns, rank = np.ones((int(intercept), len(self.weights))), int(intercept)
         for atoms in terms:
@@ -182,7 +216,8 @@ class FormulaCoder:
                 }
             columns = np.vstack([columns, term.features(self.predictors)])
             before, rank = rank, len(Spectrum.of(columns).axes)
-            if rank < len(columns):
+            has_cells = len(atoms) > 1 and any(map(self._is_factor, atoms))
+            if rank - before < term.size and not (empty_cells and has_cells):
                 raise ValueError(
                     f"The samples determine {rank - before} of the {term.size} effects "
                     f"in the term {term.name!r}: it is constant, repeats earlier "
@@ -247,7 +282,9 @@ class FormulaCoder:
             return ScalarTerm.fit(columns, rows, self.weights, centre, **names)
         if self._is_factor(atom):
             raise ValueError(f"The term '{atom}' holds levels. Write it without s().")
-        return SplineTerm.fit(columns[0], rows, self.weights, self.units, **names)
+        return SplineTerm.fit(
+            columns[0], rows, self.weights, self.units, atom.period, **names
+        )
 
     def _is_factor(self, atom: Atom) -> bool:
         return atom.column in self.design.covariates.indicated

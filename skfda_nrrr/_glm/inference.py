@@ -2,7 +2,8 @@
 
 They rest on least squares at each point, not on the smoothed estimate: no band about
 that could cover an effect that smoothing had blurred. Terms that need a penalty keep
-it, and the variance of the bias that it causes is added (Wahba, 1983; Nychka, 1988).
+it, as do all terms of sparse curves, and the variance of the bias that it causes is
+added (Wahba, 1983; Nychka, 1988).
 """
 
 import operator
@@ -20,15 +21,17 @@ from .._core.spectrum import Spectrum
 from .._core.typing import Floats, Ints
 from .._data.filling import interpolate
 from .._stats.bands import Estimate, Statistic, angles_along
-from .._stats.joint import Integrated, JointScores, pooled_scores
+from .._stats.joint import Integrated, JointScores
 from .._stats.sandwich import Influence, PartialRidge, Projected, Sandwich
+from .._stats.scores import POOLED_UNITS, Scores, pooled_scores
 from .._stats.units import Units
+from .families import Family
 from .features import Regressors
-from .sections import PointDesign, Sections
+from .observed import Scattered
+from .sections import ARRAYS, PointDesign, Sections
 from .training import Partialled, WorkingModel
 
 _DF_ROWS = 9
-_ARRAYS = 4  # Of the size of the estimates' weights, at any one time.
 
 
 class Bias(NamedTuple):
@@ -51,30 +54,24 @@ class PenaltyBias:
         cls, working: WorkingModel, axes: Floats, ridge: float, point_penalties: Floats
     ) -> Self:
         """Cap each penalty so that the smoothest component shrinks by at most half."""
-        training, penalties = working.training, np.zeros(len(point_penalties))
-        penalised = [
-            t.columns
-            for t in working.smoothed()
-            if t.columns[0] >= working.n_unpenalised
-        ]
-        for columns in penalised:
+        training, penalties = working.training, np.zeros(point_penalties.shape)
+        terms = [term.columns for term in working.smoothed()]
+        if training.observed.is_sparse:
+            return cls(working, axes, ridge, point_penalties.ravel(), terms)
+        terms = [columns for columns in terms if columns[0] >= working.n_unpenalised]
+        for columns in terms:
             chosen = point_penalties[columns]
-            penalties[columns] = chosen * min(
-                1, training.rows_per_curve / len(chosen) / chosen.min()
-            )
-        return cls(
-            working,
-            axes,
-            ridge,
-            np.tile(penalties, training.observed.n_splines),
-            penalised,
-        )
+            cap = training.rows_per_curve / len(chosen) / chosen.min()
+            penalties[columns] = chosen * min(1, cap)
+        penalties = np.tile(penalties, training.observed.n_splines)
+        return cls(working, axes, ridge, penalties, terms)
 
     def of(
         self, sandwich: Sandwich, influence: Influence, wanted: Floats | float = 0.0
     ) -> Bias:
         """`wanted` has the contrasts' (sections, estimates, splines, features)."""
-        first, width = self.working.n_unpenalised, len(self.penalties)
+        width = len(self.penalties)
+        first = min((columns[0] for columns in self.penalised), default=width)
         gained = self._by_spline(influence.on_nuisance) @ self.axes
         shortfall = influence.shortfall[..., :width] * reciprocal(
             np.sqrt(self.penalties)
@@ -138,48 +135,56 @@ def _side_by_side(parts: Sequence[Floats]) -> Floats:
 class Inference:
     working: WorkingModel
     units: Units  # Of the samples.
-    point_penalties: Sequence[Floats]  # For each response, `Choice.point_penalties`.
+    point_penalties: Sequence[Floats]  # For each response, as in `CurveFit`.
     twice: bool = True  # As in `PartialRidge`, for the penalised columns too.
     heavy_tails: bool = False  # As in `Sandwich`.
 
-    def estimates(
-        self, response: int, contrasts: Regressors, as_surface: bool = False
-    ) -> list[Estimate]:
-        """Return a curve on the grid for each contrast, or one surface for them all."""
-        training, parts = self.working.training, []
-        for sandwich, weights, bias, on_columns in self._each(response, contrasts):
+    def estimates(self, response: int, contrasts: Regressors) -> list[Estimate]:
+        """Return a curve on the grid for each contrast."""
+        found, size = (
+            [],
+            len(self.working.training.observed.grid)
+            * min(self.units.count, POOLED_UNITS)
+            // 2,
+        )
+        for part in in_batches(contrasts.count, size):
+            parts = [
+                Scores.of(sandwich, weights, values, _unseen(sandwich, *rest)).pooled
+                for sandwich, values, weights, *rest in self._each(
+                    response, contrasts.take(part)
+                )
+            ]
+            found += Scores.join(parts).estimates()
+        return found
+
+    def combined(
+        self, response: int, contrasts: Regressors, factors: Floats, link: Family
+    ) -> Scores:
+        """Return a sum of the contrasts' inverse links, by the delta method."""
+        parts = []
+        for sandwich, values, *rest in self._each(response, contrasts):
+            slopes = (factors * link.slope(values))[:, None]
+            slopes = slopes[:1] if link.link == "identity" else slopes
+            weights, *rest = (slopes @ part for part in rest)
+            values = link.mean(values) @ factors[:, None]
+            parts.append(Scores.of(sandwich, weights, values, _unseen(sandwich, *rest)))
+        return Scores.join(parts)
+
+    def surface(self, response: int, contrasts: Regressors) -> Estimate:
+        """Return one surface for all contrasts, whose df change slowly along s."""
+        rows, parts = np.arange(contrasts.count, dtype=float), []
+        few = np.unique(np.linspace(0, rows[-1], _DF_ROWS).astype(np.intp))
+        for sandwich, values, weights, *rest in self._each(response, contrasts):
             scores, unseen = sandwich.scores(weights)
-            variances = (
-                np.sum(scores**2, axis=2) + unseen + np.sum(bias.root**2, axis=2)
-            )
-            rows = np.arange(contrasts.count, dtype=float)
-            few = rows.astype(np.intp)
-            if as_surface:  # They change slowly along s.
-                few = np.unique(np.linspace(0, few[-1], _DF_ROWS).astype(np.intp))
-            df = interpolate(
-                1.0 * few, sandwich.degrees_of_freedom(weights[:, few]), rows, 1
-            )
-            df = np.broadcast_to(df, variances.shape)
+            variances = np.vecdot(scores, scores) + unseen + _unseen(sandwich, *rest)
+            df = sandwich.degrees_of_freedom(weights[:, few])
+            df = interpolate(1.0 * few, df, rows, 1) + 0 * values
             scores = pooled_scores(scores)
-            across = angles_along(np.dstack([scores, bias.root]), 1)
-            errors = np.where(
-                sandwich.is_estimable(on_columns), np.sqrt(variances), np.inf
-            )
-            parts.append((sandwich.estimates(weights), errors, df, scores, across))
-        values, errors, df, scores, across = map(
-            np.concatenate, zip(*parts, strict=True)
-        )
-        values, errors = (
-            part.T * training.scale[response] for part in (values, errors)
-        )
-        if training.features.has_intercept:
-            values += training.level[response] * contrasts.scalars[:1].T
-        values += contrasts.offsets.sum(axis=0)[:, None]
-        along = angles_along(scores, 0).T
-        if as_surface:
-            return [Estimate(values, errors, df.T, (across.T, along))]
-        curves = zip(values, errors, df.T, along, strict=True)
-        return [Estimate(*curve[:3], (curve[3],)) for curve in curves]
+            across = angles_along(np.dstack([scores, rest[1]]), 1)
+            parts.append((values, np.sqrt(variances), df, across, scores))
+        *arrays, scores = map(np.concatenate, zip(*parts, strict=True))
+        values, errors, df, across = (array.T for array in arrays)
+        return Estimate(values, errors, df, (across, angles_along(scores, 0).T))
 
     def effects(self, response: int, contrasts: Regressors) -> list[Estimate]:
         """As `estimates`. A predictor that moves no feature was constant, so its effect
@@ -214,7 +219,7 @@ class Inference:
         count = features.shape[1] * observed.n_splines
         for response, bias in enumerate(self._biases):
             parts = []
-            for sections in self._design.sections(response, _ARRAYS * count):
+            for sections in self._design.sections(response, ARRAYS * count):
                 tested = features[sections.part] if len(features) > 1 else features
                 sandwich = self._fit(
                     response, sections, sections.whitening(observed.expand(tested))
@@ -227,11 +232,8 @@ class Inference:
                     (1, features.shape[1], sections.nuisance.axes.shape[2])
                 )
                 influence = sandwich.influence(added, no_nuisance)
-                parts.append(
-                    _joint(
-                        sandwich, influence.weights, bias.of(sandwich, influence), added
-                    )
-                )
+                given = influence.weights, *bias.of(sandwich, influence), added
+                parts.append(_joint(sandwich, *given))
             totals.append(JointScores.join(parts).integrated())
         return reduce(operator.add, totals)
 
@@ -264,7 +266,10 @@ class Inference:
 
     @cached_property
     def _design(self) -> PointDesign:
-        return self.working.design(self.partialled, self.ridges.min())
+        design = self.working.design(self.partialled, self.ridges.min())
+        if isinstance(observed := design.observed, Scattered) and observed.is_sparse:
+            return replace(design, observed=replace(observed, in_frequencies=True))
+        return design
 
     @cached_property
     def _biases(self) -> list[PenaltyBias]:
@@ -315,16 +320,37 @@ class Inference:
             absorbed=sections.whitening.absorbed,
         )
 
+    def _fits(
+        self, response: int, extra_width: int
+    ) -> Iterator[tuple[slice, Sandwich]]:
+        """The last fit of a single section is kept, as every question needs it."""
+        if response in self._kept:
+            yield self._kept[response]
+            return
+        for sections in self._design.sections(response, extra_width):
+            found = sections.part, self._fit(response, sections)
+            if self._design.observed.n_sections == 1:
+                self._kept.clear()
+                self._kept[response] = found
+            yield found
+
+    @cached_property
+    def _kept(self) -> dict[int, tuple[slice, Sandwich]]:
+        return {}
+
     def _each(
         self, response: int, contrasts: Regressors
-    ) -> Iterator[tuple[Sandwich, Floats, Bias, Floats]]:
-        """Yield, for one part of the grid after another, a fit; the contrasts' weights
-        and bias; and their part on the columns.
+    ) -> Iterator[tuple[Sandwich, Floats, Floats, Floats, Floats, Floats]]:
+        """Yield, for one part of the grid after another, a fit; the contrasts' values,
+        weights and `Bias`, in the response's units; and their part on the columns.
         """
         observed, bias = self._design.observed, self._biases[response]
+        training, known = self.working.training, contrasts.offsets.sum(axis=0)
+        if training.features.has_intercept:
+            known = known + training.level[response] * contrasts.scalars[0]
         surfaces = contrasts.surfaces - self.partialled.on_scalars @ contrasts.scalars
-        for sections in self._design.sections(response, _ARRAYS * contrasts.count):
-            sandwich, parts = self._fit(response, sections), [sections.part]
+        for whole, sandwich in self._fits(response, ARRAYS * contrasts.count):
+            parts = [whole]
             if observed.n_sections == 1:
                 width = contrasts.count * len(observed.samples)
                 parts = list(in_batches(len(observed.grid), width))
@@ -337,11 +363,21 @@ class Inference:
                 on_nuisance = _in_splines(splines, (bias.axes @ surfaces).T[None])
                 influence = sandwich.influence(on_columns, on_nuisance)
                 allowance = bias.of(sandwich, influence, splines * surfaces.T[:, None])
-                yield (sandwich, influence.weights, allowance, on_columns)
+                weights, implied, root = (
+                    training.scale[response] * k
+                    for k in (influence.weights, *allowance)
+                )
+                values = sandwich.estimates(weights) + known
+                yield sandwich, values, weights, implied, root, on_columns
 
     def _test(self, response: int, contrasts: Regressors) -> Statistic:
-        parts = [_joint(*part) for part in self._each(response, contrasts)]
-        return JointScores.join(parts).at_each_point()
+        parts = self._each(response, contrasts)
+        joint = [_joint(sandwich, *rest, evens=True) for sandwich, _, *rest in parts]
+        return JointScores.join(joint).at_each_point()
+
+
+def _unseen(sandwich: Sandwich, _: Floats, bias: Floats, on_columns: Floats) -> Floats:
+    return np.where(sandwich.is_estimable(on_columns), np.vecdot(bias, bias), np.inf)
 
 
 def _in_splines(splines: Floats, values: Floats) -> Floats:
@@ -349,9 +385,8 @@ def _in_splines(splines: Floats, values: Floats) -> Floats:
     return products.reshape(*products.shape[:2], products.shape[2] * products.shape[3])
 
 
-def _joint(
-    sandwich: Sandwich, weights: Floats, bias: Bias, on_columns: Floats
-) -> JointScores:
+def _joint(sandwich: Sandwich, *parts: Floats, evens: bool = False) -> JointScores:
     """Where the design leaves some contrasts open, the others are tested."""
-    mixtures = sandwich.estimable_mixtures(on_columns)
-    return JointScores.of(sandwich, *(mixtures @ part for part in (weights, *bias)))
+    mixtures = sandwich.estimable_mixtures(parts[-1])
+    weights, implied, bias = (mixtures @ part for part in parts[:-1])
+    return JointScores.of(sandwich, weights, implied, bias, evens)

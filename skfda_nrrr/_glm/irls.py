@@ -60,8 +60,8 @@ def reweighting(
     if (
         isinstance(family, Exponential)
         and isinstance(training.observed, OnGrid)
-        and not (random is None or random.is_crossed or curves.size or surfaces.size)
-        and not offsets.size
+        and not (random is None or random.is_crossed or random.inner)
+        and not (curves.size or surfaces.size or offsets.size)
         and training.observed.weights is None
         and training.n_unpenalised == n_scalars
         and random.clusters.count * (len(random.design) + n_scalars + 1)
@@ -96,7 +96,10 @@ class Reweighting:
             )
         else:
             fit = replace(fit, coefficients=_given(fit, step).refitted())
-        return _given(fit, step)
+        if isinstance(self.family, Exponential) or self._observed.is_sparse:
+            return _given(fit, step)
+        # A quantile's steps are bounded, so they hide how far its own point lies away.
+        return CurveFit.of(self.unsmoothed(fit), splits, run_all)
 
     def unsmoothed(self, fit: CurveFit) -> WorkingModel:
         """Return the working model of each point on its own, which bands and tests rest
@@ -107,6 +110,8 @@ class Reweighting:
         effect grows (Hauck and Donner, 1977). One step is efficient only from a start
         within the noise (Le Cam, 1956), so points beyond it are fitted to the end.
         """
+        if self._observed.is_sparse:
+            return fit.working
         linear = self._predictor(fit.coefficients)
         solve, y = partial(self._unpenalised, linear), self._unsmoothed
         if not isinstance(self.family, Exponential):

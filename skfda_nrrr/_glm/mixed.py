@@ -2,13 +2,14 @@
 
 At each point, the variances are Rao's (1971) MINQUE: one scoring step of REML from the
 ratios that all points share, and REML itself in a balanced design. The effects are the
-best linear unbiased predictors under those variances (Henderson, 1975).
+best linear unbiased predictors under those variances (Henderson, 1975). Sparse curves
+take both from their covariance along t.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple, Self
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -19,9 +20,12 @@ from .._core.spectrum import Spectrum, principal_axes
 from .._core.typing import Floats, Ints
 from .._core.weights import weighted_quantile
 from .._data.grouping import Grouping
+from .._stats.units import Units
+from .._stats.whitening import Whitening
+from .covariance import CurveCovariance, smooth_curves, whitening_of
 from .families import Exponential, Family
 from .fit import Coefficients
-from .observed import Observed, Scattered
+from .observed import Observed, OnGrid, Scattered, Working
 from .random_effects import RandomEffects
 from .training import Training
 
@@ -40,7 +44,7 @@ class Slab(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PointResiduals:
-    """Arrays are (responses, sections, rows). Sparse curves are gathered into bins."""
+    """Arrays are (responses, sections, rows)."""
 
     observed: Observed
     fitted: Floats  # The linear predictor.
@@ -51,44 +55,57 @@ class PointResiduals:
 
     @classmethod
     def of(cls, training: Training, coefficients: Coefficients, family: Family) -> Self:
-        observed = training.observed
-        fitted = coefficients.at_observations(training.regressors, observed)
-        values, slopes = training.responses - family.mean(fitted), None
+        observed, regressors = training.observed, training.regressors
+        if isinstance(observed, Scattered) and not observed.is_sparse:
+            observed = observed.tabulated(len(training.weights))
+        fitted = coefficients.at_observations(regressors, observed)
+        values = replace(training, observed=observed).responses - family.mean(fitted)
+        slopes = None
         if isinstance(family, Exponential):
             slopes = np.maximum(family.slope(fitted), np.finfo(float).eps)
             values /= slopes
-        given = training.weights, training.regressors.scalars[: training.n_unpenalised]
+        given = training.weights, regressors.scalars[: training.n_unpenalised]
         return cls(observed, fitted, values, slopes, *given)
-
-    @cached_property
-    def nodes(self) -> Floats:
-        if not isinstance(observed := self.observed, Scattered):
-            return observed.grid
-        points = observed.points[observed.index]
-        return np.bincount(self._bins, points) / np.bincount(self._bins)
 
     def slabs(self, response: int) -> Iterator[Slab]:
         samples, values = self.observed.samples, self.values[response]
-        weights = np.broadcast_to(self.sample_weights[samples], values.shape)
-        seen, is_sparse = ~np.isnan(values), isinstance(self.observed, Scattered)
-        if self.observed.weights is not None:
-            weights = weights * self.observed.weights
-        if self.precisions is not None:
-            weights = weights * self.precisions[response]
-        elif self.observed.is_complete and not is_sparse:
-            yield Slab(slice(None), samples, weights[0], values)
+        if self.precisions is None and self.observed.is_complete:
+            yield Slab(slice(None), samples, self.sample_weights, values)
             return
-        for node in range(len(self.nodes)):
-            k = 0 if is_sparse else node
-            rows = np.flatnonzero(seen[k] & (self._bins == node if is_sparse else True))
-            if rows.size:
-                seen_here = samples[rows], weights[k, rows], values[None, k, rows]
-                yield Slab(slice(node, node + 1), *seen_here)
+        by_value = self.sample_weights * self.weighted.point_weights(response)
+        for k, weights in enumerate(by_value):
+            if (rows := np.flatnonzero(weights)).size:
+                yield Slab(slice(k, k + 1), rows, weights[rows], values[None, k, rows])
 
     @cached_property
-    def deviations(self) -> Floats:
-        """The (nodes, responses) standard deviations of one sample's curve."""
-        variances = np.full((len(self.nodes), len(self.values)), np.nan)
+    def weighted(self) -> Observed:
+        """The residuals, with the family's precisions among their weights."""
+        working = None if self.precisions is None else Working(self.precisions)
+        return replace(self.observed, values=self.values, working=working)
+
+    @cached_property
+    def covariances(self) -> list[CurveCovariance]:
+        return [
+            CurveCovariance.of(self.weighted, k, values, self.sample_weights)
+            for k, values in enumerate(self.values)
+        ]
+
+    def variances(self, mean: Callable[[Floats], Floats] | None = None) -> Floats:
+        """Return the (grid, responses) variances of one sample's curve, or of its
+        weighted means along t, for a value of average precision.
+        """
+        if self.observed.is_sparse:
+            roots = [np.vstack([k.root, np.diag(k.noise)]).T for k in self.covariances]
+            roots = list(map(mean, roots)) if mean else roots
+            return (
+                np.sum(np.dstack([np.vecdot(k, k) for k in roots]), 0)
+                / self.mean_precisions
+            )
+        if mean is not None:
+            seen = ~np.isnan(values := self.values.swapaxes(0, 1))
+            values = mean(np.nan_to_num(values)) * reciprocal(mean(1.0 * seen))
+            return replace(self, values=values.swapaxes(0, 1)).variances()
+        variances = np.full(self.values.shape[1::-1], np.nan)
         for response in range(len(self.values)):
             for nodes, samples, weights, values in self.slabs(response):
                 roots = np.sqrt(weights / weights.mean())
@@ -97,35 +114,23 @@ class PointResiduals:
                 if spare := len(samples) - len(basis):
                     rest -= rest @ basis.T @ basis
                     variances[nodes, response] = np.sum(rest**2, axis=1) / spare
-        return np.sqrt(variances)
+        return variances
 
     @property
     def mean_precisions(self) -> Floats:
-        """(nodes, responses): 1, unless the family's variance follows the mean."""
-        means = np.ones((len(self.nodes), len(self.values)))
-        for response in range(len(self.values)) if self.precisions is not None else ():
-            for nodes, samples, weights, _ in self.slabs(response):
-                means[nodes, response] = (
-                    weights.sum() / self.sample_weights[samples].sum()
-                )
-        return means
-
-    @cached_property
-    def _bins(self) -> Ints:
-        """One for each spline, with about equally many observations."""
-        observed = self.observed
-        assert isinstance(observed, Scattered)
-        shares = np.arange(1, observed.n_splines) / observed.n_splines
-        bins = np.searchsorted(np.quantile(observed.index, shares), observed.index)
-        return np.unique(bins, return_inverse=True)[1]
+        """(grid or 1, responses): 1, unless the family's variance follows the mean."""
+        if self.precisions is None:
+            return np.ones((1, len(self.values)))
+        weights = self.observed.by_row(self.sample_weights) * ~np.isnan(self.values)
+        sums = np.vecdot(weights, self.precisions)
+        return np.where(sums > 0, sums * reciprocal(weights.sum(axis=2)), 1).T
 
 
 @dataclass(frozen=True, eq=False)
 class GroupEffects:
-    nodes: Floats
-    variances: Floats  # (nodes, terms and the residual, responses)
-    effects: Floats  # (nodes, effects, responses)
-    # (nodes, responses): what a quantile falls by, once the groups are known.
+    variances: Floats  # (grid, terms and the residual, responses); NaN if confounded.
+    effects: Floats  # (grid, effects, responses)
+    # (grid, responses): what a quantile falls by, once the groups are known.
     narrowing: Floats
 
     @classmethod
@@ -137,22 +142,106 @@ class GroupEffects:
         quantile: float | None,
     ) -> Self:
         design, places = grouping.matrix(grouping.table), grouping.places
-        shape = len(residuals.nodes), len(residuals.values)
-        variances = np.full((shape[0], len(places) + 1, shape[1]), np.nan)
-        effects = np.zeros((shape[0], design.shape[1], shape[1]))
-        narrowing = np.zeros(shape)
-        for response in range(shape[1]):
-            for slab in residuals.slabs(response):
-                given = design[slab.samples], places, random, residuals.fixed
-                found, predicted = predict_effects(slab, *given, centre=bool(quantile))
-                variances[slab.nodes, :, response] = found
-                effects[slab.nodes, :, response] = predicted
-                if quantile:
-                    narrowing[slab.nodes, response] = [
-                        weighted_quantile(rest, slab.weights, quantile)
-                        for rest in slab.values - predicted @ given[0].T
-                    ]
-        return cls(residuals.nodes, variances, effects, narrowing)
+        observed, parts = residuals.weighted, []
+        # One curve cannot tell such a term from its noise, but for being smooth.
+        own = [
+            k
+            for k, term in enumerate(grouping.terms)
+            if term.is_of_samples(design.shape[0])
+        ]
+        for response, values in enumerate(residuals.values):
+            if quantile:
+                values = values - _along_rows(np.average, observed, response, values)
+            solve = _along_t if observed.is_sparse else _at_each_point
+            variances, effects = solve(
+                residuals, response, values, design, places, random
+            )
+            for k in own:
+                effects[:, places[k]], variances[:, [k, -1]] = 0, np.nan
+            if own:
+                rest = values - observed.at_samples(effects @ design.T)
+                curves = smooth_curves(
+                    observed, response, rest, residuals.sample_weights
+                )
+                effects[:, places[own[0]]] = curves @ design[:, places[own[0]]]
+            narrowing = np.zeros((len(effects), 1))
+            if quantile:
+                rest = residuals.values[response] - observed.at_samples(
+                    effects @ design.T
+                )
+                summary = partial(weighted_quantile, shares=quantile)
+                narrowing += _along_rows(summary, observed, response, rest)
+            parts.append((variances, effects, narrowing[:, 0]))
+        return cls(*(np.stack(part, axis=-1) for part in zip(*parts, strict=True)))
+
+
+def _along_rows(
+    summary: Callable[..., Any], observed: Observed, response: int, values: Floats
+) -> Floats:
+    """Return a (sections, 1) weighted summary of each section's observed values."""
+    pairs = zip(values, observed.point_weights(response), strict=True)
+    return np.vstack(
+        [summary(v[w > 0], weights=w[w > 0]) if w.any() else 0.0 for v, w in pairs]
+    )
+
+
+def _at_each_point(
+    residuals: PointResiduals,
+    response: int,
+    values: Floats,
+    design: sparse.csr_array,
+    places: Sequence[slice],
+    random: RandomEffects,
+) -> tuple[Floats, Floats]:
+    """Where a level has no value, its effect is predicted from its other points."""
+    variances = np.full((len(values), len(places) + 1), np.nan)
+    effects = np.zeros((len(values), design.shape[1]))
+    for slab in residuals.slabs(response):
+        slab = slab._replace(values=values[slab.nodes, slab.samples])
+        given = design[slab.samples], places, random, residuals.fixed
+        variances[slab.nodes], effects[slab.nodes] = predict_effects(slab, *given)
+    for place in places if residuals.observed.has_gaps else ():
+        is_gap = ~np.isnan(values) @ abs(design[:, place]) == 0
+        if is_gap.any() and effects[:, place].any():
+            known, ones = (
+                np.where(is_gap, np.nan, effects[:, place]),
+                np.ones(len(is_gap.T)),
+            )
+            levels = OnGrid(known[None], np.arange(len(ones)), residuals.observed.grid)
+            effects[:, place][is_gap] = smooth_curves(levels, 0, known, ones)[is_gap]
+    return variances, effects
+
+
+def _along_t(
+    residuals: PointResiduals,
+    response: int,
+    values: Floats,
+    design: sparse.csr_array,
+    places: Sequence[slice],
+    random: RandomEffects,
+) -> tuple[Floats, Floats]:
+    observed, along = residuals.weighted, residuals.covariances
+    weights, covariance = residuals.sample_weights, along[response]
+    whitening = whitening_of(
+        observed, weights, random, covariance, observed.point_weights(response)[:, None]
+    )
+    solved = (
+        whitening.transposed(whitening(np.nan_to_num(values)[:, None]))
+        * whitening.roots
+    )
+    shapes, noise = covariance.at(observed.points)
+    scores = (
+        observed.sample_sums(solved[0], shapes * noise[:, None], len(weights)) @ design
+    )
+    shares = np.append(random.ratios, 1) / random.total
+    counts = [place.stop - place.start for place in places]
+    effects = (
+        covariance.root.T @ scores * shares[:-1].repeat(counts) / noise.mean() ** 2
+    )
+    variances = np.outer(np.sum(covariance.root**2, axis=0), shares)
+    variances[:, -1] += covariance.noise**2
+    variances[:, :-1] /= residuals.mean_precisions[0, response]
+    return variances, effects
 
 
 def predict_effects(
@@ -161,7 +250,6 @@ def predict_effects(
     places: Sequence[slice],
     random: RandomEffects,
     fixed: Floats,
-    centre: bool = False,
 ) -> tuple[Floats, Floats]:
     """Return the (nodes, terms and the residual) variances, and the (nodes, effects)
     predictors.
@@ -170,7 +258,6 @@ def predict_effects(
     roots, values = np.sqrt(slab.weights), slab.values
     weighted = sparse.csr_array(design * roots[:, None])
     variances = _minque(slab, weighted, places, random, fixed)
-    values = values - centre * np.average(values, 1, slab.weights, keepdims=True)
     return variances, _henderson(weighted, places, variances, values * roots)
 
 
@@ -184,18 +271,19 @@ def _minque(
     """Solve Σ_j |Z_k' P Z_j|² σ_j² = |Z_k' P y|², where P is the working precision with
     the fixed effects projected out, and the last Z is the identity.
     """
-    roots, clusters = np.sqrt(slab.weights), random.clusters.take(slab.samples)
-    local = random.root[: random.n_nested, slab.samples] * roots
+    roots = np.sqrt(slab.weights)
     columns = fixed[:, slab.samples] * roots
+    levels = random.whitening(roots[None, None], slab.samples).levels
 
-    def precision_times(values: Floats) -> Floats:
-        return clusters.power(local[None], 1, -1, values[None])[0][0]
+    def precision_times(values: Floats, n_levels: int | None = None) -> Floats:
+        whitening = Whitening(np.ones((1, 1, len(roots))), levels[:n_levels])
+        return whitening.transposed(whitening(values[None]))[0]
 
-    def by_cluster(values: Floats) -> sparse.csr_array:
+    def by_group(groups: Units, values: Floats) -> sparse.csr_array:
         effects, rows = np.nonzero(values)
-        at = clusters.labels[rows] * len(values) + effects, rows
-        shape = clusters.count * len(values), len(roots)
-        return sparse.csr_array((values[effects, rows], at), shape)
+        at = groups.labels[rows] * len(values) + effects, rows
+        shape = groups.count * len(values), len(roots)
+        return sparse.csr_array((values[effects, rows], at), shape) @ design
 
     # Crossed terms enter as columns with a ridge.
     crossed = random.root[random.n_nested :, slab.samples] * roots
@@ -205,10 +293,12 @@ def _minque(
     solved = precision_times(columns)
     sizes, axes = principal_axes(solved @ columns.T + ridge)
     solved = axes / np.sqrt(sizes)[:, None] @ solved
-    within = (by_cluster(local) @ design).T @ (
-        by_cluster(precision_times(local)) @ design
-    )
-    products, ties = sparse.csr_array(design.T @ design - within), solved @ design
+    products, ties = design.T @ design, solved @ design
+    for k, (groups, root) in enumerate(levels):
+        before, after = (
+            by_group(groups, precision_times(root[0], n)) for n in (k, k + 1)
+        )
+        products = sparse.csr_array(products - before.T @ after)
     matrix = np.zeros((len(places) + 1,) * 2)
     for k, first in enumerate(places):
         for j, second in enumerate(places):

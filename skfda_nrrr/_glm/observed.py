@@ -1,16 +1,19 @@
 """Responses at the points where they were observed. Nothing is filled in.
 
 On a grid, each point is a regression of its own: a section. Sparse or irregular curves
-make a single section, in which every coefficient is a spline.
+make a single section, in which every coefficient is a spline. So do a few visits with
+gaps, with a coefficient for each visit.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.interpolate import BSpline
+from scipy.ndimage import map_coordinates
 from scipy.sparse import csr_array, eye_array
 from scipy.sparse.linalg import spsolve
 
@@ -19,11 +22,13 @@ from .._core.typing import Floats, Ints
 from .._core.weights import weighted_quantile
 from .._data.bases import RESPONSE
 from .._data.curves import BasisCurves, Curves, GridCurves, SampledCurves
+from .._data.gaps import Observations
 from .._data.projection import Projection
 from .._data.quadrature import LEAST_POINTS
 from .smoothing import Curvature
 
 _CUBIC = 4  # Functions in a spline without knots.
+_LATTICE = 4  # Knots are at least a mean step over this apart.
 _SEARCH_REACH = 8  # The search for a spline's size stops this factor beyond the best.
 
 
@@ -47,13 +52,14 @@ class Observed(ABC):
     working: Working | None = field(default=None, kw_only=True)
     # (sections, rows): each value's weight over its sample's, if they differ.
     weights: Floats | None = field(default=None, kw_only=True)
+    is_sparse: bool = field(default=False, kw_only=True)  # Then bands are smoothed too.
 
     @staticmethod
     def of(
-        curves: Curves, projection: Projection, weights: Floats | None
+        curves: Curves, projection: Projection, weights: Floats | None, n_visits: int
     ) -> "Observed":
-        """Take curves point by point if most were seen at a usual point. `weights` are
-        (samples, points).
+        """Curves are sparse unless most were seen at a usual point, or there are only
+        so many visits. `weights` are (samples, points).
         """
         if isinstance(curves, BasisCurves):
             curves = curves.on_grid(projection.points)
@@ -74,11 +80,12 @@ class Observed(ABC):
             points,
             points,
             index[kept],
-            points,
+            np.pad(points, 1, mode="edge"),
             weights=None if weights is None else weights.reshape(1, -1)[:, kept],
+            is_sparse=True,
         )
         counts = np.bincount(scattered.index, minlength=len(points))
-        is_dense = 2 * np.median(counts) >= n_samples
+        is_dense = 2 * np.median(counts) >= n_samples or len(points) <= n_visits
         return scattered.tabulated(n_samples) if is_dense else scattered
 
     @property
@@ -94,6 +101,10 @@ class Observed(ABC):
     @cached_property
     def has_gaps(self) -> bool:
         return bool(np.isnan(self.values).any())
+
+    def at_samples(self, curves: Floats) -> Floats:
+        """Return the (sections, rows) values of (grid, samples) curves."""
+        return curves
 
     def point_weights(self, response: int, part: slice = slice(None)) -> Floats:
         """Return each observation's weight within its sample, and 0 for gaps."""
@@ -123,6 +134,14 @@ class Observed(ABC):
     @abstractmethod
     def by_row(self, values: np.ndarray) -> np.ndarray:
         """Repeat (..., samples) values for each sample's rows."""
+
+    @abstractmethod
+    def by_point(self, values: Floats) -> Floats:
+        """Return (sections or 1, rows or 1) values, given those at `points`."""
+
+    @abstractmethod
+    def collector(self, values: Floats) -> Callable[[Ints], Observations]:
+        """Return a way to collect some samples' (sections, rows) values."""
 
     @abstractmethod
     def expand(self, columns: Floats) -> Floats:
@@ -172,6 +191,12 @@ class OnGrid(Observed):
         weights = None if self.weights is None else self.weights[sections]
         return replace(self, values=values, grid=grid, working=working, weights=weights)
 
+    def in_one_section(self) -> "Scattered":
+        samples, index = np.nonzero(~np.isnan(self.values).all(axis=0).T)
+        weights = None if self.weights is None else self.weights[None, index, samples]
+        given = self.values[:, None, index, samples], samples, self.grid, self.grid
+        return Scattered(*given, index, np.pad(self.grid, 1, "edge"), weights=weights)
+
     @property
     def n_splines(self) -> int:
         return 1
@@ -182,6 +207,12 @@ class OnGrid(Observed):
 
     def by_row(self, values: np.ndarray) -> np.ndarray:
         return values
+
+    def by_point(self, values: Floats) -> Floats:
+        return values[:, None]
+
+    def collector(self, values: Floats) -> Callable[[Ints], Observations]:
+        return partial(Observations.in_table, values.T)
 
     def expand(self, columns: Floats) -> Floats:
         return columns
@@ -215,8 +246,13 @@ class Scattered(Observed):
     distinct: Floats
     index: Ints  # Each row's place in `distinct`.
     knots: Floats  # With each end as often as the splines' order.
+    in_frequencies: bool = False  # Take the eigenvectors of their curvature instead.
 
-    def with_splines(self, columns: Floats, weights: Floats) -> Observed:
+    @property
+    def is_complete(self) -> bool:
+        return False
+
+    def with_splines(self, columns: Floats, weights: Floats) -> Self:
         """Take twice as many splines as GCV does for (columns, rows) features, which
         leaves a sixteenth of the bias. GCV overlooks detail that a band should hold, so
         take at least the root of the rows for each feature. A penalty undoes the noise.
@@ -230,9 +266,8 @@ class Scattered(Observed):
             size = round(size * np.sqrt(2))
         least = min(np.sqrt(2 * most), RESPONSE.most)
         size = int(min(max(2 * sizes.max(), least), most))
-        if 2 * size >= len(self.distinct):  # Their ends would swing between the points.
-            return self.tabulated(len(weights))
-        return self._with_size(size)
+        # The ends of nearly as many splines as points would swing between the points.
+        return self if 2 * size >= len(self.distinct) else self._with_size(size)
 
     def tabulated(self, n_samples: int) -> OnGrid:
         table = np.full((len(self.values), len(self.distinct), n_samples), np.nan)
@@ -246,11 +281,20 @@ class Scattered(Observed):
     def _with_size(self, size: int) -> Self:
         order, points = min(size, _CUBIC), self.distinct[self.index]
         shares = np.linspace(0, 1, size - order + 2)
-        breaks = np.unique(weighted_quantile(points, np.ones(len(points)), shares))
+        breaks = weighted_quantile(points, np.ones(len(points)), shares)
+        first, step = (
+            breaks[0],
+            np.ptp(breaks) / (n_cells := max(_LATTICE * size, LEAST_POINTS)),
+        )
+        cells = np.unique(((breaks - first) / step).round())
         # A grid that holds the knots lets splines through it be these splines.
-        steps = max(order, -(-LEAST_POINTS // (len(breaks) - 1)))
-        places = np.linspace(0, len(breaks) - 1, steps * (len(breaks) - 1) + 1)
-        grid = np.interp(places, np.arange(len(breaks)), breaks)
+        quarters = np.interp(
+            np.arange(4 * len(cells) - 3) / 4, range(len(cells)), cells
+        )
+        grid = np.interp(
+            np.union1d(quarters, range(n_cells)), [0, n_cells], breaks[[0, -1]]
+        )
+        breaks = np.interp(cells, [0, n_cells], breaks[[0, -1]])
         return replace(self, grid=grid, knots=np.pad(breaks, order - 1, mode="edge"))
 
     def _gcv(self, columns: Floats, weights: Floats) -> Floats:
@@ -290,7 +334,11 @@ class Scattered(Observed):
 
     @cached_property
     def _row_splines(self) -> Floats:
-        return self._splines(self.distinct[self.index]).toarray().T.copy()
+        return self._functions(self.distinct)[:, self.index]
+
+    def _functions(self, points: Floats) -> Floats:
+        values = self._splines(points).toarray().T
+        return self.curvature.by_frequency(values) if self.in_frequencies else values
 
     @property
     def n_splines(self) -> int:
@@ -306,12 +354,26 @@ class Scattered(Observed):
     def by_row(self, values: np.ndarray) -> np.ndarray:
         return values[..., self.samples]
 
-    def expand(self, columns: Floats) -> Floats:
-        products = self._row_splines[:, None] * columns[:, None]
-        return products.reshape(len(columns), -1, len(self.index))
+    def at_samples(self, curves: Floats) -> Floats:
+        places = np.interp(self.distinct, self.grid, np.arange(len(self.grid)))[
+            self.index
+        ]
+        return map_coordinates(curves, [places, self.samples], order=1, mode="nearest")[
+            None
+        ]
+
+    def by_point(self, values: Floats) -> Floats:
+        return values[None, self.index]
+
+    def collector(self, values: Floats) -> Callable[[Ints], Observations]:
+        return partial(Observations.in_list, self.samples, self.index, values[0])
+
+    def expand(self, columns: Floats, shapes: Floats | None = None) -> Floats:
+        products = (self._row_splines if shapes is None else shapes)[:, None] * columns
+        return products.reshape(1, -1, len(self.index))
 
     def splines_on_grid(self, part: slice) -> Floats:
-        return self._splines(self.grid[part]).toarray()
+        return self._functions(self.grid[part]).T
 
     def on_grid(self, coef: Floats) -> Floats:
         return self._splines(self.grid) @ coef

@@ -10,7 +10,8 @@ import numpy as np
 from .._core.spectrum import Spectrum
 from .._core.typing import Floats, Ints
 from .._stats.bands import Estimate
-from .._stats.joint import POOLED_UNITS, Integrated
+from .._stats.joint import Integrated
+from .._stats.scores import POOLED_UNITS
 from .._stats.units import Units
 from . import reml
 from .features import Regressors
@@ -93,9 +94,8 @@ def surface_estimate(
             lowest = deviances[0]
             best = replace(working, ridges=ridges.repeat(len(working.ridges)))
             scaled_contrasts = contrasts._replace(surfaces=roots * contrasts.surfaces)
-    return Inference(best, units, fit.point_penalties, False).estimates(
-        response, scaled_contrasts, True
-    )[0]
+    inference = Inference(best, units, fit.point_penalties, False)
+    return inference.surface(response, scaled_contrasts)
 
 
 def historical_estimate(

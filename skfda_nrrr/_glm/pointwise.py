@@ -6,26 +6,35 @@ over whitened rows, with working independence along t (Liang and Zeger, 1986). T
 surfaces' features F are profiled out. P_j penalises the size and the second differences
 of a column's coefficients (Eilers and Marx, 1996), so the normal equations
 are banded.
+
+The translation from least squares at each point is limited (Efron and Morris, 1971):
+where it is r > 1 times the margin of a simultaneous band, only 1 / r² of it is made. So
+a fit stays in its bands, and a point with little noise is not blurred.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
 from scipy.linalg import solveh_banded
 
+from .._core.memory import random_subset
 from .._core.scaling import reciprocal
 from .._core.spectrum import ROUNDED_EIGENVALUE, stacked_product
-from .._core.typing import Floats, Ints
-from .._stats.sandwich import PartialRidge, Projected, Sandwich
+from .._core.typing import Floats
+from .._stats.bands import RandomField
+from .._stats.sandwich import ESTIMABLE, PartialRidge, Projected, Sandwich
+from .._stats.scores import pooled_scores
 from .._stats.units import Units
 from .sections import PointDesign
 from .smoothing import STRENGTHS, Choice, Curvature, PenalisedColumns, PenaltySearch
 from .summarised import Summarised
 
 _MOST_UNITS = 4096  # So many sums of units give the noise's covariance to 2%.
+_LEVEL = 0.9  # Below the bands' usual 95%, as the margins here are approximate.
+_FEW_POINTS = 8  # They show which units a contrast rests on.
 _SETTLED = 0.9  # Residuals are renewed while their size falls below this share.
 
 
@@ -88,25 +97,6 @@ class NormalEquations:
         """Return half the misfit's downward gradient."""
         return self.right - self.times(coef)
 
-    def drawn_back(
-        self, coef: Floats, odds: Sequence[tuple[Ints, Floats]], count: int
-    ) -> Floats:
-        """Move terms towards least squares, by a share with the given odds at each
-        position. Correlated columns follow, so no point's misfit can rise.
-        """
-        places = np.flatnonzero(np.any([odd for _, odd in odds], axis=0))
-        block = self.information[places % len(self.information), :count, :count]
-        covariance, pull = _inverse(block), np.zeros_like(block)
-        for columns, odd in odds:
-            square = np.s_[:, columns[:, None], columns]
-            pull[square] = odd[places, None, None] * _inverse(covariance[square])
-        gains = reciprocal(np.sqrt(np.einsum("kii->ki", block + pull)))[..., None]
-        inverse = gains * _inverse(gains * (block + pull) * gains.mT) * gains.mT
-        removed = covariance @ self.slope(coef)[places, :count, None]
-        moved = coef.copy()
-        moved[places, :count] += (removed - inverse @ (block @ removed))[..., 0]
-        return moved
-
     @property
     def is_separable(self) -> bool:
         return self.information.shape[:2] == (1, self.right.shape[1])
@@ -116,6 +106,17 @@ class NormalEquations:
         (positions, columns, any) stack of other right sides.
         """
         sides = self.right if sides is None else sides
+        if self.is_separable and self.curvature.is_exact:
+            penalties = self.curvature.roughness[:, None] ** np.arange(3) @ weights
+            penalties += ROUNDED_EIGENVALUE * (
+                self.information[0].diagonal().mean() or 1
+            )
+            matrices = self.information + penalties[:, None] * np.eye(len(weights.T))
+            by_frequency = self.curvature.by_frequency(np.atleast_3d(sides))
+            coef = self.curvature.by_position(
+                np.asarray(np.linalg.solve(matrices, by_frequency), float)
+            )
+            return coef.reshape(sides.shape)
         n_columns, size = self.right.shape[1], self.information.shape[1]
         bands = np.zeros((max(size, 4 * n_columns + 1), self.right.size))
         below, right = np.tril_indices(size)
@@ -132,21 +133,54 @@ class NormalEquations:
         return np.reshape(coef, sides.shape)
 
 
+class LeastSquares(NamedTuple):
+    """The fit of the first columns at each point of a grid, given the others."""
+
+    equations: NormalEquations
+    n_columns: int
+    inverse: Floats  # Of their information.
+
+    @classmethod
+    def of(cls, equations: NormalEquations, n_columns: int) -> Self:
+        size, width = equations.information.shape[1], equations.right.shape[1]
+        kept = np.arange(size) % width < n_columns
+        block = equations.information[:, kept][..., kept]
+        inverse = np.linalg.pinv(block, ROUNDED_EIGENVALUE, hermitian=True)
+        return cls(equations, n_columns, np.asarray(inverse))
+
+    def solved(self, sides: Floats) -> Floats:
+        """Return the (points, first columns, any) fits to a stack of right sides."""
+        sides = sides[:, : self.n_columns]
+        stack = sides.reshape(-1, self.inverse.shape[1], sides.shape[2])
+        return (self.inverse @ stack).reshape(sides.shape)
+
+    def distance(self, coef: Floats) -> Floats:
+        return self.solved(self.equations.slope(coef)[..., None])[..., 0]
+
+    @property
+    def covariances(self) -> Floats:
+        """Those at each point, under the working model with noise of variance 1."""
+        shape = (self.inverse.shape[1] // self.n_columns, self.n_columns) * 2
+        blocks = np.einsum("skikj->skij", self.inverse.reshape(-1, *shape))
+        return blocks.reshape(-1, self.n_columns, self.n_columns)
+
+
 @dataclass(frozen=True, eq=False)
 class PointwiseFit:
     coef: Floats
     choice: Choice
     risk: float
-    # Some terms' columns, with the odds of the share put back at each position.
-    restored: Sequence[tuple[Ints, Floats]] = ()
-    n_unpenalised: int = 0
+    withheld: Floats | None = (
+        None  # (points, first columns): shares of the translation.
+    )
 
     def solve(self, equations: NormalEquations) -> Floats:
         """Return the coefficients for some equations, under the same choices."""
         coef = equations.solve(self.choice.weights)
-        if not self.restored:
-            return coef
-        return equations.drawn_back(coef, self.restored, self.n_unpenalised)
+        if self.withheld is not None:
+            least_squares = LeastSquares.of(equations, count := self.withheld.shape[1])
+            coef[:, :count] += self.withheld * least_squares.distance(coef)
+        return coef
 
     @classmethod
     def of(
@@ -155,15 +189,19 @@ class PointwiseFit:
         response: int,
         ridge: float,
         terms: Sequence[PenalisedColumns],
-        n_unpenalised: int,
+        reported: Floats,
         units: Units,
     ) -> Self:
         """Choose the penalties, and fit.
 
         The noise is measured about least squares on the first columns at each point.
         About a smoothed fit, an effect that was smoothed away would pass for noise.
+        The `reported` contrasts of those columns stay in their bands.
         """
-        equations = NormalEquations.of(design, response, ridge)
+        equations, n_unpenalised = (
+            NormalEquations.of(design, response, ridge),
+            len(reported.T),
+        )
         start, coef, before = equations.lines(), np.zeros(design.coef_shape), np.inf
         while True:
             scores = unit_scores(design, response, ridge, coef, n_unpenalised, units)
@@ -174,43 +212,15 @@ class PointwiseFit:
             if n_unpenalised == design.n_columns or not size < _SETTLED * before:
                 break
             start, coef, before = fit.coef, fit.coef, size
-        observed = design.observed
-        # Counts' weights already follow their variance. Splines have no single point.
-        if observed.n_splines > 1 or observed.is_discrete:
+        if design.observed.is_sparse:  # Their bands lie about the smoothed fit.
             return fit
-        counts = np.count_nonzero(observed.point_weights(response), axis=1)
-        df = np.minimum(counts - n_unpenalised, units.count - 1)
-        kept = [t.columns for t in terms if t.columns[-1] < n_unpenalised]
-        return fit._restoring(equations, scores, kept, n_unpenalised, df)
-
-    def _restoring(
-        self,
-        equations: NormalEquations,
-        scores: Floats,
-        terms: Sequence[Ints],
-        count: int,
-        df: Floats,
-    ) -> Self:
-        """One penalty serves all points, so it may blur those with little noise. Put
-        back what it removed beyond the universal threshold, √(2 log T) standard errors,
-        by the non-negative garrote (Gao, 1998).
-        """
-        inverse = _inverse(equations.information[:, :count, :count])
-        removed = (inverse @ equations.slope(self.coef)[:, :count, None])[..., 0] ** 2
-        variances = np.sum((inverse @ scores[:, :count]) ** 2, axis=2)
-        tail = special.ndtr(-np.sqrt(2 * np.log(len(scores))))
-        limits, restored = special.stdtrit(np.maximum(df, 1), tail) ** 2, []
-        for columns in terms:
-            sizes = removed[:, columns].sum(axis=1) * (df >= 1)
-            chance = (
-                limits * variances[:, columns].sum(axis=1) + ROUNDED_EIGENVALUE * sizes
-            )
-            if (odds := np.maximum(sizes * reciprocal(chance) - 1, 0)).any():
-                restored.append((columns, odds))
-        if not restored:
-            return self
-        fit = replace(self, restored=restored, n_unpenalised=count)
-        return replace(fit, coef=fit.solve(equations))
+        least_squares = LeastSquares.of(equations, n_unpenalised)
+        margins = _margins(least_squares, scores, reported, design, units)
+        moves = least_squares.distance(fit.coef)
+        ratios = np.max((moves @ reported.T) ** 2 / margins, axis=1, keepdims=True)
+        shares = (1 - 1 / np.maximum(ratios, 1)) * np.ones(n_unpenalised)
+        fit.coef[:, :n_unpenalised] += shares * moves
+        return replace(fit, withheld=shares) if shares.any() else fit
 
     @classmethod
     def _given(
@@ -229,9 +239,8 @@ class PointwiseFit:
         while True:
             right = curvature.by_frequency(equations.slope(coef))
             right += (information @ curvature.by_frequency(coef)[..., None])[..., 0]
-            choice = PenaltySearch(information, right, noise, curvature.roughness).run(
-                terms
-            )
+            search = PenaltySearch(information, right, noise, curvature.roughness)
+            choice = search.run(terms)
             coef = equations.solve(choice.weights)
             fit = cls(coef, choice, equations.misfit(coef) + choice.optimism)
             if best is not None and not fit.risk < best.risk - choice.price:
@@ -239,6 +248,49 @@ class PointwiseFit:
             if equations.is_separable:
                 return fit
             best = fit
+
+
+def _margins(
+    least_squares: LeastSquares,
+    scores: Floats,
+    contrasts: Floats,
+    design: PointDesign,
+    units: Units,
+) -> Floats:
+    """Return the (points, contrasts) squared margins of simultaneous bands. They take
+    the lesser of a contrast's own variance and one moderated along t, and the threshold
+    of the smoothest contrast.
+    """
+    roots, covariances = least_squares.solved(scores), least_squares.covariances
+    products = roots @ roots.mT, roots[1:] @ roots[:-1].mT, covariances
+    variances, lagged, modelled = (
+        np.vecdot(contrasts @ k, contrasts) for k in products
+    )
+    noise = np.einsum("kii->k", products[0]) * reciprocal(
+        np.einsum("kii->k", covariances)
+    )
+    even, roots = modelled * noise[:, None], pooled_scores(roots)
+    is_seen = variances.sum(axis=0) > ESTIMABLE * even.sum(axis=0)
+    cosines = lagged * reciprocal(np.sqrt(np.abs(variances[1:] * variances[:-1])))
+    angles = np.arccos(np.where(is_seen, cosines.clip(-1, 1), 0))
+    field = RandomField(
+        (angles[:, angles.sum(axis=0).argmin()],), max(units.count - 1, 1)
+    )
+    few = random_subset(roots * reciprocal(np.sqrt(noise))[:, None, None], _FEW_POINTS)
+    sizes = np.sum((contrasts @ few) ** 2, axis=0)
+    df = np.maximum(sizes.sum(axis=1) ** 2 * reciprocal(np.vecdot(sizes, sizes)), 1)
+    tail, mean = (
+        field.tail(_LEVEL) / 2,
+        variances.sum(axis=0) * reciprocal(even.sum(axis=0)),
+    )
+    own = special.stdtrit(np.minimum(df, field.df), tail) ** 2 * variances
+    limit = special.stdtrit(field.df, tail) ** 2
+    margins = np.where(is_seen, np.minimum(own, limit * mean * even), limit * even)
+    if (
+        design.observed.is_discrete
+    ):  # Where there is no event, no score shows the noise.
+        margins = np.maximum(margins, limit * modelled * noise.mean())
+    return np.abs(margins) + ROUNDED_EIGENVALUE**2
 
 
 def unit_scores(
@@ -275,7 +327,3 @@ def unit_scores(
         scores.append(own_scores * np.sqrt(gains)[..., None])
     correction = 1 if units.are_rows else units.count / (units.count - 1)
     return np.concatenate(scores).reshape(*coef.shape, -1) * np.sqrt(correction)
-
-
-def _inverse(products: Floats) -> Floats:
-    return np.asarray(np.linalg.pinv(products, ROUNDED_EIGENVALUE, hermitian=True))

@@ -1,6 +1,6 @@
 """The working covariance of samples in groups."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -19,6 +19,8 @@ from .._stats.whitening import Whitening
 _LOG_RATIOS = (-4, 8)  # Beyond these powers of ten, a ratio changes no weight.
 _LOG_TOLERANCE = 0.05
 _SPECIFICATION_LEVEL = 0.05
+# A term with more levels in a cluster is whitened level by level, which is quicker.
+_FEW_LEVELS = 16
 UNWEIGHTED = {"Weights by group": "none, as differences within groups would mislead"}
 
 
@@ -32,33 +34,45 @@ class RandomEffects:
 
     clusters: Units
     design: Floats  # u: (effects, samples). The first rows serve every cluster anew.
-    n_nested: int  # Those rows. The others are effects that cross the clusters.
+    inner: Sequence[Units]  # Of the very first rows, each within the next.
+    n_nested: int  # The rows after these are effects that cross the clusters.
     terms: Ints  # The term of each row.
     ratios: Floats  # Each term's variance over that of the noise.
 
     @classmethod
     def of(cls, grouping: Grouping, clusters: Units) -> Self:
+        inner: dict[int, Floats] = {}
         nested: dict[int, Floats] = {}
         crossed: dict[int, Floats] = {}
-        n_samples = len(clusters.labels)
-        for place, term in enumerate(grouping.terms):
+        n_samples, units = len(clusters.labels), list[Units]()
+        finest_first = sorted(
+            enumerate(grouping.terms), key=lambda k: -len(k[1].levels)
+        )
+        for place, term in finest_first:
             rows = codes = term.codes(grouping.table)
-            if is_nested := lies_within(codes, clusters.labels):
+            designs = crossed
+            if lies_within(codes, clusters.labels):
                 owners = clusters.labels[np.unique(codes, return_index=True)[1]]
                 rows = pd.Series(owners).groupby(owners).cumcount().to_numpy()[codes]
+                designs = nested
+                if rows.max() >= _FEW_LEVELS and all(
+                    lies_within(finer.labels, codes) for finer in units
+                ):
+                    designs, rows = inner, 0 * rows
+                    units.append(Units(codes))
             require_memory(
                 4 * rows.max() * n_samples,
                 f"The random term ({term.name})",
                 "Leave it out, or fit fewer of its levels.",
             )
-            design = np.zeros((rows.max() + 1, n_samples))
-            design[rows, np.arange(n_samples)] = term.values(grouping.table)
-            (nested if is_nested else crossed)[place] = design
-        designs = nested | crossed
+            designs[place] = np.zeros((rows.max() + 1, n_samples))
+            designs[place][rows, np.arange(n_samples)] = term.values(grouping.table)
+        designs = inner | nested | crossed
         return cls(
             clusters,
             np.vstack(list(designs.values())),
-            sum(len(design) for design in nested.values()),
+            units,
+            len(inner) + sum(map(len, nested.values())),
             np.repeat(list(designs), list(map(len, designs.values()))),
             np.ones(len(designs)),
         )
@@ -79,19 +93,25 @@ class RandomEffects:
     def root(self) -> Floats:
         return self.design * np.sqrt(self.ratios[self.terms])[:, None]
 
+    @property
+    def total(self) -> float:
+        """A sample's mean variance, over that of its noise."""
+        return 1 + float(np.sum(self.root**2, axis=0).mean())
+
     def whitening(
         self,
         roots: Floats,
         rows: Ints | slice = slice(None),
         expand: Callable[[Floats], Floats] = np.asarray,
     ) -> Whitening:
-        """`rows` has each row's sample, and `expand` gives a column its splines."""
-        nested, crossed = (
-            roots * expand(part[:, rows][None])
-            for part in np.split(self.root, [self.n_nested])
+        """`rows` has each row's sample, and `expand` gives a column its shapes."""
+        ends = [*range(1, len(self.inner) + 1), self.n_nested]
+        *nested, crossed = (
+            roots * expand(part[:, rows][None]) for part in np.split(self.root, ends)
         )
-        clusters = Units(self.clusters.labels[rows])
-        return Whitening(roots, clusters, nested, crossed if self.is_crossed else None)
+        units = (units.take(rows) for units in (*self.inner, self.clusters))
+        levels = list(zip(units, nested, strict=True))
+        return Whitening(roots, levels, crossed if self.is_crossed else None)
 
     def likeliest(
         self, deviance: Callable[["RandomEffects"], float]

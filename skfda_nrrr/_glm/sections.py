@@ -1,6 +1,6 @@
 """The regression at the observed points, with rows whitened for weights and groups."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -13,8 +13,11 @@ from .._core.typing import Floats
 from .._stats.sandwich import Projected
 from .._stats.units import Units
 from .._stats.whitening import Whitening
+from .covariance import CurveCovariance, whitening_of
 from .observed import Observed, OnGrid
 from .random_effects import RandomEffects
+
+ARRAYS = 4  # Of the size of some estimates' weights, at any one time.
 
 
 class Sections(NamedTuple):
@@ -58,6 +61,7 @@ class PointDesign:
     curves: Floats  # (sections, columns, rows)
     nuisance: Floats  # (features, samples)
     random: RandomEffects | None
+    along: Sequence[CurveCovariance] = ()  # For each response, in a single section.
 
     @property
     def n_columns(self) -> int:
@@ -91,12 +95,11 @@ class PointDesign:
 
     def row_units(self, units: Units, sections: Sections) -> Units:
         """Return the samples' units for the whitened rows."""
-        added = (
-            sections.whitening.n_added,
-            sections.whitening.crossed,
-            self.observed.n_splines,
-        )
-        return units.take(self.observed.samples).with_added(*added)
+        units, whitening = units.take(self.observed.samples), sections.whitening
+        if self.random is None or not self.random.is_crossed:
+            return units
+        n_shapes = whitening.n_added // (len(self.random.design) - self.random.n_nested)
+        return units.with_added(whitening.n_added, whitening.crossed, n_shapes)
 
     def pseudo_variance(
         self, response: int, sections: Sections
@@ -135,6 +138,8 @@ class PointDesign:
             f"A fit of {size:,} coefficients to {values.shape[1]:,} observations",
             "Use fewer predictors, levels or effects, or put the curves on a grid.",
         )
+        if self.is_complete and not self.curves.size:  # Only results take room.
+            size = 1 + extra_width // ARRAYS
         for part in in_batches(len(values), size * max(size, values.shape[1])):
             y = values[part, None]
             if self.is_complete:
@@ -143,11 +148,18 @@ class PointDesign:
                 projected = self._shared.setdefault(
                     (shared.start, shared.stop), Projected(columns[shared], nuisance)
                 )
+                y, logs = whitening.with_determinants(y)
             else:
                 weights = self.observed.point_weights(response, part)[:, None]
-                whitening, columns, nuisance = self._whitened(part, weights)
-                y, projected = np.nan_to_num(y), Projected(columns, nuisance)
-            y, logs = whitening.with_determinants(y)
+                along = self.along[response] if self.along else None
+                given = self.observed, self.weights, self.random, along, weights
+                whitening, parts = whitening_of(*given), self._expanded(part)
+                parts = [np.broadcast_to(k, (len(y), *k.shape[1:])) for k in parts]
+                both, logs = whitening.with_determinants(
+                    np.hstack([np.nan_to_num(y), *parts])
+                )
+                y, columns, others = np.split(both, [1, 1 + parts[0].shape[1]], axis=1)
+                projected = Projected(columns, Spectrum.of(others))
             n_rows = np.count_nonzero(whitening.roots, axis=(1, 2)) + np.zeros(len(y))
             yield Sections(part, projected, y[:, 0], n_rows, logs, whitening)
 
@@ -158,22 +170,18 @@ class PointDesign:
 
     @cached_property
     def _complete(self) -> tuple[Whitening, Floats, Spectrum]:
-        return self._whitened(slice(None), np.ones((1, 1, 1)))
+        whitening = whitening_of(
+            self.observed, self.weights, self.random, None, np.ones((1, 1, 1))
+        )
+        columns, nuisance = map(whitening, self._expanded(slice(None)))
+        return whitening, columns, Spectrum.of(nuisance)
 
-    def _whitened(
-        self, part: slice, weights: Floats
-    ) -> tuple[Whitening, Floats, Spectrum]:
-        observed, random = self.observed, self.random
-        whitening = Whitening(roots := np.sqrt(observed.by_row(self.weights) * weights))
-        if random is not None:
-            whitening = random.whitening(roots, observed.samples, observed.expand)
+    def _expanded(self, part: slice) -> list[Floats]:
+        """Return the sections' columns, and their nuisance."""
+        observed = self.observed
         columns, curves = observed.by_row(self.scalars)[None], self.curves[part]
         if curves.size:
             columns = np.broadcast_to(columns, (len(curves), *columns.shape[1:]))
             columns = np.concatenate([columns, curves], axis=1)
         nuisance = observed.expand(observed.by_row(self.nuisance)[None])
-        return (
-            whitening,
-            whitening(observed.expand(columns)),
-            Spectrum.of(whitening(nuisance)),
-        )
+        return [observed.expand(columns), nuisance]

@@ -17,7 +17,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import dct
+from scipy.fft import dct, idct
 from scipy.sparse import csr_array, eye_array
 
 from .._core.spectrum import ROUNDED_EIGENVALUE
@@ -47,6 +47,10 @@ class Curvature:
     def size(self) -> int:
         return len(self.steps) + 1
 
+    @property
+    def is_exact(self) -> bool:
+        return self.size <= _MOST_EXACT
+
     @cached_property
     def differences(self) -> csr_array:
         identity = eye_array(self.size, format="csr")
@@ -70,24 +74,28 @@ class Curvature:
     @property
     def roughness(self) -> Floats:
         """K's rising eigenvalues."""
-        if self.size > _MOST_EXACT:
+        if not self.is_exact:
             return (2 - 2 * np.cos(np.pi * np.arange(self.size) / self.size)) ** 2
         return self._eigenpairs[0]
 
     def by_frequency(self, values: Floats) -> Floats:
         """Return the coordinates in K's eigenvectors, along the first axis."""
-        if self.size > _MOST_EXACT:
+        if not self.is_exact:
             return np.asarray(dct(values, axis=0, norm="ortho"))
         return np.tensordot(self._eigenpairs[1], values, 1)
+
+    def by_position(self, values: Floats) -> Floats:
+        if not self.is_exact:
+            return np.asarray(idct(values, axis=0, norm="ortho"))
+        return np.tensordot(self._eigenpairs[1].T, values, 1)
 
     def prior_root(self, weights: Floats, n_draws: int) -> Floats:
         """Return a random (positions, columns, draws) root of w₀ I + w₁ K + w₂ K²."""
         random = np.random.default_rng(0)  # The same fit always gets the same band.
-        draws = random.standard_normal((3, self.size, weights.shape[1] * n_draws))
-        draws[1] = self.differences.T @ draws[1, 2:]
-        draws[2] = self.differences.T @ (self.differences @ draws[2])
-        draws = draws.reshape(3, self.size, -1, n_draws)
-        return np.einsum("wj,wkjd->kjd", np.sqrt(weights / n_draws), draws)
+        roots = np.sqrt(self.roughness[:, None] ** np.arange(3) @ weights / n_draws)
+        return self.by_position(
+            roots[..., None] * random.normal(size=(*roots.shape, n_draws))
+        )
 
     @cached_property
     def _eigenpairs(self) -> tuple[Floats, Floats]:
@@ -118,7 +126,8 @@ class Choice(NamedTuple):
     weights: Floats  # w: (3, columns)
     df: Floats  # Of each column.
     optimism: float  # 2 tr((M + P)⁻¹ J)
-    point_penalties: Floats  # The ridge of each column at one point that P amounts to.
+    penalties: Floats  # (frequencies, columns)
+    sizes: Floats  # The same shape: the diagonal of M.
 
     @property
     def price(self) -> float:
@@ -171,7 +180,8 @@ class PenaltySearch:
                 "kij,kij->i", *np.broadcast_arrays(self._inverse, self.information)
             ),
             2 * float(np.vdot(self._inverse, self.noise)),
-            1 / np.mean(1 / penalties, axis=0),
+            penalties,
+            self.information.diagonal(axis1=1, axis2=2) + 0 * penalties,
         )
 
     def smoother(self) -> Floats:

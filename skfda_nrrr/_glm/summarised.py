@@ -76,7 +76,7 @@ class SummarisedDesign(PointDesign):
         ones = np.ones((1, 1, n_rows))
         for part in in_batches(len(roots), n_rows * (roots.shape[3] + extra_width)):
             rows = roots[part].reshape(-1, n_rows, roots.shape[3]).mT
-            whitening = Whitening(ones, clusters, rows[:, : len(gains)] * gains)
+            whitening = Whitening(ones, [(clusters, rows[:, : len(gains)] * gains)])
             both = np.hstack(
                 [rows[:, len(gains) :], observed.values[response, part, None]]
             )

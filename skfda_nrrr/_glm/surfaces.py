@@ -57,13 +57,23 @@ class ResponseCoordinates:
             return self.solver.T @ residuals
         parts = []
         for k, values in enumerate(residuals):
-            sizes, axes = principal_axes(self.information(k))
-            inverse_root = axes.T / np.sqrt(sizes) @ axes
+            inverse_root = self._inverse_root(k)
             start = 0.0 if pilot is None else pilot[k]
             if pilot is not None:
                 values = values - self.values(inverse_root @ pilot[k])
             parts.append(start + inverse_root @ self.products(k, values))
         return np.array(parts)
+
+    def plain(self, axes: Floats) -> Floats:
+        """Turn working coordinates' ordered axes into those of the space."""
+        if self.is_complete:
+            return axes
+        functions = [self._inverse_root(k) @ rows.T for k, rows in enumerate(axes)]
+        return np.linalg.qr(functions).Q.mT
+
+    def _inverse_root(self, response: int) -> Floats:
+        sizes, axes = principal_axes(self.information(response))
+        return axes.T / np.sqrt(sizes) @ axes
 
     def values(self, coordinates: Floats) -> Floats:
         """Return one response's curves at the observed (sections, rows)."""
@@ -227,7 +237,9 @@ class SurfaceFit:
             predicted = axes.mT @ predicted.reshape(y.shape)
             error = np.nansum((y - predicted) ** 2)
             if error < before:
-                prior = SurfacePrior(weights, axes, ridges, shares)
+                prior = SurfacePrior(
+                    weights, problem.coordinates.plain(axes), ridges, shares
+                )
                 held_out = y - predicted
                 totals = errors.sum(axis=1) / validation.n_tested
             if problem.coordinates.is_complete or not error < _SETTLED * before:

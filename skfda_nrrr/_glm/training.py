@@ -1,27 +1,33 @@
 """The training samples as arrays, and the working covariance that they suggest."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from .._core.deferred import Forgetful
-from .._core.memory import require_memory
+from .._core.memory import random_subset, require_memory
+from .._core.scaling import reciprocal
 from .._core.spectrum import Spectrum
+from .._core.threads import RunAll
 from .._core.typing import Floats
 from .._core.weights import Weights
 from .._data.samples import Samples
 from .._stats.units import Units
 from .._stats.whitening import Whitening
 from . import reml
+from .covariance import MOST_SHAPES, CurveCovariance
 from .features import Features, Regressors, TermBuilder
 from .formula_terms import TermPlan
+from .incomplete import learnt_covariance, selection_bias
 from .observed import Observed, OnGrid, Scattered
+from .pointwise import PointwiseFit
 from .predictors import PredictorReader
 from .random_effects import RandomEffects
 from .sections import PointDesign
-from .smoothing import PenalisedColumns
+from .smoothing import Choice, PenalisedColumns
 from .summarised import Summarised, SummarisedDesign
 from .surfaces import ResponseCoordinates
 from .terms import Term
@@ -29,6 +35,8 @@ from .terms import Term
 # Directions that a ridge fits by less than this share are left to the noise.
 _LEAST_FITTED = 0.01
 _MOST_SPLINE_COLUMNS = 2000  # Of the surfaces, in the one section of sparse curves.
+_MOST_MEANS, _MOST_LEVELS = 512, 32  # Of more, so many stand for all.
+_MOST_VISIT_COLUMNS = 400  # The time of one section grows with their square.
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +66,12 @@ class Training(Forgetful):
     ) -> Self:
         """`standardise` is for the identity link, and takes the offsets out of y."""
         weights, projection = samples.weights.relative, reader.response.projection
-        observed = Observed.of(samples.y.curves[None], projection, value_weights)
+        observed = Observed.of(
+            samples.y.curves[None], projection, value_weights, MOST_SHAPES
+        )
         labels = samples.weights.labels
         units = None if labels is None else Units.labelled(labels).labels
-        is_sparse = isinstance(observed, Scattered)
+        is_sparse = observed.is_sparse
         predictors = reader.read(
             samples.x, projection.points if is_sparse else observed.grid
         )
@@ -91,8 +101,11 @@ class Training(Forgetful):
             curves = regressors.curves[0, : _n_concurrent(features.linear)]
             columns = np.vstack([observed.by_row(regressors.scalars), curves])
             observed = observed.with_splines(columns, weights)
-            if isinstance(observed, OnGrid):
-                regressors = features(reader.read(samples.x, observed.grid))
+        elif isinstance(observed, OnGrid) and _are_visits(observed, features):
+            observed = observed.in_one_section()
+            regressors = regressors._replace(
+                curves=np.empty((1, 0, len(observed.index)))
+            )
         return cls(
             features,
             regressors._replace(offsets=regressors.offsets[:0])
@@ -189,12 +202,18 @@ class WorkingModel:
     random: RandomEffects | None
     ridges: Floats  # Of each response's surfaces, while the pointwise terms are fitted.
     n_unpenalised: int  # The first so many columns.
+    along: Sequence[CurveCovariance] = ()  # As in `PointDesign`.
 
     @classmethod
     def of(cls, training: Training, random: RandomEffects | None) -> Self:
         ridges = np.ones(len(training.scale))
         model = cls(training, random, ridges, training.n_unpenalised)
         partialled, n_fixed = model.partialled(), max(training.fixed_columns)
+        observed, responses = training.observed, range(len(ridges))
+        if isinstance(observed, Scattered):
+            plain = replace(model._unpenalised(partialled, 0), random=None)
+            along = [learnt_covariance(plain, k) for k in responses]
+            model = replace(model, along=along)
 
         def candidates() -> tuple[PointDesign, Floats]:
             design = model.design(partialled, 0).leading(n_fixed)
@@ -208,7 +227,27 @@ class WorkingModel:
             partialled = model.partialled()
         if partialled.spectrum.eigenvalues.size:
             model = replace(model, ridges=reml.likeliest_ridges(*candidates())[0])
+        if observed.has_gaps and not (
+            model.along or observed.working or isinstance(observed, Summarised)
+        ):
+            # As in the test of a surface, its √n leading directions stand for it.
+            count = int(np.sqrt(len(training.weights)))
+            design = model._unpenalised(partialled, count)
+            is_axis = np.arange(design.n_columns) < len(
+                partialled.spectrum.axes[:count]
+            )
+            bias = [
+                selection_bias(design, k, is_axis * model.ridges[k]) for k in responses
+            ]
+            observed = replace(observed, values=observed.values - bias)
+            model = replace(model, training=replace(training, observed=observed))
         return model
+
+    def _unpenalised(self, partialled: Partialled, n_axes: int) -> PointDesign:
+        """Return the design of those columns, after so many of the surfaces' axes."""
+        design = self.design(partialled, np.inf).leading(max(self.n_unpenalised, 1))
+        axes = partialled.spectrum.axes[:n_axes] @ partialled.features
+        return replace(design, scalars=np.vstack([axes, design.scalars]))
 
     @property
     def whitening(self) -> Whitening:
@@ -253,7 +292,50 @@ class WorkingModel:
             training.regressors.curves,
             self.nuisance_axes(partialled.spectrum, ridge) @ partialled.features,
             self.random,
+            self.along,
         )
+
+    def pointwise(self, design: PointDesign, run_all: RunAll) -> list[PointwiseFit]:
+        given = self.smoothed(), self._reported(), self.training.clusters
+        jobs = enumerate(self.ridges)
+        return run_all(
+            [partial(PointwiseFit.of, design, k, ridge, *given) for k, ridge in jobs]
+        )
+
+    def point_penalties(self, choice: Choice) -> Floats:
+        """Return the ridge of each column at one point that the penalty amounts to. For
+        sparse curves, return it at each frequency, with the lines of unpenalised
+        columns free, and capped so that the smoothest other one shrinks by at most
+        half.
+        """
+        if not self.training.observed.is_sparse:
+            return 1 / np.mean(1 / choice.penalties, axis=0)
+        penalties = choice.penalties.copy()
+        for columns, *_ in self.smoothed():
+            n_lines = 2 * (columns[0] < self.n_unpenalised)
+            penalties[:n_lines, columns], first = 0, min(n_lines, len(penalties) - 1)
+            shares = choice.sizes[first, columns] * reciprocal(
+                penalties[first, columns]
+            )
+            penalties[:, columns] *= min(shares.max(), 1)
+        return penalties
+
+    def _reported(self) -> Floats:
+        """Return the (contrasts, unpenalised columns) that smoothing must keep in their
+        bands: the samples' means, the slopes, and the differences of levels.
+        """
+        features, identity = self.training.features, np.eye(self.n_unpenalised)
+        rows = [_distinct(self.scalars, _MOST_MEANS) @ identity[: len(self.scalars)]]
+        for term in *features.in_block("scalars"), *features.in_block("curves"):
+            if (columns := features.columns(term))[-1] >= len(identity):
+                break
+            mixtures = np.eye(term.size)
+            if term.size > 1 and term.block == "scalars":
+                levels = _distinct(self.scalars[columns], _MOST_LEVELS)
+                first, second = np.triu_indices(len(levels), 1)
+                mixtures = levels[first] - levels[second]
+            rows.append(mixtures @ identity[columns])
+        return np.vstack(rows)
 
     def smoothed(self) -> list[PenalisedColumns]:
         """Return the pointwise terms. Scalars shrink only if they are so many that
@@ -275,6 +357,26 @@ class WorkingModel:
                     PenalisedColumns(columns[bent], profiles, ("smooth", True))
                 )
         return terms
+
+
+def _distinct(columns: Floats, most: int) -> Floats:
+    """Return the samples with distinct values, or so many of them, in rows."""
+    keys = np.random.default_rng(0).normal(size=len(columns)) @ columns
+    firsts = np.unique(keys.round(9), return_index=True)[1]
+    return columns.T[random_subset(np.sort(firsts), most)]
+
+
+def _are_visits(observed: OnGrid, features: Features) -> bool:
+    """Tell whether a mixed model for repeated measures can take the place of a
+    correction at each point. It has the same estimates, and smaller errors.
+    """
+    n_points, terms = observed.n_sections, features.terms
+    return (
+        observed.has_gaps
+        and all(term.block == "scalars" for term in terms)
+        and n_points <= MOST_SHAPES
+        and n_points * features.width("scalars") <= _MOST_VISIT_COLUMNS
+    )
 
 
 def _n_concurrent(features: Features) -> int:

@@ -15,6 +15,7 @@ from .._core.deferred import Deferred
 from .._core.parameters import check_level
 from .._core.scaling import Scaler, reciprocal
 from .._core.spectrum import Spectrum
+from .._core.threads import run_in_turn
 from .._core.typing import Floats
 from .._data.blocks import Block
 from .._data.design import Designs
@@ -129,6 +130,10 @@ def covariate_estimates(
     features, points = training.features, training.observed.grid
     residuals = y.of(rows.y[used] - fit.predict(rows.x[used])) / training.scale[:, None]
     penalties = [np.ones(features.width("scalars"))] * len(y.names)
+    if training.observed.is_sparse:
+        design = working.design(working.partialled(), working.ridges.min())
+        fits = working.pointwise(design, run_in_turn)
+        penalties = [working.point_penalties(one.choice) for one in fits]
     inference = Inference(working, Units.of(training.given, residuals), penalties)
     contrasts = features.zeros(len(points), len(designs.x.scalars.names))
     for term in features.terms:

@@ -95,6 +95,7 @@ class Statistic:
     df: Floats  # The denominator's, at each point.
     field: RandomField
     signs: Floats | float = 1.0  # Of the estimates, where there is one at each point.
+    scale: Floats | float = 1.0  # From F to the statistic that is reported.
 
     @cached_property
     def tails(self) -> Floats:
@@ -102,12 +103,16 @@ class Statistic:
         return np.asarray(special.fdtrc(self.field.numerator_df, self.df, self.ratios))
 
     def thresholds(self, level: float) -> Floats:
-        """Return the F that no point reaches with this probability."""
+        """Return the statistic that no point reaches with this probability."""
         tail = self.field.tail(level)
-        return np.asarray(stats.f.isf(tail, self.field.numerator_df, self.df))
+        return np.asarray(
+            stats.f.isf(tail, self.field.numerator_df, self.df) * self.scale
+        )
 
-    def intervals(self, grid: Floats, level: float) -> list[tuple[float, float, float]]:
-        """Return the start, end and peak's p-value of each excursion beyond the
+    def intervals(
+        self, grid: Floats, level: float
+    ) -> list[tuple[float, float, int, float]]:
+        """Return the start, end, peak and its p-value of each excursion beyond the
         threshold. Between points, the normal scores are taken as straight.
         """
         tails = np.clip(np.nan_to_num(self.tails, nan=1.0), 1e-300, 1)
@@ -123,11 +128,19 @@ class Statistic:
 
             changes = np.flatnonzero(np.diff(excess > 0, prepend=False, append=False))
             for first, stop in changes.reshape(-1, 2):
-                p_value = self.field.exceedance(tails[first:stop].min())
-                found.append(
-                    (crossing(first, first - 1), crossing(stop - 1, stop), p_value)
+                peak = (
+                    first + np.lexsort((-self.ratios[first:stop], tails[first:stop]))[0]
                 )
+                ends = crossing(first, first - 1), crossing(stop - 1, stop)
+                found.append((*ends, int(peak), self.field.exceedance(tails[peak])))
         return sorted(found)
+
+    @property
+    def peak(self) -> tuple[float, ...]:
+        """The least p-value of a single point, and there F and its df."""
+        k = np.lexsort((-self.ratios, self.tails))[0]
+        found = self.tails[k], self.ratios[k], self.field.numerator_df, self.df[k]
+        return (np.nan,) * 4 if np.isnan(self.tails[k]) else found
 
     @property
     def p_value(self) -> float:
@@ -151,6 +164,11 @@ class Estimate:
         angles = tuple(angles_along(root, axis) for axis in range(values.ndim))
         errors = np.linalg.norm(root, axis=-1)
         return cls(values, errors, np.broadcast_to(df, values.shape), angles)
+
+    @property
+    def known(self) -> Floats:
+        """The values, or NaN where they are not determined."""
+        return np.where(np.isinf(self.errors), np.nan, self.values)
 
     @cached_property
     def field(self) -> RandomField:

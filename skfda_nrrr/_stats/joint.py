@@ -19,17 +19,7 @@ from .._core.spectrum import principal_axes
 from .._core.typing import Floats
 from .bands import RandomField, Statistic, angles_along
 from .sandwich import Sandwich
-
-# Roughness and sphericity are measured on so many sums of units, to about 5%.
-POOLED_UNITS = 256
-
-
-def pooled_scores(scores: Floats) -> Floats:
-    n_units = scores.shape[-1]
-    if n_units <= POOLED_UNITS:
-        return scores
-    starts = np.arange(POOLED_UNITS) * n_units // POOLED_UNITS
-    return np.add.reduceat(scores, starts, axis=-1)
+from .scores import evened, moderated, pooled_scores, squared_correlations
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +31,16 @@ class JointScores:
     scores: Floats  # (points, estimates, pooled units)
     df: Floats  # (points,): of `variances`, for each estimate.
     residual_df: Floats  # (points,): of the noise's variance.
+    even: Floats  # (points, 2): `variances` and `df`, perhaps with the units evened.
 
     @classmethod
     def of(
-        cls, fit: Sandwich, weights: Floats, implied_bias: Floats, bias: Floats
+        cls,
+        fit: Sandwich,
+        weights: Floats,
+        implied_bias: Floats,
+        bias: Floats,
+        evens: bool = False,
     ) -> Self:
         """Take estimates' weights, and roots of their bias's covariance: as the working
         model implies it in noise of variance 1, and as it is estimated.
@@ -62,17 +58,20 @@ class JointScores:
         is_telling = (fit.noise_variance > fit.rounding) | (squares > variances)
         is_telling &= fit.has_residuals
         precisions = reciprocal(fit.noise_variance + fit.rounding) * is_telling
-        df = fit.degrees_of_freedom(weights, jointly=True)[:, 0] / max(
-            sizes.shape[1], 1
-        )
+        count, zeros = max(sizes.shape[1], 1), np.zeros(len(variances))
+        even_df = df = fit.degrees_of_freedom(weights, True)[:, 0] / count + zeros
+        even = variances
+        if evens:
+            weights = evened(fit, weights, True)
+            even = even + np.sum(fit.scores(weights)[0] ** 2 - scores**2, axis=(1, 2))
+            even_df = fit.degrees_of_freedom(weights, True)[:, 0] / count + zeros
         return cls(
             squares * precisions,
             variances * precisions,
             pooled_scores(scores) * np.sqrt(precisions)[:, None, None],
-            *(
-                np.broadcast_to(values, variances.shape)
-                for values in (df, fit.residual_df)
-            ),
+            df,
+            fit.residual_df + zeros,
+            np.column_stack([even * precisions, even_df]),
         )
 
     @classmethod
@@ -83,11 +82,11 @@ class JointScores:
             np.pad(part.scores, [(0, 0), (0, most - part.scores.shape[1]), (0, 0)])
             for part in parts
         ]
-        squares, variances, df, residual_df = (
+        squares, variances, *rest = (
             np.concatenate([getattr(part, name) for part in parts])
-            for name in ("squares", "variances", "df", "residual_df")
+            for name in ("squares", "variances", "df", "residual_df", "even")
         )
-        return cls(squares, variances, np.concatenate(scores), df, residual_df)
+        return cls(squares, variances, np.concatenate(scores), *rest)
 
     def at_each_point(self) -> Statistic:
         scores = self.scores
@@ -95,11 +94,12 @@ class JointScores:
         row_sums = np.einsum("tqg,tq->tg", scores, scores.sum(axis=2))
         rank = _box_df(sizes, row_sums, np.sum((scores @ scores.mT) ** 2))
         rank = min(rank, max(scores.shape[1], 1))
-        ratios = self.squares * reciprocal(self.variances)
-        angles = angles_along(scores.reshape(len(scores), -1), 0)
-        field = RandomField((angles,), rank * float(np.median(self.df)), rank)
-        ratios = np.where(self.variances > 0, ratios, np.nan)
-        return Statistic(ratios, rank * self.df, field)
+        rows, (even, even_df) = scores.reshape(len(scores), -1), self.even.T
+        given = self.variances, rank * self.df, even, rank * even_df
+        variances, df = moderated(*given, squared_correlations(rows[:, None]))
+        ratios = np.where(variances > 0, self.squares * reciprocal(variances), np.nan)
+        field = RandomField((angles_along(rows, 0),), float(np.median(df)), rank)
+        return Statistic(ratios, df, field)
 
     def integrated(self) -> "Integrated":
         rows = self.scores.reshape(-1, self.scores.shape[2])
@@ -120,14 +120,20 @@ class Integrated:
         return type(self)(self.sums + other.sums, self.products + other.products)
 
     @property
-    def p_value(self) -> float:
+    def statistic(self) -> tuple[float, float, float]:
+        """F, and its degrees of freedom."""
         (squares, variance, df), products = self.sums, self.products
         if not variance:
-            return np.nan
+            return np.nan, np.nan, np.nan
         rank = _box_df(
             products.diagonal()[None], products.sum(axis=0)[None], np.sum(products**2)
         )
-        return float(special.fdtrc(rank, rank * df / variance, squares / variance))
+        return squares / variance, rank, rank * df / variance
+
+    @property
+    def p_value(self) -> float:
+        ratio, *df = self.statistic
+        return float(special.fdtrc(*df, ratio))
 
 
 def _box_df(diagonals: Floats, row_sums: Floats, sum_of_squares: float) -> float:

@@ -22,7 +22,7 @@ from .._core.typing import Bools, Floats
 from .units import Units
 
 _ROUNDING = 1e-12  # A residual below this share of the responses' size is no noise.
-_ESTIMABLE = 1e-8  # The share of a contrast's square that the design may leave open.
+ESTIMABLE = 1e-8  # The share of a contrast's square that the design may leave open.
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,7 +177,7 @@ class Sandwich:
     @property
     def has_residuals(self) -> Bools:
         """Whether each section has more rows than the fit takes up."""
-        return self.residual_df > _ESTIMABLE * self.n_rows
+        return self.residual_df > ESTIMABLE * self.n_rows
 
     @cached_property
     def noise_variance(self) -> Floats:
@@ -211,7 +211,7 @@ class Sandwich:
         and their errors.
         """
         open_part = np.sum(self._undetermined(on_columns) ** 2, axis=2)
-        is_spanned = open_part <= _ESTIMABLE * np.sum(on_columns**2, axis=2)
+        is_spanned = open_part <= ESTIMABLE * np.sum(on_columns**2, axis=2)
         return is_spanned & self.has_residuals[:, None]
 
     def estimable_mixtures(self, on_columns: Floats) -> Floats:
@@ -219,7 +219,7 @@ class Sandwich:
         gains = reciprocal(np.linalg.norm(on_columns, axis=2, keepdims=True))
         open_part = self._undetermined(gains * on_columns)
         sizes, axes = np.linalg.eigh(open_part @ open_part.mT)
-        return axes.mT * (sizes <= _ESTIMABLE)[..., None] * gains.mT
+        return axes.mT * (sizes <= ESTIMABLE)[..., None] * gains.mT
 
     def _undetermined(self, on_columns: Floats) -> Floats:
         spanned = self.root * reciprocal(np.linalg.norm(self.root, axis=2))[..., None]
@@ -281,7 +281,7 @@ class Sandwich:
         # The ties between units through F are taken as evenly spread.
         spare = self.residual_df / (self.residual_df + self._nuisance_df)
         pooled = self.residual_df[:, None] * sets.shape[2]
-        df = np.where(seen > _ESTIMABLE * whole, df * spare[:, None], pooled)
+        df = np.where(seen > ESTIMABLE * whole, df * spare[:, None], pooled)
         if self.units.crossing is not None:
             scores, unseen = self.scores(given)
             parts = np.array(

@@ -21,6 +21,7 @@ from .._core.weights import Weights
 from .._guesses.serial import SerialDependence
 
 SINGULAR = 1e-8  # A leverage this close to 1 is 1.
+_ROUNDED = 1e-20  # This share of some weights' squares is none.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,18 +53,18 @@ class Units:
                 return cls(serial.blocks(weights.steps), serial.block_length)
         return cls(np.arange(len(residuals)))
 
-    def take(self, rows: Ints) -> Self:
+    def take(self, rows: Ints | slice) -> Self:
         return type(self)(pd.factorize(self.labels[rows])[0], self.block_length)
 
     def with_added(
-        self, n_rows: int, crossed: Floats | None = None, n_splines: int = 1
+        self, n_rows: int, crossed: Floats | None = None, n_shapes: int = 1
     ) -> Self:
         """Append the pseudo-observations of effects with these (sections, effects,
         rows) columns: a unit for each effect.
         """
         if not n_rows:
             return self
-        n_effects, crossing = n_rows // n_splines, self.crossing
+        n_effects, crossing = n_rows // n_shapes, self.crossing
         if crossed is not None:
             is_in: Any = crossed.reshape(-1, n_effects, crossed.shape[2]).any(axis=0)
             crossing = (
@@ -246,20 +247,25 @@ def _variance_of_squares(
     for section in range(len(weights)):
         columns = basis[section % len(basis)]
         for k in range(weights.shape[1]):
-            total, n_ties = 0.0, 0
+            total, n_ties, own = 0.0, 0, weights[section, k]
+            rounding = _ROUNDED * inner(own, own)
             ties = empty(n_units * n_estimates, len(columns))
             for unit in range(n_units):
                 rows = order[starts[unit] : starts[unit + 1]]
+                square = 0.0
+                for j in range(n_estimates):
+                    for row in rows:
+                        square += own[j, row] ** 2
+                if square <= rounding:  # A contrast of two levels rests on few units.
+                    continue
                 if len(rows) == 1:
-                    square, leverage = 0.0, 0.0
-                    for j in range(n_estimates):
-                        square += weights[section, k, j, rows[0]] ** 2
+                    leverage = 0.0
                     for c in range(len(columns)):
                         leverage += columns[c, rows[0]] ** 2
                         ties[n_ties, c] = np.sqrt(square) * columns[c, rows[0]]
                     total, n_ties = total + square**2 * (1 - leverage**2), n_ties + 1
                     continue
-                of_unit = gathered(weights[section, k], rows)
+                of_unit = gathered(own, rows)
                 tie = product_transposed(of_unit, gathered(columns, rows))
                 squares, tied = gram_of(of_unit, True), gram_of(tie, True)
                 total += inner(squares, squares) - inner(tied, tied)
@@ -267,5 +273,6 @@ def _variance_of_squares(
                     for c in range(len(columns)):
                         ties[n_ties + j, c] = tie[j, c]
                 n_ties += n_estimates
-            gram = gram_of(ties[:n_ties], n_ties < len(columns))
-            totals[section, k] = total + inner(gram, gram)
+            if n_ties:
+                gram = gram_of(ties[:n_ties], n_ties < len(columns))
+                totals[section, k] = total + inner(gram, gram)

@@ -1,5 +1,6 @@
 """Weights and groups, taken out of a regression's rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -11,6 +12,8 @@ from .._core.spectrum import stacked_product
 from .._core.typing import Floats
 from .units import Units
 
+Level = tuple[Units, Floats]  # Groups, and the weighted root of the effects within one.
+
 
 @dataclass(frozen=True, eq=False)
 class Whitening(Forgetful):
@@ -21,16 +24,17 @@ class Whitening(Forgetful):
     """
 
     roots: Floats  # Of the weights: (sections or 1, 1, rows).
-    clusters: Units | None = None
-    nested: Floats | None = None  # The weighted root of the effects within a cluster.
-    crossed: Floats | None = None  # That of the others: (sections or 1, effects, rows).
+    levels: Sequence[
+        Level
+    ] = ()  # Each lies within the next. The last are the clusters.
+    crossed: Floats | None = None  # The others' root: (sections or 1, effects, rows).
 
     def __call__(self, values: Floats) -> Floats:
         return self.with_determinants(values)[0]
 
     def with_determinants(self, values: Floats) -> tuple[Floats, Floats]:
         """Also return the log determinants of the covariance, without the weights."""
-        values, logs = self._within_clusters(values * self.roots, -0.5)
+        values, logs = _outwards(self._stages, values * self.roots)
         if self.absorbed is None:
             return values, logs
         values = np.pad(values, [(0, 0), (0, 0), (0, self.n_added)])
@@ -47,7 +51,7 @@ class Whitening(Forgetful):
     @property
     def by_weights(self) -> Self:
         """The same without the groups."""
-        return replace(self, clusters=None, nested=None, crossed=None)
+        return replace(self, levels=(), crossed=None)
 
     @cached_property
     def absorbed(self) -> Floats | None:
@@ -60,21 +64,37 @@ class Whitening(Forgetful):
 
     def transposed(self, values: Floats) -> Floats:
         """Turn weights of whitened rows into weights of the weighted ones."""
-        return self._within_clusters(values[..., : self.roots.shape[2]], -0.5)[0]
+        return self._inwards(values[..., : self.roots.shape[2]], -0.5)
 
     def undone(self, values: Floats) -> Floats:
         """Return whitened values as the weights alone would have made them."""
         values, added = np.split(values, [self.roots.shape[2]], axis=2)
         if self.crossed is not None:
             values = values - np.nan_to_num(added) @ self._crossed_design
-        return self._within_clusters(values, 0.5)[0]
+        return self._inwards(values, 0.5)
 
     @cached_property
     def _crossed_design(self) -> Floats:
         assert self.crossed is not None
-        return self._within_clusters(self.crossed, -0.5)[0]
+        return _outwards(self._stages, self.crossed)[0]
 
-    def _within_clusters(self, values: Floats, power: float) -> tuple[Floats, Floats]:
-        if self.clusters is None or self.nested is None:
-            return values, np.zeros(1)
-        return self.clusters.power(self.nested, 1, power, values)
+    @cached_property
+    def _stages(self) -> list[Level]:
+        """The levels, each whitened by those within it."""
+        stages: list[Level] = []
+        for units, root in self.levels:
+            stages.append((units, _outwards(stages, root)[0]))
+        return stages
+
+    def _inwards(self, values: Floats, power: float) -> Floats:
+        for units, root in self._stages[::-1]:
+            values = units.power(root, 1, power, values)[0]
+        return values
+
+
+def _outwards(stages: Sequence[Level], values: Floats) -> tuple[Floats, Floats]:
+    total = np.zeros(1)
+    for units, root in stages:
+        values, logs = units.power(root, 1, -0.5, values)
+        total = total + logs
+    return values, total

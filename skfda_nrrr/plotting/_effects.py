@@ -1,7 +1,8 @@
 """The effects of a general model."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice, product
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._core.canvas import (
     band_label,
     diverging,
     keep_in_view,
+    legend_below,
     literal,
     panels,
     relabel,
@@ -20,10 +22,14 @@ from .._core.canvas import (
 from .._core.estimators import last_step
 from .._core.names import find
 from .._core.parameters import listed
+from .._core.threads import single_blas_thread
 from .._core.typing import Floats
 from .._general.contrasts import Contrasts
 from .._general.report import POINTWISE_KINDS, references
+from .._general.studies import describe_difference
+from .._glm.features import Regressors
 from .._glm.formula_terms import InteractionTerm, ModifiedTerm
+from .._glm.terms import Term
 from ._kinds import GENERAL
 
 _MOST_PANELS, _TITLE_LETTERS = 40, 28
@@ -44,7 +50,9 @@ def plot_effects(
 
     Curves share one vertical scale and surfaces one colour scale. A surface is outlined
     where its band excludes zero. For a nonlinear fit, each predictor also gets a panel
-    of the response against its value. An interaction's panel shows its test.
+    of the response against its value. A curve is the centre of its band, and is left
+    out where the data do not determine it. An interaction is drawn as its differences
+    in differences.
 
     Parameters
     ----------
@@ -58,7 +66,8 @@ def plot_effects(
         Draw bands that hold each whole effect, not each point.
     standardize : bool, default=True
         Show the effect of one standard deviation of each predictor, in the response's
-        units. Levels and flags are shown as they are. False gives the raw coefficients.
+        units. Levels, flags and columns of 0 and 1 are shown as they are. False gives
+        the raw coefficients.
     t_ticks : dict or callable, default=None
         Tick labels by position, or a function from a position to its label.
     {axes}
@@ -79,11 +88,12 @@ def plot_effects(
     }
     bent = [place for place in shown if place in with_hinges]
     interactions = [
-        str(t.name)
+        found
         for t in model._model.features.linear.terms
         if isinstance(t, InteractionTerm | ModifiedTerm)
         and t.kind in POINTWISE_KINDS
         and set(t.variables) <= set(shown)
+        for found in islice(_differences(contrasts, t, standardize), _MOST_PANELS + 1)
     ]
     if (n_panels := len(effects) + len(bent) + len(interactions)) > _MOST_PANELS:
         raise ValueError(
@@ -91,43 +101,54 @@ def plot_effects(
             f"as in predictors={[design.names[place] for place in shown[:2]]}."
         )
     figure, axes = panels(ax, n_panels, (3.3, 2.7))
-    for name in interactions[::-1]:
-        test = model.term_test(name)[response]
-        test.plot(level, ax=(panel := axes.pop()))
-        relabel(panel.xaxis, t_ticks)
-
-    against = {
-        place: f" − {level}"
-        for column, level in references(model._designs).items()
-        for place in design.places(column, "predictor")
-    }
-    curves, surfaces, estimates, limits = [], [], [], []
+    grid, k = model._model.coefficients.grid, model._response_index(response)
+    argument = literal(model._reader.response.projection.like.argument_name or "t")
+    lines, surfaces = [], []
     for panel, (place, kind) in zip(axes, effects, strict=False):
-        band = model.effect_band(place, response, kind, level, simultaneous)
-        size = contrasts.typical_change(place) if standardize else 1.0
-        points, names = band[0].grid_points, list(map(literal, band[0].argument_names))
-        if standardize and len(points) == 2:
-            size *= np.ptp(points[0])
-        lower, upper = (size * limit.data_matrix[0, ..., 0] for limit in band)
-        effect = (
-            size * model.effect(place, response, kind)(points, grid=True)[0, ..., 0]
-        )
-        title = literal(f"{design.names[place]}{against.get(place, '')}")
+        title, size = _step(contrasts, place, standardize)
         title += f", {kind}" * (kind != "scalar")
-        panel.set(title=textwrap.fill(title, _TITLE_LETTERS), xlabel=names[0])
-        if len(points) == 2:
-            surfaces.append((panel, points, effect, lower, upper))
-            panel.set(xlabel=f"{names[0]} (predictor)", ylabel=f"{names[1]} (response)")
-            relabel(panel.yaxis, t_ticks)
+        if kind in POINTWISE_KINDS:
+            lines.append(
+                (
+                    panel,
+                    title,
+                    contrasts.of_effect(place, kind).mixed(np.full((1, 1), size)),
+                )
+            )
             continue
-        panel.fill_between(points[0], lower, upper, alpha=0.25, linewidth=0)
-        panel.plot(points[0], effect)
+        band = model.effect_band(place, response, kind, level, simultaneous)
+        points, names = band[0].grid_points, list(map(literal, band[0].argument_names))
+        size *= np.ptp(points[0]) if standardize else 1
+        effect = model.effect(place, response, kind)(points, grid=True)[0, ..., 0]
+        lower, upper = (size * limit.data_matrix[0, ..., 0] for limit in band)
+        surfaces.append((panel, points, size * effect, lower, upper))
+        _set_title(panel, title)
+        panel.set(xlabel=f"{names[0]} (predictor)", ylabel=f"{names[1]} (response)")
+        relabel(panel.yaxis, t_ticks)
+    lines += [(axes.pop(len(effects)), *found) for found in interactions]
+    curves, estimates, limits = [], [], list[Floats]()
+    model._check_band(level)
+    with single_blas_thread():
+        found = (
+            model._model.inference.effects(
+                k, Regressors.join([line[2] for line in lines])
+            )
+            if lines
+            else []
+        )
+    for (panel, title, _), estimate in zip(lines, found, strict=True):
+        lower, upper = estimate.band(level, simultaneous)
+        limits += [lower, upper]
+        panel.fill_between(grid, lower, upper, alpha=0.25, linewidth=0)
+        panel.plot(grid, estimate.known)
         panel.axhline(0, color="0.4", linewidth=0.8)
-        panel.margins(x=0)
+        _set_title(
+            panel, title + " (undetermined)" * bool(np.isnan(estimate.known).all())
+        )
+        panel.set(xlabel=argument, xlim=grid[[0, -1]])
         relabel(panel.xaxis, t_ticks)
         curves.append(panel)
-        estimates += [effect, 0 * effect]
-        limits += [lower, upper]
+        estimates += [estimate.known, 0 * grid]
     for panel in curves:
         keep_in_view(panel, [np.hstack(estimates)], limits)
     _share_range(curves)
@@ -136,15 +157,75 @@ def plot_effects(
         band = model.partial_effect_band(
             place, response, level=level, simultaneous=simultaneous
         )
-        _draw_partial(panel, model.partial_effect(place, response), band)
+        _draw_partial(panel, (band[0] + band[1]) / 2, band)
+    if bent:
+        legend_below(axes[len(effects) :], ax is None)
     _share_range(axes[len(effects) :])
     if ax is None:
         name = literal(model.y_names_[find(response, model.y_names_, "response")])
-        per = " of one standard deviation, or of a level," * standardize
         figure.suptitle(
-            f"Effects{per} on {name}\n{band_label(level, simultaneous)}s", size="medium"
+            f"Effects on {name}, with {band_label(level, simultaneous)}s", size="medium"
         )
     return figure
+
+
+def _set_title(panel: Axes, title: str) -> None:
+    panel.set_title(textwrap.fill(literal(title), _TITLE_LETTERS), size="medium")
+
+
+def _step(contrasts: Contrasts, place: int, standardize: bool) -> tuple[str, float]:
+    """Return the name and the size of the change that a predictor's effect is for."""
+    design = contrasts.features.reader.designs.x
+    name = design.names[place]
+    for column, first in references(contrasts.features.reader.designs).items():
+        if place in (places := design.places(column, "predictor")):
+            level = design.covariates.indicated[column][list(places).index(place)]
+            return describe_difference({column: level}, {column: first}), 1.0
+    if not standardize or contrasts.is_flag(place):
+        return str(name), 1.0
+    return f"{name}, per SD", contrasts.typical_change(place)
+
+
+def _differences(
+    contrasts: Contrasts, term: Term, standardize: bool
+) -> Iterator[tuple[str, Regressors]]:
+    """Yield how the effect of an interaction's first predictor changes with a step in
+    each of the others: from the first level to another, or about a number's mean.
+    """
+    model, design = contrasts.model, contrasts.features.reader.designs.x
+    columns = {
+        len(design.curve_names) + k: c
+        for c, places in design.covariates.places
+        for k in places
+    }
+    by_column = groupby(term.variables, lambda place: columns.get(place, place))
+    for first, *others in product(*(list(places) for _, places in by_column)):
+        names, sizes = zip(
+            *(_step(contrasts, k, standardize) for k in (first, *others)), strict=True
+        )
+        steps = []
+        for place, size in zip(others, sizes[1:], strict=True):
+            column = columns[place]
+            if (indicated := design.covariates.indicated.get(column)) is not None:
+                level = indicated[list(design.places(column, "predictor")).index(place)]
+                ends = design.covariates.levels[column][0], level
+            else:
+                mean = (
+                    0.5 if contrasts.is_flag(place) else model.x.scalars[column].mean()
+                )
+                ends = mean - size / 2, mean + size / 2
+            steps.append([(column, end) for end in ends])
+        corners = [
+            Contrasts(model, dict(at)).of_effect(first, term.kind)
+            for at in product(*steps)
+        ]
+        signs = np.prod(
+            list(product([-1.0, 1], repeat=len(steps))), axis=1, keepdims=True
+        )
+        yield (
+            " × ".join(f"({name})" for name in names),
+            Regressors.join(corners).mixed(sizes[0] * signs),
+        )
 
 
 def _share_range(axes: Sequence[Axes]) -> None:
@@ -181,5 +262,3 @@ def _draw_partial(panel: Axes, effect: Any, band: Sequence[Any]) -> None:
         )
     panel.plot(values, means.mean(axis=1), color="k", label="mean")
     panel.set(title=f"Response against {name}", xlabel=name)
-    panel.margins(y=0.15)
-    panel.legend(fontsize="xx-small", ncols=2, frameon=False)

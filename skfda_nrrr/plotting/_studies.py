@@ -1,6 +1,7 @@
 """The figures of a designed study."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._core.canvas import (
     band_label,
     figure_and_axes,
     keep_in_view,
+    legend_below,
     literal,
     panels,
     relabel,
@@ -75,15 +77,15 @@ def plot_means(
     ]
     figure, panel = figure_and_axes(ax)
     lines, bands = [], []
-    for mean in means:
+    for value, mean in zip(values, means, strict=True):
         points = (curve := mean.estimate).grid_points[0]
-        lines += panel.plot(points, curve.data_matrix.ravel())
+        lines += panel.plot(points, curve.data_matrix.ravel(), label=literal(value))
         limits = [limit.data_matrix.ravel() for limit in mean.band(level, simultaneous)]
         bands += limits
         colour = lines[-1].get_color()
         panel.fill_between(points, *limits, color=colour, alpha=0.2, linewidth=0)
     keep_in_view(panel, [np.asarray(line.get_ydata()) for line in lines], bands)
-    panel.legend(lines, list(map(literal, values)), title=literal(factor))
+    legend_below([panel], ax is None, lines, title=literal(factor))
     panel.set(
         xlabel=literal(curve.argument_names[0] or "t"),
         ylabel=literal(model.y_names_[model._response_index(response)]),
@@ -162,20 +164,18 @@ def _conditional(
     """Return each observation's sample, point, fitted mean and residual, and that over
     the standard deviation at its point.
     """
-    observed, table = model.training.observed, model.grouping and model.grouping.table
-    y = model.training.responses[response]
+    residuals, table = model.residuals, model.grouping and model.grouping.table
+    observed, linear = residuals.observed, residuals.fitted[response]
+    y = replace(model.training, observed=observed).responses[response]
     sections, rows = np.nonzero(~np.isnan(y))
     samples, t = observed.samples[rows], observed.points_of(sections, rows)
-    grid, means = model.coefficients.grid, model.means(model.base, table)[..., response]
-    place = np.interp(t, grid, np.arange(len(grid)))
-    left = np.minimum(place.astype(np.intp), len(grid) - 2)
-    fitted = means[samples, left] + (place - left) * np.diff(means)[samples, left]
-    errors = y[sections, rows] - fitted
-    errors *= reciprocal(np.sqrt(model.family.slope(model.residuals.fitted[response])))[
-        sections, rows
-    ]
-    nodes = model.residuals.nodes
-    bins = np.searchsorted((nodes[1:] + nodes[:-1]) / 2, t)
+    fitted = observed.at_samples(model.means(model.base, table)[..., response].T)
+    errors = (y - fitted) * reciprocal(np.sqrt(model.family.slope(linear)))
+    fitted, errors, bins = fitted[sections, rows], errors[sections, rows], sections
+    if observed.is_sparse:
+        bins = np.searchsorted(
+            np.quantile(t, np.linspace(0, 1, int(np.cbrt(len(t))))[1:-1]), t
+        )
     deviations = np.sqrt(
         np.bincount(bins, errors**2) * reciprocal(np.bincount(bins).astype(float))
     )

@@ -61,6 +61,36 @@ def crossed(rng, noise):
     return gaussian("z + (1 + z | g) + (1 | h)", table, values)
 
 
+def _leaving(rng, values):
+    """Half of one arm leave, each after a low value."""
+    table, spread = pd.DataFrame({"z": np.arange(len(values)) % 2}), values.std(axis=0)
+    for k in range(1, len(spread)):
+        is_low = (table["z"] == 1) & (values[:, k - 1] < -0.3 * spread[k - 1])
+        values[is_low & (rng.random(len(values)) < 2 / len(spread)), k:] = np.nan
+    return gaussian("z", table, values)
+
+
+def dropout(rng, noise):
+    return _leaving(rng, noise_of(rng, noise, 120))
+
+
+def dropout_from_visits(rng, noise):
+    return _leaving(rng, noise_of(rng, noise, 120)[:, ::4])
+
+
+def sparse(rng, noise):
+    values = noise_of(rng, noise, 200)
+    values[rng.random(values.shape).argsort(axis=1) >= 5] = np.nan
+    return gaussian("z", pd.DataFrame({"z": np.arange(200) % 2}), values)
+
+
+def sparse_in_groups(rng, noise):
+    table = pd.DataFrame({"g": np.arange(200) // 5, "z": np.arange(200) // 5 % 2})
+    values = noise_of(rng, noise, 40)[table["g"]] + noise_of(rng, noise, 200)
+    values[rng.random(values.shape).argsort(axis=1) >= 5] = np.nan
+    return gaussian("z + (1 | g)", table, values)
+
+
 @functools.cache
 def _normal_scores(noise):
     pool = residuals(noise)[:, :: _THINNED[noise]]
@@ -112,6 +142,7 @@ def upper_decile(rng, noise):
 
 
 STUDIES = intercepts, slopes, nested, crossed, binomial, poisson, median, upper_decile
+STUDIES += dropout, dropout_from_visits, sparse, sparse_in_groups
 
 
 def coverage(study, seeds):

@@ -70,7 +70,11 @@ def test_an_interaction_is_drawn_and_a_repeated_factor_refused(study):
     table = pd.DataFrame({"site": LEVELS * 15, "z": np.arange(45.0)})
     y = FDataGrid(study[1], T)
     figure = plotting.plot_effects(General(formula="site * z").fit(table, y))
-    assert figure.axes[-1].get_title() == "site:z"
+    title = figure.axes[-1].get_title().replace("\n", " ")
+    assert title == r"(site c − site \$a\$) × (z, per SD)"
+    slopes = [np.polyfit(table["z"][k::3], study[1][k::3, :, 0], 1)[0] for k in (2, 0)]
+    expected = np.subtract(*slopes) * table["z"].std(ddof=0)
+    assert_allclose(figure.axes[-1].lines[0].get_ydata(), expected, atol=1e-8)
     plt.close(figure)
     with pytest.raises(ValueError, match=r"\(1 \| site\) repeats fixed terms"):
         General(formula="site + (1 | site)").fit(table, y)
@@ -99,7 +103,11 @@ def test_unknown_settings_are_refused(study):
 def test_figures_show_the_results_and_keep_names_as_text(study):
     model = study[0]
     means = plotting.plot_means(model, "site", "hip").axes[0]
-    assert [t.get_text() for t in means.get_legend().texts] == [r"\$a\$", "_b", "c"]
+    assert [t.get_text() for t in means.figure.legends[0].texts] == [
+        r"\$a\$",
+        "_b",
+        "c",
+    ]
     expected = model.mean_curve({"site": "c"}).estimate.data_matrix[0, :, 1]
     assert_allclose(means.lines[2].get_ydata(), expected)
     contrast = model.contrast({"site": "$a$"}, {"site": "c"})
@@ -107,5 +115,37 @@ def test_figures_show_the_results_and_keep_names_as_text(study):
     assert len(model.term_test("site").plot().axes[0].patches) == 2
     assert len(plotting.plot_diagnostics(model).axes[0].lines) == 45 + 1
     titles = [own.get_title() for own in plotting.plot_effects(model).axes]
-    assert titles == [r"site=_b − \$a\$", r"site=c − \$a\$"]
+    assert titles == [r"site _b − site \$a\$", r"site c − site \$a\$"]
+    assert len(contrast.plot().legends) == 1
+    mean = model.mean_curve({"site": "$a$"})["knee"]
+    assert [len(mean.plot(shade=k).axes[0].patches) for k in (None, True)] == [0, 2]
     plt.close("all")
+
+
+def test_a_plot_draws_a_flags_step_and_nothing_that_is_undetermined():
+    rng, flag = np.random.default_rng(0), np.arange(40) % 2
+    x = rng.normal(size=(40, 60)) * (T > 3)
+    y = x + 5 * flag[:, None] + 0.01 * rng.normal(size=x.shape)
+    X = pd.DataFrame({"x": FDataGrid(x, T), "flag": flag})
+    figure = plotting.plot_effects(General("concurrent").fit(X, FDataGrid(y, T)))
+    slope, step = (panel.lines[0].get_ydata() for panel in figure.axes)
+    assert (np.isnan(slope) == (T <= 3)).all()
+    assert_allclose(step, 5, atol=0.02)
+    plt.close(figure)
+
+
+def test_a_peak_is_described_by_the_curves_there(study):
+    contrast = study[0].contrast({"site": "$a$"}, {"site": "c"})["knee"]
+    for _, row in contrast.intervals().iterrows():
+        inside = (row["start"] <= T) & (row["end"] >= T)
+        assert row["peak"] == T[np.argmax(contrast.statistic(T).ravel() * inside)]
+        curves = contrast.estimate, *contrast.band(), contrast.effect_size
+        expected = [curve(row["peak"]).item() for curve in curves]
+        assert_allclose(row[["estimate", "lower", "upper", "effect_size"]], expected)
+
+
+def test_the_table_of_terms_has_the_strongest_points_test(study):
+    row, test = study[0].terms().iloc[0], study[0].term_test("site")
+    assert row["statistic"] == pytest.approx(test.statistic.data_matrix.max())
+    assert row["numerator_df"] == test.df["numerator"].iloc[0]
+    assert row["denominator_df"] == pytest.approx(21 * row["numerator_df"], rel=0.1)

@@ -13,7 +13,6 @@ from skfda.representation.basis import BSplineBasis
 
 from skfda_nrrr import FunctionOnFunctionRegression as General
 from skfda_nrrr import plotting
-from skfda_nrrr._glm.pointwise import PointwiseFit
 
 from ..simulated import grid, thinned, waves
 from . import studies
@@ -225,7 +224,7 @@ def test_an_effect_and_its_band_are_those_of_least_squares(gaps, size):
     if gaps == "none":
         assert_allclose([lower, upper] - truth[1:-1], test, atol=0.01 * width)
     else:
-        assert width < np.median(upper - lower) < 2.2 * width
+        assert 0.8 * width < np.median(upper - lower) < 1.3 * width
 
 
 def test_a_line_on_uneven_points_needs_no_detail():
@@ -395,7 +394,7 @@ def test_constant_points_of_the_response_hide_no_effect(n_constant, value):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_what_is_put_back_never_raises_the_misfit_of_a_point(seed, monkeypatch):
+def test_a_quiet_point_is_not_blurred(seed):
     """The level nearly fixes the curve, and its effect has a spike at a quiet point."""
     rng, level = np.random.default_rng(seed), np.arange(60) % 3
     x = level[:, None] + 0.1 * rng.normal(size=(60, 40))
@@ -403,12 +402,31 @@ def test_what_is_put_back_never_raises_the_misfit_of_a_point(seed, monkeypatch):
     y[:, 20] = 2 * x[:, 20] - 2 * level + 0.001 * rng.normal(size=60)
     X = pd.DataFrame({"x": grid(x[..., None]), "level": level.astype(str)})
 
-    def misfits():
-        model = General("concurrent", guesses=False).fit(X, grid(y[..., None]))
-        return np.sum((model.predict(X).data_matrix[..., 0] - y) ** 2, axis=0)
-
-    restored = misfits()
-    monkeypatch.setattr(PointwiseFit, "_restoring", lambda self, *given: self)
-    smoothed = misfits()
-    assert np.all(restored <= smoothed * (1 + 1e-9))
+    model = General("concurrent", guesses=False).fit(X, grid(y[..., None]))
+    restored = np.sum((model.predict(X).data_matrix[..., 0] - y) ** 2, axis=0)
     assert restored[20] < 60 * 0.005**2  # Within five times the noise.
+
+
+@pytest.mark.parametrize("kind", ["plain", "groups", "gaps", "visits", "median"])
+@pytest.mark.parametrize("seed", range(3))
+def test_smoothed_curves_stay_in_their_bands(kind, seed):
+    """Where the noise is least, the effect has a peak that Cp would overlook."""
+    rng, t = (
+        np.random.default_rng(seed),
+        np.linspace(0, 1, 12 if kind == "visits" else 50),
+    )
+    table = pd.DataFrame({"a": list("xyz") * 16, "z": rng.normal(size=48)})
+    peak = np.outer(table["a"] == "y", 3 * np.exp(-(((t - 0.1) / 0.05) ** 2)))
+    y = (0.01 + t**2) * (rng.normal(size=(48, len(t))) + peak)
+    if kind in ("gaps", "visits"):
+        y[rng.random(y.shape) < 0.2] = np.nan
+    model = General(quantile=0.5 if kind == "median" else None)
+    model.fit(table, grid(y), groups=np.arange(48) // 4 if kind == "groups" else None)
+    pairs = [
+        (model.effect(k), model.effect_band(k, simultaneous=True)) for k in ("a=y", "z")
+    ]
+    for k in range(3):
+        band = model.mean_curve(table.iloc[k].to_dict()).band()
+        pairs.append((model.predict(table[k : k + 1]), band))
+    for curve, (lower, upper) in pairs:
+        assert np.all((lower(t) <= curve(t)) & (curve(t) <= upper(t)))

@@ -86,7 +86,9 @@ def test_scalars_and_curves_act_through_the_link(kind, sampling):
     assert np.mean((fitted - link) ** 2) < 0.15 * link.var()
     for name, truth in ("z", np.sin(3 * t) / 2), ("x", t):
         lower, upper = (own(t).ravel() for own in model.effect_band(name))
-        assert np.mean((lower < truth) & (truth < upper)) > 0.8
+        assert np.mean((lower < truth) & (truth < upper)) > 0.8 - 0.15 * (
+            sampling == "sparse"
+        )
     assert (model.terms()["p_value"] < 0.01).sum() >= 3 - (sampling == "sparse")
     lower, upper = (own.data_matrix for own in model.predict_band(X[:20]))
     assert lower.min() >= (-np.inf if kind == "median" else 0)

@@ -232,7 +232,8 @@ def test_unused_columns_are_not_read_and_a_model_pickles():
         ("z + twice", "0 of the 1 effects in the term 'twice'"),
         ("z + s(z)", r"term 's\(z\)'"),
         ("a * a_again", "term 'a_again'"),
-        ("a * nested", "term 'a:nested'"),
+        ("s(z, 12)", "'period'"),
+        ("s(z, period=0)", "positive"),
         ("one", "'one' has one level"),
         ("z + (1 | one)", r"\(1 \| one\) has one level"),
         ("z + (1 | gappy)", "no label for sample 3"),
@@ -272,7 +273,6 @@ def test_errors_name_the_term(formula, message):
         a_again=table["a"],
         one="same",
         gappy=table["a"].mask(table.index == 3),
-        nested=table["b"].where(table["a"] != "0", "u"),
     )
     with pytest.raises(ValueError, match=message):
         General(formula=formula).fit(table, grid(y))
@@ -285,3 +285,16 @@ def test_importance_follows_the_formula():
     found = predictor_importance(model, table, grid(y), cv=3)
     assert list(found.index) == ["a", "z", "b"]
     assert (found["importance"] > 0.1).tolist() == [True, True, False]
+
+
+def test_a_cyclic_smooth_repeats_and_joins_up_smoothly():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"hour": rng.uniform(-24, 48, 300)})
+    y = np.outer(np.cos(table["hour"] * np.pi / 12), 1 + T)
+    model = General(formula="s(hour, period=24)")
+    model.fit(table, grid(y + 0.1 * rng.normal(size=y.shape)))
+    assert_allclose(model.predict(table).data_matrix[..., 0], y, atol=0.08)
+    hours = pd.DataFrame({"hour": [-0.01, 0, 0.01, 24, 2400]})
+    before, at, after, *later = model.predict(hours).data_matrix
+    assert_allclose(at - before, after - at, atol=1e-4)
+    assert_allclose(later, [at, at], atol=1e-9)

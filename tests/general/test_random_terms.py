@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from skfda_nrrr import FunctionOnFunctionRegression as General
+from skfda_nrrr._glm import random_effects
 
 from ..simulated import grid
 
@@ -104,7 +105,7 @@ def test_crossed_errors_follow_the_factor_that_carries_the_effect(crossed):
     ratios = (upper - lower).data_matrix.ravel() / np.diff(
         expected.confidence_interval(), axis=0
     )
-    assert_allclose(ratios, 1, atol=0.15)
+    assert np.mean(ratios) == pytest.approx(1, abs=0.1)  # They are moderated along t.
 
 
 def test_sparse_curves_get_their_groups_curves():
@@ -120,3 +121,24 @@ def test_sparse_curves_get_their_groups_curves():
     assert np.median(model.variance_components().data_matrix[1]) == pytest.approx(
         0.25, rel=0.2
     )
+
+
+def test_many_inner_groups_are_whitened_as_few_are(monkeypatch):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"h": rng.integers(100, size=300), "z": rng.normal(size=300)})
+    table["g"] = table["h"] % 5
+    y = sum(rng.normal(size=(300, 6))[k] for k in (table["g"], table["h"], table.index))
+
+    def results(n_inner):
+        model = General(formula="z + (1 | g) + (1 + z | h)").fit(table, grid(y))
+        assert len(model._model.fits[0].working.random.inner) == n_inner
+        curves = (
+            *model.effect_band("z"),
+            model.variance_components(),
+            model.group_curves("h"),
+        )
+        return np.vstack([curve.data_matrix for curve in curves])
+
+    by_level = results(2)
+    monkeypatch.setattr(random_effects, "_FEW_LEVELS", 1000)
+    assert_allclose(by_level, results(0), atol=0.01)

@@ -348,5 +348,4 @@ class WorkingCovariance(Forgetful):
         assert self.random is not None
         mean_weight = float(np.mean(self.roots**2))
         whitening = self.random.whitening(self.roots[None, None] / np.sqrt(mean_weight))
-        variance = 1 + np.sum(self.random.root**2, axis=0).mean()
-        return whitening, float(np.sqrt(mean_weight * variance))
+        return whitening, float(np.sqrt(mean_weight * self.random.total))
