@@ -15,8 +15,21 @@ from skfda_nrrr import FunctionOnFunctionRegression, plotting
 from skfda_nrrr.datasets import fetch_growth
 
 # %%
-# Length goes with weight at the same age. Few children were seen after day 500.
+# Each child has one curve. Few were seen after day 500, so the bands widen there.
 table, length = fetch_growth(return_X_y=True)
+table["child"] = table.index
+model = FunctionOnFunctionRegression(formula="sex + (1 | child)").fit(table, length)
+figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
+plotting.plot_means(model, "sex", ax=left)
+children = model.group_curves("child")
+for k in range(6):
+    (line,) = right.plot(children.grid_points[0], children.data_matrix[k])
+    right.plot(length[k].points, length[k].values, ".", color=line.get_color())
+right.set(title="Six children, and their predicted curves", xlabel="day")
+model.contrast({"sex": "boy"}, {"sex": "girl"}).average(0, 365)
+
+# %%
+# Length goes with weight at the same age.
 model = FunctionOnFunctionRegression(formula="sex + concurrent(weight)")
 figure = plotting.plot_effects(model.fit(table, length), standardize=False)
 for panel in figure.axes:

@@ -33,7 +33,7 @@ variances = model.variance_components()
 figure, panel = plt.subplots(layout="constrained")
 panel.plot(variances.data_matrix[..., 0].T, label=variances.sample_names)
 panel.set(xlabel="% of stance", ylabel="variance")
-panel.legend()
+figure.legend(loc="outside lower center", ncols=3, frameon=False)
 
 # %%
 plotting.plot_diagnostics(model)

@@ -1,6 +1,7 @@
 """Designed studies beside spm1d, lmer and pffr; their scale, and their coverage."""
 
 import importlib.util
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -58,6 +59,51 @@ def against_r(package, response, mode="default", **options):
     report(f"{response} on {options['formula']}", rows)
 
 
+def against_mgcv():
+    """Pointwise bands on the growth data, beside a mixed model with random smooths."""
+    table, length = datasets.fetch_growth(return_X_y=True)
+    visits = np.diff(length.start_indices, append=len(length.points))
+    child, days = np.arange(len(table)).repeat(visits), np.linspace(10, 500, 50)
+    X = np.c_[child, (table["sex"] == "boy").to_numpy()[child], length.points]
+    given = {"X": X, "Y": length.values, "days": days}
+    theirs, *errors = r_peer.run_script("growth.R", given)
+
+    def ours():
+        model, girls = General(formula="sex").fit(table, length), {"sex": "girl"}
+        found = model.mean_curve(girls), model.contrast({"sex": "boy"}, girls)
+        return [estimate.band(simultaneous=False) for estimate in found]
+
+    seconds, bands = best_time(ours)
+    widths = np.ravel([(upper - lower)(days) for lower, upper in bands])
+    ratios = widths / (2 * special.ndtri(0.975) * np.array(errors))
+    quality = f"{ratios.mean():.2f} times as wide, at most {ratios.max():.2f}"
+    report("Growth", [("skfda-nrrr", seconds, quality), ("R mgcv", theirs, "")])
+
+
+def gaps():
+    """A fit, a contrast and the terms' tests, for whole curves and after dropout."""
+    rng = np.random.default_rng(0)
+    for n, n_points, n_levels in (
+        (200, 10, 2),
+        (2000, 12, 3),
+        (600, 100, 3),
+        (1500, 50, 300),
+    ):
+        table = pd.DataFrame({"a": (np.arange(n) % n_levels).astype(str)})
+        y = rng.normal(size=(n, n_points)).cumsum(axis=1) + rng.normal(
+            size=(n, n_points)
+        )
+        ends = rng.integers(n_points // 3, 2 * n_points, (n, 1))
+
+        def study(values, table=table):
+            model = General(formula="a").fit(table, FDataGrid(values))
+            return model.contrast({"a": "0"}, {"a": "1"}), model.terms()
+
+        cases = {"whole": y, "dropout": np.where(np.arange(n_points) < ends, y, np.nan)}
+        rows = [(k, best_time(partial(study, v), 2)[0], "") for k, v in cases.items()]
+        report(f"{n} curves of {n_points} points, {n_levels} levels", rows)
+
+
 def binary_curves(n_samples, n_groups=500, n_points=120):
     rng, t = np.random.default_rng(0), np.linspace(0, 1, n_points)
     table = pd.DataFrame({"z": rng.normal(size=n_samples)})
@@ -87,12 +133,19 @@ def calibration(n_draws=300):
     seeds = range(1000, 1000 + n_draws)
     rows = {own.__name__: designed.coverage(own, seeds) for own in designed.STUDIES}
     print(f"\n95% bands, in {n_draws} draws\n{pd.DataFrame(rows).T.round(3)}")
+    print(
+        pd.DataFrame(
+            {k: designed.power(*v, seeds) for k, v in designed.SMALL.items()}
+        ).T
+    )
     print(f"Some pair of six differs: {designed.pairwise_error_rate(seeds):.3f}")
 
 
 def peers():
     if importlib.util.find_spec("spm1d"):
         against_spm1d()
+    if r_peer.has_package("mgcv"):
+        against_mgcv()
     if r_peer.has_package("lme4"):
         formula = "rate + (1 + rate | mouse) + (1 | mouse:session)"
         against_r("lme4", "dopamine", formula=formula)
@@ -105,4 +158,5 @@ def peers():
 def main():
     peers()
     scale()
+    gaps()
     calibration()

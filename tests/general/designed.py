@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special, stats
 
 from skfda_nrrr import FunctionOnFunctionRegression as General
+from skfda_nrrr._stats.bands import Estimate
 
 from ..simulated import grid
 from ..textbook import NOISES, drawn, residuals, shape
@@ -169,3 +170,37 @@ def pairwise_error_rate(seeds):
         model = General(formula="a + (1 + a | g)").fit(table, grid(y))
         alarms.append(min(own.p_value for own in model.pairwise("a").values()) < 0.05)
     return np.mean(alarms)
+
+
+# The samples, those of a small arm if there is one, that arm's noise, and the effect.
+SMALL = {
+    "a slope in 8": (8, 0, 1, 1.6),
+    "a slope in 12": (12, 0, 1, 1.0),
+    "a slope in 24": (24, 0, 1, 0.55),
+    "3 against 7": (10, 3, 1, 2.8),
+    "5 noisy against 25": (30, 5, 3, 5),
+}
+
+
+def power(n, n_arm, spread, size, seeds):
+    """Return the size and the power of our test and of the classical largest t."""
+    rows = []
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        z = 1.0 * (np.arange(n) < n_arm) if n_arm else stats.zscore(rng.normal(size=n))
+        noise = NOISES[seed % 3]
+        deviations = residuals(noise)[:, :: _THINNED[noise]].std(axis=0).clip(1e-9)
+        errors = noise_of(rng, noise, n) / deviations * (1 + (spread - 1) * z[:, None])
+        peak = np.exp(-(((np.linspace(0, 1, errors.shape[1]) - 0.5) / 0.13) ** 2) / 2)
+        design, row = np.c_[np.ones(n), z], []
+        for y in errors, errors + size * np.outer(z, peak):
+            model, solver = General(formula="z"), np.linalg.pinv(design)
+            root = (y - design @ solver @ y).T * np.sqrt(
+                solver[1] @ solver[1] / (n - 2)
+            )
+            classical = Estimate.of(solver[1] @ y, root, n - 2.0).statistic
+            ours = model.fit(pd.DataFrame({"z": z}), grid(y)).term_test("z")
+            row += [ours.p_value, classical.p_value]
+        rows.append(row)
+    names = ["size", "classical size", "power", "classical power"]
+    return pd.Series(np.mean(np.less(rows, 0.05), axis=0), names)

@@ -17,3 +17,10 @@ def test_bands_hold_their_level(study):
 
 def test_pairwise_comparisons_hold_their_error_rate():
     assert designed.pairwise_error_rate(range(100)) <= 0.1
+
+
+@pytest.mark.parametrize("design", designed.SMALL)
+def test_small_studies_keep_their_size_and_most_of_the_power(design):
+    figures = designed.power(*designed.SMALL[design], range(150))
+    assert figures["size"] < 0.1
+    assert figures["power"] > 0.55 * figures["classical power"]
