@@ -165,7 +165,9 @@ class Parser:
             )
         column, options = self._name(), {}
         if (option := _OPTIONS.get(function)) and self._accept(","):
-            if function == "s" or self._tokens[-1:] == [option]:
+            if function == "s" and self._tokens[-1:] != [option]:
+                self._refuse("s() takes only period=, and chooses its own knots")
+            if self._tokens[-1:] == [option]:
                 self._expect(option)
                 self._expect("=")
             options[option] = self._number()

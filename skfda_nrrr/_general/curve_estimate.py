@@ -112,7 +112,9 @@ class CurveEstimate(CurveTest):
     __rmul__ = __mul__
 
     def __truediv__(self, divisor: Any) -> Self:
-        return self * (1 / divisor)
+        return (
+            self * (1 / float(divisor)) if isinstance(divisor, Real) else NotImplemented
+        )
 
     def __neg__(self) -> Self:
         return self * -1
@@ -259,7 +261,8 @@ class CurveEstimate(CurveTest):
         estimand = self._estimand
         if estimand.scale.link != "identity":  # A mean is tested on the link's scale.
             estimand = estimand._replace(link=Family())
-        statistic = hotelling(self._scores(estimand))
+        statistic, *others = self._statistics
+        statistic = hotelling(self._scores(estimand)) if others else statistic
         return CurveTest(self.name, self._model, [], [statistic], self._n_comparisons)
 
     def plot(

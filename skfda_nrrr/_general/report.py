@@ -26,7 +26,7 @@ def describe_data(
 ) -> dict[str, str]:
     lines = {} if formula is None else {"Formula": str(formula)}
     lines |= findings.describe() | designs.x.describe() | designs.y.describe()
-    lines |= missing_line(samples.x, samples.y, treatments=["filled in", "skipped"])
+    lines |= missing_line(samples.x, samples.y, treatments=["filled in", "allowed for"])
     if known := references(designs):
         lines["Reference levels"] = ", ".join(
             f"{c}={level}" for c, level in known.items()

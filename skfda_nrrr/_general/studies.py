@@ -83,7 +83,7 @@ class StudyResults(GeneralResults):
         ----------
         factor : str
             A column of levels, or of a few distinct numbers. ``"a:b"`` takes the cells
-            of several, as tuples of levels, but for those that cannot be estimated.
+            of several, as tuples of levels. Those that need an empty cell are left out.
         at, weights
             As in :meth:`mean_curve`, for the other predictors.
 
@@ -103,10 +103,8 @@ class StudyResults(GeneralResults):
             key = cell if len(cell) > 1 else cell[0]
             settings[key] = {**(at or {}), **dict(zip(factors, cell, strict=True))}
             means[key] = Contrasts(model, settings[key], weights).of_mean()
-        if len(factors) > 1:
-            means = {
-                k: v for k, v in means.items() if model.are_estimable(v).all()
-            } or means
+        estimable = {k: v for k, v in means.items() if model.are_estimable(v).all()}
+        means = estimable if len(estimable) > 1 else means
         pairs = list(combinations(means, 2))
         contrasts = [
             (describe_difference(settings[a], settings[b]), means[a].less(means[b]))

@@ -64,6 +64,8 @@ class CurveCovariance:
                 for k in _SIZES
                 if k <= min(len(grid), 2 * counts.sum() / len(weights))
             ]
+        elif observed.working:  # Counts and events tell less of a covariance.
+            sizes = [k for k in _SIZES if k < sizes[0]] + sizes
         fits = []
         for size in sizes or [1]:
             space, prior = _splines(size)

@@ -32,6 +32,7 @@ from .sections import ARRAYS, PointDesign, Sections
 from .training import Partialled, WorkingModel
 
 _DF_ROWS = 9
+_CANCELLED = 1e-22  # The variance of a sum's rounding, over its terms' squares.
 
 
 class Bias(NamedTuple):
@@ -166,8 +167,13 @@ class Inference:
             slopes = (factors * link.slope(values))[:, None]
             slopes = slopes[:1] if link.link == "identity" else slopes
             weights, *rest = (slopes @ part for part in rest)
-            values = link.mean(values) @ factors[:, None]
-            parts.append(Scores.of(sandwich, weights, values, _unseen(sandwich, *rest)))
+            terms = link.mean(values) * factors  # They may cancel, but for rounding.
+            unseen = (
+                _unseen(sandwich, *rest) + _CANCELLED * np.vecdot(terms, terms)[:, None]
+            )
+            parts.append(
+                Scores.of(sandwich, weights, terms.sum(1, keepdims=True), unseen)
+            )
         return Scores.join(parts)
 
     def surface(self, response: int, contrasts: Regressors) -> Estimate:

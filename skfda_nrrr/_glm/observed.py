@@ -58,8 +58,8 @@ class Observed(ABC):
     def of(
         curves: Curves, projection: Projection, weights: Floats | None, n_visits: int
     ) -> "Observed":
-        """Curves are sparse unless most were seen at a usual point, or there are only
-        so many visits. `weights` are (samples, points).
+        """Curves are sparse unless most were seen at a usual point, or at so few
+        scheduled visits. `weights` are (samples, points).
         """
         if isinstance(curves, BasisCurves):
             curves = curves.on_grid(projection.points)
@@ -86,6 +86,11 @@ class Observed(ABC):
         )
         counts = np.bincount(scattered.index, minlength=len(points))
         is_dense = 2 * np.median(counts) >= n_samples or len(points) <= n_visits
+        # Among few points, neighbours that share no sample are one visit off schedule.
+        if is_dense and len(points) <= RESPONSE.most:
+            ranks = np.cumsum(counts > 0)[scattered.index]
+            is_next = (np.diff(ranks) == 1) & (np.diff(scattered.samples) == 0)
+            is_dense = len(np.unique(ranks[1:][is_next])) == ranks.max() - 1
         return scattered.tabulated(n_samples) if is_dense else scattered
 
     @property

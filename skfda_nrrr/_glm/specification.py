@@ -11,6 +11,7 @@ import pandas as pd
 from .._core.parameters import check_choice, is_word, listed
 from .._core.typing import Floats
 from .._data.blocks import Block
+from .._data.checks import check_same_order
 from .._data.curves import BasisCurves, SampledCurves
 from .._data.design import Design, Designs
 from .._data.formula import CURVE_EFFECTS, Atom, Formula, GroupedAtoms, term_name
@@ -122,6 +123,8 @@ class Specification:
         """Return the checked samples in their outermost groups."""
         self._check_range(y)
         samples = Samples.of(x, y, sample_weight, groups)
+        for name, labels in table.items() if y.curves else ():
+            check_same_order([(f"Column {name!r}", pd.Index(labels)), *y.all_labels()])
         terms = self.random_terms(groups is not None)
         return replace(
             samples, groups=outermost(terms, table, samples.weights.values > 0)

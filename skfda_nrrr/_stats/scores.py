@@ -142,12 +142,11 @@ def hotelling(responses: Sequence[Scores]) -> Statistic:
             f"A joint test of {count} responses needs as many degrees of freedom, and "
             f"there are {np.median(df):.3g}. Use p_value, or fewer responses."
         )
-    # The scores' span turns only towards the directions outside it, and a field of T²
-    # crosses more often than one of F (Cao and Worsley, 1999).
+    # A field of T² crosses a little more often than one of F (Cao and Worsley, 1999).
     spans = whitener @ scores
     turns = spans[1:] - spans[1:] @ spans[:-1].mT @ spans[:-1]
     sines = np.sqrt(np.sum(turns**2, axis=(1, 2)) / rank)
-    ratio = np.sqrt((spare + rank - 2) / max(spare - 1, 1) * (spare + rank - 1) / spare)
+    ratio = np.sqrt((spare + rank - 1) / spare)
     field = RandomField((ratio * np.arcsin(np.minimum(sines, 1)),), spare, rank)
     spare_df = np.maximum(df - rank + 1, 1)
     scale = np.where(is_known.all(axis=1), df * rank / spare_df, np.nan)

@@ -80,7 +80,11 @@ def plot_effects(
     design, contrasts = model._designs.x, Contrasts(model._model)
     keys = range(len(design.names)) if predictors is None else listed(predictors)
     shown = [place for key in keys for place in design.places(key, "predictor")]
-    effects = [(place, kind) for place in shown for kind in model._kinds(place)]
+    # The mean slope around a cycle says nothing.
+    cyclic = [t.variables for t in model._model.features.terms if t.wiggles.all()]
+    effects = [
+        (k, kind) for k in shown if (k,) not in cyclic for kind in model._kinds(k)
+    ]
     with_hinges = {
         t.variables[0]
         for t in model._model.features.terms

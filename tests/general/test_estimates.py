@@ -192,3 +192,8 @@ def test_an_empty_cell_refuses_only_what_depends_on_it():
     ):
         with pytest.raises(ValueError, match="do not determine"):
             call()
+
+
+def test_a_sum_that_cancels_is_not_significant(trial):
+    first, second, _, third, *_ = trial[0].pairwise("arm:time").values()
+    assert (first + third - second).p_value == 1

@@ -232,7 +232,7 @@ def test_unused_columns_are_not_read_and_a_model_pickles():
         ("z + twice", "0 of the 1 effects in the term 'twice'"),
         ("z + s(z)", r"term 's\(z\)'"),
         ("a * a_again", "term 'a_again'"),
-        ("s(z, 12)", "'period'"),
+        ("s(z, 12)", "only period"),
         ("s(z, period=0)", "positive"),
         ("one", "'one' has one level"),
         ("z + (1 | one)", r"\(1 \| one\) has one level"),

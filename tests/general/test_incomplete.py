@@ -116,3 +116,20 @@ def test_a_subjects_curve_goes_on_after_it_has_left():
     assert_allclose(
         model.group_curves().data_matrix[:10, 20:, 0], truth[:10, 20:], atol=0.4
     )
+
+
+def test_a_few_visits_off_schedule_leave_no_spike():
+    rng, times = np.random.default_rng(0), np.tile(np.arange(8.0), (30, 1))
+    times[:3, 2::2] += [[0.02], [0.04], [0.04]]
+    y = 5 * rng.normal(size=(30, 1)) + times + 0.3 * rng.normal(size=times.shape)
+    curves = FDataIrregular(8 * np.arange(30), times.ravel(), y.ravel())
+    mean = General(formula="1").fit(pd.DataFrame(index=range(30)), curves).mean_curve()
+    t = mean.estimate.grid_points[0]
+    assert np.ptp(mean.estimate(t).ravel() - t) < 0.2
+    assert np.ptp(mean.standard_error.data_matrix) < 0.05
+
+
+def test_a_random_terms_labels_must_follow_the_curves():
+    y = grid(np.random.default_rng(0).normal(size=(6, 9)), sample_names=list("abcdef"))
+    with pytest.raises(ValueError, match=r"Column 'id' and .* different orders"):
+        General(formula="1 + (1 | id)").fit(pd.DataFrame({"id": list("defabc")}), y)
