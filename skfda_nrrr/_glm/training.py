@@ -14,6 +14,7 @@ from .._core.spectrum import Spectrum
 from .._core.threads import RunAll
 from .._core.typing import Floats
 from .._core.weights import Weights
+from .._data.filling import interpolate
 from .._data.samples import Samples
 from .._stats.units import Units
 from .._stats.whitening import Whitening
@@ -303,14 +304,16 @@ class WorkingModel:
         )
 
     def point_penalties(self, choice: Choice) -> Floats:
-        """Return the ridge of each column at one point that the penalty amounts to. For
-        sparse curves, return it at each frequency, with the lines of unpenalised
-        columns free, and capped so that the smoothest other one shrinks by at most
-        half.
+        """Return the ridge of each column at one point that the penalty amounts to.
+
+        For sparse curves, return it at each frequency, undersmoothed: twice as many are
+        fitted, the smoothest by at least half, and unpenalised columns keep their
+        lines.
         """
         if not self.training.observed.is_sparse:
             return 1 / np.mean(1 / choice.penalties, axis=0)
-        penalties = choice.penalties.copy()
+        frequencies = np.arange(len(choice.penalties), dtype=float)
+        penalties = interpolate(frequencies, choice.penalties, (frequencies + 1) / 2)
         for columns, *_ in self.smoothed():
             n_lines = 2 * (columns[0] < self.n_unpenalised)
             penalties[:n_lines, columns], first = 0, min(n_lines, len(penalties) - 1)
