@@ -233,8 +233,8 @@ class _Refitter:
             for c, near in self.starts.items()
         ]
         maps = [solver.standardiser.restore(f.x_factor, f.y_factor) for f in fits]
-        v = loadings.x_loadings(solver, fits[0])
-        u = loadings.y_loadings(solver, fits[0])
+        v = loadings.x_loadings(solver, fits[0])[0]
+        u = loadings.y_loadings(solver, fits[0])[0]
         return _Refit(maps[0], maps[-1], v, u, fits[0].kept(len(v)))
 
 
@@ -251,7 +251,7 @@ def _relaxed(model: NestedFit, solver: Solver) -> Candidate:
     with_effect = [candidate for candidate in tried if candidate.rank]
     if not with_effect:
         return fitted
-    # The best score's ranks, which are larger than one_standard_error's choice.
+    # The best score's ranks, which are mostly larger than the choice.
     best = min(with_effect, key=tried.__getitem__)
     fitted = fitted if fitted.rank else best  # The bands must allow for an effect.
     rank, y_rank = max(best.rank, fitted.rank), max(best.y_rank, fitted.y_rank)

@@ -36,6 +36,10 @@ class LoadingStability:
         Their standard deviation.
     congruence : ndarray of shape (rank,)
         The mean cosine between each column and its resamples. 1 is perfectly stable.
+        It says nothing of their order.
+    same_place : ndarray of shape (rank,)
+        The share of the resamples in which each latent curve keeps its place in the
+        order of importance.
     overlap : float
         The mean share of the fitted span that lies in a resample's span. It stays
         high when columns of similar importance merely mix.
@@ -44,16 +48,18 @@ class LoadingStability:
     resamples: Floats = field(repr=False)
     standard_error: Floats = field(repr=False)
     congruence: Floats
+    same_place: Floats
     overlap: float
 
     @classmethod
     def _of(cls, fitted: Floats, resamples: Sequence[Floats]) -> Self:
-        aligned = []
+        aligned, n_same = [], np.zeros(fitted.shape[1])
         for resample in resamples:
             cosines = fitted.T @ resample
             places, matched = linear_sum_assignment(np.abs(cosines), maximize=True)
             # A resample that drops a domain's predictors may have fewer columns.
             aligned.append(np.zeros_like(fitted))
+            n_same[places] += places == matched
             signs = np.copysign(1, cosines[places, matched])
             aligned[-1][:, places] = resample[:, matched] * signs
         stack = np.array(aligned)
@@ -62,6 +68,7 @@ class LoadingStability:
             stack,
             stack.std(axis=0, ddof=1),
             np.diagonal(cosines, axis1=1, axis2=2).mean(axis=0),
+            n_same / len(resamples),
             float((cosines**2).sum(axis=1).mean() if fitted.size else np.nan),
         )
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.memory import random_subset
-from .._core.names import listing
+from .._core.names import latent_names, listing
 from .._core.parameters import is_word
 from .._core.summary import Section
 from .._core.typing import Floats, Ints
@@ -25,6 +25,7 @@ from .training import NestedFit
 
 # Large responses are assessed on fewer samples, down to the least.
 _MOST_VALUES, _LEAST_SAMPLES = 3 * 10**6, 300
+_MOST_LATENT, _MOST_LEADING = 8, 4  # The curves and variables that a summary names.
 
 
 class Assessment(NamedTuple):
@@ -130,6 +131,29 @@ def choice_sections(
             "Kept": listing(list(kept), most=30) if len(dropped) else "all",
             "Dropped": listing(list(dropped)) if len(dropped) else "none",
         }
+    return sections
+
+
+def latent_sections(
+    model: NestedFit, x_names: Sequence[str], y_names: Sequence[str]
+) -> dict[str, Section]:
+    """Return each latent curve's share, and the variables with its largest loadings."""
+    sides = {
+        "predictor": (model.x_loadings, model.x_shares, x_names),
+        "response": (model.y_loadings, model.y_shares, y_names),
+    }
+    sections: dict[str, Section] = {}
+    for kind, (loadings, shares, names) in (
+        sides.items() if model.candidate.rank else ()
+    ):
+        lines = sections[f"Latent {kind}s"] = {}
+        for k in np.sort(np.argsort(-shares, kind="stable")[:_MOST_LATENT]):
+            column = loadings[:, k]
+            leading = np.argsort(-abs(column), kind="stable")[
+                : min(_MOST_LEADING, np.count_nonzero(column))
+            ]
+            terms = ", ".join(f"{names[j]} {column[j]:+.2f}" for j in leading)
+            lines[latent_names(kind, k + 1)[k]] = f"{shares[k]:.1%} of the fit: {terms}"
     return sections
 
 

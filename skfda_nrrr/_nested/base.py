@@ -25,7 +25,7 @@ from .._data.inputs import Input
 from .._data.moments import Data, Moments
 from .._data.samples import Samples
 from .._guesses.screening import Guessing, GuessSetting, screen
-from .assessment import assess, choice_sections, fit_lines
+from .assessment import assess, choice_sections, fit_lines, latent_sections
 from .chunks import Chunks, open_chunks
 from .covariates import covariate_adjustment, covariate_estimates
 from .select.grid import PENALTIES
@@ -138,7 +138,7 @@ class BaseNestedRegression(Guessing, RegressorMixin, BaseEstimator, ABC):
         # Under a ridge, the levels need an indicator each, or the first would matter.
         intercept = bool(self.fit_intercept) if samples.x.curves else None
         designs = Designs.fit(samples, *bases, intercept)
-        settings = Settings.read(given, designs)
+        settings = Settings.read(given, designs, (chunks or samples).weights.size)
         layout = settings.grid.layout
         rows = designs.rows(samples)
         source, x = chunks or samples, samples.x if chunks is None else None
@@ -199,6 +199,7 @@ class BaseNestedRegression(Guessing, RegressorMixin, BaseEstimator, ABC):
             setattr(self, f"{name}_", chosen[name])
         self.x_rank_, self.x_support_ = sum(model.x_ranks), model.x_support
         self.x_loadings_, self.y_loadings_ = model.x_loadings, model.y_loadings
+        self.x_shares_, self.y_shares_ = model.x_shares, model.y_shares
         self.x_scale_, self.y_scale_ = model.x_scale, model.y_scale
         self.x_names_ = designs.x.curve_names or designs.x.covariate_names
         self.y_names_ = designs.y.curve_names or designs.y.covariate_names
@@ -228,6 +229,7 @@ class BaseNestedRegression(Guessing, RegressorMixin, BaseEstimator, ABC):
         sections: dict[str, Section] = {"Data": more | data}
         sections |= {"Bases": bases} if bases else {}
         sections |= choice_sections(model, given, self.x_names_)
+        sections |= latent_sections(model, self.x_names_, self.y_names_)
         sections["Fit"] = errors | fit_lines(model, given)
         return Summary(type(self).__name__, sections)
 

@@ -1,7 +1,7 @@
 """Nested reduced-rank regression of curves on curves."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,29 @@ class LatentView:
         return replace(self.block, names=self.names, start=0), mixed
 
 
+@dataclass(frozen=True, eq=False)
+class Components:
+    """The products behind the surfaces: C(s, t) = Σ y(t) x(s)', largest first.
+
+    They are the principal components of the fitted curves, in the data's units.
+
+    Attributes
+    ----------
+    x : FDataBasis
+        A sample for each component, with the predictors as coordinates. Its integral
+        against a sample's centred curves is a score, with variance 1 in the training
+        data. On several domains it is a dict by column, and without curves an array.
+    y : FDataBasis
+        What a score of 1 adds to the responses.
+    shares : ndarray of shape (rank,)
+        Each one's share of the fitted variation of the scaled responses.
+    """
+
+    x: Any = field(repr=False)
+    y: FDataBasis = field(repr=False)
+    shares: Floats
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class NestedReducedRankRegression(
     TransformerMixin, CovariateCurves, BandPredictor, BaseNestedRegression
@@ -73,7 +96,8 @@ class NestedReducedRankRegression(
     ``coef_`` then holds curves, and :meth:`transform` gives an array.
 
     Each rank and penalty takes a number, a sequence of candidates or ``"auto"``, and a
-    rank also takes ``"full"``. Whatever is not fixed is selected.
+    rank also takes ``"full"``. Whatever is not fixed is selected: by default, the
+    fewest latent curves that predict within 1.5% of the best. See :doc:`/selection`.
 
     Parameters
     ----------
@@ -139,6 +163,8 @@ class NestedReducedRankRegression(
         It has a block for each domain.
     y_loadings_ : ndarray of shape (d, y_rank)
         U, in the same form.
+    x_shares_, y_shares_ : ndarray of shape (x_rank,) and (y_rank,)
+        Each latent curve's share of the fitted variation, given those before it.
     x_scale_, y_scale_ : ndarray of shape (p,) and (d,)
         What each variable was divided by.
     x_names_, y_names_ : list of str
@@ -264,6 +290,28 @@ class NestedReducedRankRegression(
             y, y_factor = self._y_view().of_data(y_factor)
         y = y.part(find(response, y.names, "response"))
         return _surfaces(x, y, x_factor, y_factor)
+
+    def components(self) -> Components:
+        """Return the ``rank_`` products of a curve in s and one in t that make up C.
+
+        Returns
+        -------
+        components : Components
+        """
+        y = self._response
+        self._require_effect()
+        found = self._model.components
+        labels = pd.Index([f"component {k}" for k in range(len(found.shares))])
+
+        def curves(block: Block, rows: Floats) -> Any:
+            if not block.projections:
+                return block.of(rows)[..., 0]
+            return block.projection.in_basis(
+                block.of(rows), labels, coordinate_names=block.names
+            )
+
+        x = self._designs.x.per_column(lambda x: curves(x, found.x), self._has_curves)
+        return Components(x, curves(y, found.y), found.shares.copy())
 
     def _x_views(self) -> list[LatentView]:
         check_is_fitted(self)

@@ -1,7 +1,7 @@
 """A nested estimator's parameters, checked against its data."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -32,7 +32,7 @@ class Settings:
     verbose: bool | int | None
 
     @classmethod
-    def read(cls, given: Mapping[str, Any], designs: Designs) -> Self:
+    def read(cls, given: Mapping[str, Any], designs: Designs, n_samples: int) -> Self:
         check_choice(given["criterion"], "criterion", ("cv", *CRITERIA))
         if given["one_standard_error"] and given["criterion"] != "cv":
             raise ValueError("one_standard_error needs criterion='cv'.")
@@ -46,7 +46,10 @@ class Settings:
             scale=bool(given["scale"]),
             x_penalised=not all(isinstance(w, Real) and w == 0 for w in x_penalties),
         )
-        grid = Grid.read(given, layout)
+        n_free = layout.fit_intercept + len(designs.x.scalars.names) * bool(
+            designs.x.domains
+        )
+        grid = Grid.read(given, replace(layout, max_scores=max(n_samples - n_free, 1)))
         return cls(
             grid,
             given["criterion"],
@@ -58,6 +61,11 @@ class Settings:
             given["n_jobs"],
             given["verbose"],
         )
+
+    @property
+    def is_wary(self) -> bool:
+        """Under a ridge, the held-out error is nearly level in the ranks."""
+        return self.criterion == "cv" and self.grid.layout.x_penalised
 
     @property
     def cross_validates(self) -> bool:

@@ -28,6 +28,7 @@ from .settings import Settings
 from .solve import loadings
 from .solve.fit import Candidate, Fit
 from .solve.layout import Layout, Ranks
+from .solve.loadings import Components
 from .solve.problem import LinearMap
 from .solve.solver import Solver
 
@@ -44,6 +45,9 @@ class NestedFit:
     linear_map: LinearMap
     x_loadings: Floats
     y_loadings: Floats
+    x_shares: Floats  # Of the fitted variation.
+    y_shares: Floats
+    components: Components
     x_scale: Floats  # For each variable.
     y_scale: Floats
     sse: float
@@ -116,20 +120,22 @@ def train(
         else:
             name = "bic" if settings.criterion == "cv" else settings.criterion
             directions = solver.directions(grid.first())
-            scorer = InformationCriterion(
-                name, criteria, directions, settings.max_iter, run_all
-            )
+            scorer = InformationCriterion(name, criteria, directions, settings.max_iter)
         search = Search(grid, scorer, bar.update)
-        search.run(n_samples, settings.one_standard_error, settings.may_find_no_effect)
-        fit = solver.best_fit(
-            search.best, settings.tol, settings.max_iter, settings.starts, run_all
+        search.run(
+            settings.is_wary, settings.one_standard_error, settings.may_find_no_effect
         )
+        fit = solver.best_fit(
+            search.chosen, settings.tol, settings.max_iter, settings.starts, run_all
+        )
+        in_folds = Deferred(
+            partial(_fit_folds, fold_data, grid, search.chosen, settings)
+        )
+        if isinstance(scorer, CrossValidation) and search.leader:
+            fits = scorer.unflattered(search.scores, search.leader)
+            in_folds = Deferred(partial(_restored, folds, fits))
+            in_folds()  # It frees the folds.
 
-    if isinstance(scorer, CrossValidation) and search.leader:
-        in_folds = Deferred(partial(_restored, folds, search.leader.fits))
-        in_folds()  # It frees the folds.
-    else:
-        in_folds = Deferred(partial(_fit_folds, fold_data, grid, search.best, settings))
     rough = solver.standardiser.restore(fit.x_factor, fit.y_factor)
     adjustment = Adjustment(0.0, None)
     if len(rough.covariate_coef) and layout.y.roughness.any():
@@ -153,7 +159,7 @@ def _fit_folds(
         return []
     with threads(settings.n_jobs) as run_all:
         validation = CrossValidation(folds, settings.max_iter, run_all)
-        return _restored(folds, validation([candidate], None)[0].fits)
+        return _restored(folds, validation(candidate, None).fits)
 
 
 def _restored(folds: Sequence[Fold], fits: Sequence[Fit]) -> list[LinearMap]:
@@ -164,7 +170,7 @@ def _restored(folds: Sequence[Fold], fits: Sequence[Fit]) -> list[LinearMap]:
 def _describe(
     whole: Data, criteria: Criteria, search: Search, fit: Fit, adjustment: Adjustment
 ) -> NestedFit:
-    solver, candidate = criteria.solver, search.best
+    solver, candidate = criteria.solver, search.chosen
     standardiser, layout = solver.standardiser, solver.problem.layout
     rough = standardiser.restore(fit.x_factor, fit.y_factor)
     linear_map = adjustment.smoothed(
@@ -186,15 +192,22 @@ def _describe(
     x_scale, y_scale = (
         1 / np.where(layout.scale & (gain > 0), gain, 1) for gain in (x_gain, y_gain)
     )
+    (v, x_shares), (u, y_shares) = (
+        loadings.x_loadings(solver, fit),
+        loadings.y_loadings(solver, fit),
+    )
     return NestedFit(
         grid=search.grid,
         candidate=candidate,
-        tried=search.values,
+        tried={c: score.value for c, score in search.scores.items()},
         x_ranks=fit.latents.x_ranks,
         x_support=fit.kept(layout.n_predictors),
         linear_map=linear_map,
-        x_loadings=loadings.x_loadings(solver, fit),
-        y_loadings=loadings.y_loadings(solver, fit),
+        x_loadings=v,
+        y_loadings=u,
+        x_shares=x_shares,
+        y_shares=y_shares,
+        components=loadings.components(solver, fit, candidate.rank),
         x_scale=x_scale,
         y_scale=y_scale,
         sse=unscaled.apply(whole).squared_error(fit.x_factor, linear_map.y_factor),

@@ -1,5 +1,6 @@
 """The values that each rank and penalty may take."""
 
+import bisect
 import itertools
 import math
 from collections.abc import Iterator, Mapping
@@ -71,7 +72,7 @@ class Grid:
         values["rank"] = _read_rank(
             "rank",
             given["rank"],
-            layout.max_rank(x_ranks, y_rank),
+            layout.n_products(x_ranks, y_rank),
             f"the lesser of Jx·x_rank = {layout.n_latent_x(x_ranks)} and Jy·y_rank = "
             f"{layout.y.dim * y_rank}",
         )
@@ -136,8 +137,9 @@ class Grid:
         values = self.values
         if not values["rank"][-1]:
             return NO_EFFECT
+        rank = min(filter(None, values["rank"]), key=lambda r: abs(r - _FIRST_RANK))
         return Candidate(
-            rank=min(filter(None, values["rank"]), key=lambda r: abs(r - _FIRST_RANK)),
+            rank=min(rank, self.layout.max_scores),
             x_ranks=tuple(values[name][-1] for name in self.x_ranks),
             y_rank=values["y_rank"][-1],
             alpha=values["alpha"][len(values["alpha"]) * 2 // 3],
@@ -165,10 +167,10 @@ class Grid:
         if any(n not in free and self.get(candidate, n) > n_kept for n in self.x_ranks):
             return None
         x_ranks = tuple(min(x_rank, n_kept) for x_rank in x_ranks)
-        limit = self.layout.max_rank(x_ranks, y_rank)
-        if rank > limit and "rank" not in free:
+        if rank > self.layout.n_products(x_ranks, y_rank) and "rank" not in free:
             return None
-        return candidate._replace(rank=min(rank, limit), x_ranks=x_ranks)
+        rank = min(rank, self.layout.max_rank(x_ranks, y_rank))
+        return candidate._replace(rank=rank, x_ranks=x_ranks)
 
     def moved(self, candidate: Candidate, name: str, value: Any) -> Candidate | None:
         """Return a feasible candidate with one field changed. Full ranks stay full."""
@@ -177,7 +179,8 @@ class Grid:
             if candidate == NO_EFFECT:
                 return candidate
         rank, x_ranks, y_rank = candidate[:3]
-        if "rank" in self.full and rank == self.layout.max_rank(x_ranks, y_rank):
+        is_free = "rank" in self.automatic | self.full
+        if is_free and rank == self.layout.max_rank(x_ranks, y_rank):
             rank = self.values["rank"][-1]
         by_domain = dict(zip(self.x_ranks, x_ranks, strict=True))
         for domain in by_domain.keys() & (self.automatic | self.full):
@@ -187,6 +190,26 @@ class Grid:
         (by_domain if name in by_domain else changes)[name] = value
         x_ranks = tuple(by_domain.values())
         return self.feasible(candidate._replace(x_ranks=x_ranks, **changes))
+
+    def neighbour(self, candidate: Candidate, name: str, step: int) -> Candidate:
+        """Move a penalty by some of its values, as far as they go."""
+        values = self.values[name]
+        place = bisect.bisect_left(values, self.get(candidate, name)) + step
+        return candidate._replace(**{name: values[min(max(place, 0), len(values) - 1)]})
+
+    def most(self, candidate: Candidate, name: str) -> int:
+        """Return the largest value of a rank that the other fields allow."""
+        largest = self.moved(candidate, name, self.values[name][-1]) or candidate
+        return int(self.get(largest, name))
+
+    def n_parameters(self, candidate: Candidate) -> int:
+        layout, (rank, x_ranks, y_rank) = self.layout, candidate[:3]
+        sizes = zip(x_ranks, layout.full_ranks, strict=False)
+        return (
+            sum(x_rank * (min(p, candidate.n_kept) - x_rank) for x_rank, p in sizes)
+            + y_rank * (layout.n_responses - y_rank)
+            + (layout.n_latent_x(x_ranks) + layout.y.dim * y_rank - rank) * rank
+        )
 
 
 def x_rank_names(layout: Layout) -> tuple[str, ...]:

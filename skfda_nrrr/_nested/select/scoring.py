@@ -1,15 +1,14 @@
 """Scores of candidates: on held-out folds, or by an information criterion."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from ..._core.scaling import reciprocal
 from ..._core.threads import RunAll, single_blas_thread
 from ..._core.typing import Floats
 from ..._data.folds import FoldData
@@ -101,27 +100,29 @@ class Score(NamedTuple):
     fits: Sequence[Fit]
     errors: Floats | None = None  # Each fold's sum of squares,
     weights: Floats | None = None  # and its weight.
-    size: int = 0  # The candidate's.
+    is_estimate: bool = False  # It lost a race.
 
     @property
     def is_exact(self) -> bool:
         return math.log(max(self.value, 1e-300)) < self.merit
 
-    def error_of_excess_over(self, other: "Score") -> float:
-        """Return the standard error of a difference of scores, paired by fold."""
+    def doubt_about(self, other: "Score") -> float:
+        """Return the standard error of the scores' log ratio, paired by fold."""
         if self.errors is None or other.errors is None or self.weights is None:
             return 0.0
         spread = _mean_and_error(self.errors - other.errors, self.weights)[1]
-        return 0.0 if math.isnan(spread) else spread
+        is_sure = math.isnan(spread) or (self.is_exact and other.is_exact)
+        return 0.0 if is_sure else spread / math.exp(max(self.merit, other.merit))
 
 
 class Scorer(Protocol):
     def __call__(
-        self, candidates: Sequence[Candidate], near: Score | None, race: bool = False
-    ) -> list[Score]:
-        """Score candidates, starting from the fits of an earlier score.
+        self, candidate: Candidate, near: Score | None, limit: float | None = None
+    ) -> Score:
+        """Score a candidate, starting from the fits of an earlier score.
 
-        In a race, one that cannot beat that score may get an estimate, and no fits.
+        One that is clearly over `limit` times that score may get an estimate, and no
+        fits.
         """
 
 
@@ -140,16 +141,12 @@ class Fold:
         directions = solver.directions(grid.first())
         return cls(solver, directions, solver.standardiser.apply(test))
 
-    def errors(
-        self, candidates: Sequence[Candidate], near: Fit | None, max_iter: int
-    ) -> list[tuple[float, Fit]]:
-        results = []
+    def error(
+        self, candidate: Candidate, near: Fit | None, max_iter: int
+    ) -> tuple[float, Fit]:
         with single_blas_thread():  # This may be a worker's process.
-            for candidate in candidates:
-                fit = self.solver.fit(candidate, self.directions, max_iter, near)
-                error = self.held_out.squared_error(fit.x_factor, fit.y_factor)
-                results.append((error, fit))
-        return results
+            fit = self.solver.fit(candidate, self.directions, max_iter, near)
+            return self.held_out.squared_error(fit.x_factor, fit.y_factor), fit
 
     def restore(self, fit: Fit) -> LinearMap:
         return self.solver.standardiser.restore(fit.x_factor, fit.y_factor)
@@ -167,61 +164,47 @@ class CrossValidation:
     run_all: RunAll
 
     def __call__(
-        self, candidates: Sequence[Candidate], near: Score | None, race: bool = False
-    ) -> list[Score]:
+        self, candidate: Candidate, near: Score | None, limit: float | None = None
+    ) -> Score:
         n_folds = len(self.folds)
         order = [k for first in range(3) for k in range(first, n_folds, 3)]
-        is_race = race and near is not None and n_folds >= _LEAST_RACED
+        is_race = limit and near is not None and n_folds >= _LEAST_RACED
         stops = [3, (n_folds + 2) // 2, n_folds] if is_race else [n_folds]
-        running: dict[Candidate, dict[int, tuple[float, Fit]]]
-        running, scores = {candidate: {} for candidate in candidates}, {}
+        results: dict[int, tuple[float, Fit]] = {}
         for start, stop in pairwise([0, *stops]):
-            used, field = order[start:stop], list(running)
-            jobs = [
-                partial(
-                    self.folds[k].errors,
-                    field,
-                    near.fits[k] if near else None,
-                    self.max_iter,
-                )
-                for k in used
-            ]
-            for k, results in zip(
-                used, self.run_all(jobs) if field else (), strict=False
-            ):
-                for candidate, result in zip(field, results, strict=True):
-                    running[candidate][k] = result
-            for candidate in field:
-                by_fold = running[candidate]
-                if stop == n_folds:
-                    scores[candidate] = self._score(
-                        candidate, [by_fold[k] for k in range(n_folds)]
-                    )
-                elif near and (
-                    lost := _lost(by_fold, near, candidate.size < near.size)
-                ):
-                    scores[candidate] = lost
-                    del running[candidate]
-        return [scores[candidate] for candidate in candidates]
-
-    def correlations(self, score: Score) -> Floats:
-        """Return those of each held-out response with its predictions by some fits."""
-        pairs = zip(self.folds, score.fits, strict=True)
-        sums = sum(fold.held_out.agreement(f.x_factor, f.y_factor) for fold, f in pairs)
-        shape = 3, self.folds[0].held_out.layout.n_responses, -1
-        cross, fitted, squares = np.reshape(sums, shape).sum(axis=2)
-        return cross * reciprocal(np.sqrt(np.abs(fitted * squares)))
-
-    def _score(
-        self, candidate: Candidate, results: Sequence[tuple[float, Fit]]
-    ) -> Score:
-        errors, fits = zip(*results, strict=True)
+            if start and near and limit and (lost := _lost(results, near, limit)):
+                return lost
+            jobs = [self._job(k, candidate, near) for k in order[start:stop]]
+            results |= zip(order[start:stop], self.run_all(jobs), strict=True)
+        errors, fits = zip(*(results[k] for k in range(n_folds)), strict=True)
         weights = np.array([fold.held_out.weight for fold in self.folds])
         value, spread = _mean_and_error(np.array(errors), weights)
         baseline = sum(fold.held_out.total for fold in self.folds) / weights.sum()
         merit = math.log(max(value, _EXACT * baseline, 1e-300))
-        return Score(
-            value, spread, merit, fits, np.array(errors), weights, candidate.size
+        return Score(value, spread, merit, fits, np.array(errors), weights)
+
+    def unflattered(
+        self, scores: Mapping[Candidate, Score], chosen: Score
+    ) -> list[Fit]:
+        """Return each fold's fit of the candidate that the other folds prefer, whose
+        errors are free of the choice's luck (Tibshirani and Tibshirani, 2009); or the
+        chosen fits, if those err more.
+        """
+        scored = {c: s.errors for c, s in scores.items() if s.errors is not None}
+        errors, folds = np.array([*scored.values()]), range(len(self.folds))
+        picks = np.argmin(errors.sum(axis=1, keepdims=True) - errors, axis=0)
+        if len(folds) < 2 or errors[picks, folds].sum() <= np.sum(chosen.errors) * (
+            1 + LEVEL
+        ):
+            return list(chosen.fits)
+        jobs = [self._job(k, [*scored][picks[k]], chosen) for k in folds]
+        return [fit for _, fit in self.run_all(jobs)]
+
+    def _job(
+        self, k: int, candidate: Candidate, near: Score | None
+    ) -> Callable[[], Any]:
+        return partial(
+            self.folds[k].error, candidate, near and near.fits[k], self.max_iter
         )
 
 
@@ -233,20 +216,13 @@ class InformationCriterion:
     criteria: Criteria
     directions: Floats
     max_iter: int
-    run_all: RunAll
 
     def __call__(
-        self, candidates: Sequence[Candidate], near: Score | None, race: bool = False
-    ) -> list[Score]:
+        self, candidate: Candidate, near: Score | None, limit: float | None = None
+    ) -> Score:
         start = near.fits[0] if near else None
-        return self.run_all([partial(self._score, c, start) for c in candidates])
-
-    def _score(self, candidate: Candidate, near: Fit | None) -> Score:
-        with single_blas_thread():
-            fit = self.criteria.solver.fit(
-                candidate, self.directions, self.max_iter, near
-            )
-            value = self.criteria.values(candidate, fit)[self.name]
+        fit = self.criteria.solver.fit(candidate, self.directions, self.max_iter, start)
+        value = self.criteria.values(candidate, fit)[self.name]
         merit = math.log(value) if self.name == "gcv" else value
         return Score(value, math.nan, merit, [fit])
 
@@ -261,7 +237,7 @@ def _mean_and_error(sums: Floats, weights: Floats) -> tuple[float, float]:
 
 
 def _lost(
-    results: dict[int, tuple[float, Fit]], best: Score, is_smaller: bool
+    results: dict[int, tuple[float, Fit]], best: Score, limit: float
 ) -> Score | None:
     """Return an estimate of a score, if some folds show that it cannot win."""
     assert best.errors is not None
@@ -273,7 +249,9 @@ def _lost(
     ratio, spread = _mean_and_error(errors, other)
     # Three folds tell their own spread badly.
     doubt = (2.0 if len(used) > 3 else 3.0) * spread * math.sqrt(1 - share)
-    if ratio - doubt < (1 if is_smaller else 1 - LEVEL):
+    if ratio - doubt < limit:
         return None
     ratio = max(ratio, 1 + 1e-12)
-    return Score(best.value * ratio, math.nan, best.merit + math.log(ratio), ())
+    return Score(
+        best.value * ratio, math.nan, best.merit + math.log(ratio), (), is_estimate=True
+    )

@@ -40,6 +40,7 @@ from ..._core.linear_kernels import (
 )
 from ..._core.typing import Floats, Ints
 
+LOOSE_TOL = 1e-3  # Enough to rank candidates.
 _MEMORY = 12
 _MAX_SWEEPS = 40
 _MAX_SHORTENINGS = 6
@@ -84,7 +85,9 @@ def descend(
     objective: Objective, v: Floats, a: Floats, tol: float, max_steps: int
 ) -> tuple[Point, int, bool]:
     """Improve a start. Returns the best point, the steps taken and convergence."""
-    point = _evaluate(objective, v, a, tol, 1e-3)
+    point = _evaluate(
+        objective, v, a, tol, 1e-3, tol < 0
+    )  # A plain False would compile it twice.
     if len(v) == v.shape[1]:
         return point, 1, point.gain <= _negligible(objective, point.explained, tol)
 
@@ -107,7 +110,9 @@ def descend(
         for _ in range(_MAX_SHORTENINGS):
             v = combined(point.v, fraction, move)
             orthonormalise(v, copied(v))
-            trial = _evaluate(objective, v, point.a, tol, min(slack, 1e-3))
+            trial = _evaluate(
+                objective, v, point.a, tol, min(slack, 1e-3), tol >= LOOSE_TOL
+            )
             if trial.explained > point.explained or fraction * hoped < negligible:
                 break
             fraction /= 4
@@ -137,11 +142,12 @@ def _negligible(objective: Objective, explained: float, tol: float) -> float:
 
 @inner_kernel
 def _evaluate(
-    objective: Objective, v: Floats, a: Floats, tol: float, slack: float
+    objective: Objective, v: Floats, a: Floats, tol: float, slack: float, is_rough: bool
 ) -> Point:
     """Fit B, U and A for a given V, starting from `a`.
 
-    While V still moves, they need only be exact to `slack`.
+    While V still moves, they need only be exact to `slack` or, in a rough fit,
+    take one sweep for each of its steps.
     """
     is_full = len(v) == v.shape[1]
     bounds = objective.bounds
@@ -175,7 +181,7 @@ def _evaluate(
         if n_scores >= min(objective.max_scores, len(reduced)):
             gain = 0.0  # The scores span all there are, so U and A are the best.
             break
-        if sweep > 0 and gain <= _negligible(objective, explained, tol):
+        if is_rough or (sweep > 0 and gain <= _negligible(objective, explained, tol)):
             break
     if is_dual:
         b = scaled_columns(
@@ -203,13 +209,20 @@ def _slope(
     observed = product_transposed(scaled_columns(a, objective.damping), objective.y)
     fitted = product(product_transposed(a, a), product(b, reduced))
     residual = combined(observed, -1.0, fitted)
-    if objective.as_rows:
+    is_wide = objective.as_rows and len(b) * (v.shape[1] - len(v)) > v.size
+    if is_wide:  # Then it is quicker to sum over the scores first.
+        residual = product(transposed(b), residual)
+    elif objective.as_rows:
         residual = product_transposed(residual, objective.x)
     slope = zeros(len(v), v.shape[1])
     for k in range(len(objective.bounds)):
         (first, last), (top, bottom), columns, latent, _ = _spans(objective.bounds, k)
-        left = unfolded(part(b, (0, len(b)), latent), bottom - top)
-        right = unfolded(part(residual, (0, len(b)), columns), last - first)
+        if is_wide:
+            left = reshaped(residual[latent[0] : latent[1]], bottom - top)
+            right = reshaped(objective.x[columns[0] : columns[1]], last - first)
+        else:
+            left = unfolded(part(b, (0, len(b)), latent), bottom - top)
+            right = unfolded(part(residual, (0, len(b)), columns), last - first)
         place(slope, (top, first), product_transposed(left, right))
     return _across(slope, v)
 

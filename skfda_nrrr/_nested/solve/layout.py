@@ -104,6 +104,7 @@ class Layout:
     fit_intercept: bool
     scale: bool
     x_penalised: bool
+    max_scores: int = 2**31  # The samples allow no more independent ones.
     _latents: dict[Ranks, Latents] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -176,8 +177,12 @@ class Layout:
         """Return the number of the latent predictors' coordinates."""
         return sum(s.dim * rank for s, rank in zip(self.x, x_ranks, strict=False))
 
-    def max_rank(self, x_ranks: Ranks, y_rank: int) -> int:
+    def n_products(self, x_ranks: Ranks, y_rank: int) -> int:
+        """Return the largest local rank that the bases allow."""
         return min(self.n_latent_x(x_ranks), self.y.dim * y_rank)
+
+    def max_rank(self, x_ranks: Ranks, y_rank: int) -> int:
+        return min(self.n_products(x_ranks, y_rank), self.max_scores)
 
     def is_unreduced(self, rank: int, x_ranks: Ranks, y_rank: int) -> bool:
         full = self.full_ranks, self.n_responses

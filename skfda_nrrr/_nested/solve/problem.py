@@ -34,13 +34,6 @@ class Problem:
     def total(self) -> float:
         return max(0.0, float(self.squares.sum()))
 
-    def agreement(self, x_factor: Floats, y_factor: Floats) -> Floats:
-        """Return, for each column of Y, a fit's product with it, and both squares."""
-        cross = (x_factor @ self.x if self.as_rows else x_factor) @ self.y
-        fitted = self.score_products(x_factor) @ y_factor
-        sums = np.einsum("krj,rj->kj", [cross, fitted], y_factor)
-        return np.vstack([sums, self.squares])
-
     def score_products(self, x_factor: Floats) -> Floats:
         """Return the products of the scores X x_factor' with each other."""
         if self.as_rows:

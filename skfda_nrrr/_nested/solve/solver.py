@@ -24,9 +24,7 @@ from .support import exchanged, forward_order
 _FLOOR = {False: 1e-12, True: 1e-11}
 # The kernel returns this often, to refresh its preconditioner and to heed Ctrl-C.
 _STEPS_PER_CALL = 25
-# Enough to rank candidates, and starts.
-_LOOSE_TOL = 1e-3
-_START_TOL = 1e-6
+_START_TOL = 1e-6  # Enough to rank starts.
 _LOOSE_MAX_ITER = 100  # Only candidates that fit noise take longer.
 # With more latent predictors, a row of V costs as much as a predictor's own surfaces.
 _MOST_EXCHANGED_RANK = 10
@@ -40,17 +38,21 @@ class Solver(Forgetful):
     standardiser: Standardiser
     problem: Problem
     floor: float
-    order: Ints  # Of the predictors, the most telling first.
+    most_kept: int  # The most predictors of any candidate that drops some.
 
     @classmethod
     def of(cls, data: Data, layout: Layout, most_kept: int = 0) -> Self:
-        """`most_kept` is the most predictors of any candidate that drops some."""
         standardiser = Standardiser.fit(data, layout)
         problem = standardiser.apply(data)
         floor = _FLOOR[problem.as_rows] * standardiser.x_bulk or 1.0
-        order = np.arange(layout.n_predictors)
-        order = forward_order(problem, most_kept) if most_kept else order
-        return cls(standardiser, problem, floor, order)
+        return cls(standardiser, problem, floor, most_kept)
+
+    @cached_property
+    def order(self) -> Ints:
+        """That of the predictors, the most telling first."""
+        if not self.most_kept:
+            return np.arange(self.problem.layout.n_predictors)
+        return forward_order(self.problem, self.most_kept)
 
     @cached_property
     def block(self) -> Floats:
@@ -114,7 +116,7 @@ class Solver(Forgetful):
         directions: Floats,
         max_iter: int,
         near: Fit | None = None,
-        tol: float = _LOOSE_TOL,
+        tol: float = kernels.LOOSE_TOL,
     ) -> Fit:
         """Fit closely enough for selection, from a nearby fit if there is one."""
         layout = self.problem.layout
@@ -206,7 +208,7 @@ class Solver(Forgetful):
         directions: Floats,
         max_iter: int,
         near: Fit | None,
-        tol: float = _LOOSE_TOL,
+        tol: float = kernels.LOOSE_TOL,
     ) -> Fit:
         """Fit with all but `n_kept` rows of V at zero."""
         layout = self.problem.layout

@@ -14,7 +14,7 @@ from .layout import Latents, Part
 from .problem import Problem
 
 Start = tuple[Floats | None, Floats | None]  # V and U, with their vectors in columns.
-_LEAST_DIRECTIONS = 20
+_LEAST_DIRECTIONS = 20  # Fewer would save no time.
 
 
 def starts_from(
@@ -96,7 +96,7 @@ class PlainRidge:
     def directions(self, rank: int, exactly: bool = False) -> Floats:
         """Return at least `rank` leading rows of A, if the data have so many."""
         left, right = self.left, self.right
-        count = max(_LEAST_DIRECTIONS, min(right.shape) // 6, rank + 4)
+        count = max(_LEAST_DIRECTIONS, 2 * rank)
         if not exactly and 5 * count < min(right.shape):
             # Subspace iteration, from the longest rows.
             span = right[np.argsort(np.einsum("ij,ij->i", left, right))[-count:]].T
