@@ -3,148 +3,72 @@ Temperature and electricity demand in Adelaide
 ==============================================
 
 Each of 508 weeks has seven daily curves of temperature and seven of demand. Which
-part of the weather moves which part of the demand?
+part of the weather moves which part of the demand? The data are from the R package
+fds, by Shang and Hyndman.
 """
 
 # %%
 import matplotlib.pyplot as plt
-import numpy as np
-import pandas as pd
 from skfda.representation.basis import BSplineBasis
-from sklearn.base import clone
-from sklearn.linear_model import RidgeCV
 
-from skfda_nrrr import (
-    NestedReducedRankRegression,
-    bootstrap_surfaces,
-    permutation_test,
-    plotting,
-)
+from skfda_nrrr import NestedReducedRankRegression, bootstrap_surfaces, plotting
 from skfda_nrrr.datasets import fetch_adelaide
 from skfda_nrrr.metrics import relative_prediction_error
 
 X, y = fetch_adelaide(return_X_y=True)
-X_train, y_train, X_test, y_test = X[:400], y[:400], X[400:], y[400:]
+X, y, X_test, y_test = X[:400], y[:400], X[400:], y[400:]
 clock = {6: "6:00", 12: "12:00", 18: "18:00", 24: "24:00"}
 
-# %%
-# Prediction
-# ----------
-# Fit the first 400 weeks with every default.
-
-model = NestedReducedRankRegression().fit(X_train, y_train)
+model = NestedReducedRankRegression().fit(X, y)
 model.summary()
 
 # %%
-# Compare it on the last 108 weeks with the smallest model within one standard error,
-# the published estimator (no intercept, scaling or penalty), plain reduced-rank
-# regression, ridge regression on the flattened curves, and the mean curve.
+# How many latent curves?
+# -----------------------
+# The held-out error levels off as the ranks grow. The default takes the fewest latent
+# curves that predict practically as well as the best.
 
-small = NestedReducedRankRegression(one_standard_error=True).fit(X_train, y_train)
-published = NestedReducedRankRegression(
-    x_basis=BSplineBasis(n_basis=30),
-    y_basis=BSplineBasis(n_basis=30),
-    alpha=0,
-    x_smoothing=0,
-    y_smoothing=0,
-    fit_intercept=False,
-    scale=False,
-).fit(X_train, y_train)
-plain = clone(published).set_params(x_rank="full", y_rank="full").fit(X_train, y_train)
-
-
-def flat(curves):
-    return curves.data_matrix.reshape(len(curves), -1)
-
-
-def as_test_curves(rows):
-    return y_test.copy(data_matrix=rows.reshape(y_test.data_matrix.shape))
-
-
-ridge = RidgeCV(np.logspace(0, 6, 25)).fit(flat(X_train), flat(y_train))
-predictions = {
-    "Default": model.predict(X_test),
-    "Within one standard error": small.predict(X_test),
-    "Published estimator": published.predict(X_test),
-    "Plain reduced rank, no penalty": plain.predict(X_test),
-    "RidgeCV": as_test_curves(ridge.predict(flat(X_test))),
-    "Mean curve": as_test_curves(np.tile(flat(y_train).mean(axis=0), len(y_test))),
-}
-errors = {name: relative_prediction_error(y_test, p) for name, p in predictions.items()}
-print(pd.Series(errors, name="Test error").round(3).to_string())
+plotting.plot_ranks(model)
 
 # %%
-# Without a penalty, the nested ranks do much better than a plain reduced rank, yet no
-# better than the mean curve. The intercept and the ridge bring the real gain.
+# Each has a share of the fitted variation, and the first has most of it.
 
-plotting.plot_prediction(model, X_test, y_test, sample=50, t_ticks=clock)
-
-# %%
-# With a ridge the score is nearly level in the ranks, so a much smaller model predicts
-# almost as well. That is the one to read.
-
-plotting.plot_selection(small)
+print("Latent temperatures:", model.x_shares_.round(2))
+print("Latent demands:     ", model.y_shares_.round(2))
 
 # %%
-# Loadings
-# --------
-# Each column combines the days into one latent curve.
+# Which days?
+# -----------
+# Each column combines the days into one latent curve. On both sides, the first is a
+# weighted mean of the week, and the others are contrasts between days.
 
-plotting.plot_loadings(small)
-
-# %%
-plotting.plot_latent_curves(small, X_train, y_train, s_ticks=clock, t_ticks=clock)
+plotting.plot_loadings(model)
 
 # %%
-# Latent surfaces
-# ---------------
-# Red at (s, t): latent temperature that is high at hour s goes with latent demand that
-# is high at hour t.
+# Which hours?
+# ------------
+# A component weighs the temperatures into one score (left), and adds that multiple of
+# its curves to the demand (right).
 
-plotting.plot_surfaces(small, latent="both")
-
-# %%
-# The same model in the original variables:
-
-plotting.plot_surface(small, "Tuesday", "Tuesday", s_ticks=clock, t_ticks=clock)
-
-# %%
-# The directions that U leaves out
-# --------------------------------
-# The published analysis fits all weeks with one latent temperature, a weighted mean of
-# the days, and five latent demands. That leaves two combinations of the days' demand
-# on which this temperature has no effect: contrasts between working days.
-
-paper = clone(published).set_params(rank=4, x_rank=1, y_rank=5).fit(X, y)
-print(pd.Series(paper.x_loadings_[:, 0], paper.x_names_, name="V").round(2).to_string())
-
-left_out = np.linalg.svd(paper.y_loadings_).U[:, paper.y_rank_ :]
-figure, ax = plt.subplots(figsize=(7, 3.2), layout="constrained")
-pd.DataFrame(left_out, paper.y_names_, ["First", "Second"]).plot.bar(ax=ax, rot=0)
-ax.set(title="Combinations of demand that U leaves out", ylabel="Weight")
+plotting.plot_components(model, s_ticks=clock, t_ticks=clock)
 
 # %%
 # How sure is this?
 # -----------------
-# Neighbouring weeks are alike, which the bootstrap and the test measure and allow for.
+# ``same_place`` is the share of resamples in which a latent curve keeps its place in
+# the order. Where it is low, read neighbouring curves together. The bootstrap allows
+# for the dependence between weeks.
 
-result = bootstrap_surfaces(small, X_train, y_train)
-print("Congruence of V's columns:", result.x_loadings.congruence.round(2))
-print("Congruence of U's columns:", result.y_loadings.congruence.round(2))
-print("p-value:", permutation_test(small, X_train, y_train).p_value)
-
-# %%
-# The loadings are stable and the association is certain. But temperatures at nearby
-# hours are so alike that the data cannot say which hour matters, and hardly any point
-# of a surface is clear of zero.
-
-plotting.plot_bootstrap(result, "Tuesday", "Tuesday")
+result = bootstrap_surfaces(model, X, y)
+print("Latent temperatures:", result.x_loadings.same_place.round(2))
+print("Latent demands:     ", result.y_loadings.same_place.round(2))
 
 # %%
-# What the data do determine is the answer to a change that they have seen: here, days
-# that swing further between night and afternoon than the mean day does, by a quarter.
+# Temperatures at nearby hours are so alike that the data cannot say which hour matters.
+# They do determine the response to a change of a kind that they contain: here, days
+# that swing a quarter further between night and afternoon than the mean day does.
 
-estimate, lower, upper = result.response_to(0.25 * X_train.mean())
+estimate, lower, upper = result.response_to(0.25 * X.mean())
 hours, tuesday = estimate.grid_points[0], (0, slice(None), 1)
 figure, ax = plt.subplots(figsize=(7, 3.6), layout="constrained")
 limits = lower.data_matrix[tuesday], upper.data_matrix[tuesday]
@@ -155,16 +79,38 @@ ax.set(xlabel="Hour", ylabel="Change in Tuesday's demand (MW)")
 ax.legend()
 
 # %%
+# Prediction
+# ----------
+# The last 108 weeks were kept out of the fit. The published estimator has no intercept,
+# scaling or penalty, and predicts them about as well as the mean curve does.
+
+published = NestedReducedRankRegression(
+    x_basis=BSplineBasis(n_basis=30),
+    y_basis=BSplineBasis(n_basis=30),
+    alpha=0,
+    x_smoothing=0,
+    y_smoothing=0,
+    fit_intercept=False,
+    scale=False,
+).fit(X, y)
+for name, predicted in [
+    ("Default", model.predict(X_test)),
+    ("Published", published.predict(X_test)),
+    ("Mean curve", y.mean()[[0] * len(y_test)]),
+]:
+    print(f"{name:<12}test error {relative_prediction_error(y_test, predicted):.3f}")
+
+# %%
 # In one picture
 # --------------
 
 figure, axes = plt.subplots(
-    1, 4, figsize=(13, 3.6), layout="constrained", width_ratios=[1, 1, 2.2, 2.6]
+    1, 4, figsize=(14, 3.6), layout="constrained", width_ratios=[1, 1, 1.1, 1.3]
 )
-plotting.plot_loadings(small, ax=axes[:2])
-plotting.plot_surface(small, 0, 0, "both", s_ticks=clock, t_ticks=clock, ax=axes[2])
+plotting.plot_loadings(model, ax=axes[:2])
+plotting.plot_surface(model, 0, 0, "both", s_ticks=clock, t_ticks=clock, ax=axes[2])
 plotting.plot_prediction(
-    small, X_test, y_test, sample=50, responses=["Monday"], t_ticks=clock, ax=axes[3]
+    model, X_test, y_test, sample=50, responses=["Monday"], t_ticks=clock, ax=axes[3]
 )
 axes[3].set(title="A new Monday's demand", ylabel="MW about the day's mean")
 plt.show()
