@@ -41,7 +41,8 @@ def first_gap():
     values = X.data_matrix.copy()
     values[np.random.default_rng(0).random(values.shape) < 0.1] = np.nan
     seconds, model = best_time(lambda: Nested().fit(with_values(X, values), y), 1)
-    return seconds, describe(model)
+    error = model.selection_results_.query("selected")["score"].item()
+    return seconds, f"{describe(model)}, CV error {error:.4g}"
 
 
 def with_peak_memory(job):

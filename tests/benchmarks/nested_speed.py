@@ -10,7 +10,7 @@ from skfda.ml.regression import FPLSRegression
 from skfda.representation.basis import BSplineBasis
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import KFold
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from skfda_nrrr import (
     AdditiveExpansion,
@@ -33,6 +33,12 @@ from .timing import best_time, median_time, report
 
 def ranks_of(model):
     return model.rank_, model.x_rank_, model.y_rank_
+
+
+def chosen(model):
+    """Return the ranks of a nested model, or of a pipeline's, to end a row."""
+    model = model[-1] if isinstance(model, Pipeline) else model
+    return f", ranks {ranks_of(model)}" if isinstance(model, Nested) else ""
 
 
 def with_ranks(ranks, **settings):
@@ -86,7 +92,8 @@ def simulation_with_bic():
 
     def row(name, seconds, ranks):
         bic = with_ranks(ranks, **settings).fit(X, y).criteria_["bic"]
-        return name, seconds, f"ranks {ranks}, BIC {bic:.4f}"
+        score = with_ranks(ranks, **PUBLISHED).fit(X, y).selection_results_["score"]
+        return name, seconds, f"ranks {ranks}, BIC {bic:.4f}, CV error {score[0]:.4g}"
 
     tensor = Tensor(criterion="bic", alpha=0, fit_intercept=False, scale=False)
     arrays = x_rows.reshape(100, 8, 20), y_rows.reshape(100, 8, 20)
@@ -120,10 +127,19 @@ def cross_validated_fpls(X, y):
         return FPLSRegression(min((2, 4, 8, 12, 16, 24), key=error)).fit(X, y)
 
 
+def wide_fit():
+    size = {"n_predictors": 25, "n_responses": 25, "rank": 3}
+    X, y, truth = make_nested_regression(300, random_state=0, **size)
+    seconds, model = median_time(partial(Nested().fit, X[:100], y[:100]), 3)
+    error = relative_prediction_error(truth.signal[100:], model.predict(X[100:]))
+    quality = f"test error {error:.3f}{chosen(model)}, of a signal with ranks (3, 3, 3)"
+    return "Simulated: 100 samples, 25 on 25 curves", seconds, quality
+
+
 def default_fit(X, y, X_test, y_test):
-    def row(name, seconds, predicted):
+    def row(name, seconds, predicted, model=None):
         error = relative_prediction_error(joined(y_test), predicted)
-        return name, seconds, f"test error {error:.3f}"
+        return name, seconds, f"test error {error:.3f}{chosen(model)}"
 
     x_rows, y_rows, new_rows = (joined(c).data_matrix[..., 0] for c in (X, y, X_test))
     ridge = RidgeCV(np.logspace(0, 6, 25))
@@ -133,27 +149,27 @@ def default_fit(X, y, X_test, y_test):
         c[:400]
         for c in adelaide_with_gaps(*fetch_adelaide(return_X_y=True), "scattered")
     ]
-    for name, model, data in [
-        ("Nested", Nested(), (X, y)),
-        ("Nested, a tenth missing", Nested(), gappy),
-        (
-            "AdditiveExpansion and nested",
-            make_pipeline(AdditiveExpansion(), Nested()),
-            (X, y),
-        ),
-        ("General", General(), (X, y)),
-        ("General, nonlinear", General(nonlinear=True), (X, y)),
-        ("Time-varying", TimeVaryingReducedRankRegression(), (X, y)),
+    raw = fetch_adelaide(center=False).data
+    expanded = make_pipeline(AdditiveExpansion(), Nested())
+    for name, model, data, new in [
+        ("Nested", Nested(), (X, y), X_test),
+        ("Nested, a tenth missing", Nested(), gappy, X_test),
+        ("AdditiveExpansion and nested", expanded, (X, y), X_test),
+        ("The same, uncentred temperatures", expanded, (raw[:400], y), raw[400:]),
+        ("General", General(), (X, y), X_test),
+        ("General, nonlinear", General(nonlinear=True), (X, y), X_test),
+        ("Time-varying", TimeVaryingReducedRankRegression(), (X, y), X_test),
     ]:
         seconds, _ = median_time(partial(model.fit, *data), 3)
-        rows.append(row(name, seconds, joined(model.predict(X_test))))
+        rows.append(row(name, seconds, joined(model.predict(new)), model))
     seconds, fpls = best_time(lambda: cross_validated_fpls(joined(X), joined(y)), 1)
     predicted = fpls.predict(joined(X_test))
     rows.append(row("FPLSRegression, 6 sizes in 10 folds", seconds, predicted))
     model = Nested().fit(X, y)
     seconds, _ = best_time(lambda: bootstrap_surfaces(model, X, y), 1)
-    rows.append(("Nested, 500 bootstrap resamples", seconds, ""))
-    report("Adelaide, defaults", rows)
+    predicted = joined(model.predict(X_test))
+    rows.append(row("Nested, 500 bootstrap resamples", seconds, predicted, model))
+    report("Adelaide, defaults", [*rows, wide_fit()])
 
 
 def large_bases():
@@ -166,7 +182,7 @@ def large_bases():
         model = Nested(x_basis=basis, y_basis=basis)
         seconds, _ = best_time(partial(model.fit, X[:200], y[:200]), 2)
         error = 1 - model.score(X[200:], grid(signal[200:]))
-        rows.append((f"{size} B-splines", seconds, f"error {error:.4f}"))
+        rows.append((f"{size} B-splines", seconds, f"error {error:.4f}{chosen(model)}"))
     report("Bases nearly as large as a grid of 101 points", rows)
 
 
