@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from skfda.representation import FData
 from sklearn.metrics import make_scorer
 
+from ._core.parameters import check_choice, is_word
 from ._core.typing import Floats
-from ._data.differences import Comparison, explained_share
+from ._data.differences import Comparison, r_squared
 from ._data.inputs import read_fdata
 from ._data.samples import paired_weights
 
@@ -27,14 +28,19 @@ __all__ = [
 
 
 def integrated_squared_error(
-    y_true: FData, y_pred: FData, *, sample_weight: ArrayLike | None = None
-) -> float:
+    y_true: FData,
+    y_pred: FData,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: str | ArrayLike | None = None,
+) -> float | Floats:
     """Return the mean over samples of ∫ (y − ŷ)², summed over the coordinates.
 
     Parameters
     ----------
     {compared}
     {weights}
+    {multioutput}
 
     Examples
     --------
@@ -44,12 +50,17 @@ def integrated_squared_error(
     18.0
     """
     comparison, weights = _compare(y_true, y_pred, sample_weight)
-    return float(np.average(comparison.squared_errors(), weights=weights))
+    errors = np.average(comparison.integrate(comparison.errors**2), 0, weights)
+    return float(errors.sum()) if multioutput is None else _combine(errors, multioutput)
 
 
 def mean_absolute_error(
-    y_true: FData, y_pred: FData, *, sample_weight: ArrayLike | None = None
-) -> float:
+    y_true: FData,
+    y_pred: FData,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: str | ArrayLike | None = None,
+) -> float | Floats:
     """Return the mean of the absolute errors over samples, coordinates and the domain.
 
     It is in y's units. On an even grid it is the plain mean over the points, as
@@ -59,6 +70,7 @@ def mean_absolute_error(
     ----------
     {compared}
     {weights}
+    {multioutput}
 
     Examples
     --------
@@ -69,15 +81,21 @@ def mean_absolute_error(
     """
     comparison, weights = _compare(y_true, y_pred, sample_weight)
     errors, extents = (
-        comparison.integrate(values, equal_ends=True).sum(axis=1)
+        weights @ comparison.integrate(values, equal_ends=True)
         for values in (np.abs(comparison.errors), np.ones_like(comparison.errors))
     )
-    return float(weights @ errors / (weights @ extents))
+    if multioutput is None:
+        return float(errors.sum() / extents.sum())
+    return _combine(errors / extents, multioutput)
 
 
 def relative_prediction_error(
-    y_true: FData, y_pred: FData, *, sample_weight: ArrayLike | None = None
-) -> float:
+    y_true: FData,
+    y_pred: FData,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: str | ArrayLike | None = None,
+) -> float | Floats:
     """Return the mean over samples of ∫ (y − ŷ)² / ∫ y², with all coordinates in each.
 
     This is the error of Liu, Ma and Chen. As there, the integrals on an even grid are
@@ -87,6 +105,7 @@ def relative_prediction_error(
     ----------
     {compared}
     {weights}
+    {multioutput}
 
     Examples
     --------
@@ -97,30 +116,39 @@ def relative_prediction_error(
     """
     comparison, weights = _compare(y_true, y_pred, sample_weight)
     errors, sizes = (
-        comparison.integrate(values**2, equal_ends=True).sum(axis=1)
+        comparison.integrate(values**2, equal_ends=True)
         for values in (comparison.errors, comparison.observed.values)
     )
+    if multioutput is None:
+        errors, sizes = errors.sum(1, keepdims=True), sizes.sum(1, keepdims=True)
     used = weights > 0
-    if (zero := np.flatnonzero(used & (sizes == 0))).size:
+    if (zero := np.flatnonzero(used & (sizes == 0).any(axis=1))).size:
         raise ValueError(
-            f"Sample {zero[0]} of y_true is zero everywhere, so it has no relative "
-            "error. Use integrated_squared_error or r2_score."
+            f"Sample {zero[0]} of y_true has a curve that is zero everywhere, so it "
+            "has no relative error. Use integrated_squared_error or r2_score."
         )
-    return float(np.average(errors[used] / sizes[used], weights=weights[used]))
+    ratios = np.average(errors[used] / sizes[used], 0, weights[used])
+    return ratios.item() if multioutput is None else _combine(ratios, multioutput)
 
 
 def r2_score(
-    y_true: FData, y_pred: FData, *, sample_weight: ArrayLike | None = None
-) -> float:
+    y_true: FData,
+    y_pred: FData,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: str | ArrayLike | None = None,
+) -> float | Floats:
     """Return R² over all samples, coordinates and the domain together.
 
     It is 1 for a perfect prediction and 0 for the mean curve of ``y_true``. If all
-    true curves are the same, it is 1 for a perfect prediction and otherwise 0.
+    true curves are the same, it is 1 for a perfect prediction and otherwise 0. This
+    is scikit-learn's ``multioutput="variance_weighted"``, which may also be given.
 
     Parameters
     ----------
     {compared}
     {weights}
+    {multioutput}
 
     Examples
     --------
@@ -130,7 +158,21 @@ def r2_score(
     0.75
     """
     comparison, weights = _compare(y_true, y_pred, sample_weight)
-    return explained_share([comparison], weights)
+    sums = comparison.sums(weights)
+    if multioutput is None or is_word(multioutput, "variance_weighted"):
+        return float(r_squared(sums.sum(axis=1)))
+    return _combine(r_squared(sums), multioutput)
+
+
+def _combine(values: Floats, multioutput: str | ArrayLike) -> float | Floats:
+    if isinstance(multioutput, str):
+        check_choice(multioutput, "multioutput", ("raw_values", "uniform_average"))
+        return values if multioutput == "raw_values" else float(values.mean())
+    if np.shape(multioutput) != values.shape:
+        raise ValueError(
+            f"multioutput needs a weight for each of the {len(values)} responses."
+        )
+    return float(np.average(values, weights=np.asarray(multioutput, float)))
 
 
 def _compare(

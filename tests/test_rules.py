@@ -226,8 +226,9 @@ def test_the_selection_is_a_table_and_a_plot(case):
         plotting.plot_selection(pipeline)
     table = pipeline.fit(case.x(), case.y())[-1].selection_results_
     assert table["selected"].sum() == 1
+    is_nested = "x_rank" in table  # It gives up some error for fewer latent curves.
     assert table["score"][table["selected"]].item() == pytest.approx(
-        table["score"].min(), rel=1e-3
+        table["score"].min(), rel=0.03 if is_nested else 1e-3
     )
     if len(table) > 1:
         assert plotting.plot_selection(pipeline).axes

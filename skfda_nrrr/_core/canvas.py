@@ -95,6 +95,11 @@ def legend_below(
         axes[-1].legend([*named.values()], [*named], **place | options)
 
 
+def leading(sizes: np.ndarray, count: int) -> np.ndarray:
+    """Return the places of the `count` largest, in their own order."""
+    return np.sort(np.argsort(-sizes, kind="stable")[:count])
+
+
 def relabel(axis: Axis, ticks: Ticks) -> None:
     """Put the user's labels at their positions, or format positions their way."""
     if isinstance(ticks, Mapping):

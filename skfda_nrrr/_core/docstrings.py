@@ -29,6 +29,9 @@ _ENTRIES = """
     The weights of the samples.
 {compared}y_true, y_pred : FData
     The observed and the predicted curves.
+{multioutput}multioutput : {"raw_values", "uniform_average"} or array-like, default=None
+    Score each coordinate alone, and return the array of scores, their mean, or their
+    mean with these weights. None takes all coordinates together.
 {metric}metric : scikit-fda metric, "precomputed" or None, default=None
     None is the L2 distance, with each variable of a vector-valued curve divided
     by its spread relative to the others. With "precomputed", X holds distances:

@@ -296,7 +296,8 @@ class Design:
         if form == "series" and scalars.shape[1] == 1:
             return pd.Series(scalars[:, 0], labels, name=self.covariates.names[0])
         if form == "tensor":
-            return self.scalars.of(scalars).mT
+            shape = len(scalars), *self.outline.axes, len(self.scalars.names)
+            return self.scalars.of(scalars).mT.reshape(shape)
         return scalars[:, 0] if form == "vector" else scalars
 
     def compare(self, data: Input, rows: Floats) -> list[Comparison]:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
+from .._core.scaling import reciprocal
 from .._core.typing import Floats
 from .bases import RESPONSE, default_projection
 from .checks import not_curves
@@ -97,6 +98,11 @@ class Comparison:
         """Return each sample's integrated squared error, summed over the variables."""
         return self.integrate(self.errors**2).sum(axis=1)
 
+    def sums(self, weights: Floats) -> Floats:
+        """Return the (3, variables) squared errors, deviations and values."""
+        parts = self.errors, self.deviations(weights), self.observed.values
+        return np.array([weights @ self.integrate(values**2) for values in parts])
+
     def deviations(self, weights: Floats) -> Floats:
         """Return the observed values less the weighted mean curve."""
         observed = self.observed
@@ -117,13 +123,14 @@ class Comparison:
 
 def explained_share(comparisons: Iterable[Comparison], weights: Floats) -> float:
     """Return R² over all samples, variables and the domain together."""
-    sums = np.zeros(3)
-    for one in comparisons:
-        parts = one.errors, one.deviations(weights), one.observed.values
-        sums += [weights @ one.integrate(values**2).sum(axis=1) for values in parts]
+    return float(r_squared(sum(one.sums(weights).sum(axis=1) for one in comparisons)))
+
+
+def r_squared(sums: Any) -> Floats:
+    """Return R² from `Comparison.sums`. Without variation it is 1 or 0."""
     error, variation, size = sums
-    rounding = 1e-26 * size
-    return float(error <= rounding if variation <= rounding else 1 - error / variation)
+    varies = variation > (rounding := 1e-26 * size)
+    return np.where(varies, 1 - error * reciprocal(variation), error <= rounding)
 
 
 def squared_errors(y: Any, prediction: Any, label: str) -> Floats:

@@ -1,5 +1,6 @@
 """One argument of a fit, checked: X, y or exog, in any form that users hold it."""
 
+import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -38,7 +39,7 @@ class Input:
     """Columns of curves and of scalars. A plain FData is the one column `None`.
 
     Each column of `scalars` is float64 or categorical. A tensor's variable fills
-    `positions` of them.
+    the `axes` of its positions.
     """
 
     label: str
@@ -47,7 +48,7 @@ class Input:
     scalars: pd.DataFrame
     index: pd.Index | None = None  # That of a pandas object.
     flags: frozenset[Hashable] = field(default_factory=frozenset)  # Were boolean.
-    positions: int = 1
+    axes: tuple[int, ...] = ()
     allows_missing: bool = False  # Also numbers and whole samples.
     # Of the training values, if codes for "missing" are read: (2, variables) by column.
     ranges: Mapping[Hashable, Floats] = field(default_factory=dict)
@@ -107,6 +108,10 @@ class Input:
     def arrays(self) -> dict[Hashable, Any]:
         """The scalars by name. For a few rows, pandas' own methods are far slower."""
         return {name: column.array for name, column in self.scalars.items()}
+
+    @property
+    def positions(self) -> int:
+        return math.prod(self.axes)
 
     @property
     def scalar_names(self) -> list[Hashable]:
@@ -214,7 +219,7 @@ class Input:
                     f"{fitted._describe()}. Pass the same kind, with the columns in "
                     "any order."
                 )
-        elif (self.positions, len(given)) != (fitted.positions, len(other)):
+        elif (self.axes, len(given)) != (fitted.axes, len(other)):
             raise ValueError(
                 f"{self.label} has {self._width()}, but it is expecting "
                 f"{fitted._width()} as input. Give the same columns as at fit."
@@ -238,7 +243,7 @@ class Input:
     def _width(self) -> str:
         width = self.scalars.shape[1] // self.positions
         if self.form == "tensor":
-            return f"samples of shape {(self.positions, width)}"
+            return f"samples of shape {(*self.axes, width)}"
         return f"{width} features"
 
     def located_numbers(self) -> tuple[Floats, Locator]:
@@ -348,19 +353,18 @@ def check_not_text(data: Any, label: str) -> None:
 
 
 def read_tensor(data: Any, label: str) -> Input:
-    """Check an array of shape (samples, positions, variables)."""
-    if np.ndim(data) != 3 or 0 in np.shape(data):
+    """Check an array of shape (samples, positions, ..., variables)."""
+    if np.ndim(data) < 3 or 0 in np.shape(data):
         raise WrongInputError(
             f"{label} must be a real array of shape (samples, positions, variables), "
-            f"not a {type(data).__name__} of shape {np.shape(data)}. Give it an axis "
-            "of length 1 where it lacks one; for curves, use "
-            "NestedReducedRankRegression."
+            f"with any number of axes of positions, not a {type(data).__name__} of "
+            f"shape {np.shape(data)}. Give it an axis of length 1 where it lacks one; "
+            "for curves, use NestedReducedRankRegression."
         )
     values = as_floats(data, label)
-    scalars = pd.DataFrame(values.mT.reshape(len(values), -1), copy=False)
-    return Input(label, "tensor", {}, scalars, positions=values.shape[1])._checked(
-        False
-    )
+    rows = np.moveaxis(values, -1, 1).reshape(len(values), -1)
+    scalars = pd.DataFrame(rows, copy=False)
+    return Input(label, "tensor", {}, scalars, axes=values.shape[1:-1])._checked(False)
 
 
 def take_samples(data: Any, samples: Ints) -> Any:

@@ -113,7 +113,7 @@ class HeldOut:
         else:
             predicted = estimator.predict(new)
         if self.samples.y.form == "tensor":
-            return np.sum((predicted - observed) ** 2, axis=(1, 2))
+            return np.square(predicted - observed).reshape(len(predicted), -1).sum(1)
         if isinstance(observed, pd.DataFrame) and not isinstance(
             predicted, pd.DataFrame
         ):

@@ -23,7 +23,8 @@ class NestedReducedRankTensorRegression(
 
     ``X`` has the shape (n_samples, Jx, p) and ``y`` (n_samples, Jy, d): the axis order
     of ``FDataGrid.data_matrix``. The loadings reduce the last axes, and ``rank``
-    limits the whole coefficient. In an autoregression, Jx counts the lags.
+    limits the whole coefficient. In an autoregression, Jx counts the lags. Several
+    axes may stand in place of Jx or Jy, such as the rows and columns of frames.
 
     Parameters
     ----------
@@ -42,6 +43,8 @@ class NestedReducedRankTensorRegression(
     Attributes
     ----------
     rank_, x_rank_, y_rank_, alpha_, x_loadings_, y_loadings_, x_scale_, y_scale_
+        As in :class:`NestedReducedRankRegression`.
+    x_shares_, y_shares_
         As in :class:`NestedReducedRankRegression`.
     x_sparsity_, x_support_, selection_results_, sse_, df_, criteria_, n_iter_
         As in :class:`NestedReducedRankRegression`.
@@ -68,8 +71,8 @@ class NestedReducedRankTensorRegression(
 
     @property
     def coef_(self) -> Floats:
-        """The array (Jx, p, Jy, d) such that ``intercept_ + np.tensordot(X, coef_)``
-        is the prediction.
+        """The array (Jx, p, Jy, d) such that the prediction is
+        ``intercept_ + np.tensordot(X, coef_, X.ndim - 1)``.
         """
         check_is_fitted(self)
         fit, (x, y) = self._model.linear_map, self._designs
@@ -119,7 +122,7 @@ class NestedReducedRankTensorRegression(
         )
 
     def set_output(self, *, transform: str | None = None) -> Self:
-        """Accept any setting. Results have three axes, so they stay arrays."""
+        """Accept any setting. Results have three axes or more, so they stay arrays."""
         return self
 
     def __sklearn_tags__(self) -> Any:

@@ -28,7 +28,7 @@ from .settings import Settings
 from .solve import loadings
 from .solve.fit import Candidate, Fit
 from .solve.layout import Layout, Ranks
-from .solve.loadings import Components
+from .solve.loadings import Factors
 from .solve.problem import LinearMap
 from .solve.solver import Solver
 
@@ -47,7 +47,7 @@ class NestedFit:
     y_loadings: Floats
     x_shares: Floats  # Of the fitted variation.
     y_shares: Floats
-    components: Components
+    components: Factors
     x_scale: Floats  # For each variable.
     y_scale: Floats
     sse: float

@@ -1,7 +1,8 @@
-"""Latent, predicted and residual curves."""
+"""Predicted and residual curves."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -22,59 +23,8 @@ from .._data.samples import check_paired
 from ._images import plot_images
 from ._kinds import GENERAL, NESTED, TIME_VARYING
 
-_MOST_CURVES = 60
-_MOST_LATENT = 4
+MOST_CURVES = 60
 _MOST_RESPONSES = 20
-
-
-def plot_latent_curves(
-    model: Any,
-    X: Any = None,
-    y: FData | None = None,
-    *,
-    s_ticks: Ticks = None,
-    t_ticks: Ticks = None,
-    ax: Axes | Sequence[Axes] | None = None,
-) -> Figure:
-    """Draw up to 60 samples of the first four latent predictors and responses.
-
-    Each domain has its own latent predictors. Of images, the first sample is drawn.
-
-    Parameters
-    ----------
-    model : NestedReducedRankRegression
-        A fitted model.
-    X, y : default=None
-        The predictors, the responses, or both.
-    s_ticks, t_ticks : dict or callable, default=None
-        Tick labels by position, or a function from a position to its label.
-    {axes}
-
-    Returns
-    -------
-    figure : Figure
-    """
-    model, X = last_step(model, NESTED), last_input(model, X)
-    sides = []
-    if X is not None:
-        latent = read_input(model.transform(X), "X", images=True).curves.values()
-        sides += [(curves.sampled(201), "C0", "s", s_ticks) for curves in latent]
-    if y is not None:
-        sides.append((_sampled(model.transform_y(y)), "C1", "t", t_ticks))
-    if not sides:
-        raise ValueError("Give X, y or both.")
-    shown = [(k, *s) for s in sides for k in range(min(s[0].n_variables, _MOST_LATENT))]
-    n_columns = min(max(side[0].n_variables for side in sides), _MOST_LATENT)
-    figure, axes = panels(
-        ax, len(shown), n_columns=None if len(shown) <= 4 else n_columns
-    )
-    for panel, (k, curves, colour, argument, ticks) in zip(axes, shown, strict=True):
-        if isinstance(curves, Images):
-            plot_images([(str(curves.names[k]), curves, curves.values[0, :, k])], panel)
-            continue
-        _draw_samples(panel, curves, k, color=colour, alpha=0.35, linewidth=0.8)
-        _label(panel, curves.names[k], curves.argument_name or argument, ticks)
-    return figure
 
 
 def plot_prediction(
@@ -121,8 +71,8 @@ def plot_prediction(
         check_paired(x, _read_response(y))
     level = None if isinstance(model, TIME_VARYING) else level
     shown, one = _chosen(model, responses), take_samples(X, np.array([sample]))
-    predicted = _sampled(model.predict(one))
-    observed = None if y is None else _sampled(take_samples(y, np.array([sample])))
+    predicted = sampled(model.predict(one))
+    observed = None if y is None else sampled(take_samples(y, np.array([sample])))
     if isinstance(predicted, Images):
         kinds: Any = {"predicted": predicted} | (
             {"observed": observed} if observed else {}
@@ -149,19 +99,19 @@ def plot_prediction(
                 linewidth=0,
                 label=band_label(level, simultaneous),
             )
-        _draw_samples(panel, predicted, k, color="C0", label="Predicted")
+        draw_samples(panel, predicted, k, ["C0"], label="Predicted")
         if observed is not None:
-            _draw_samples(
+            draw_samples(
                 panel,
                 observed,
                 k,
-                color="k",
+                ["k"],
                 linewidth=0.8,
                 marker=".",
                 markersize=2,
                 label="Observed",
             )
-        _label(panel, shown[k], predicted.argument_name or "t", t_ticks)
+        label_panel(panel, shown[k], predicted.argument_name or "t", t_ticks)
     if ax is None:
         figure.legend(
             *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3
@@ -202,7 +152,7 @@ def plot_residuals(
     shown = _chosen(model, responses)
     predicted = read_input(model.predict(X), "X", images=True)
     check_paired(predicted, _read_response(y))
-    comparison = Comparison.of(_sampled(y), predicted.curves[None])
+    comparison = Comparison.of(sampled(y), predicted.curves[None])
     residuals = replace(comparison.observed, values=comparison.errors)
     if isinstance(residuals, Images):
         sizes = np.sqrt(np.mean(residuals.values**2, axis=0))
@@ -212,9 +162,9 @@ def plot_residuals(
         return plot_images(titled, ax, 1)
     figure, axes = panels(ax, len(shown))
     for panel, k in zip(axes, shown, strict=True):
-        _draw_samples(panel, residuals, k, color="C0", alpha=0.3, linewidth=0.7)
+        draw_samples(panel, residuals, k, ["C0"], alpha=0.3, linewidth=0.7)
         panel.axhline(0, color="k", linewidth=0.8)
-        _label(panel, shown[k], residuals.argument_name or "t", t_ticks)
+        label_panel(panel, shown[k], residuals.argument_name or "t", t_ticks)
     axes[0].set_ylabel("Residual")
     return figure
 
@@ -234,21 +184,23 @@ def _read_response(y: Any) -> Input:
     return read_input(y, "y", allow_missing=True, images=True)
 
 
-def _sampled(data: Any) -> SampledCurves:
+def sampled(data: Any) -> SampledCurves:
     """Return one FData, which ``set_output`` may have put in a table, at points."""
     (curves,) = _read_response(data).curves.values()
     return curves.sampled(201)
 
 
-def _draw_samples(ax: Axes, curves: SampledCurves, variable: int, **style: Any) -> None:
-    few = curves.take(random_subset(np.arange(curves.n_samples), _MOST_CURVES))
+def draw_samples(
+    ax: Axes, curves: SampledCurves, variable: int, colours: Any, **style: Any
+) -> None:
+    few = curves.take(random_subset(np.arange(curves.n_samples), MOST_CURVES))
     samples, index, values = few.flat()
-    for sample in range(few.n_samples):
+    for sample, colour in zip(range(few.n_samples), cycle(colours)):
         seen = (samples == sample) & ~np.isnan(values[:, variable])
-        ax.plot(few.points[index[seen]], values[seen, variable], **style)
+        ax.plot(few.points[index[seen]], values[seen, variable], color=colour, **style)
 
 
-def _label(ax: Axes, title: object, argument: str, ticks: Ticks) -> None:
+def label_panel(ax: Axes, title: object, argument: str, ticks: Ticks) -> None:
     ax.set(title=literal(title), xlabel=literal(argument))
     ax.margins(x=0)
     relabel(ax.xaxis, ticks)

@@ -119,7 +119,10 @@ def plot_bootstrap(
         for k in range(count):
             middle = stability.resamples[..., k].mean(axis=0)
             spread = 2 * stability.standard_error[:, k]
-            label = f"{k}: congruence {stability.congruence[k]:.2f}"
+            label = (
+                f"{k}: congruence {stability.congruence[k]:.2f}, "
+                f"in place {stability.same_place[k]:.0%}"
+            )
             panel.errorbar(
                 places + 0.2 * (k - (count - 1) / 2),
                 middle,

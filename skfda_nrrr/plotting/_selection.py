@@ -13,6 +13,7 @@ from .._core.canvas import figure_and_axes, literal, panels
 from .._core.estimators import last_step
 from .._core.names import find
 from .._nested.select.grid import PENALTIES, RANKS
+from .._nested.select.search import MARGIN
 from ._kernels import draw_views
 from ._kinds import CLASSIFIER, GENERAL, KERNELS, NESTED, SCALAR, TENSOR, TIME_VARYING
 from ._time_varying import draw_filters
@@ -63,9 +64,50 @@ def plot_selection(
         varied.append("x_sparsity")
     if not varied:
         raise ValueError("Nothing was selected: there was only one candidate.")
+    return _draw_scores(results, varied, chosen_by(model, response), ax)[0]
+
+
+def plot_ranks(model: Any, *, ax: Axes | Sequence[Axes] | None = None) -> Figure:
+    """Draw the error against each rank, as far as the search tried it.
+
+    The line joins the best score found at each value, so other settings may differ
+    along it. The dashed one is 1.5% above the lowest held-out error: about what the
+    default gives up for fewer latent curves.
+
+    Parameters
+    ----------
+    model : NestedReducedRankRegression or NestedReducedRankTensorRegression
+        A fitted model.
+    {axes}
+
+    Returns
+    -------
+    figure : Figure
+    """
+    model = last_step(model, NESTED, TENSOR)
+    results = model.selection_results_
+    ranks = [name for name in results if name.partition("[")[0] in RANKS]
+    ordered = results.drop(columns="spread").sort_values("score")
+    is_best = np.any([~ordered.duplicated(name) for name in ranks], axis=0)
+    shown, criterion = ordered[is_best | ordered["selected"]], chosen_by(model, 0)
+    figure, axes = _draw_scores(shown, ranks, criterion, ax)
+    for panel in axes * (criterion == "cv"):
+        panel.axhline(shown["score"].min() * (1 + MARGIN), color="0.5", ls="--", lw=0.8)
+    return figure
+
+
+def _draw_scores(
+    results: pd.DataFrame, varied: list[str], criterion: str, ax: Any
+) -> tuple[Figure, list[Axes]]:
     choice = results[results["selected"]].iloc[0]
     results = results[np.isfinite(results["score"])]
     figure, axes = panels(ax, len(varied), n_columns=min(3, len(varied)))
+    label = "Held-out error" if criterion in ("cv", "loo") else criterion.upper()
+    if "x_sparsity" in results and choice["rank"] and (results["rank"] == 0).any():
+        # It is often so much worse that it would flatten the others.
+        empty = results["score"][results["rank"] == 0].min()
+        label += f"\n({empty:.3g} with no effect)"
+        results = results[results["rank"] > 0]
     for panel, name in zip(axes, varied, strict=True):
         tried = results[np.isfinite(results[name])]
         if name in _WEIGHTS and "rank" in tried:  # No penalty applies to rank 0.
@@ -80,7 +122,10 @@ def plot_selection(
         panel.set_xlabel(literal(name))
         if name == "x_sparsity":
             continue
-        if name in counts:
+        if name not in _WEIGHTS and tried[name].max() > 30 and tried[name].min():
+            panel.set_xscale("log", base=2)
+            panel.xaxis.set_major_formatter("{x:g}")
+        elif name not in _WEIGHTS:
             panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         elif not 0 == tried[name].min() < tried[name].max():
             panel.set_xscale("log")
@@ -89,12 +134,9 @@ def plot_selection(
             panel.set_xscale("symlog", linthresh=least)
             panel.xaxis.get_major_locator().set_params(numticks=5)  # type: ignore[call-arg]
             panel.set_xlim(left=-least / 2)
-    criterion = chosen_by(model, response)
-    axes[0].set_ylabel(
-        "Held-out error" if criterion in ("cv", "loo") else criterion.upper()
-    )
+    axes[0].set_ylabel(label)
     axes[0].legend(fontsize="small")
-    return figure
+    return figure, axes
 
 
 def plot_basis_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:

@@ -8,7 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from skfda import FDataBasis
 
-from .._core.canvas import Ticks, diverging, figure_and_axes, literal, panels, relabel
+from .._core.canvas import (
+    Ticks,
+    diverging,
+    figure_and_axes,
+    leading,
+    literal,
+    panels,
+    relabel,
+)
 from .._core.estimators import last_step
 from .._core.names import latent_names
 from .._core.scaling import reciprocal
@@ -81,7 +89,7 @@ def plot_surfaces(
 ) -> Figure:
     """Draw every surface on one colour scale, a row for each response.
 
-    Over 64 surfaces are drawn as the tiles of one image, without their own axes.
+    Over 64 surfaces are drawn as the tiles of one image, with ticks on the first.
     Predictors that the model dropped are left out.
 
     Parameters
@@ -135,7 +143,10 @@ def plot_surfaces(
         )[..., None, None]
         label = "Effect of a typical change"
     if p * d > _MOST_PANELS:
-        return _mosaic(images, x_names, y_names, (label, title), ax)
+        figure, ax = _mosaic(images, x_names, y_names, label, ax)
+        _tick_first_tile(ax, surfaces[0][0], s_ticks, t_ticks)
+        ax.set_title(title)
+        return figure
 
     size = min(2.4, 10 / p), min(2.2, 10 / d)
     figure, axes = panels(ax, p * d, size, n_columns=p)
@@ -172,9 +183,9 @@ def _kept_line(n_kept: int, n_predictors: int) -> str:
 
 
 def _mosaic(
-    images: Floats, x_names: list[str], y_names: list[str], texts: Any, ax: Any
-) -> Figure:
-    (d, p), (label, title) = images.shape[:2], texts
+    images: Floats, x_names: list[str], y_names: list[str], label: str | None, ax: Any
+) -> tuple[Figure, Axes]:
+    d, p = images.shape[:2]
     mosaic = np.block([[surface[::-1] for surface in row] for row in images])
     tile = min(2.0, 8 / max(p, d))
     figure, ax = figure_and_axes(ax, (2.6 + tile * p, 1.8 + tile * d))
@@ -185,14 +196,28 @@ def _mosaic(
     ax.hlines(np.arange(d - 1) + 0.5, -0.5, p - 0.5, color="0.3", linewidth=0.6)
     ax.set_xticks(*_labels(x_names), rotation=45, ha="right", rotation_mode="anchor")
     ax.set_yticks(*_labels(y_names))
-    ax.set(xlabel="Predictor", ylabel="Response", title=title)
-    return figure
+    ax.set(xlabel="Predictor", ylabel="Response")
+    return figure, ax
+
+
+def _tick_first_tile(ax: Axes, surface: FDataBasis, *ticks: Ticks) -> None:
+    """Mark the ends of s above the first tile, and those of t beside its row."""
+    edges = ax.secondary_xaxis("top").xaxis, ax.secondary_yaxis("right").yaxis
+    for axis, sign, ends, name, given in zip(
+        edges, (1, -1), surface.domain_range, surface.argument_names, ticks, strict=True
+    ):
+        write = given if callable(given) else "{:g}".format
+        axis.set_ticks([-sign / 2, sign / 2], [literal(write(end)) for end in ends])
+        axis.set_label_text(f"{literal(name)}, in each tile", size="small")
+        axis.set_tick_params(labelsize="x-small")
 
 
 def plot_loadings(model: Any, *, ax: Axes | Sequence[Axes] | None = None) -> Figure:
     """Draw V and U: the weight of each variable in each latent one.
 
-    Dropped predictors are left out, and V is blank between different domains.
+    The first ten latent curves are drawn, each with its share. Dropped predictors are
+    left out, and of over 40 variables only those that weigh most are shown. V is blank
+    between different domains.
 
     Parameters
     ----------
@@ -207,37 +232,34 @@ def plot_loadings(model: Any, *, ax: Axes | Sequence[Axes] | None = None) -> Fig
     """
     model = last_step(model, NESTED, TENSOR)
     model._require_effect()
-    kept, x_names = model.x_support_, np.array(model.x_names_, dtype=object)
-    domains = model._model.grid.layout.x_domains[kept, None]
+    kept, v = model.x_support_, model.x_loadings_
+    domains = model._model.grid.layout.x_domains[:, None]
     of_latents = np.repeat(np.arange(len(model._model.x_ranks)), model._model.x_ranks)
-    v = np.ma.masked_where(domains != of_latents, model.x_loadings_[kept])
+    v = np.ma.masked_where(domains != of_latents, v)[kept]
+    x_names = np.array(model.x_names_, dtype=object)[kept]
     note = f"\n{_kept_line(kept.sum(), len(kept))}".rstrip()
     sides = [
-        (list(x_names[kept]), "predictor", f"V{note}", v),
-        (model.y_names_, "response", "U", model.y_loadings_),
+        (x_names, "predictor", f"V{note}", v, model.x_shares_),
+        (model.y_names_, "response", "U", model.y_loadings_, model.y_shares_),
     ]
-    n_rows, n_columns = np.max([loadings.shape for *_, loadings in sides], axis=0)
-    size = 2.2 + 0.45 * min(n_columns, 10), 1.4 + 0.25 * min(n_rows, _MOST_LABELS)
+    n_rows, n_columns = np.max([side[3].shape for side in sides], axis=0)
+    size = 2.2 + 0.5 * min(n_columns, 10), 1.6 + 0.25 * min(n_rows, _MOST_LABELS)
     figure, axes = panels(ax, 2, size)
-    for panel, (names, kind, letter, loadings) in zip(axes, sides, strict=True):
+    for panel, (names, kind, letter, loadings, shares) in zip(axes, sides, strict=True):
+        rows = leading(np.ma.filled(loadings, 0) ** 2 @ shares, _MOST_LABELS)
+        columns = leading(shares, 10)
+        loadings = loadings[np.ix_(rows, columns)]
         image = panel.imshow(loadings, aspect="auto", **diverging(np.ones(1)))
-        panel.set_yticks(*_labels(names))
-        panel.set_xticks(range(0, loadings.shape[1], -(-loadings.shape[1] // 10)))
+        panel.set_yticks(*_labels([names[row] for row in rows]))
+        panel.set_xticks(*_labels([f"{k}\n{shares[k]:.0%}" for k in columns]))
         panel.set(
-            title=f"{kind.capitalize()} loadings {letter}", xlabel=f"Latent {kind}"
+            title=f"{kind.capitalize()} loadings {letter}",
+            xlabel=f"Latent {kind}, and its share",
         )
-        if n_rows <= _MOST_LABELS and n_columns <= 10:
-            for (row, column), value in np.ma.ndenumerate(loadings):
-                colour = "white" if abs(value) > 0.6 else "black"
-                panel.text(
-                    column,
-                    row,
-                    f"{value:.2f}",
-                    ha="center",
-                    va="center",
-                    color=colour,
-                    size=8,
-                )
+        for (row, column), value in np.ma.ndenumerate(loadings):
+            colour = "white" if abs(value) > 0.6 else "black"
+            style: Any = {"ha": "center", "va": "center", "color": colour, "size": 8}
+            panel.text(column, row, f"{value:.2f}", **style)
     figure.colorbar(image, ax=axes[-1])
     return figure
 

@@ -193,9 +193,9 @@ class CrossValidation:
         scored = {c: s.errors for c, s in scores.items() if s.errors is not None}
         errors, folds = np.array([*scored.values()]), range(len(self.folds))
         picks = np.argmin(errors.sum(axis=1, keepdims=True) - errors, axis=0)
-        if len(folds) < 2 or errors[picks, folds].sum() <= np.sum(chosen.errors) * (
-            1 + LEVEL
-        ):
+        assert chosen.errors is not None
+        most = chosen.errors.sum() * (1 + LEVEL)
+        if len(folds) < 2 or errors[picks, folds].sum() <= most:
             return list(chosen.fits)
         jobs = [self._job(k, [*scored][picks[k]], chosen) for k in folds]
         return [fit for _, fit in self.run_all(jobs)]

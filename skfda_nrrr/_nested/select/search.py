@@ -5,8 +5,10 @@ the best only if it gains beyond doubt, and chooses the smallest ranks that are 
 inferior to it. Any other search takes the lowest score.
 """
 
+import itertools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import pandas as pd
 
@@ -101,11 +103,10 @@ class Search(Scoreboard):
         self._choose(start)
         self._tune("alpha", _COARSE)
         self._is_wary = is_wary
-        self._go_round(True)
-        while True:
+        for round_ in itertools.count():
             before = self.chosen
-            self._go_round(False)
-            if self._excess(self.chosen, before)[0] > -MARGIN / 2:
+            self._go_round(round_)
+            if round_ and self._excess(self.chosen, before)[0] > -MARGIN / 2:
                 break
         if may_be_empty and grid.automatic >= set(grid.ranks):
             self.scores[NO_EFFECT] = self._none
@@ -122,22 +123,34 @@ class Search(Scoreboard):
             near = (c for c in scores if self._suffices(c, self.chosen, self._margin))
             self._choose(min(near, key=lambda c: (size(c), scores[c].merit)))
 
-    def _go_round(self, is_first: bool) -> None:
+    def _go_round(self, round_: int) -> None:
         """The first round works at a rough local rank, which is quicker. In it the
         responses go first, as V makes every try dearer, and leave it half the margin.
         """
-        stride, margin = _COARSE if is_first else 1, self._margin
+        is_first, margin = not round_, self._margin
         level = margin if self._by_spread else min(margin, 2 * LEVEL)
+        stride = _COARSE if is_first or (round_ == 1 and self._unsmooth()) else 1
         self._size("rank", is_first, self.chosen, margin / 2 if is_first else level)
         if is_first and not self._by_spread:
             self._best = self.chosen
         self._tune("x_smoothing", stride)
         self._tune("y_smoothing", stride)
-        self._size(KEPT, is_first, self.chosen, level)
+        self._size(KEPT, round_ < 2, self.chosen, level)
         self._size("y_rank", is_first, self._best, margin / (1 + is_first))
         for name in self.grid.x_ranks:
             self._size(name, is_first, self._best, margin)
         self._tune("alpha", 1)
+
+    def _unsmooth(self) -> bool:
+        """Try a higher rank with no smoothing, and tell whether that wins. A low rank
+        and heavy smoothing each hide the gain from undoing the other.
+        """
+        grid, before = self.grid, self.chosen
+        none: Any = dict.fromkeys(grid.automatic & {"x_smoothing", "y_smoothing"}, 0.0)
+        plain = before._replace(**none)
+        if "rank" in grid.automatic and plain != before:
+            self._try(grid.moved(plain, "rank", 2 * plain.rank + 1), 1)
+        return self.chosen != before
 
     @property
     def _margin(self) -> float:

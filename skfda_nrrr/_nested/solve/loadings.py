@@ -11,7 +11,7 @@ from .fit import Fit
 from .solver import Solver
 
 
-class Components(NamedTuple):
+class Factors(NamedTuple):
     """The coefficient is x' y, in the data's units."""
 
     x: Floats
@@ -19,7 +19,7 @@ class Components(NamedTuple):
     shares: Floats
 
 
-def components(solver: Solver, fit: Fit, rank: int) -> Components:
+def components(solver: Solver, fit: Fit, rank: int) -> Factors:
     """Return the fitted values' principal components. Their scores have variance 1."""
     axes, mixing = np.linalg.qr(fit.y_factor.T)
     x = mixing @ fit.x_factor
@@ -31,9 +31,7 @@ def components(solver: Solver, fit: Fit, rank: int) -> Components:
     found = solver.standardiser.restore((rotation / scale).T @ x, (y * scale).T)
     rows = [(0, max(rank - len(sizes), 0)), (0, 0)]  # The data may have fewer.
     shares = np.pad(sizes * reciprocal(sizes.sum()), rows[0])
-    return Components(
-        np.pad(found.x_factor, rows), np.pad(found.y_factor, rows), shares
-    )
+    return Factors(np.pad(found.x_factor, rows), np.pad(found.y_factor, rows), shares)
 
 
 def x_loadings(solver: Solver, fit: Fit) -> tuple[Floats, Floats]:
@@ -79,7 +77,8 @@ def _in_turn(products: Floats, domains: Ints) -> tuple[Ints, Floats]:
     """Order the parts of a sum, given their products, by what each explains of it after
     those before: a sequential sum of squares. Return the order, and those as shares.
     """
-    order, shares, least = [], [], ROUNDED_EIGENVALUE * products.diagonal().max()
+    order: list[int] = []
+    shares, least = [], ROUNDED_EIGENVALUE * products.diagonal().max()
     for domain in domains:
         sizes = products.diagonal()
         gains = products.sum(axis=1) ** 2 * reciprocal(sizes * (sizes > least))
