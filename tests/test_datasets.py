@@ -126,6 +126,15 @@ def test_each_real_data_set_comes_with_its_credit(
     assert "R package" in fetch().DESCR
 
 
+def test_mortality_has_gaps_where_nobody_died(data_folder):
+    women, men = (sex.data_matrix for sex in datasets.fetch_mortality(True))
+    assert women.shape == men.shape == (103, 101, 5)
+    assert np.isnan(women).any()
+    assert not np.isinf([women, men]).any()
+    assert (women[-1, 70] < men[-1, 70]).all()
+    assert (men[-1, 70] < men[20, 70]).all()
+
+
 def test_dti_describes_its_subjects(data_folder):
     dti = datasets.fetch_dti()
     subjects = dti.frame.drop_duplicates("subject")

@@ -210,7 +210,9 @@ class Projection:
             np.nansum(sampled.less(design, fit).reshape(-1, len(mean)) ** 2, axis=0)
             for fit in (coordinates, np.broadcast_to(mean, coordinates.shape))
         )
-        return float(np.mean(missed * reciprocal(total)))
+        values = sampled.values.reshape(-1, len(mean))
+        varies = np.fmax.reduce(values) > np.fmin.reduce(values)
+        return float((missed * reciprocal(total)) @ varies / max(varies.sum(), 1))
 
     def _whole_coordinates(self, curves: Curves) -> Floats:
         """Return the coordinates that one product gives, and NaN for other curves."""

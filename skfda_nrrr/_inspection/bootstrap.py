@@ -233,7 +233,7 @@ class _Refitter:
             for c, near in self.starts.items()
         ]
         maps = [solver.standardiser.restore(f.x_factor, f.y_factor) for f in fits]
-        v = loadings.x_loadings(solver, fits[0])[0]
+        v = loadings.x_loadings(solver, fits[0], next(iter(self.starts)))[0]
         u = loadings.y_loadings(solver, fits[0])[0]
         return _Refit(maps[0], maps[-1], v, u, fits[0].kept(len(v)))
 

@@ -193,7 +193,7 @@ def _describe(
         1 / np.where(layout.scale & (gain > 0), gain, 1) for gain in (x_gain, y_gain)
     )
     (v, x_shares), (u, y_shares) = (
-        loadings.x_loadings(solver, fit),
+        loadings.x_loadings(solver, fit, candidate),
         loadings.y_loadings(solver, fit),
     )
     return NestedFit(

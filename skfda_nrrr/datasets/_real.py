@@ -135,6 +135,35 @@ def fetch_weather(return_X_y: bool = False) -> Dataset:
     )
 
 
+def fetch_mortality(return_X_y: bool = False) -> Dataset:
+    """Load the death rates of five Australian states, by age, from 1901 to 2003.
+
+    From the R package fds by Shang and Hyndman (GPL >= 2).
+
+    Parameters
+    ----------
+    {return_X_y}
+
+    Returns
+    -------
+    dataset : Bunch
+        ``data`` holds women's log rates and ``target`` men's, with a sample for each
+        year and a coordinate for each state. An age with no deaths is a gap.
+    """
+
+    def curves(sex: str) -> FDataGrid:
+        rates = {
+            f"{state.upper()} {sex}": np.ma.masked_invalid(
+                np.asarray(read_r_data(f"fds/{state}{sex}.rda")["y"]).T
+            ).filled(np.nan)
+            for state in ("nsw", "vic", "qld", "sa", "wa")
+        }
+        years = list(map(str, range(1901, 2004)))
+        return as_curves(rates, np.arange(101), "age", sample_names=years)
+
+    return as_dataset(curves("female"), curves("male"), return_X_y, fetch_mortality)
+
+
 def fetch_tecator(return_X_y: bool = False) -> Bunch | tuple[FDataGrid, pd.DataFrame]:
     """Load the near-infrared spectra of 215 samples of meat.
 

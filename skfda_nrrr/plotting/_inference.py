@@ -72,6 +72,11 @@ def plot_bootstrap(
             "This takes what bootstrap_surfaces returns, not a "
             f"{type(result).__name__}."
         )
+    if not result.y_loadings.congruence.size:
+        raise ValueError(
+            "The model has rank 0, so no resample has an effect. To see how uncertain "
+            "the surfaces are, fit it with rank=1."
+        )
     x, y = result._resamples.designs
     cause = x.variable(predictor, "predictor", curves_only=True).names[0]
     name = f"{y.names[find(response, y.names, 'response')]} ~ {cause}"
@@ -136,6 +141,8 @@ def plot_bootstrap(
             places[::step], list(map(literal, names[::step])), rotation=45, ha="right"
         )
         panel.set_title(f"Loadings of the first latent {role}s", size="medium")
-        if count:
-            panel.legend(fontsize="x-small")
+        panel.set_ylim(
+            top=panel.get_ylim()[1] + 0.12 * count * np.ptp(panel.get_ylim())
+        )
+        panel.legend(fontsize="x-small", loc="upper left")
     return figure

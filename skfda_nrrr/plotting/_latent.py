@@ -25,6 +25,7 @@ from ._images import plot_images
 from ._kinds import NESTED
 
 _MOST_LATENT = 4
+_BESIDE: Any = {"bbox_to_anchor": (1.04, 1.2), "fontsize": "x-small", "frameon": False}
 _MOST_NAMED = 10  # The colours of matplotlib's cycle.
 
 
@@ -129,19 +130,12 @@ def plot_components(
     check_scalar(n_components, "n_components", (int, np.integer), min_val=1)
     parts, (x, y) = model.components(), model._designs
     shares = parts.shares[:n_components]
-    sizes = dict(zip(x.curve_names, x.deviations, strict=False))
-    columns = parts.x.values() if isinstance(parts.x, dict) else [parts.x]
-    sides: list[tuple[SampledCurves, Any, str, str, Ticks]] = [
-        (
-            curves := sampled(one),
-            [sizes[n] for n in curves.names],
-            "reads",
-            "s",
-            s_ticks,
-        )
-        for one in columns
-        if model._has_curves
-    ]
+    sides: list[tuple[SampledCurves, Any, str, str, Ticks]] = []
+    if model._has_curves:
+        sizes = dict(zip(x.curve_names, x.deviations, strict=True))
+        for one in parts.x.values() if isinstance(parts.x, dict) else [parts.x]:
+            own_sizes = [sizes[name] for name in one.coordinate_names]
+            sides.append((sampled(one), own_sizes, "reads", "s", s_ticks))
     sides.append((sampled(parts.y), reciprocal(y.deviations), "adds", "t", t_ticks))
     figure, axes = panels(ax, len(shares) * len(sides), (4.6, 2.3), len(sides))
     for j, (curves, gains, verb, argument, ticks) in enumerate(sides):
@@ -160,5 +154,5 @@ def plot_components(
             label_panel(panel, title, curves.argument_name or argument, ticks)
             if not k:
                 names = [literal(curves.names[place]) for place in named]
-                panel.legend(lines, names, loc=(1.02, -0.1), fontsize="x-small")
+                panel.legend(lines, names, loc="upper left", **_BESIDE)
     return figure

@@ -64,50 +64,8 @@ def plot_selection(
         varied.append("x_sparsity")
     if not varied:
         raise ValueError("Nothing was selected: there was only one candidate.")
-    return _draw_scores(results, varied, chosen_by(model, response), ax)[0]
-
-
-def plot_ranks(model: Any, *, ax: Axes | Sequence[Axes] | None = None) -> Figure:
-    """Draw the error against each rank, as far as the search tried it.
-
-    The line joins the best score found at each value, so other settings may differ
-    along it. The dashed one is 1.5% above the lowest held-out error: about what the
-    default gives up for fewer latent curves.
-
-    Parameters
-    ----------
-    model : NestedReducedRankRegression or NestedReducedRankTensorRegression
-        A fitted model.
-    {axes}
-
-    Returns
-    -------
-    figure : Figure
-    """
-    model = last_step(model, NESTED, TENSOR)
-    results = model.selection_results_
-    ranks = [name for name in results if name.partition("[")[0] in RANKS]
-    ordered = results.drop(columns="spread").sort_values("score")
-    is_best = np.any([~ordered.duplicated(name) for name in ranks], axis=0)
-    shown, criterion = ordered[is_best | ordered["selected"]], chosen_by(model, 0)
-    figure, axes = _draw_scores(shown, ranks, criterion, ax)
-    for panel in axes * (criterion == "cv"):
-        panel.axhline(shown["score"].min() * (1 + MARGIN), color="0.5", ls="--", lw=0.8)
-    return figure
-
-
-def _draw_scores(
-    results: pd.DataFrame, varied: list[str], criterion: str, ax: Any
-) -> tuple[Figure, list[Axes]]:
-    choice = results[results["selected"]].iloc[0]
-    results = results[np.isfinite(results["score"])]
+    results, choice, label = _scores(results, chosen_by(model, response))
     figure, axes = panels(ax, len(varied), n_columns=min(3, len(varied)))
-    label = "Held-out error" if criterion in ("cv", "loo") else criterion.upper()
-    if "x_sparsity" in results and choice["rank"] and (results["rank"] == 0).any():
-        # It is often so much worse that it would flatten the others.
-        empty = results["score"][results["rank"] == 0].min()
-        label += f"\n({empty:.3g} with no effect)"
-        results = results[results["rank"] > 0]
     for panel, name in zip(axes, varied, strict=True):
         tried = results[np.isfinite(results[name])]
         if name in _WEIGHTS and "rank" in tried:  # No penalty applies to rank 0.
@@ -122,11 +80,8 @@ def _draw_scores(
         panel.set_xlabel(literal(name))
         if name == "x_sparsity":
             continue
-        if name not in _WEIGHTS and tried[name].max() > 30 and tried[name].min():
-            panel.set_xscale("log", base=2)
-            panel.xaxis.set_major_formatter("{x:g}")
-        elif name not in _WEIGHTS:
-            panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        if name in counts:
+            _count_axis(panel, tried[name])
         elif not 0 == tried[name].min() < tried[name].max():
             panel.set_xscale("log")
         else:
@@ -136,7 +91,66 @@ def _draw_scores(
             panel.set_xlim(left=-least / 2)
     axes[0].set_ylabel(label)
     axes[0].legend(fontsize="small")
-    return figure, axes
+    return figure
+
+
+def plot_ranks(model: Any, *, ax: Axes | Sequence[Axes] | None = None) -> Figure:
+    """Draw the error against each rank, as far as the search tried it.
+
+    Each line joins candidates whose other ranks are the same, at the best penalties
+    that were tried. The dashed one is 1.5% above the lowest held-out error: about what
+    the default gives up for fewer latent curves.
+
+    Parameters
+    ----------
+    model : NestedReducedRankRegression or NestedReducedRankTensorRegression
+        A fitted model.
+    {axes}
+
+    Returns
+    -------
+    figure : Figure
+    """
+    model = last_step(model, NESTED, TENSOR)
+    results, choice, label = _scores(model.selection_results_, chosen_by(model, 0))
+    ranks = [name for name in results if name.partition("[")[0] in RANKS]
+    figure, axes = panels(ax, len(ranks), n_columns=3)
+    for panel, name in zip(axes, ranks, strict=True):
+        others = [other for other in ranks if other != name]
+        for held, tried in results.groupby(others):
+            best = tried.groupby(name)["score"].min()
+            if held == tuple(choice[others]):
+                panel.plot(best, "C0.-", label="With the others as chosen", zorder=3)
+            elif len(best) > 1:
+                panel.plot(best, ".-", color="0.7", linewidth=0.8)
+        panel.plot(choice[name], choice["score"], "C3o", label="Chosen", zorder=4)
+        if model.criterion == "cv":
+            most = results["score"].min() * (1 + MARGIN)
+            panel.axhline(most, color="0.4", linestyle="--", linewidth=0.8)
+        _count_axis(panel, results[name])
+        panel.set_xlabel(literal(name))
+    axes[0].set_ylabel(label)
+    axes[0].legend(fontsize="small")
+    return figure
+
+
+def _scores(table: pd.DataFrame, criterion: str) -> tuple[pd.DataFrame, Any, str]:
+    """Return the candidates to draw, the choice, and the scores' label."""
+    choice, table = table[table["selected"]].iloc[0], table[np.isfinite(table["score"])]
+    label = "Held-out error" if criterion in ("cv", "loo") else criterion.upper()
+    if "x_sparsity" in table and choice["rank"] and not table["rank"].all():
+        # No effect is often so much worse that it would flatten the others.
+        label += f"\n({table.query('rank == 0')['score'].min():.3g} with no effect)"
+        table = table.query("rank > 0")
+    return table, choice, label
+
+
+def _count_axis(panel: Axes, counts: pd.Series) -> None:
+    if counts.max() > 30 and counts.all():
+        panel.set_xscale("log", base=2)
+        panel.xaxis.set_major_formatter("{x:g}")
+    else:
+        panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
 
 
 def plot_basis_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:

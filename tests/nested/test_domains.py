@@ -56,7 +56,8 @@ def test_latent_curves_and_surfaces_reproduce_the_prediction(fitted):
 def test_plots_and_the_bootstrap(fitted):
     model, X, y, *_ = fitted
     titles = [ax.get_title() for ax in plotting.plot_latent_curves(model, X).axes]
-    assert titles == [f"latent predictor {k}" for k in range(3)]
+    shares = enumerate(model.x_shares_)
+    assert titles[:3] == [f"latent predictor {k} ({share:.0%})" for k, share in shares]
     assert plotting.plot_surfaces(model, "both").axes[2].get_xlim() == (0, 24)
     assert len(plotting.plot_loadings(model).axes[0].texts) == 6 * 2 + 5
     assert "x_rank[b]" in [

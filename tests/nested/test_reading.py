@@ -1,15 +1,19 @@
 """Few latent curves, their shares and the components, against planted truths."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from skfda import FDataGrid
 from sklearn import metrics as reference
+from sklearn.linear_model import LinearRegression
 
 from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr import NestedReducedRankTensorRegression as Tensor
 from skfda_nrrr import bootstrap_surfaces, metrics, plotting
+from skfda_nrrr._nested import base
 
 from ..simulated import grid, waves
 
@@ -39,6 +43,31 @@ def test_shares_are_those_of_the_planted_latent_curves(fitted):
     )
 
 
+@pytest.mark.parametrize("as_rows", [False, True])
+def test_shares_of_correlated_predictors_are_sequential(as_rows, monkeypatch):
+    monkeypatch.setattr(base, "use_rows", lambda *_: as_rows)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(90, 4, 1)) + 0.2 * rng.normal(size=(90, 4, 5))
+    y = np.tensordot(x, rng.normal(size=(4, 5, 2, 3)))
+    model = Tensor(alpha=0, rank=4, x_rank=3, y_rank=3, scale=False).fit(x, y)
+    latent, fitted = model.transform(x), model.predict(x).reshape(90, -1)
+    explained = [
+        LinearRegression().fit(z := latent[..., :k].reshape(90, -1), fitted).predict(z)
+        for k in (1, 2, 3)
+    ]
+    sums = np.var(explained, axis=1).sum(axis=1)
+    assert_allclose(model.x_shares_.cumsum(), sums / sums[-1], atol=1e-6)
+
+
+def test_a_constant_variable_does_not_count_in_what_a_basis_misses():
+    x = np.random.default_rng(0).normal(size=(40, 12, 2))
+    lines = [
+        re.search("misses.*", repr(Nested().fit(grid(values), grid(x)).summary()))[0]
+        for values in (x, np.dstack([x, np.full((40, 12), 7.1)]))
+    ]
+    assert lines[0] == lines[1]
+
+
 def test_a_latent_curve_that_hardly_matters_is_left_out():
     X, y = planted([1, 0.05], n=4000, noise=1)
     few, all_of_them = Nested().fit(X, y), Nested(x_rank=2, y_rank=2).fit(X, y)
@@ -64,14 +93,17 @@ def test_components_are_drawn_for_each_domain():
     model = Nested(rank=2, x_rank=1, y_rank=1).fit(table, y)
     titles = [ax.get_title() for ax in plotting.plot_components(model).axes]
     assert [title.split()[-1] for title in titles] == ["reads", "reads", "adds"] * 2
+    scalars = Nested(rank=1).fit(X.data_matrix[:, 5], y)
+    assert len(plotting.plot_components(scalars).axes) == 1
 
 
 def test_the_error_is_drawn_against_each_rank(fitted):
     model = fitted[0]
     axes = plotting.plot_ranks(model).axes
     assert [ax.get_xlabel() for ax in axes] == ["rank", "x_rank", "y_rank"]
-    best = model.selection_results_.query("rank > 0").groupby("x_rank")["score"].min()
-    assert_allclose(axes[1].lines[1].get_ydata(), best)
+    table = model.selection_results_.query(f"rank == {model.rank_} and y_rank == 3")
+    line = next(line for line in axes[1].lines if "as chosen" in line.get_label())
+    assert_allclose(line.get_ydata(), table.groupby("x_rank")["score"].min())
 
 
 @pytest.mark.parametrize(("sizes", "is_stable"), [([3, 1], True), ([1, 1], False)])

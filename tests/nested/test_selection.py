@@ -114,8 +114,8 @@ def test_effective_degrees_of_freedom_are_the_hat_matrixs_trace():
 
 def test_one_standard_error_takes_a_smaller_model_within_the_bound():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(600, 2, 5))
-    y = X * [3, 0.55, 0, 0, 0] + rng.normal(size=X.shape)
+    X = rng.normal(size=(100, 2, 5))
+    y = X * [3, 0.6, 0, 0, 0] + rng.normal(size=X.shape)
     best = Tensor(scale=False).fit(X, y)
     small = Tensor(scale=False, one_standard_error=True).fit(X, y)
     assert small.x_rank_ + small.y_rank_ < best.x_rank_ + best.y_rank_

@@ -1,13 +1,13 @@
 """V, U and the components as users read them: by their shares, with fixed signs."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._core.scaling import leading_signs, reciprocal
-from ..._core.spectrum import ROUNDED_EIGENVALUE
 from ..._core.typing import Floats, Ints
-from .fit import Fit
+from .fit import Candidate, Fit
 from .solver import Solver
 
 
@@ -34,7 +34,7 @@ def components(solver: Solver, fit: Fit, rank: int) -> Factors:
     return Factors(np.pad(found.x_factor, rows), np.pad(found.y_factor, rows), shares)
 
 
-def x_loadings(solver: Solver, fit: Fit) -> tuple[Floats, Floats]:
+def x_loadings(solver: Solver, fit: Fit, candidate: Candidate) -> tuple[Floats, Floats]:
     """Return V (p, rx), in order on each domain, and the latent predictors' shares."""
     layout, v = solver.problem.layout, fit.point.v
     rows = np.arange(layout.n_predictors)
@@ -44,50 +44,66 @@ def x_loadings(solver: Solver, fit: Fit) -> tuple[Floats, Floats]:
         lift = np.maximum(1, gains[layout.x_firsts])
     rows = rows if fit.support is None else fit.support.variables
     solver, result = solver.restricted(fit.support), np.zeros((len(lift), len(v)))
+    if not len(v):
+        return result, np.empty(0)
     factor = np.linalg.qr(fit.y_factor.T, "r") @ fit.latents.spread(v, fit.point.b)
-    parts, images, domains = [], [], []
-    for k, part in enumerate(fit.latents.used):
+    penalty, mixings, effects = np.sqrt(solver.penalty(candidate)), [], []
+    for part in fit.latents.used:
         at, block = rows[part.variables], solver.block[part.functions, part.functions]
         span = np.linalg.qr((v[part.latents, part.variables] * lift[at]).T).Q
         curves = factor[:, part.columns].reshape(len(factor), len(at), -1)
         latent = span.T @ (curves * lift[at, None])
         axes = np.linalg.eigh(np.tensordot(latent @ block, latent, ((0, 2), (0, 2))))[1]
         result[at, part.latents] = span @ axes
-        for column, effect in zip(
-            (span @ axes).T, (axes.T @ latent).swapaxes(0, 1), strict=True
-        ):
-            mixed = (column / lift[at]) @ solver.problem.x[part.columns].reshape(
-                len(at), -1
-            )
-            images.append((effect @ mixed.reshape(len(block), -1)).ravel())
-            if not solver.problem.as_rows:
-                alone = np.zeros_like(factor)
-                alone[:, part.columns] = np.kron(column / lift[at], effect)
-                parts.append(alone.ravel())
-            domains.append(k)
-    if not images:
-        return result, np.empty(0)
-    order, shares = _in_turn(
-        np.array(images) @ np.array(parts or images).T, np.array(domains)
-    )
+        mixing = (span @ axes).T / lift[at]
+        units = np.outer(np.linalg.norm(mixing, axis=1), penalty[part.functions])
+        mixings.append((part, mixing, units))
+        effects.append((axes.T @ latent).transpose(1, 2, 0) * units[..., None])
+
+    def mixed(matrix: Floats) -> Floats:
+        return np.vstack(
+            [
+                (mixing @ matrix[part.columns].reshape(part.sizes[0], -1)).reshape(
+                    units.size, -1
+                )
+                / units.reshape(-1, 1)
+                for part, mixing, units in mixings
+            ]
+        )
+
+    root = mixed(solver.problem.x)
+    if not solver.problem.as_rows:
+        sizes, axes = np.linalg.eigh(mixed(root.T))
+        root = axes * np.sqrt(np.maximum(sizes, 0))
+    values = [root[p.latent_columns].reshape(*u.shape, -1) for p, _, u in mixings]
+    order, shares = _in_turn(values, effects)
     return result[:, order] * leading_signs(result[:, order]), shares
 
 
-def _in_turn(products: Floats, domains: Ints) -> tuple[Ints, Floats]:
-    """Order the parts of a sum, given their products, by what each explains of it after
-    those before: a sequential sum of squares. Return the order, and those as shares.
+def _in_turn(values: list[Floats], effects: list[Floats]) -> tuple[Ints, Floats]:
+    """Order each domain's latent predictors by forward selection, in a regression with
+    a ridge of 1. Return the order, and the sequential sums of squares as shares.
+
+    `values` are (latents, functions, samples), and `effects` (..., responses).
     """
     order: list[int] = []
-    shares, least = [], ROUNDED_EIGENVALUE * products.diagonal().max()
-    for domain in domains:
-        sizes = products.diagonal()
-        gains = products.sum(axis=1) ** 2 * reciprocal(sizes * (sizes > least))
-        is_open = (domains == domain) & ~np.isin(np.arange(len(domains)), order)
-        order.append(k := int(np.argmax(np.where(is_open, gains, -1))))
-        shares.append(gains[k])
-        if sizes[k] > least:
-            products = products - np.outer(products[k], products[k]) / sizes[k]
-    return np.array(order), np.array(shares) * reciprocal(np.sum(shares))
+    sums = []
+    for k, n_latents in enumerate(map(len, values)):
+        left = list(range(len(order), len(order) + n_latents))
+        while left:
+            z, b = values[k], effects[k]
+            fitted = sum(
+                map(partial(np.tensordot, axes=((0, 1),) * 2), values, effects)
+            )
+            grams, products = z @ z.mT + np.eye(z.shape[1]), z @ fitted + b
+            gains = np.sum(products * np.linalg.solve(grams, products), axis=(1, 2))
+            order.append(left.pop(best := int(gains.argmax())))
+            sums.append(gains[best])
+            _, sizes, axes = np.linalg.svd(z[best], full_matrices=False)
+            taken = (1 - (1 + sizes**2) ** -0.5)[:, None] * axes
+            values[k], effects[k] = np.delete(z, best, 0), np.delete(b, best, 0)
+            values = [one - one @ axes.T @ taken for one in values]
+    return np.array(order), np.array(sums) * reciprocal(np.sum(sums))
 
 
 def y_loadings(solver: Solver, fit: Fit) -> tuple[Floats, Floats]:
