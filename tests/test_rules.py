@@ -251,7 +251,7 @@ def test_a_tool_names_the_models_that_it_takes(tool):
         for p in inspect.signature(tool).parameters.values()
         if p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD
     ]
-    with pytest.raises(TypeError, match=r"takes a \w+(Regression|CV|Ridge)"):
+    with pytest.raises(TypeError, match=r"takes a \w+(Regression|CV|Ridge|Forecaster)"):
         tool(FunctionTransformer(), *[None] * (len(needed) - 1))
 
 

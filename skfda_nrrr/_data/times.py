@@ -2,12 +2,15 @@
 
 import re
 import warnings
+from collections.abc import Hashable
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from .._core.names import find
 from .._core.typing import Ints
 
 # Forms that pandas can read, and cannot name: "Jan 2017", "12/2016" and "31-Dec-16".
@@ -125,3 +128,27 @@ def panel_dates(labels: pd.Index | None) -> tuple[pd.DatetimeIndex | None, Ints 
                 0
             ] if parts.nlevels > 1 else None
     return None, None
+
+
+def first_row(start: Hashable, labels: pd.Index | None, n_known: Ints) -> int:
+    """Return the place of a position, label or date. Each row knows so many others."""
+    n_rows = len(n_known)
+    if isinstance(start, Integral):
+        first = int(start) + n_rows * (int(start) < 0)
+    elif (dates := panel_dates(labels)[0]) is not None and not isinstance(start, float):
+        date = (
+            start.to_timestamp()
+            if isinstance(start, pd.Period)
+            else pd.Timestamp(start)
+        )
+        is_zoned = date.tz is not None and dates.tz is not None
+        clock = dates if is_zoned else dates.tz_localize(None)
+        first = int(np.sum(clock < (date if is_zoned else date.tz_localize(None))))
+    else:
+        first = find(start, [] if labels is None else labels, "start")
+    if not (0 < first < n_rows and n_known[first]):
+        raise ValueError(
+            f"start={start!r} leaves no row to fit, or none to forecast, of {n_rows}. "
+            "Give a row inside the series."
+        )
+    return first

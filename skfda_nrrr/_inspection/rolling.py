@@ -14,12 +14,10 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import check_scalar
 
 from .._core.estimators import last_input, last_step
-from .._core.names import find
-from .._core.typing import Ints
 from .._data.frames import as_pandas
 from .._data.inputs import take_samples
 from .._data.reading import holds_curves, row_labels
-from .._data.times import check_time_order, panel_dates
+from .._data.times import check_time_order, first_row, panel_dates
 from .._time_varying.estimator import TimeVaryingReducedRankRegression
 
 
@@ -90,7 +88,7 @@ def rolling_forecast(
         is_whole = ~np.isnan(y).any(axis=1)
 
     parts, step = [], refit_every or len(y)
-    for first in range(_first_row(start, labels, n_known), len(y), step):
+    for first in range(first_row(start, labels, n_known), len(y), step):
         train = np.flatnonzero(is_whole[: n_known[first]])[-(window or len(y)) :]
         test = np.arange(first, min(first + step, len(y)))
         fitted = clone(model).fit(take_samples(X, train), take_samples(y, train))
@@ -159,29 +157,6 @@ def _as_numbers(data: Any, carry: bool) -> Any:
         for name, column in data.items()
     ]
     return pd.concat(columns, axis=1)
-
-
-def _first_row(start: Hashable, labels: pd.Index | None, n_known: Ints) -> int:
-    n_rows = len(n_known)
-    if isinstance(start, Integral):
-        first = int(start) + n_rows * (int(start) < 0)
-    elif (dates := panel_dates(labels)[0]) is not None and not isinstance(start, float):
-        date = (
-            start.to_timestamp()
-            if isinstance(start, pd.Period)
-            else pd.Timestamp(start)
-        )
-        is_zoned = date.tz is not None and dates.tz is not None
-        clock = dates if is_zoned else dates.tz_localize(None)
-        first = int(np.sum(clock < (date if is_zoned else date.tz_localize(None))))
-    else:
-        first = find(start, [] if labels is None else labels, "start")
-    if not (0 < first < n_rows and n_known[first]):
-        raise ValueError(
-            f"start={start!r} leaves no row to fit, or none to forecast, of {n_rows}. "
-            "Give a row inside the series."
-        )
-    return first
 
 
 def _joined(parts: Sequence[Any]) -> Any:

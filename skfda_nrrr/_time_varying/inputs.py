@@ -52,7 +52,8 @@ class TimeRows:
         return cls(x, y, exog, join_indexes(parts))
 
     def take(self, rows: Ints | slice) -> Self:
-        return type(self)(self.x[rows], self.y[rows], self.exog[rows], None)
+        values = None if self.values is None else self.values[rows]
+        return type(self)(self.x[rows], self.y[rows], self.exog[rows], None, values)
 
     def padded(self, skipped: Ints | None) -> tuple[Self, Ints]:
         """Return the rows with blank ones for skipped steps, and their own places."""

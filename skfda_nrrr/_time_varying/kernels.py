@@ -111,6 +111,7 @@ def _condition(covariance: Floats, spread: Floats, precision: float) -> None:
 @kernel
 def filter_robustly(
     design: Floats,
+    ahead: Floats,
     y: Floats,
     drift: Floats,
     decay: float,
@@ -124,16 +125,18 @@ def filter_robustly(
     groups share a (times, features) design. The state holds the means, the covariances
     over the noise's variance, and that variance's recent level, mean and count.
     Fills `innovations` with the variances of the signal and of the noise, and unless
-    their array is empty with the gains.
+    their array is empty with the gains. Unless `ahead` is empty, `forecasts` are for
+    its rows in place of the design's.
     """
     means, covariances, levels = state
     signals, noises, gains = innovations
     (n_steps, n_groups, n_responses), size = y.shape, design.shape[2]
-    spread = np.empty(size)
+    spread, errors = np.empty(size), np.empty(n_responses)
     for i in range(len(drift)):
         for g in range(n_groups):
             mean, covariance, level = means[i, g], covariances[i, g], levels[i, g]
-            rows = design[g * len(design) // n_groups]
+            which = g * len(design) // n_groups
+            rows = design[which]
             for t in range(n_steps):
                 for a in range(size):
                     covariance[a, a] += drift[i, a]
@@ -142,8 +145,13 @@ def filter_robustly(
                     total = 0.0
                     for b in range(size):
                         total += mean[j, b] * rows[t, b]
-                    forecasts[i, t, g, j] = total
+                    errors[j] = y[t, g, j] - total
                     square += (y[t, g, j] - total) ** 2 / n_responses
+                    if ahead.size:
+                        total = 0.0
+                        for b in range(size):
+                            total += mean[j, b] * ahead[which, t, b]
+                    forecasts[i, t, g, j] = total
                 signals[i, t, g], noises[i, t, g] = signal, np.inf
                 if square != square:
                     continue
@@ -162,7 +170,7 @@ def filter_robustly(
                 for a in range(size if gains.size else 0):
                     gains[i, t, g, a] = spread[a]
                 for j in range(n_responses):
-                    error = y[t, g, j] - forecasts[i, t, g, j]
+                    error = errors[j]
                     for b in range(size):
                         mean[j, b] += error * spread[b]
 

@@ -40,8 +40,12 @@ class Volatility:
     widths: Floats
 
     @classmethod
-    def fit(cls, errors: Floats, variables: Ints, n_spare: float) -> Self:
-        """Take (times, values) errors over the model's deviations, or NaN."""
+    def fit(
+        cls, errors: Floats, variables: Ints, n_spare: float, step: int = 1
+    ) -> Self:
+        """Take (times, values) errors over the model's deviations, or NaN, of forecasts
+        that look `step` rows ahead.
+        """
         sizes, counts = np.abs(errors), np.isfinite(errors).sum(axis=0)
         totals = np.nansum(sizes, axis=0)
         pooled = np.bincount(variables, totals) * reciprocal(
@@ -52,6 +56,7 @@ class Volatility:
         usual = (totals + pooled[variables]) / (counts + 1)
         ones = np.ones(len(usual))
         followed, scales = cls(variables, usual, ones, ones, ones).after(errors)
+        scales = scales[np.maximum(np.arange(len(scales)) - step + 1, 0)]
         scores, quantiles = sizes * reciprocal(scales), []
         for k in range(len(pooled)):
             part = scores[:, variables == k]

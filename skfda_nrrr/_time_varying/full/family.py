@@ -109,9 +109,15 @@ class FilterFamily:
         return by_variable(values.swapaxes(1, 2).reshape(shape))
 
     def run(
-        self, features: Floats, y: Floats, keep_gains: bool = False
+        self,
+        features: Floats,
+        y: Floats,
+        keep_gains: bool = False,
+        ahead: Floats | None = None,
     ) -> tuple[Self, Pass]:
-        """Return the family after some rows, and what it made of them."""
+        """Return the family after some rows, and what it made of them; or of the rows
+        `ahead`, each from the state before its row of y, which then misses all or none.
+        """
         (n_steps, n_variables, _), (count, size) = y.shape, self.prior.shape
         state, n_groups = self.state, self.state[0].shape[1]
         if n_groups < len(features) * n_variables:
@@ -134,8 +140,16 @@ class FilterFamily:
         forecasts = np.empty((count, *grouped.shape))
         signals, noises = np.empty((2, count, n_steps, n_groups))
         gains = np.zeros((count, n_steps, n_groups, size * keep_gains))
-        given = np.ascontiguousarray(features), grouped, np.array(self.drift), DECAY
-        filter_robustly(*given, state, forecasts, (signals, noises, gains))
+        ahead = np.empty((0, 0, 0)) if ahead is None else np.ascontiguousarray(ahead)
+        given = grouped, np.array(self.drift), DECAY
+        filter_robustly(
+            np.ascontiguousarray(features),
+            ahead,
+            *given,
+            state,
+            forecasts,
+            (signals, noises, gains),
+        )
         shape = count, n_steps, len(features), n_groups // len(features)
         copies = n_variables // shape[3]
         return replace(self, state=state), Pass(

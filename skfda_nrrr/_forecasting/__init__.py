@@ -1,0 +1,1 @@
+"""Forecasts of a series of curves, several steps ahead."""
