@@ -2,6 +2,7 @@
 
 import datetime
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -63,7 +64,7 @@ class Calendar:
             return n_known + np.arange(count)
         if is_dated and times.tz and self.first.tz:
             times = times.tz_convert(self.first.tz)
-        counts = _counts(times, self.unit) - _counts(self.first, self.unit)
+        counts = _counts(times, self.unit) - self._origin
         if (counts % self.step).any() or not np.diff(counts).all():
             raise ValueError(
                 f"The new rows are not on the series' steps of {self.step} "
@@ -74,8 +75,8 @@ class Calendar:
     def labels(self, places: Ints) -> pd.Index | None:
         if not self.unit:
             return None
-        counts = _counts(self.first, self.unit) + self.step * places
         if self.unit == "numbers":
+            counts = self._origin + self.step * places
             return pd.Index(
                 counts.astype(str) if isinstance(self.like, str) else counts
             )
@@ -99,6 +100,10 @@ class Calendar:
         if isinstance(self.like, pd.Period):
             return dates.to_period(self.like.freq)
         return pd.Index(dates.date) if type(self.like) is datetime.date else dates
+
+    @cached_property
+    def _origin(self) -> int:
+        return int(_counts(self.first, self.unit or "")[0])
 
     @property
     def year(self) -> float:

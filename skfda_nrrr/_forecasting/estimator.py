@@ -251,8 +251,12 @@ class CurveForecaster(BaseEstimator):
         return X[:, None] if isinstance(X, np.ndarray) and X.shape == (count,) else X
 
     def _read(self, y: FData, X: Any, n_known: int) -> TimeRows:
-        labels, given = _labels(y, X), self._given(X, len(y))
-        rows = self._reader.rows(*self._reader.read_inputs(given, y, None))
+        reader, labels, given = self._reader, _labels(y, X), self._given(X, len(y))
+        if self._has_x:
+            rows = reader.rows(*reader.read_inputs(given, y, None))
+        else:
+            coordinates, values = reader.responses(reader.read_responses(y))
+            rows = TimeRows(given, coordinates, given[:, :0], None, values)
         return self._placed(rows, labels, n_known)
 
     def _placed(self, rows: TimeRows, labels: Any, n_known: int) -> TimeRows:

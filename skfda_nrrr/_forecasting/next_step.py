@@ -23,6 +23,7 @@ class NextStep:
         self._nodes, self._season = nodes, season
         self._y_lags, self._x_lags = sorted({1, 2, 3, season}), sorted({0, 1, season})
         self._n_phases = season * (1 < season <= _MOST_PHASES)
+        self._predicted: dict[bytes, Floats] = {}
 
     def fit(
         self,
@@ -58,13 +59,17 @@ class NextStep:
         return made.values @ self._nodes.to_points
 
     def predict(self, x: Floats, places: Ints) -> Floats:
-        rows = self._rows([np.vstack([self._past[0], x]), self._past[1]], places)
-        return self._model.predict(rows, np.ones((1, 1))) @ self._nodes.to_points
+        if (key := x.tobytes()) not in self._predicted:  # A band follows its forecast.
+            rows = self._rows([np.vstack([self._past[0], x]), self._past[1]], places)
+            values = self._model.predict(rows, np.ones((1, 1)))
+            self._predicted = {key: values @ self._nodes.to_points}
+        return self._predicted[key]
 
     def _steps(self, x: Floats, filled: Floats, y: Floats, places: Ints) -> Steps:
         pairs = zip(self._past, (x, self._coordinates(filled)), strict=True)
         series = [np.vstack(pair) for pair in pairs]
         self._past = [part[len(x) :].copy() for part in series]
+        self._predicted = {}
         at_nodes = y @ self._nodes.to_nodes
         return Steps(self._rows(series, places), np.ones((len(x), 1)), at_nodes)
 

@@ -195,24 +195,24 @@ class RowReader:
         check_paired(*given)
         nothing = np.empty((len(x), 0))
         labels = (one.labels for one in (y, x, exog) if one is not None)
-        y = None if y is None else y.like(self.y.outline)
-        responses = nothing if y is None else self._responses(y)
+        responses, values = (nothing, None) if y is None else self.responses(y)
         return TimeRows(
             self.x.matrix(x),
             responses,
             nothing if self.exog is None or exog is None else self.exog.matrix(exog),
             next((index for index in labels if index is not None), None),
-            None if y is None else self._observed(y, responses),
+            values,
         )
 
-    def _responses(self, y: Input) -> Floats:
-        """A curve with no value is missing. It must not be filled in."""
+    def responses(self, y: Input) -> tuple[Floats, Floats]:
+        """Return y's rows and its values. A curve with no value is not filled in."""
+        y = y.like(self.y.outline)
         rows = self.y.matrix(y)
         for block in self.y.domains:
             for column, part in block.by_column():
                 is_absent = y.curves[column].absent().repeat(block.dim, axis=1)
                 rows[:, part.columns][is_absent] = np.nan
-        return rows
+        return rows, self._observed(y, rows)
 
     def _observed(self, y: Input, rows: Floats) -> Floats:
         """Intervals must hold the noise that a basis leaves out, and no filled gap."""

@@ -68,6 +68,13 @@ def test_a_constant_variable_does_not_count_in_what_a_basis_misses():
     assert lines[0] == lines[1]
 
 
+def test_an_effect_on_one_response_of_forty_is_kept():
+    rng = np.random.default_rng(0)
+    x, y = waves(rng, 100, 1), waves(rng, 100, 40)
+    y[..., :1] += x
+    assert abs(Nested().fit(grid(x), grid(y)).y_loadings_[0, 0]) > 0.5
+
+
 def test_a_latent_curve_that_hardly_matters_is_left_out():
     X, y = planted([1, 0.05], n=4000, noise=1)
     few, all_of_them = Nested().fit(X, y), Nested(x_rank=2, y_rank=2).fit(X, y)

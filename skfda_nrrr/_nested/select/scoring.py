@@ -200,6 +200,20 @@ class CrossValidation:
         jobs = [self._job(k, [*scored][picks[k]], chosen) for k in folds]
         return [fit for _, fit in self.run_all(jobs)]
 
+    def best_gain(self, fits: Sequence[Fit], n_errors: float) -> float:
+        """Return the largest share of any one response that the folds' fits explain,
+        less so many standard errors.
+        """
+        sets = [fold.held_out for fold in self.folds]
+        pairs = zip(sets, fits, strict=True)
+        gains = np.array([one.gains(fit.x_factor, fit.y_factor) for one, fit in pairs])
+        totals = (
+            np.array([one.squares for one in sets]).reshape(*gains.shape, -1).sum(2)
+        )
+        varying = np.flatnonzero(totals.all(axis=0))
+        shares = (_mean_and_error(gains[:, k], totals[:, k]) for k in varying)
+        return max((mean - n_errors * error for mean, error in shares), default=0.0)
+
     def _job(
         self, k: int, candidate: Candidate, near: Score | None
     ) -> Callable[[], Any]:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from ..solve.fit import NO_EFFECT, Candidate
 from .grid import KEPT, Grid
-from .scoring import LEVEL, Score, Scorer
+from .scoring import LEVEL, CrossValidation, Score, Scorer
 
 # The share of the error that fewer latent curves may cost. With 2%, the weakest of the
 # paper's simulated ones is sometimes lost.
@@ -110,9 +110,18 @@ class Search(Scoreboard):
                 break
         if may_be_empty and grid.automatic >= set(grid.ranks):
             self.scores[NO_EFFECT] = self._none
-            if self._suffices(NO_EFFECT, self._best, self._margin):
+            if (
+                self._suffices(NO_EFFECT, self._best, self._margin)
+                and not self._helps()
+            ):
                 self._choose(NO_EFFECT)
         self._trim()
+
+    def _helps(self) -> bool:
+        """Tell whether the choice clearly helps one response, which many could hide."""
+        if not (self.leader and isinstance(self._scorer, CrossValidation)):
+            return False
+        return self._scorer.best_gain(self.leader.fits, _SIGNIFICANT) > MARGIN
 
     def _try_all(self) -> None:
         self._choose(self.chosen)

@@ -50,6 +50,12 @@ class Problem:
         cross = np.vdot(x_factor @ self.y, y_factor)
         return max(0.0, float(self.total - 2 * cross + fitted))
 
+    def gains(self, x_factor: Floats, y_factor: Floats) -> Floats:
+        """Return how much a fit takes off each response's sum of squares."""
+        cross = x_factor @ self.x @ self.y if self.as_rows else x_factor @ self.y
+        gains = (2 * cross - self.score_products(x_factor) @ y_factor) * y_factor
+        return gains.sum(axis=0).reshape(self.layout.n_responses, -1).sum(axis=1)
+
     @cached_property
     def blocks(self) -> list[Floats]:
         """For each domain, its predictors' (p, Jx, Jx) diagonal blocks of X'X."""
