@@ -1,24 +1,19 @@
 """
-Tomorrow's demand for electricity
-=================================
+Next week's demand for electricity
+==================================
 
-From a table of zoned timestamps to a back-test, a saved model and tomorrow's forecast.
-A day's demand in Adelaide is predicted from the demand one day and one week earlier,
-the temperature, and the weekday. The day's measured temperature stands in for a weather
-forecast. The data come from the R package fds, by Shang and Hyndman.
+From a table of zoned timestamps to a back-test and next week's forecast in Adelaide.
+The measured temperature stands in for a weather forecast. The data come from the R
+package fds, by Shang and Hyndman.
 """
-
-import pickle
 
 import matplotlib.pyplot as plt
 import pandas as pd
 
 from skfda_nrrr import (
-    FunctionOnFunctionRegression,
+    CurveForecaster,
     TimeVaryingReducedRankRegression,
-    metrics,
     plotting,
-    rolling_forecast,
     tables,
 )
 from skfda_nrrr.datasets import fetch_adelaide
@@ -36,7 +31,7 @@ table = table.loc[time >= "2004-01-01", ["time", "temperature", "demand"]]
 table.head()
 
 # %%
-# Each day becomes a curve. The last day's demand is set aside, to play tomorrow's.
+# Each day becomes a curve.
 table["day"] = table["time"].dt.date
 heat, demand = (
     tables.from_long(
@@ -45,54 +40,27 @@ heat, demand = (
     for name in ("temperature", "demand")
 )
 
-
-def predictors(earlier, temperature):
-    weekday = pd.DatetimeIndex(earlier.sample_names).day_name()
-    return pd.DataFrame(
-        {"past": earlier, "temperature": temperature, "weekday": weekday}
-    )
-
-
-earlier, y = tables.lag(demand[:-1], [1, 7])
-X = predictors(earlier, heat[7:-1])
+# %%
+# The back-test covers the last year, up to a week ahead.
+result = CurveForecaster().backtest(demand, heat, start=-365, horizon=7)
+result.plot()
+result.errors
 
 # %%
-# The back-test covers the last year. The rival is a constant linear model, which is
-# fitted again every quarter.
-model = TimeVaryingReducedRankRegression()
-forecasts = {
-    "Time-varying": rolling_forecast(model, X, y, start=-365),
-    "Constant": rolling_forecast(
-        FunctionOnFunctionRegression(), X, y, -365, refit_every=92
-    ),
-}
-for name, own in forecasts.items():
-    print(f"{name}: {metrics.mean_absolute_error(y[-365:], own):.0f} MW")
+# The last week plays the next one. Its band follows the recent errors.
+model = CurveForecaster().fit(demand[:-7], heat[:-7])
+plotting.plot_forecast(model, 7, heat[-7:])
+model.summary()
 
 # %%
-# A day that is one degree warmer has a higher demand at 3 pm in summer, and hardly so
-# in winter.
-model.fit(X, y)
-figure = plotting.plot_coefficient_paths(
-    model, [("demand", "temperature")], x_point="total", y_point=15
+# To read how the relation drifts, give the time-varying model lags of your own. A day
+# that is one degree warmer has a higher demand at 3 pm in summer, and hardly so in
+# winter.
+earlier, y = tables.lag(demand, [1, 7])
+weekday = pd.DatetimeIndex(earlier.sample_names).day_name()
+X = pd.DataFrame({"past": earlier, "temperature": heat[7:], "weekday": weekday})
+drifting = TimeVaryingReducedRankRegression().fit(X, y)
+plotting.plot_coefficient_paths(
+    drifting, [("demand", "temperature")], x_point="total", y_point=15
 )
-
-# %%
-# A saved model forecasts the next day, with bands that follow its recent errors.
-model = pickle.loads(pickle.dumps(model))
-tomorrow = predictors(tables.next_lags(demand[:-1], [1, 7]), heat[-1])
-forecast, t = model.predict(tomorrow), y.grid_points[0]
-
-_, ax = plt.subplots(layout="constrained")
-for level, band in model.predict_band(tomorrow, level=[0.9, 0.5]).items():
-    limits = (own.data_matrix[0, :, 0] for own in band)
-    ax.fill_between(
-        t, *limits, color="C0", alpha=0.55 - level / 2.5, lw=0, label=f"{level:.0%}"
-    )
-ax.plot(t, forecast.data_matrix[0], label="Forecast")
-ax.plot(t, demand.data_matrix[-1], "k.", label="Observed")
-ax.set(
-    title=f"{forecast.sample_names[0]:%d %B %Y}", xlabel="Hour", ylabel="Demand (MW)"
-)
-ax.legend()
 plt.show()

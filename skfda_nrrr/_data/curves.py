@@ -63,7 +63,7 @@ class Curves(Forgetful, ABC):
         """What others have computed from these curves, and will need again."""
         return {}
 
-    @property
+    @cached_property
     def labels(self) -> pd.Index | None:
         if all(name is None for name in self.sample_names):
             return None

@@ -157,7 +157,7 @@ def test_moments_on_a_cluster(client, model, problem, tmp_path, lose_worker):
 
 def watch_folds(folder, lose_worker):
     """On a worker: note each fold's fits, and die once in the midst of them."""
-    errors = Fold.errors
+    errors = Fold.error
 
     def watched(*args):
         (folder / f"fit-{len(list(folder.iterdir()))}").touch()
@@ -165,8 +165,8 @@ def watch_folds(folder, lose_worker):
             die_once(folder / "lost")
         return errors(*args)
 
-    watched.__name__ = "errors"
-    Fold.errors = watched
+    watched.__name__ = "error"
+    Fold.error = watched
 
 
 @pytest.mark.parametrize("lose_worker", [False, True])

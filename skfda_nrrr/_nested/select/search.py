@@ -133,17 +133,18 @@ class Search(Scoreboard):
             self._choose(min(near, key=lambda c: (size(c), scores[c].merit)))
 
     def _go_round(self, round_: int) -> None:
-        """The first round works at a rough local rank, which is quicker. In it the
-        responses go first, as V makes every try dearer, and leave it half the margin.
+        """Smoothing goes first, so that it suits all components. The first round then
+        works at a rough local rank, which is quicker. In it the responses go before V,
+        which makes every try dearer, and leave it half the margin.
         """
         is_first, margin = not round_, self._margin
         level = margin if self._by_spread else min(margin, 2 * LEVEL)
         stride = _COARSE if is_first or (round_ == 1 and self._unsmooth()) else 1
-        self._size("rank", is_first, self.chosen, margin / 2 if is_first else level)
-        if is_first and not self._by_spread:
-            self._best = self.chosen
         self._tune("x_smoothing", stride)
         self._tune("y_smoothing", stride)
+        self._size("rank", stride > 1, self.chosen, margin / 2 if is_first else level)
+        if is_first and not self._by_spread:
+            self._best = self.chosen
         self._size(KEPT, round_ < 2, self.chosen, level)
         self._size("y_rank", is_first, self._best, margin / (1 + is_first))
         for name in self.grid.x_ranks:
