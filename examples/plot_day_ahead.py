@@ -44,7 +44,7 @@ heat, demand = (
 # The back-test covers the last year, up to a week ahead.
 result = CurveForecaster().backtest(demand, heat, start=-365, horizon=7)
 result.plot()
-result.errors
+result.errors.round(2)
 
 # %%
 # The last week plays the next one. Its band follows the recent errors.

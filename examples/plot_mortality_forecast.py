@@ -18,7 +18,7 @@ rates = women.concatenate(men, as_coordinates=True)[20:].restrict((30, 85))
 # The series has no season, so the naive and the seasonal forecast are the same.
 result = CurveForecaster().backtest(rates, start="1979", horizon=10)
 result.plot()
-result.errors
+result.errors.round(2)
 
 # %%
 # A forecast from 1993, beside what happened.

@@ -19,7 +19,7 @@ LAYERS = [
     ["_stats", "_kernels", "metrics", "tables"],
     ["_glm", "datasets"],
     ["_general", "_nested", "_scalar", "_time_varying"],
-    ["_inspection"],
+    ["_inspection", "_forecasting"],
     ["plotting"],
     ["__init__"],
 ]

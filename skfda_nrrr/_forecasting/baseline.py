@@ -32,7 +32,7 @@ class Nodes:
 
 
 @dataclass(frozen=True, eq=False)
-class Baseline:
+class UsualCurves:
     """A mean curve for each phase of the season, plus the effect of X.
 
     Both are fitted to the changes from one step to the next, where a wandering level

@@ -8,7 +8,7 @@ import numpy as np
 from .._core.typing import Bools, Floats, Ints
 from .._time_varying.full.regressors import Variables
 from .._time_varying.inputs import RowReader, TimeRows, ValueProbe
-from .baseline import Baseline, Nodes
+from .baseline import Nodes, UsualCurves
 from .calendar import Calendar
 from .next_step import NextStep
 from .stages import Outlook, Residuals, Stage
@@ -36,7 +36,7 @@ class Series:
         y, observed = self.values(rows)
         self.season = calendar.season(y)
         of_x = Variables.of(reader.x, rows.x, True)
-        self.baseline = Baseline.fit(rows.x, y, of_x, nodes, self.season)
+        self.baseline = UsualCurves.fit(rows.x, y, of_x, nodes, self.season)
 
         rest = y - self.baseline(rows.x, np.arange(len(y)))
         self._last = rest[np.isnan(rest[..., 0]).argmin(axis=0), range(y.shape[1])]

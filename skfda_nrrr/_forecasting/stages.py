@@ -108,10 +108,10 @@ class Stage:
 
     def weights(self) -> pd.DataFrame:
         """Return those of each kind of member, as a mean over the variables."""
-        names = *KINDS, "time-varying"
-        table = pd.DataFrame([blend.weights.mean(axis=0) for blend in self.blends])
-        table = table.T.groupby(np.array(names), sort=False).sum().T
-        return table.set_axis(pd.Index(self.steps, name="step"))
+        means = np.array([b.weights.mean(axis=0)[: len(KINDS)] for b in self.blends])
+        table = pd.DataFrame(means.T, list(KINDS), pd.Index(self.steps, name="step"))
+        table.loc["time-varying"] = np.maximum(1 - means.sum(axis=1), 0)
+        return table.groupby(level=0, sort=False).sum().T
 
     def _outlook(self, centres: Floats, share: Floats, errors: Floats) -> Outlook:
         scales = np.stack([*map(Blend.scales, self.blends, errors)], axis=1)

@@ -17,6 +17,7 @@ NAMES = (
     "coverage",
     "time_varying",
     "forecasts",
+    "horizons",
     "dtw",
     "every_call",
 )
