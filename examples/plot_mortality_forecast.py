@@ -15,7 +15,6 @@ from skfda_nrrr.datasets import fetch_mortality
 women, men = (sex.coordinates[0] for sex in fetch_mortality(return_X_y=True))
 rates = women.concatenate(men, as_coordinates=True)[20:].restrict((30, 85))
 
-# The series has no season, so the naive and the seasonal forecast are the same.
 result = CurveForecaster().backtest(rates, start="1979", horizon=10)
 result.plot()
 result.errors.round(2)

@@ -119,6 +119,31 @@ def test_an_absent_day_is_a_day_of_gaps_and_widens_the_band():
     assert np.mean(after[2] - after[1]) > np.mean(before[2] - before[1])
 
 
+def test_a_spike_moves_little_and_a_jump_is_followed():
+    y = load(140)[0]
+    spiked, shifted = y.copy(), y + 200 * (np.arange(140) >= 100)[:, None, None]
+    spiked[105, 3, 0] = 5000
+    clean, moved, jumped = (
+        CurveForecaster().fit(curves(y[:100])).update(curves(v[100:end])).forecast(7)
+        for v, end in [(y, 106), (spiked, 106), (shifted, 140)]
+    )
+    assert np.abs((moved - clean).data_matrix[..., 0]).max() < np.ptp(y[..., 0])
+    assert jumped.data_matrix[..., 0].mean() == pytest.approx(220, abs=10)
+
+
+def test_a_trend_goes_on_while_a_sensor_is_dead():
+    y = np.arange(50.0)[:, None] + np.random.default_rng(0).normal(0, 0.3, (50, 8))
+    y[42:] = np.nan
+    assert_allclose(
+        CurveForecaster().fit(curves(y)).forecast(1).data_matrix, 50, atol=1
+    )
+
+
+def test_white_noise_seldom_has_a_season():
+    draws = np.random.default_rng(0).normal(size=(20, 60, 2)) @ [1 + 0 * T, T / 3]
+    assert sum(CurveForecaster().fit(curves(y)).season_ > 1 for y in draws) <= 4
+
+
 def test_a_series_that_was_never_negative_stays_so():
     rain = np.maximum(np.random.default_rng(0).normal(-1, 1, size=(80, 8)), 0)
     assert everything(CurveForecaster().fit(curves(rain)), 5).min() == 0
@@ -137,6 +162,7 @@ def test_a_series_that_was_never_negative_stays_so():
         (pd.date_range("2000-01-01", periods=99, freq="QS"), 4),
         (pd.date_range("2000-01-02", periods=99, freq="4W"), 1),
         (pd.period_range("2000-01", periods=99, freq="M"), 12),
+        (DAYS.strftime("%Y%m%d").astype(int), 7),
         (range(1900, 2395, 5), 1),
         ([str(year) for year in range(1900, 1999)], 1),
     ],
@@ -162,6 +188,7 @@ def test_curves_in_a_basis_and_the_plot():
 
 
 Y, HEAT = curves(load(40)[0], DAYS[:40]), load(45)[1][:, 0]
+NEXT = curves(load(1)[0], DAYS[40:41])
 
 
 @pytest.mark.parametrize(
@@ -176,6 +203,9 @@ Y, HEAT = curves(load(40)[0], DAYS[:40]), load(45)[1][:, 0]
         (lambda m: m.fit(Y, HEAT[:40]).forecast(3), "fitted with X"),
         (lambda m: m.fit(Y).forecast(3, HEAT[:3]), "without X"),
         (lambda m: m.fit(Y, HEAT[:40]).forecast(3, HEAT[:2, None]), "does not cover"),
+        (lambda m: m.fit(Y, HEAT[:40]).forecast(3, HEAT[:, None]), "no dates"),
+        (lambda m: m.fit(Y, pd.DataFrame(HEAT[:40], DAYS[5:45])), "its own date"),
+        (lambda m: m.fit(Y, HEAT[:40]).update(NEXT, np.array([-9999.0])), "9999"),
         (lambda m: m.backtest(Y, start=38, horizon=5), "Start earlier"),
     ],
 )

@@ -138,7 +138,8 @@ def are_codes(values: Floats, known: Floats) -> Bools:
     """Tell which values are rows of nines that lie half a range beyond these values and
     the `known` range, or that alone are negative.
     """
-    low, high = value_range(np.vstack([known, ordinary_range(values)]))
+    new = ordinary_range(values)  # It is empty if they are all nines.
+    low, high = np.minimum(known[0], new[0]), np.maximum(known[1], new[1])
     margin = np.where(high > low, (high - low) / 2, np.inf)
     least = np.where(low >= 0, np.maximum(low - margin, 0), low - margin)
     return _are_nines(values) & ((values < least) | (values > high + margin))

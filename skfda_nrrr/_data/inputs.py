@@ -152,13 +152,13 @@ class Input:
         for column in self.curves.values():
             column.locator.refuse_unobserved(column.absent())
 
-    def like(self, fitted: Self) -> Self:
+    def like(self, fitted: Self, to_learn: bool = False) -> Self:
         """Return new samples, checked and read as the training samples were."""
         self.check_columns(fitted)
         if not fitted.ranges or fitted.ranges is self.ranges:
             return self
         ordered = replace(self, scalars=self.scalars_like(fitted), ranges=fitted.ranges)
-        return ordered._without_codes(np.zeros(len(self), dtype=bool), None)[0]
+        return ordered._without_codes(np.full(len(self), to_learn), None)[0]
 
     def learn_codes(self, used: Ints, places: Ints | None) -> tuple[Self, Bools]:
         """Return training samples with their codes as gaps, and which had any."""

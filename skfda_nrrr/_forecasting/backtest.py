@@ -54,7 +54,10 @@ class Backtest:
         for (column, name), style in zip(
             names.items(), ["o-", ".--", ".:"], strict=True
         ):
-            left.plot(self.errors[column], style, label=name)
+            if name != "Seasonal" or not self.errors[column].equals(
+                self.errors["rmse_naive"]
+            ):
+                left.plot(self.errors[column], style, label=name)
         left.set_ylim(bottom=0)
         left.legend(fontsize="small")
         right.plot(self.errors["coverage"], "o-")

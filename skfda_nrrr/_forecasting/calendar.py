@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from .._core.scaling import reciprocal
 from .._core.typing import Floats, Ints
 from .._data.times import as_counts, as_dates
 
@@ -94,9 +95,12 @@ class Calendar:
                     day = start.astype("M8[D]")
                     offsets = np.busday_offset(day, offsets) - day
                 days = start + offsets.astype("m8[D]")
-            dates = pd.DatetimeIndex(days).tz_localize(
-                first.tz, np.ones(len(places), bool), "shift_forward"
-            )
+            dates = pd.DatetimeIndex(days)
+            if first.tz:
+                is_summer = np.ones(len(places), bool)  # Where an hour comes twice.
+                dates = dates.tz_localize(first.tz, is_summer, "shift_forward")
+        if form := _digit_form(self.like):
+            return dates.strftime(form).astype(type(self.like))
         if isinstance(self.like, pd.Period):
             return dates.to_period(self.like.freq)
         return pd.Index(dates.date) if type(self.like) is datetime.date else dates
@@ -112,35 +116,51 @@ class Calendar:
         return 365.25 / days if days else np.inf
 
     def season(self, y: Floats) -> int:
-        """Return the calendar's cycle, or else the one that BIC finds in the changes of
-        (times, variables, points) values. It is 1 if there is none.
+        """Return the calendar's cycle, or else the one that BIC finds in (times,
+        variables, points) values, or in their changes. It is 1 if there is none.
         """
         cycle = _UNITS[self.unit or "numbers"][1] / self.step
         if cycle > 1 and cycle.is_integer() and _LEAST_CYCLES * cycle <= len(y):
             return int(cycle)
-        changes = np.diff(y, axis=0)
-        changes = np.ma.masked_invalid(changes).anom(axis=0).filled(0)
-        sizes = np.sqrt(np.mean(changes**2, axis=(0, 2), keepdims=True))
-        rows = (changes / np.where(sizes > 0, sizes, 1)).reshape(len(changes), -1)
-        n, total, scores = len(rows), np.sum(rows**2), []
-        for period in range(1, min(n // _LEAST_CYCLES, _LONGEST_SEASON) + 1):
-            cycles = np.pad(rows, [(0, -n % period), (0, 0)])
-            sums = cycles.reshape(-1, period, rows.shape[1]).sum(axis=0)
-            explained = np.sum(sums**2, axis=1) @ (
-                1 / np.bincount(np.arange(n) % period)
-            )
-            rest = max(total - explained, 1e-12 * total, 1e-300)
-            scores.append(n * np.log(rest) + period * np.log(n))
-        return int(np.argmin(scores)) + 1
+        levels = np.ma.masked_invalid(y)
+        changes = (levels[1:] - levels[:-1]).anom(axis=0).filled(0)
+        gains = reciprocal(np.sqrt(np.mean(changes**2, axis=(0, 2), keepdims=True)))
+        periods = range(1, min(len(changes) // _LEAST_CYCLES, _LONGEST_SEASON) + 1)
+        scores = [
+            [_bic((values * gains).reshape(len(changes), -1), k) for k in periods]
+            for values in (changes, levels[1:].anom(axis=0).filled(0))
+        ]
+        return int(np.min(scores, axis=0).argmin()) + 1
+
+
+def _bic(rows: Floats, period: int) -> float:
+    """Return that of a mean for each phase, as if the columns were one."""
+    n, total = len(rows), np.vdot(rows, rows)
+    cycles = np.pad(rows, [(0, -n % period), (0, 0)]).reshape(-1, period, rows.shape[1])
+    explained = np.sum(cycles.sum(axis=0) ** 2, 1) @ (
+        1 / np.bincount(np.arange(n) % period)
+    )
+    rest = max(total - explained, 1e-12 * total, 1e-300)
+    return float(n * np.log(rest) + period * np.log(n))
 
 
 def _months(count: int) -> pd.DateOffset:
     return pd.DateOffset(months=count)
 
 
+def _digit_form(label: Any) -> str | None:
+    """Return the format of a date such as 20200430, or of a month such as 202004."""
+    text = str(label) if isinstance(label, str | int | np.integer) else ""
+    return {6: "%Y%m", 8: "%Y%m%d"}.get(len(text)) if text.isdigit() else None
+
+
 def _times(labels: pd.Index) -> pd.Index | None:
     if (dates := as_dates(labels)) is not None:
         return dates
+    if form := _digit_form(labels[0]):
+        dates = pd.to_datetime(labels.astype(str), "coerce", format=form)
+        if not dates.hasnans:
+            return dates
     counts = as_counts(labels)
     is_plain = counts is not None and counts.astype(str).equals(labels.astype(str))
     return counts if is_plain and not np.any(np.asarray(counts) % 1) else None
@@ -152,7 +172,7 @@ def _counts(times: pd.Index, unit: str) -> Ints:
         return times.to_numpy(np.int64)
     if unit == "seconds":
         return np.asarray(times.as_unit("s").asi8)
-    days = times.tz_localize(None).to_numpy().astype("M8[D]")
+    days = (times.tz_localize(None) if times.tz else times).to_numpy().astype("M8[D]")
     if unit == "workdays":
         return np.asarray(np.busday_count("1970-01-01", days))
     return np.asarray(days.astype("M8[M]" if unit == "months" else "M8[D]").astype(int))

@@ -23,7 +23,7 @@ from .._data.frames import as_pandas
 from .._data.inputs import take_samples
 from .._data.reading import row_labels
 from .._data.times import as_dates, check_time_order, first_row
-from .._guesses.screening import GuessSetting
+from .._guesses.screening import Guessing, GuessSetting
 from .._time_varying.inputs import RowReader, TimeRows
 from .backtest import Backtest, run_backtest
 from .calendar import Calendar
@@ -34,7 +34,7 @@ _N_SHOWN = 14
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class CurveForecaster(BaseEstimator):
+class CurveForecaster(Guessing, BaseEstimator):
     """Forecasts of a series of curves, any number of steps ahead, with bands.
 
     It finds its own lags, season and trend. Each step ahead combines simple rules and
@@ -93,7 +93,7 @@ class CurveForecaster(BaseEstimator):
         with single_blas_thread():
             self._series = Series(self._reader, rows, self._calendar)
         self._recent = self._series.values(rows)[1][-_N_SHOWN:].copy()
-        self.season_ = self._series.season
+        self.season_, self._findings = self._series.season, self._reader.findings
         return self
 
     def update(self, y: FData, X: Any = None) -> Self:
@@ -226,7 +226,13 @@ class CurveForecaster(BaseEstimator):
         places, x = self._series.n_rows + np.arange(horizon), self._given(X, horizon)
         if self._has_x:
             read = self._reader.read_regressors(x, None, vector_is_row=True)[0]
-            given = self._calendar.places(as_dates(read.labels), len(read), places[0])
+            dates = as_dates(read.labels) if self._calendar.year < np.inf else None
+            if dates is None and len(read) > horizon:
+                raise ValueError(
+                    f"X has {len(read)} rows for {horizon} steps, and no dates that "
+                    "say which are meant. Give only those of the horizon."
+                )
+            given = self._calendar.places(dates, len(read), places[0])
             if (rows := pd.Index(given).get_indexer(places)).min() < 0:
                 raise ValueError(
                     f"X does not cover the horizon: it has no row for step "
@@ -279,10 +285,16 @@ def _labels(y: FData, X: Any) -> pd.Index | None:
             "Use tables.from_long, or FDataGrid(array); y comes before X."
         )
     labels = row_labels(y)
-    if (
-        as_dates(labels) is None
-        and as_dates(dates := row_labels(as_pandas(X))) is not None
-    ):
-        labels = dates
+    of_y, of_x = as_dates(labels), as_dates(others := row_labels(as_pandas(X)))
+    if of_y is None:
+        labels = labels if of_x is None else others
+    elif of_x is not None and len(of_x) == len(of_y):
+        clocks = [dates.tz_localize(None) for dates in (of_y, of_x)]
+        differs = of_y != of_x if of_y.tz and of_x.tz else clocks[0] != clocks[1]
+        if differs.any():
+            raise ValueError(
+                f"Row {(row := differs.argmax())} of y is for {of_y[row]}, and that "
+                f"of X for {of_x[row]}. Give each curve the row of X with its own date."
+            )
     check_time_order(labels, "y")
     return labels

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.scaling import reciprocal
 from .._core.typing import Bools, Floats, Ints
 from .._time_varying.full.regressors import Variables
 from .._time_varying.inputs import RowReader, TimeRows, ValueProbe
@@ -34,6 +35,8 @@ class Series:
         self.n_rows, self.n_fitted, self._year = 0, len(rows.y), calendar.year
         self._shape = -1, len(nodes.block.names), len(nodes.to_nodes)
         y, observed = self.values(rows)
+        self._range = np.nanquantile(y, [0.01, 0.99], axis=(0, 2))
+        y, observed = self._bounded(y, observed)
         self.season = calendar.season(y)
         of_x = Variables.of(reader.x, rows.x, True)
         self.baseline = UsualCurves.fit(rows.x, y, of_x, nodes, self.season)
@@ -42,6 +45,9 @@ class Series:
         self._last = rest[np.isnan(rest[..., 0]).argmin(axis=0), range(y.shape[1])]
         changes = np.diff(carried(rest, self._last)[0], axis=0)
         sizes = np.sqrt(np.mean(changes**2, axis=(0, 2)))[:, None]
+        seen = np.isfinite(y[..., 0])
+        spans = len(y) - 1 - seen.argmax(axis=0) - seen[::-1].argmax(axis=0)
+        self._drift = (changes.sum(axis=0).mean(axis=1) * reciprocal(spans))[:, None]
         self._sizes = np.where(sizes > 0, sizes, 1)
         blank = np.zeros((1, y.shape[1]), np.intp)
         self.origins = Origins(blank, blank == 0)
@@ -81,7 +87,7 @@ class Series:
         """Learn from further rows. Return each stage's outlooks, and the rows' one-step
         forecasts by `NextStep`.
         """
-        y, observed = self.values(rows)
+        y, observed = self._bounded(*self.values(rows))
         places, base, filled = self._advance(rows.x, y, observed)
         regressed = self._next.after(rows.x, filled, y, places)
         self._chunks.append(self._less(places, base, y, observed, filled, regressed))
@@ -130,6 +136,24 @@ class Series:
         floor = np.where(origins.is_positive, 0, -np.inf)[:, None, :, None]
         return [np.maximum(values, floor) for values in results]
 
+    def _bounded(self, y: Floats, observed: Floats) -> tuple[Floats, Floats]:
+        """Let a value count up to one range beyond the range so far, which it then
+        extends. So a spike moves little, and a real jump is followed within steps.
+        """
+        limits = np.empty((2, *y.shape[:2], 1))
+        ends = np.stack([np.fmin.reduce(y, axis=2), np.fmax.reduce(y, axis=2)], axis=1)
+        for t, (least, most) in enumerate(ends):
+            low, high = self._range
+            reach = np.where(high > low, high - low, np.inf)
+            limits[:, t, :, 0] = floor, ceiling = low - reach, high + reach
+            self._range = np.array(
+                [
+                    np.fmin(low, least.clip(floor)),
+                    np.fmax(high, most.clip(None, ceiling)),
+                ]
+            )
+        return y.clip(*limits), observed.clip(*limits)
+
     def _advance(
         self, x: Floats, y: Floats, observed: Floats
     ) -> tuple[Ints, Floats, Floats]:
@@ -137,6 +161,7 @@ class Series:
         places = self.n_rows + np.arange(len(y))
         base = self.baseline(x, places)
         rest, n_absent = carried(y - base, self._last)
+        rest += n_absent[..., None] * self._drift
         n_absent += self.origins.n_absent[-1] * (
             n_absent > (places - places[0])[:, None]
         )

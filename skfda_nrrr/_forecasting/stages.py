@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from .._core.memory import in_batches, require_memory
+from .._core.scaling import reciprocal
 from .._core.typing import Floats, Ints
 from .._time_varying.full.combination import Combination
 from .._time_varying.full.forecaster import burn_in
@@ -20,7 +21,7 @@ class Residuals(NamedTuple):
     places: Ints
     y: Floats  # NaN where a whole curve is absent.
     observed: Floats  # NaN in every gap.
-    filled: Floats  # An absent curve repeats the last.
+    filled: Floats  # An absent curve is the last one, plus the drift.
     regressed: Floats  # The one-step forecasts of `NextStep`.
 
 
@@ -58,8 +59,12 @@ class Blend:
     def calibrate(self, errors: Floats, variables: Ints) -> None:
         errors = errors[self._step :]
         errors = errors[burn_in(len(errors)) :]
-        # Overlapping errors of a random walk count as so many independent ones.
-        self._n_free = max(1.5 * len(errors) / self._step, 1.0)
+        # The independent errors that these are worth: by their lag-1 correlation
+        # (Bartlett, 1946), and at least as many as for a random walk.
+        products = np.nansum(errors[1:] * errors[:-1]), np.nansum(errors[1:] ** 2)
+        square = float(products[0] * reciprocal(products[1])) ** 2
+        share = max((1 - square) / (1 + square), 1.5 / self._step)
+        self._n_free = max(min(share, 1) * len(errors), 1.0)
         self.volatility = Volatility.fit(errors, variables, np.inf, self._step)
 
     def scales(self, errors: Floats) -> Floats:

@@ -25,8 +25,7 @@ GuessSetting = bool | Mapping[str, bool]
 ResponseKind = Literal["values", "quantiles", "counts", "classes"]
 _KEPT = (
     "It is kept, and guesses_ lists it as wild. If it is an error, correct it, or "
-    "leave the sample out: by a sample_weight of 0, or in the time-varying model by a "
-    "y of NaN."
+    "leave the sample out: by a sample_weight of 0, or in a series by a y of NaN."
 )
 
 

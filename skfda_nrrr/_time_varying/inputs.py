@@ -197,7 +197,7 @@ class RowReader:
         labels = (one.labels for one in (y, x, exog) if one is not None)
         responses, values = (nothing, None) if y is None else self.responses(y)
         return TimeRows(
-            self.x.matrix(x),
+            self.x.matrix(x.like(self.x.outline, y is not None)),
             responses,
             nothing if self.exog is None or exog is None else self.exog.matrix(exog),
             next((index for index in labels if index is not None), None),

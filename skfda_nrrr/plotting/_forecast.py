@@ -61,7 +61,8 @@ def plot_forecast(
         panel.fill_between(
             ahead, lower, upper, alpha=0.25, label=band_label(level, False)
         )
-        panel.set_xticks(steps[ticks] + 0.5, names[ticks], rotation=30, ha="right")
+        panel.set_xticks(steps[ticks], names[ticks], rotation=30, ha="right")
         panel.set(ylabel=literal(name), xlim=(steps[0], horizon))
+    axes[-1].set_xlabel("Steps ahead" if labels is None else "")
     legend_below(axes, ax is None)
     return figure
