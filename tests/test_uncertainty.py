@@ -34,7 +34,8 @@ from .test_rules import cases
         (studies.noisiest_fifth, 5, 0.8, 0.95),
         (studies.sparse_response, 6, 0.88, 1.07),
         (studies.coefficient_bands, 10, 0.9, 1),
-        (studies.papers_simulation, 8, 0.92, 0.995),  # Undersmoothed, so it is wide.
+        # Undersmoothed, so it is wide. Eight draws may well hold every whole surface.
+        (studies.papers_simulation, 8, 0.92, [0.995, 1]),
     ],
 )
 def test_each_study_meets_its_bounds(study, n_draws, least, most):

@@ -106,7 +106,7 @@ class Search(Scoreboard):
         for round_ in itertools.count():
             before = self.chosen
             self._go_round(round_)
-            if round_ and self._excess(self.chosen, before)[0] > -MARGIN / 2:
+            if round_ and not self._gained_on(before):
                 break
         if may_be_empty and grid.automatic >= set(grid.ranks):
             self.scores[NO_EFFECT] = self._none
@@ -152,15 +152,18 @@ class Search(Scoreboard):
         self._tune("alpha", 1)
 
     def _unsmooth(self) -> bool:
-        """Try a higher rank with no smoothing, and tell whether that wins. A low rank
-        and heavy smoothing each hide the gain from undoing the other.
+        """Try a higher rank with no smoothing, and tell whether that gains much. A
+        low rank and heavy smoothing each hide the gain from undoing the other.
         """
         grid, before = self.grid, self.chosen
         none: Any = dict.fromkeys(grid.automatic & {"x_smoothing", "y_smoothing"}, 0.0)
         plain = before._replace(**none)
         if "rank" in grid.automatic and plain != before:
             self._try(grid.moved(plain, "rank", 2 * plain.rank + 1), 1)
-        return self.chosen != before
+        return self._gained_on(before)
+
+    def _gained_on(self, before: Candidate) -> bool:
+        return self._excess(self.chosen, before)[0] < -MARGIN / 2
 
     @property
     def _margin(self) -> float:
