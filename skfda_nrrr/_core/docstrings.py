@@ -15,6 +15,10 @@ _ENTRIES = """
     Where to draw.
 {ax}ax : Axes, default=None
     Where to draw.
+{ticks}s_ticks, t_ticks : dict or callable, default=None
+    Tick labels by position, or a function from a position to its label.
+{t_ticks}t_ticks : dict or callable, default=None
+    Tick labels by position, or a function from a position to its label.
 {level}level : float, default=0.95
     The coverage.
 {simultaneous}simultaneous : bool, default=False

@@ -56,8 +56,7 @@ def plot_prediction(
         draws none, nor do images.
     simultaneous : bool, default=False
         Draw the band that holds all curves at once, not the one that holds each point.
-    t_ticks : dict or callable, default=None
-        Tick labels by position, or a function from a position to its label.
+    {t_ticks}
     {axes}
 
     Returns
@@ -140,8 +139,7 @@ def plot_residuals(
         The predictors and the observed responses.
     responses : sequence of int or str, default=None
         The responses that get a panel; by default, the first 20.
-    t_ticks : dict or callable, default=None
-        Tick labels by position, or a function from a position to its label.
+    {t_ticks}
     {axes}
 
     Returns

@@ -68,8 +68,7 @@ def plot_effects(
         Show the effect of one standard deviation of each predictor, in the response's
         units. Levels, flags and columns of 0 and 1 are shown as they are. False gives
         the raw coefficients.
-    t_ticks : dict or callable, default=None
-        Tick labels by position, or a function from a position to its label.
+    {t_ticks}
     {axes}
 
     Returns

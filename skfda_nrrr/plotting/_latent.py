@@ -50,8 +50,7 @@ def plot_latent_curves(
         A fitted model.
     X, y : default=None
         The predictors, the responses, or both.
-    s_ticks, t_ticks : dict or callable, default=None
-        Tick labels by position, or a function from a position to its label.
+    {ticks}
     {axes}
 
     Returns
@@ -118,8 +117,7 @@ def plot_components(
         A fitted model.
     n_components : int, default=3
         The most components to draw.
-    s_ticks, t_ticks : dict or callable, default=None
-        Tick labels by position, or a function from a position to its label.
+    {ticks}
     {axes}
 
     Returns

@@ -60,8 +60,7 @@ def plot_means(
     {level}
     simultaneous : bool, default=False
         Draw bands that hold each whole curve, not each point.
-    t_ticks : dict or callable, default=None
-        Tick labels by position, or a function from a position to its label.
+    {t_ticks}
     {ax}
 
     Returns

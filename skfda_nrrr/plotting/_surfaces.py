@@ -48,8 +48,7 @@ def plot_surface(
         A fitted model of curves on curves. A time-varying one is drawn at its last row.
     response, predictor, latent
         The surface, as in :meth:`~skfda_nrrr.NestedReducedRankRegression.surface`.
-    s_ticks, t_ticks : dict or callable, default=None
-        Tick labels by position, or a function from a position to its label.
+    {ticks}
     {ax}
 
     Returns
@@ -102,8 +101,7 @@ def plot_surfaces(
         Show the effect of a typical change: of one standard deviation of the predictor,
         in standard deviations of the response, if it held over the whole domain. False
         gives the surfaces in the data's units.
-    s_ticks, t_ticks : dict or callable, default=None
-        Tick labels by position, or a function from a position to its label.
+    {ticks}
     {axes}
 
     Returns
