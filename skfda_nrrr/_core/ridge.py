@@ -45,7 +45,9 @@ class RidgePath(Forgetful):
 
     def coef(self, ridge: Any) -> Floats:
         """Return b, as (..., columns, features)."""
-        return (self.effects * self.spectrum.gains(ridge)) @ self.spectrum.axes
+        return (
+            self.effects * self.spectrum.gains(ridge)[..., None, :]
+        ) @ self.spectrum.axes
 
     def residuals(self, ridges: Floats) -> Floats:
         unfitted = self.effects * self.shrinkage(ridges)[..., None, :]
@@ -190,8 +192,9 @@ class RidgeFold:
         """Return the (ridges, columns) sums of squared errors."""
         held_out, y, beyond = self.held_out, y[:, self.test], 0.0
         if held_out.shape[1] > 2 * len(held_out):
-            basis, triangle = np.linalg.qr(held_out.T)
-            beyond, y, held_out = np.sum(y**2, axis=1), y @ basis, triangle.T
+            spectrum, beyond = Spectrum.of(held_out), np.vecdot(y, y)
+            held_out = spectrum.axes.T * np.sqrt(spectrum.eigenvalues)
+            y = y @ spectrum.vectors.T
             beyond -= np.sum(y**2, axis=1)
         errors = (
             y - effects @ (shares[:, None] * held_out) for shares in self.kept(ridges)

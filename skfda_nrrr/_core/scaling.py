@@ -45,7 +45,8 @@ class Scaler:
     @classmethod
     def fit(cls, rows: Floats, variables: Ints, weights: Floats) -> Self:
         means = weighted_mean(rows, weights)
-        variances = weights @ (rows - means) ** 2 / weights.sum()
+        squares = rows - means
+        variances = weights @ np.square(squares, out=squares) / weights.sum()
         return cls(means, spreads(variances, means, variables))
 
     @classmethod
@@ -58,7 +59,9 @@ class Scaler:
         return reciprocal(self.sizes)
 
     def __call__(self, rows: Floats) -> Floats:
-        return (rows - self.means) * self.gains
+        centred = rows - self.means
+        centred *= self.gains
+        return centred
 
 
 def leading_signs(columns: Floats) -> Floats:

@@ -31,11 +31,11 @@ class Spectrum(Forgetful):
     axes: Floats  # A: (..., rank, features)
 
     @classmethod
-    def of(cls, features: Floats) -> Self:
+    def of(cls, features: Floats, size: Any = None) -> Self:
         """Decompose (..., features, samples) through the smaller matrix of products."""
         is_wide = features.shape[-2] > features.shape[-1]
         tall = features.mT if is_wide else features
-        eigenvalues, axes = principal_axes(tall @ tall.mT)
+        eigenvalues, axes = principal_axes(tall @ tall.mT, size)
         vectors = (axes * reciprocal(np.sqrt(eigenvalues))[..., None]) @ tall
         vectors, axes = (axes, vectors) if is_wide else (vectors, axes)
         return cls(vectors, eigenvalues, axes)

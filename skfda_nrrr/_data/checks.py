@@ -90,9 +90,8 @@ class Locator:
 
 def peaks(values: Floats) -> Floats:
     """Return the largest absolute value in each place of the last axis, without NaN."""
-    highest = np.fmax.reduce(values, axis=0, initial=0)
-    sizes = np.maximum(highest, -np.fmin.reduce(values, axis=0, initial=0))
-    return sizes.max(axis=tuple(range(sizes.ndim - 1)))
+    low, high = value_range(values)
+    return np.maximum(-low, high).clip(0)
 
 
 def check_same_order(labelled: Iterable[tuple[str, pd.Index | None]]) -> None:
@@ -122,27 +121,24 @@ def not_curves(label: str, n_arguments: int = 2) -> ValueError:
     )
 
 
-def ordinary_range(values: Floats) -> Floats:
-    """Return the least and largest of (..., variables) values, rows of nines aside."""
-    if _are_nines(ends := value_range(values)).any():
-        return value_range(np.where(_are_nines(values), np.nan, values))
+def ordinary_range(values: Floats, ends: Floats) -> Floats:
+    """Return the `value_range` of values that have these ends, rows of nines aside."""
+    if are_nines(ends).any():
+        return value_range(np.where(are_nines(values), np.nan, values))
     return ends
-
-
-def ends_in_nines(values: Floats) -> bool:
-    """Tell quickly whether any variable could hold a code."""
-    return bool(_are_nines(value_range(values)).any())
 
 
 def are_codes(values: Floats, known: Floats) -> Bools:
     """Tell which values are rows of nines that lie half a range beyond these values and
     the `known` range, or that alone are negative.
     """
-    new = ordinary_range(values)  # It is empty if they are all nines.
+    new = ordinary_range(
+        values, value_range(values)
+    )  # It is empty if they are all nines.
     low, high = np.minimum(known[0], new[0]), np.maximum(known[1], new[1])
     margin = np.where(high > low, (high - low) / 2, np.inf)
     least = np.where(low >= 0, np.maximum(low - margin, 0), low - margin)
-    return _are_nines(values) & ((values < least) | (values > high + margin))
+    return are_nines(values) & ((values < least) | (values > high + margin))
 
 
 def report_codes(
@@ -168,9 +164,9 @@ def value_range(values: Floats) -> Floats:
         np.fmin.reduce(values, initial=np.inf),
         np.fmax.reduce(values, initial=-np.inf),
     ]
-    low, high = (end.reshape(-1, values.shape[-1]) for end in ends)
-    return np.array([low.min(axis=0), high.max(axis=0)])
+    axes = tuple(range(values.ndim - 2))
+    return np.array([ends[0].min(axes), ends[1].max(axes)])
 
 
-def _are_nines(values: Floats) -> Bools:
+def are_nines(values: Floats) -> Bools:
     return np.isin(np.abs(values), _NINES)

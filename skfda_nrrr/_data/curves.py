@@ -12,7 +12,7 @@ from skfda.representation.basis import Basis
 
 from .._core.deferred import Forgetful
 from .._core.typing import Bools, Floats, Ints
-from .checks import Locator, peaks
+from .checks import Locator, peaks, value_range
 from .quadrature import (
     LEAST_POINTS,
     Domain,
@@ -164,8 +164,17 @@ class SampledCurves(Curves):
             "densest": -1.0 * self.counts().max(axis=1),
         }
 
+    @cached_property
+    def ends(self) -> Floats:
+        """The (2, variables) least and largest values."""
+        return value_range(self.values)
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return bool(np.isnan(self.values).any())
+
     def peaks(self) -> Floats:
-        return peaks(self.values)
+        return np.maximum(-self.ends[0], self.ends[1]).clip(0)
 
     def less(self, design: Floats, coordinates: Floats) -> Floats:
         """Subtract curves from the values; `design` has a row for each point."""
@@ -209,9 +218,8 @@ class GridCurves(SampledCurves):
         return samples, index, self.values.reshape(-1, self.n_variables)
 
     def counts(self) -> Ints:
-        gaps = np.isnan(self.values)
-        if gaps.any():
-            return len(self.points) - gaps.sum(axis=1)
+        if self.has_gaps:
+            return len(self.points) - np.isnan(self.values).sum(axis=1)
         return np.full((self.n_samples, self.n_variables), len(self.points))
 
     def missing_shares(self) -> Floats:

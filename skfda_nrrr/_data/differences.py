@@ -165,7 +165,7 @@ def _errors(true: SampledCurves, predicted: Curves) -> Floats:
         errors = true.values - predicted.values
         if np.array_equal(np.isnan(errors), np.isnan(true.values)):
             return errors
-    if not isinstance(predicted, GridCurves) or np.isnan(predicted.values).any():
+    if not isinstance(predicted, GridCurves) or predicted.has_gaps:
         raise ValueError(
             f"{predicted.label} has gaps where {true.label} is observed. Predict on a "
             "grid, or at the observed points."

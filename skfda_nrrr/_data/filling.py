@@ -85,7 +85,7 @@ def _is_whole_at(curves: Curves, points: Floats) -> bool:
     return (
         isinstance(curves, GridCurves)
         and np.array_equal(curves.points, points)
-        and not np.isnan(curves.values).any()
+        and not curves.has_gaps
     )
 
 

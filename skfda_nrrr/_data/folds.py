@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -237,14 +237,3 @@ def _is_partition(splits: Sequence[Split], rows: Rows) -> bool:
         np.array_equal(np.sort(np.concatenate(split), kind="stable"), tested)
         for split in splits
     )
-
-
-def merged(splits: Sequence[Split], most: int) -> list[Split]:
-    """Join neighbouring folds until at most so many are left, where that leaves samples
-    to train on.
-    """
-    step, folds = -(-len(splits) // most), []
-    for start in range(0, len(splits), step):
-        trains, tests = zip(*splits[start : start + step], strict=True)
-        folds.append((reduce(np.intersect1d, trains), reduce(np.union1d, tests)))
-    return folds if all(len(train) for train, _ in folds) else list(splits)

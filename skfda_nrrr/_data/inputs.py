@@ -18,11 +18,12 @@ from .checks import (
     Locator,
     WrongInputError,
     are_codes,
+    are_nines,
     check_same_order,
-    ends_in_nines,
     ordinary_range,
     peaks,
     report_codes,
+    value_range,
 )
 from .curves import Curves, SampledCurves
 from .frames import as_pandas
@@ -163,25 +164,27 @@ class Input:
     def learn_codes(self, used: Ints, places: Ints | None) -> tuple[Self, Bools]:
         """Return training samples with their codes as gaps, and which had any."""
         seen = self if len(used) == len(self) else self.take(used)
-        ranges = {key: ordinary_range(values) for key, values in seen._values()}
+        ranges = {key: ordinary_range(*values) for key, *values in seen._values()}
         is_used = np.isin(np.arange(len(self)), used)
         return replace(self, ranges=ranges)._without_codes(is_used, places)
 
-    def _values(self) -> Iterator[tuple[Hashable, Floats]]:
-        """Yield the (..., variables) numbers, and each column of curves' values."""
-        if self.scalars.size and self.numbers.size:
-            yield _NUMBERS, self.located_numbers()[0]
+    def _values(self) -> Iterator[tuple[Hashable, Any, Any]]:
+        """Yield the (..., variables) numbers, and each column of curves' values, with
+        their ranges.
+        """
+        if self.scalars.size and (numbers := self.located_numbers()[0]).size:
+            yield _NUMBERS, numbers, value_range(numbers)
         for column, curves in self.curves.items():
             if isinstance(curves, SampledCurves):
-                yield column, curves.values
+                yield column, curves.values, curves.ends
 
     def _without_codes(
         self, is_fitted: Bools, places: Ints | None
     ) -> tuple[Self, Bools]:
         data, coded = self, np.zeros(len(self), dtype=bool)
-        for key, values in self._values():
+        for key, values, ends in self._values():
             known = self.ranges.get(key, np.empty((2, 0)))
-            if known.shape[1] != values.shape[-1] or not ends_in_nines(values):
+            if known.shape[1] != values.shape[-1] or not are_nines(ends).any():
                 continue
             if not (is_code := are_codes(values, known)).any():
                 continue

@@ -32,7 +32,7 @@ from .space import CurveSpace, grid_solver, stable_solver
 
 # Curves that came in a basis show no noise; new values get this share of the variance.
 _ASSUMED_NOISE = 1e-4
-_NOISE_CURVES = 5000  # They give the noise's variance to 2% or better.
+_MODEL_CURVES = 5000  # They give every variance to 2% or better.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ class Projection:
         cls, space: CurveSpace, curves: Curves, weights: Floats
     ) -> Floats:
         """Return curves' own coordinates, with a model of gaps if they need one."""
-        if isinstance(curves, GridCurves) and not np.isnan(curves.values).any():
+        if isinstance(curves, GridCurves) and not curves.has_gaps:
             solver = grid_solver(space, curves.points)
             if solver is not None:
                 return curves.values.mT @ solver
@@ -84,8 +84,11 @@ class Projection:
 
     def relearn(self, curves: Curves, weights: Floats) -> Self:
         """Return the same projection, with gaps filled from these curves alone."""
-        if not weights.all():
-            curves, weights = curves.take(np.flatnonzero(weights)), weights[weights > 0]
+        used = np.flatnonzero(weights)
+        if not self.borrows(curves):
+            used = random_subset(used, _MODEL_CURVES)
+        if len(used) < len(weights):
+            curves, weights = curves.take(used), weights[used]
         with single_blas_thread():
             return replace(self, gap_models=self._learn_gaps(curves, weights))
 
@@ -108,7 +111,7 @@ class Projection:
                     _ASSUMED_NOISE * spread.sum() / counts.sum() / length(space.domain)
                 )
             elif counts.sum() >= weights[present].sum() / 2:
-                few = random_subset(np.arange(len(known)), _NOISE_CURVES)
+                few = random_subset(np.arange(len(known)), _MODEL_CURVES)
                 values = curves.values[np.flatnonzero(whole)[few], :, variable]
                 residuals = values - known[few] @ design.T
                 squares = np.einsum("ij,ij->i", residuals, residuals)
@@ -129,7 +132,7 @@ class Projection:
         if isinstance(curves, BasisCurves):
             return not contains(curves.domain, self.space.domain)
         assert isinstance(curves, SampledCurves)
-        return not self._on_grid(curves) or bool(np.isnan(curves.values).any())
+        return not self._on_grid(curves) or curves.has_gaps
 
     def coordinates(self, curves: Curves) -> Floats:
         """Check curves against the training ones, and return their coordinates.

@@ -8,7 +8,7 @@ from skfda import FDataBasis, FDataGrid
 from skfda.representation import FData
 from skfda.representation.basis import VectorValuedBasis
 
-from .._core.parameters import as_floats
+from .._core.parameters import LARGEST, as_floats
 from .checks import Locator, WrongInputError, not_curves
 from .curves import BasisCurves, Curves, GridCurves
 from .images import BasisImages, Images, area
@@ -68,9 +68,9 @@ def read_curves(
             "has NaN basis coefficients",
             "Pass the observed values as an FDataGrid instead, with NaN for the gaps.",
         )
-    if not allow_absent:
+    if not allow_absent and (absent := curves.absent()).any():
         curves.locator.refuse(
-            curves.absent() & curves.absent().all(axis=1, keepdims=True),
+            absent & absent.all(axis=1, keepdims=True),
             "has no observed value",
             "Remove that sample from both X and y, or fill in its curve.",
         )
@@ -122,9 +122,10 @@ def _convert(fdata: FData, label: str, first: int = 0) -> Curves:
     if isinstance(fdata, FDataGrid):
         seen = np.array(fdata.grid_points[0], dtype=np.float64)
         values = as_floats(fdata.data_matrix, label)
+        grid = GridCurves(**common, points=seen, values=values)
+        if grid.peaks().max() <= LARGEST and (np.diff(seen) > 0).all():
+            return grid
         locator.refuse_huge(values, first + samples)
-        if (np.diff(seen) > 0).all():
-            return GridCurves(**common, points=seen, values=values)
         points, index = np.unique(seen, return_inverse=True)
         samples, index = np.repeat(samples, len(seen)), np.tile(index, len(fdata))
         return gather(common, samples, points, index, values.reshape(len(index), -1))

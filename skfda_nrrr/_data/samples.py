@@ -123,9 +123,9 @@ def _weighted_means(values: Floats) -> Floats:
     """Return a number that tells rows apart, and keeps its order in any unit."""
     values = values.reshape(len(values), values[0].size)
     weights = np.random.default_rng(0).random(values.shape[1])
-    if not (gaps := np.isnan(values)).any():
-        return np.einsum("ij,j->i", values, weights)
-    weights = weights * ~gaps
+    if not np.isnan(sums := np.einsum("ij,j->i", values, weights)).any():
+        return np.asarray(sums)
+    weights = weights * ~np.isnan(values)
     return np.nansum(values * weights, axis=1) / np.maximum(weights.sum(axis=1), 1e-300)
 
 

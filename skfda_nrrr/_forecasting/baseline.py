@@ -94,5 +94,4 @@ def _ridge(design: Floats, phases: Floats, y: Floats) -> tuple[float, Floats]:
     columns = columns.reshape(len(design), y.shape[1] // len(design), len(y))
     path = RidgePath(spectrum, columns, len(y) - phases.shape[1])
     scores = path.gcv(spectrum.ridges).sum(axis=1)
-    gains = spectrum.gains(spectrum.ridges[scores.argmin()])[:, None]
-    return float(scores.min()), (path.effects * gains) @ spectrum.axes
+    return float(scores.min()), path.coef(spectrum.ridges[scores.argmin()])

@@ -25,8 +25,8 @@ Result = TypeVar("Result")
 
 _STEP = 1e-5  # Of a difference quotient, in standard deviations.
 # Where each of many changes needs a mean over samples, so many stand for all. That errs
-# by 2% of the change's spread between samples.
-_FEW_SAMPLES = 2000
+# by 4% of the change's spread between samples.
+_FEW_SAMPLES = 600
 _BY_FORMULA = SplineTerm, InteractionTerm, ModifiedTerm
 
 

@@ -1,7 +1,7 @@
 """A fitted general model: the linear fit, and perhaps a nonlinear one."""
 
 import operator
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any, NamedTuple, Self
@@ -16,7 +16,7 @@ from .._core.spectrum import Spectrum
 from .._core.threads import RunAll
 from .._core.typing import Bools, Floats, Ints
 from .._data.filling import interpolate
-from .._data.folds import Split, merged
+from .._data.folds import Split
 from .._data.grouping import Grouping
 from .._data.inputs import Input
 from .._data.samples import Samples
@@ -39,7 +39,6 @@ from .._stats.sandwich import ESTIMABLE
 from .._stats.units import Units
 
 _LINEARITY_LEVEL = 0.05
-_SHARE_FOLDS = 5  # This bounds the work.
 
 
 class ModelSettings(NamedTuple):
@@ -94,12 +93,12 @@ class Model(Forgetful):
         training, fit = _fit_linear(settings, samples, splits, run_all)
         model = cls(training, [fit], 0.0, fit.coefficients, splits, samples.x, settings)
         on_step()
-        if model._is_nonlinear():
+        if model.nonlinear_terms and model._is_nonlinear():
             bent = CurveFit.of(
                 WorkingModel.of(training, fit.working.random), splits, run_all
             )
             on_step()
-            if share := _nonlinear_share(fit, bent, splits, training.clusters):
+            if share := _nonlinear_share(fit, bent, training.clusters):
                 coefficients = fit.coefficients.towards(bent.coefficients, share)
                 model = replace(
                     model, fits=[fit, bent], share=share, coefficients=coefficients
@@ -135,7 +134,7 @@ class Model(Forgetful):
 
     @cached_property
     def nonlinear_tests(self) -> list[Integrated]:
-        return list(self.integrated_tests(self.nonlinear_terms))
+        return self.integrated_tests(self.nonlinear_terms)
 
     def linearity_p_value(self, tests: Sequence[Integrated]) -> float:
         """Half of the level goes to all nonlinear terms together, and half to the best
@@ -154,9 +153,9 @@ class Model(Forgetful):
         """
         tests = []
         units = self.training.clusters if self.units.block_length else self.units
-        terms = self.nonlinear_terms[::-1]
-        for test in integrated_tests(self.fits[0], units, self.training, terms):
-            tests.append(test)
+        # The last term is that of all predictors together, which often settles it.
+        for terms in self.nonlinear_terms[-1:], self.nonlinear_terms[:-1]:
+            tests += integrated_tests(self.fits[0], units, self.training, terms)
             if self.linearity_p_value(tests) < _LINEARITY_LEVEL:
                 return True
         return False
@@ -233,7 +232,7 @@ class Model(Forgetful):
                 "take the interaction out of the formula."
             )
 
-    def integrated_tests(self, terms: Sequence[Term]) -> Iterator[Integrated]:
+    def integrated_tests(self, terms: Sequence[Term]) -> list[Integrated]:
         return integrated_tests(self.fits[0], self.units, self.training, terms)
 
     @cached_property
@@ -297,18 +296,23 @@ class Model(Forgetful):
 def _fit_linear(
     settings: ModelSettings, samples: Samples, splits: Sequence[Split], run_all: RunAll
 ) -> tuple[Training, CurveFit]:
-    """Historical terms get twice as many splines for as long as the risk falls."""
-    best, refinement = None, 1
-    while True:
-        training = settings.training(samples, refinement)
-        if best is not None and _n_lags(training) == _n_lags(best[0]):
-            return best
-        fit = settings.fit(training.linear, splits, run_all)
-        if best is not None and not fit.risk < best[1].risk - fit.price:
-            return best
-        best, refinement = (training, fit), 2 * refinement
-        if not _n_lags(training):
-            return best
+    """Historical terms get twice as many splines for as long as the risk falls. Risks
+    compare only on the same working responses, so those are the first fit's.
+    """
+    training, refinement = settings.training(samples, 1), 1
+    best = first = settings.fit(training.linear, splits, run_all)
+    while _n_lags(training):
+        finer = settings.training(samples, refinement := 2 * refinement)
+        if _n_lags(finer) == _n_lags(training):
+            break
+        same = replace(finer.linear, observed=first.training.observed)
+        fit = CurveFit.of(replace(first.working, training=same), splits, run_all)
+        if not fit.risk < best.risk - fit.price:
+            break
+        training, best = finer, fit
+    if best is not first and isinstance(settings.family, Iterated):
+        best = settings.fit(training.linear, splits, run_all)
+    return training, best
 
 
 def _n_lags(training: Training) -> int:
@@ -316,14 +320,9 @@ def _n_lags(training: Training) -> int:
     return sum(term.size for term in terms if isinstance(term, HistoricalTerm))
 
 
-def _nonlinear_share(
-    linear: CurveFit, nonlinear: CurveFit, splits: Sequence[Split], units: Units
-) -> float:
+def _nonlinear_share(linear: CurveFit, nonlinear: CurveFit, units: Units) -> float:
     """Return the mixture of least held-out error (Breiman, 1996), less its standard
     error: the nonlinear fit has more tuning parameters to flatter it.
     """
-    folds, training = merged(splits, _SHARE_FOLDS), linear.training
-    roots = np.sqrt(training.observed.by_row(training.weights))
-    errors, others = (roots * fit.held_out_errors(folds) for fit in (linear, nonlinear))
-    share, error = mixture_share(errors, others, training.observed.by_row(units.labels))
+    share, error = mixture_share(linear.held_out, nonlinear.held_out, units.labels)
     return float(np.clip(share - error, 0, 1))

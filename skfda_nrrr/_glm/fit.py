@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from .._core.deferred import Forgetful
+from .._core.scaling import reciprocal
 from .._core.threads import RunAll
 from .._core.typing import Floats, Ints
 from .._data.filling import spline_through
@@ -19,7 +20,7 @@ from .pointwise import NormalEquations, PointwiseFit
 from .random_effects import weighting_misleads
 from .sections import PointDesign
 from .surfaces import SurfaceFit, SurfaceProblem
-from .training import Partialled, Training, WorkingModel
+from .training import Training, WorkingModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,22 +92,20 @@ class CurveFit(Forgetful):
     def of(
         cls, working: WorkingModel, splits: Sequence[Split], run_all: RunAll
     ) -> Self:
-        training, partialled = working.training, working.partialled()
-        design = working.design(partialled, working.ridges.min())
+        training, design = working.training, working.design()
         pointwise = working.pointwise(design, run_all)
         coefs = [fit.coef for fit in pointwise]
-        if not partialled.spectrum.eigenvalues.size:
-            coefficients = _coefficients(training, partialled, coefs, None)
-            return cls(working, pointwise, None, coefficients)
-        problem = _surface_problem(working, partialled, design, coefs)
+        if not working.partialled.spectrum.eigenvalues.size:
+            return cls(working, pointwise, None, _coefficients(working, coefs, None))
+        problem = _surface_problem(working, design, coefs)
         parts = training.features.prior_parts
         surfaces = SurfaceFit.of(problem, parts, splits, run_all)
         if problem.whitening.levels and not problem.whitening.n_added:
-            plain = replace(problem, whitening=problem.whitening.by_weights)
+            plain = replace(problem, whitening=problem.whitening.by_weights, known=None)
             errors = SurfaceFit.of(plain, parts, splits, run_all).held_out
             if weighting_misleads(surfaces.held_out, errors, training.clusters):
                 return cls.of(WorkingModel.of(training, None), splits, run_all)
-        coefficients = _coefficients(training, partialled, coefs, surfaces.coef)
+        coefficients = _coefficients(working, coefs, surfaces.coef)
         return cls(working, pointwise, surfaces, coefficients)
 
     @property
@@ -119,10 +118,7 @@ class CurveFit(Forgetful):
         if self.surfaces is not None:
             return self.surfaces.held_out
         working, coefs = self.working, [fit.coef for fit in self.pointwise]
-        partialled = working.partialled()
-        problem = _surface_problem(
-            working, partialled, working.design(partialled, 0), coefs
-        )
+        problem = _surface_problem(working, working.design(), coefs)
         return problem.whitening.undone(problem.working())
 
     @property
@@ -147,7 +143,8 @@ class CurveFit(Forgetful):
 
     @property
     def residual_rows(self) -> Floats:
-        return np.nan_to_num(self.residuals.reshape(-1, self.residuals.shape[2]).T)
+        rows = self.residuals.reshape(-1, self.residuals.shape[2]).T
+        return np.nan_to_num(rows) if np.isnan(rows).any() else rows
 
     @property
     def _to_integrals(self) -> float:
@@ -155,19 +152,12 @@ class CurveFit(Forgetful):
         n_values = training.rows_per_curve * len(self.pointwise[0].coef)
         return (stop - start) * len(training.weights) / n_values
 
-    def held_out_errors(self, splits: Sequence[Split]) -> Floats:
-        """Return the standardised (responses, sections, rows) errors of refits that did
-        not see those rows, or NaN.
-        """
-        training, observed = self.training, self.training.observed
-        fitted = np.full(observed.values.shape, np.nan)
-        for train, test in splits:
-            rows = np.isin(observed.samples, test)
-            predicted = self.refitted(train).at_observations(
-                training.regressors, observed
-            )
-            fitted[..., rows] = predicted[..., rows]
-        return (training.responses - fitted) / training.scale[:, None, None]
+    @property
+    def held_out(self) -> Floats:
+        """`residuals`, with the pointwise terms' optimism added to their squares."""
+        risks = np.array([[fit.risk, fit.choice.optimism] for fit in self.pointwise]).T
+        gains = np.sqrt(np.abs(risks[0] * reciprocal(risks[0] - risks[1])))
+        return self.residuals * gains[:, None, None]
 
     def refitted(self, samples: Ints | slice = slice(None)) -> Coefficients:
         """Return the fit to some of the samples, under the same penalties."""
@@ -176,43 +166,38 @@ class CurveFit(Forgetful):
         working = replace(
             self.working, training=replace(self.training, weights=weights)
         )
-        partialled = working.partialled()
-        design = working.design(partialled, working.ridges.min())
+        design = working.design()
         coefs = [
             fit.solve(NormalEquations.of(design, k, working.ridges[k]))
             for k, fit in enumerate(self.pointwise)
         ]
         surfaces = None
         if self.surfaces is not None:
-            problem = _surface_problem(working, partialled, design, coefs)
+            problem = _surface_problem(working, design, coefs)
             surfaces = self.surfaces.prior.solve(problem)
-        return _coefficients(working.training, partialled, coefs, surfaces)
+        return _coefficients(working, coefs, surfaces)
 
 
 def _surface_problem(
-    working: WorkingModel,
-    partialled: Partialled,
-    design: PointDesign,
-    coefs: Sequence[Floats],
+    working: WorkingModel, design: PointDesign, coefs: Sequence[Floats]
 ) -> SurfaceProblem:
-    coordinates, whitening = working.training.coordinates, working.whitening
+    training, whitening = working.training, working.whitening
+    coordinates, (features, _, spectrum) = training.coordinates, working.partialled
     if not coordinates.is_complete:  # A group's own curve would not cancel in the gaps.
         whitening = whitening.by_weights
-    residuals = design.observed.values - [design.fitted(coef) for coef in coefs]
-    training = working.training
+    pairs = zip(design.observed.values, coefs, strict=True)
+    residuals = np.array([coordinates.reduced(y - design.fitted(k)) for y, k in pairs])
     labels = training.clusters.labels[training.weights > 0]
     count = len(np.unique(labels) if working.random is None else labels)
-    return SurfaceProblem(
-        partialled.features, working.scalars, residuals, coordinates, whitening, count
-    )
+    known = spectrum if coordinates.is_complete or working.random is None else None
+    given = features, working.scalars, residuals, coordinates
+    return SurfaceProblem(*given, whitening, count, known)
 
 
 def _coefficients(
-    training: Training,
-    partialled: Partialled,
-    coefs: Sequence[Floats],
-    surfaces: Floats | None,
+    working: WorkingModel, coefs: Sequence[Floats], surfaces: Floats | None
 ) -> Coefficients:
+    training, partialled = working.training, working.partialled
     observed, space = training.observed, training.features.reader.response.space
     pointwise = np.array([observed.on_grid(coef) for coef in coefs])
     if surfaces is None:

@@ -6,11 +6,11 @@ it, as do all terms of sparse curves, and the variance of the bias that it cause
 added (Wahba, 1983; Nychka, 1988).
 """
 
-import operator
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -29,7 +29,8 @@ from .families import Family
 from .features import Regressors
 from .observed import Scattered
 from .sections import ARRAYS, PointDesign, Sections
-from .training import Partialled, WorkingModel
+from .terms import Term
+from .training import WorkingModel
 
 _DF_ROWS = 9
 _CANCELLED = 1e-22  # The variance of a sum's rounding, over its terms' squares.
@@ -45,46 +46,60 @@ class Bias(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class PenaltyBias:
     working: WorkingModel
-    axes: Floats  # From the surfaces' features to the nuisance of the sections.
     ridge: float
     penalties: Floats  # Of a section's columns.
     penalised: Sequence[Ints]  # The columns of each term that has one.
 
     @classmethod
     def relaxed(
-        cls, working: WorkingModel, axes: Floats, ridge: float, point_penalties: Floats
+        cls, working: WorkingModel, ridge: float, point_penalties: Floats
     ) -> Self:
         """Cap each penalty so that the smoothest component shrinks by at most half."""
         training, penalties = working.training, np.zeros(point_penalties.shape)
         terms = [term.columns for term in working.smoothed()]
         if training.observed.is_sparse:
-            return cls(working, axes, ridge, point_penalties.ravel(), terms)
+            return cls(working, ridge, point_penalties.ravel(), terms)
         terms = [columns for columns in terms if columns[0] >= working.n_unpenalised]
         for columns in terms:
             chosen = point_penalties[columns]
             cap = training.rows_per_curve / len(chosen) / chosen.min()
             penalties[columns] = chosen * min(1, cap)
         penalties = np.tile(penalties, training.observed.n_splines)
-        return cls(working, axes, ridge, penalties, terms)
+        return cls(working, ridge, penalties, terms)
+
+    def variances(self, sandwich: Sandwich) -> tuple[Floats, Floats]:
+        """Return the prior variances of the surfaces' features and of the columns, over
+        those that their penalties imply.
+        """
+        return self._of_surfaces(sandwich), self._of_columns(sandwich)
 
     def of(
-        self, sandwich: Sandwich, influence: Influence, wanted: Floats | float = 0.0
+        self,
+        influence: Influence,
+        variances: Sequence[Floats],
+        wanted: Floats | float = 0.0,
+        absent: Term | None = None,
     ) -> Bias:
-        """`wanted` has the contrasts' (sections, estimates, splines, features)."""
-        width = len(self.penalties)
-        first = min((columns[0] for columns in self.penalised), default=width)
-        gained = self._by_spline(influence.on_nuisance) @ self.axes
-        shortfall = influence.shortfall[..., :width] * reciprocal(
-            np.sqrt(self.penalties)
+        """`wanted` has the contrasts' (sections, estimates, splines, features). A term
+        that is supposed `absent` causes no bias.
+        """
+        features = self.working.training.features
+        shortfall = influence.shortfall * reciprocal(np.sqrt(self.penalties))
+        on_surfaces = self._by_spline(influence.on_nuisance) - wanted
+        on_surfaces /= np.sqrt(self.ridge)
+        on_columns = self._by_spline(shortfall)
+        if absent is not None and absent.block == "surfaces":
+            on_surfaces[..., features.places[absent]] = 0
+        elif absent is not None:
+            on_columns[..., features.columns(absent)] = 0
+        first = min(
+            (columns[0] for columns in self.penalised), default=len(self.penalties)
         )
-        parts = (
-            (gained - wanted) / np.sqrt(self.ridge),
-            self._by_spline(shortfall)[..., first:],
-        )
-        variances = self._of_surfaces(sandwich), self._of_columns(sandwich)[:, first:]
-        pairs = zip(parts, variances, strict=True)
-        scaled = [part * np.sqrt(sizes)[:, None, None] for part, sizes in pairs]
-        return Bias(_side_by_side(parts), _side_by_side(scaled))
+        implied = _joined([on_surfaces, on_columns[..., first:]])
+        sizes = np.hstack([variances[0], variances[1][:, first:]])
+        root = implied * np.sqrt(sizes)[:, None, None]
+        width = implied.shape[2] * implied.shape[3]
+        return Bias(*(k.reshape(*k.shape[:2], width) for k in (implied, root)))
 
     def _by_spline(self, values: Floats) -> Floats:
         count = self.working.training.observed.n_splines
@@ -92,22 +107,19 @@ class PenaltyBias:
 
     def _of_surfaces(self, sandwich: Sandwich) -> Floats:
         features, design = self.working.training.features, sandwich.design
-        coef = self._by_spline(sandwich.nuisance_coef[:, 0]) @ self.axes
+        coef = self._by_spline(sandwich.nuisance_coef[:, 0])
         df = self._by_spline(((1 - design.shrinkage) @ design.nuisance.axes**2)[:, 0])
         return _prior_variances(
             sandwich.noise_variance,
             [features.places[term] for term in features.in_block("surfaces")],
             self.ridge * np.sum(coef**2, axis=1),
-            df.sum(axis=1) @ self.axes**2,
+            df.sum(axis=1),
         )
 
     def _of_columns(self, sandwich: Sandwich) -> Floats:
-        width = len(self.penalties)
         df = 1 - sandwich.penalty * np.sum(sandwich.root**2, axis=1)
-        squares = self.penalties * sandwich.coef[:, 0, :width] ** 2
-        sums = (
-            self._by_spline(values).sum(axis=1) for values in (squares, df[:, :width])
-        )
+        squares = self.penalties * sandwich.coef[:, 0] ** 2
+        sums = (self._by_spline(values).sum(axis=1) for values in (squares, df))
         return _prior_variances(sandwich.noise_variance, self.penalised, *sums)
 
 
@@ -124,12 +136,10 @@ def _prior_variances(
     return variances
 
 
-def _side_by_side(parts: Sequence[Floats]) -> Floats:
-    flat = [
-        part.reshape(*part.shape[:2], part.shape[2] * part.shape[3]) for part in parts
-    ]
-    count = max(map(len, flat))
-    return np.dstack([np.broadcast_to(part, (count, *part.shape[1:])) for part in flat])
+def _joined(parts: Sequence[Floats]) -> Floats:
+    count = max(map(len, parts))
+    parts = [np.broadcast_to(part, (count, *part.shape[1:])) for part in parts]
+    return np.concatenate(parts, axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +149,7 @@ class Inference:
     point_penalties: Sequence[Floats]  # For each response, as in `CurveFit`.
     twice: bool = True  # As in `PartialRidge`, for the penalised columns too.
     heavy_tails: bool = False  # As in `Sandwich`.
+    most_points: int = sys.maxsize  # For `integrated_tests` alone.
 
     def estimates(self, response: int, contrasts: Regressors) -> list[Estimate]:
         """Return a curve on the grid for each contrast."""
@@ -217,42 +228,53 @@ class Inference:
             for contrasts in sets
         ]
 
-    def test_of_adding(self, features: Floats) -> Integrated:
-        """Test over all points and responses that some further (sections or 1,
-        features, rows) have no effect.
-        """
-        observed, totals = self._design.observed, []
-        count = features.shape[1] * observed.n_splines
-        for response, bias in enumerate(self._biases):
-            parts = []
-            for sections in self._design.sections(response, ARRAYS * count):
-                tested = features[sections.part] if len(features) > 1 else features
-                sandwich = self._fit(
-                    response, sections, sections.whitening(observed.expand(tested))
-                )
-                width = sandwich.design.columns.shape[1]
-                added = np.eye(count, width, width - count).reshape(
-                    observed.n_splines, -1, width
-                )
-                no_nuisance = np.zeros(
-                    (1, features.shape[1], sections.nuisance.axes.shape[2])
-                )
-                influence = sandwich.influence(added, no_nuisance)
-                given = influence.weights, *bias.of(sandwich, influence), added
-                parts.append(_joint(sandwich, *given))
-            totals.append(JointScores.join(parts).integrated())
-        return reduce(operator.add, totals)
+    def integrated_tests(self, tested: Mapping[Term, Floats]) -> list[Integrated]:
+        """Test for each term, over all points and responses, that some of its
+        directions have no effect. All share one fit.
 
-    @cached_property
-    def partialled(self) -> Partialled:
-        return self.working.partialled()
+        The directions are (sections or 1, any, rows) features or, for a term that is
+        among the fit's columns, some of those columns' places.
+        """
+        totals: dict[Term, Integrated] = {}
+        count = max((k.shape[k.ndim // 2] for k in tested.values()), default=0)
+        for response, bias in enumerate(self._biases if tested else ()):
+            width = ARRAYS * count * self._design.observed.n_splines
+            for sections, sandwich in self._fits(response, width):
+                variances = bias.variances(sandwich)
+                for term, directions in tested.items():
+                    fit, influence = self._tested(sections, sandwich, term, directions)
+                    absent = None if term.is_nonlinear else term
+                    allowance = bias.of(influence, variances, absent=absent)
+                    scores = JointScores.of(fit, influence.weights, *allowance)
+                    part = scores.integrated()
+                    totals[term] = totals[term] + part if term in totals else part
+        return list(totals.values())
+
+    def _tested(
+        self, sections: Sections, sandwich: Sandwich, term: Term, directions: Any
+    ) -> tuple[Sandwich, Influence]:
+        """Return the fit that has a term's directions, and their estimates. The splines
+        of a single section take the place of the sections.
+        """
+        observed, n_splines = self._design.observed, self._design.observed.n_splines
+        if directions.ndim == 1:
+            places = np.arange(len(sandwich.penalty)).reshape(n_splines, -1)
+            on_columns = np.eye(places.size)[places[:, directions]]
+            shape = 1, len(directions), sandwich.design.nuisance.axes.shape[2]
+            return sandwich, sandwich.influence(on_columns, np.zeros(shape))
+        features = directions[sections.part] if len(directions) > 1 else directions
+        features = sections.whitening(observed.expand(features))
+        influence = sandwich.influence_of(features, not term.is_nonlinear)
+        fit = sandwich.adding(features, influence) if term.is_nonlinear else sandwich
+        by_spline = len(influence.weights) * n_splines, directions.shape[1]
+        return fit, Influence(*(k.reshape(*by_spline, k.shape[2]) for k in influence))
 
     @cached_property
     def ridges(self) -> Floats:
         """A term that seems to be absent would get a band of no width. So the ridges
         fit at least half of the leading direction.
         """
-        leading = self.partialled.spectrum.eigenvalues.max(initial=0) or np.inf
+        leading = self.working.partialled.spectrum.eigenvalues.max(initial=0) or np.inf
         return np.minimum(self.working.ridges, min(leading, self._confounding_ridge()))
 
     def _confounding_ridge(self) -> float:
@@ -272,38 +294,28 @@ class Inference:
 
     @cached_property
     def _design(self) -> PointDesign:
-        design = self.working.design(self.partialled, self.ridges.min())
+        design = self.working.design(self.ridges.min()).thinned(self.most_points)
         if isinstance(observed := design.observed, Scattered) and observed.is_sparse:
             return replace(design, observed=replace(observed, in_frequencies=True))
         return design
 
     @cached_property
     def _biases(self) -> list[PenaltyBias]:
-        axes = self.working.nuisance_axes(self.partialled.spectrum, self.ridges.min())
-        return [
-            PenaltyBias.relaxed(self.working, axes, *penalties)
-            for penalties in zip(self.ridges, self.point_penalties, strict=True)
-        ]
+        pairs = zip(self.ridges, self.point_penalties, strict=True)
+        return [PenaltyBias.relaxed(self.working, *penalties) for penalties in pairs]
 
-    def _fit(
-        self, response: int, sections: Sections, added: Floats | None = None
-    ) -> Sandwich:
+    def _fit(self, response: int, sections: Sections) -> Sandwich:
+        """Its nuisance has the surfaces' own features as axes."""
         columns, penalties = sections.columns, self._biases[response].penalties
         if self.twice:
             sizes = np.einsum("spn,spn->p", columns, columns) / len(columns)
             penalties = penalties**2 / np.maximum(sizes + 2 * penalties, 1e-300)
-        if added is not None:
-            count = max(len(columns), len(added))
-            penalties = np.pad(penalties, (0, added.shape[1]))
-            columns = np.hstack(
-                [
-                    np.broadcast_to(part, (count, *part.shape[1:]))
-                    for part in (columns, added)
-                ]
-            )
-        design = PartialRidge(
-            Projected(columns, sections.nuisance), self.ridges[response], self.twice
-        )
+        nuisance, n_splines = sections.nuisance, self._design.observed.n_splines
+        axes, shape = self.working.nuisance_axes(self.ridges.min()), nuisance.axes.shape
+        axes = nuisance.axes.reshape(shape[0] * shape[1] * n_splines, len(axes)) @ axes
+        axes = axes.reshape(*shape[:2], n_splines * axes.shape[1])
+        projected = Projected(columns, replace(nuisance, axes=axes))
+        design = PartialRidge(projected, self.ridges[response], self.twice)
         units = self._design.row_units(self.units, sections)
         # CR2 takes the working covariance as true, which ignoring groups is far from.
         jackknife = self.working.random is None and not self.units.are_rows
@@ -328,20 +340,20 @@ class Inference:
 
     def _fits(
         self, response: int, extra_width: int
-    ) -> Iterator[tuple[slice, Sandwich]]:
+    ) -> Iterator[tuple[Sections, Sandwich]]:
         """The last fit of a single section is kept, as every question needs it."""
         if response in self._kept:
             yield self._kept[response]
             return
         for sections in self._design.sections(response, extra_width):
-            found = sections.part, self._fit(response, sections)
+            found = sections, self._fit(response, sections)
             if self._design.observed.n_sections == 1:
                 self._kept.clear()
                 self._kept[response] = found
             yield found
 
     @cached_property
-    def _kept(self) -> dict[int, tuple[slice, Sandwich]]:
+    def _kept(self) -> dict[int, tuple[Sections, Sandwich]]:
         return {}
 
     def _each(
@@ -354,9 +366,11 @@ class Inference:
         training, known = self.working.training, contrasts.offsets.sum(axis=0)
         if training.features.has_intercept:
             known = known + training.level[response] * contrasts.scalars[0]
-        surfaces = contrasts.surfaces - self.partialled.on_scalars @ contrasts.scalars
-        for whole, sandwich in self._fits(response, ARRAYS * contrasts.count):
-            parts = [whole]
+        surfaces = (
+            contrasts.surfaces - self.working.partialled.on_scalars @ contrasts.scalars
+        ).T
+        for sections, sandwich in self._fits(response, ARRAYS * contrasts.count):
+            parts, variances = [sections.part], bias.variances(sandwich)
             if observed.n_sections == 1:
                 width = contrasts.count * len(observed.samples)
                 parts = list(in_batches(len(observed.grid), width))
@@ -366,9 +380,9 @@ class Inference:
                 curves = curves if curves.any() else curves[:1]
                 scalars = contrasts.scalars.T[None].repeat(len(curves), axis=0)
                 on_columns = _in_splines(splines, np.dstack([scalars, curves]))
-                on_nuisance = _in_splines(splines, (bias.axes @ surfaces).T[None])
+                on_nuisance = _in_splines(splines, surfaces[None])
                 influence = sandwich.influence(on_columns, on_nuisance)
-                allowance = bias.of(sandwich, influence, splines * surfaces.T[:, None])
+                allowance = bias.of(influence, variances, splines * surfaces[:, None])
                 weights, implied, root = (
                     training.scale[response] * k
                     for k in (influence.weights, *allowance)
@@ -378,7 +392,7 @@ class Inference:
 
     def _test(self, response: int, contrasts: Regressors) -> Statistic:
         parts = self._each(response, contrasts)
-        joint = [_joint(sandwich, *rest, evens=True) for sandwich, _, *rest in parts]
+        joint = [_joint(sandwich, *rest) for sandwich, _, *rest in parts]
         return JointScores.join(joint).at_each_point()
 
 
@@ -391,8 +405,8 @@ def _in_splines(splines: Floats, values: Floats) -> Floats:
     return products.reshape(*products.shape[:2], products.shape[2] * products.shape[3])
 
 
-def _joint(sandwich: Sandwich, *parts: Floats, evens: bool = False) -> JointScores:
+def _joint(sandwich: Sandwich, *parts: Floats) -> JointScores:
     """Where the design leaves some contrasts open, the others are tested."""
     mixtures = sandwich.estimable_mixtures(parts[-1])
     weights, implied, bias = (mixtures @ part for part in parts[:-1])
-    return JointScores.of(sandwich, weights, implied, bias, evens)
+    return JointScores.of(sandwich, weights, implied, bias, evens=True)

@@ -65,7 +65,7 @@ class Observed(ABC):
             curves = curves.on_grid(projection.points)
         assert isinstance(curves, SampledCurves)
         n_samples, points = curves.n_samples, curves.points
-        if isinstance(curves, GridCurves) and not np.isnan(curves.values).any():
+        if isinstance(curves, GridCurves) and not curves.has_gaps:
             return OnGrid(
                 curves.values.T,
                 np.arange(n_samples),
@@ -195,6 +195,12 @@ class OnGrid(Observed):
         values, grid = self.values[:, sections], self.grid[sections]
         weights = None if self.weights is None else self.weights[sections]
         return replace(self, values=values, grid=grid, working=working, weights=weights)
+
+    def take(self, samples: Ints) -> Self:
+        working = self.working and Working(self.working.weights[..., samples])
+        weights = None if self.weights is None else self.weights[:, samples]
+        given = self.values[..., samples], np.arange(len(samples)), self.grid
+        return type(self)(*given, working=working, weights=weights)
 
     def in_one_section(self) -> "Scattered":
         samples, index = np.nonzero(~np.isnan(self.values).all(axis=0).T)

@@ -2,13 +2,14 @@
 effects and bends.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from .._core.spectrum import Spectrum
-from .._core.typing import Floats, Ints
+from .._core.typing import Ints
 from .._stats.bands import Estimate
 from .._stats.joint import Integrated
 from .._stats.scores import POOLED_UNITS
@@ -18,46 +19,51 @@ from .features import Regressors
 from .fit import CurveFit
 from .inference import Inference
 from .pointwise import NormalEquations, unit_scores
+from .sections import spread
 from .terms import RidgeTerm, Term
 from .training import Training
 
+# These bound the work of the nonlinear terms' tests: the terms times the responses
+# times the points, and the evenly spread points that are always tested.
+_MOST_POINT_TESTS, _LEAST_POINTS = 2048, 8
 _DRAWS = 512  # They give the bias's standard deviation to 3%.
 
 
 def integrated_tests(
     fit: CurveFit, units: Units, whole: Training, terms: Sequence[Term]
-) -> Iterator[Integrated]:
+) -> list[Integrated]:
     """Test that each of some terms has no effect, given the linear fit's other terms.
 
-    Its √units leading directions, which do not depend on the responses, take its place
-    without a penalty. The terms are among those of `whole`.
+    A term is tested in its √units leading directions, which do not depend on the
+    responses. The terms are among those of `whole`.
     """
-    working, full = fit.working, Inference(fit.working, units, fit.point_penalties)
-    for term in terms:
-        null = full
-        if not term.is_nonlinear:
-            null = replace(
-                full, working=replace(working, training=working.training.without(term))
-            )
-        yield null.test_of_adding(_leading_directions(null, whole, term))
+    count = whole.observed.n_sections
+    if any(term.is_nonlinear for term in terms):
+        n_tests = sum(t.is_nonlinear for t in whole.features.terms) * len(whole.scale)
+        count = max(_MOST_POINT_TESTS // n_tests, _LEAST_POINTS)
+    inference = Inference(fit.working, units, fit.point_penalties, most_points=count)
+    tested = {term: _leading_directions(inference, whole, term) for term in terms}
+    return inference.integrated_tests(tested)
 
 
-def _leading_directions(null: Inference, whole: Training, term: Term) -> Floats:
-    """Return a term's (sections or 1, directions, rows) features."""
-    count, working = int(np.ceil(np.sqrt(null.units.count))), null.working
+def _leading_directions(inference: Inference, whole: Training, term: Term) -> Any:
+    count, working = int(np.ceil(np.sqrt(inference.units.count))), inference.working
     features = whole.features_of(term)
     if term.block == "curves":
-        order = np.argsort(term.profiles[0], kind="stable")  # From smooth to rough.
-        return features[:, order[:count]]
-    rest, scalars = (
-        working.whitening(columns[None])[0] for columns in (features, working.scalars)
-    )
-    rest -= np.linalg.lstsq(scalars.T, rest.T)[0].T @ scalars
+        order = np.argsort(term.profiles[0], kind="stable")[:count]  # The smoothest.
+        if term.is_nonlinear:
+            return features[spread(len(features), inference.most_points)][:, order]
+        return working.training.features.columns(term)[order]
+    rest, scalars = (working.whitening(k[None])[0] for k in (features, working.scalars))
+    slopes = np.linalg.lstsq(scalars.T, rest.T)[0].T
+    rest, features = rest - slopes @ scalars, features - slopes @ working.scalars
     if term.is_nonlinear:  # What the linear terms can mimic shows no bend.
-        spectrum = null.partialled.spectrum
-        kept = 1 - spectrum.shrinkage(null.ridges.min())
+        spectrum = working.partialled.spectrum
+        kept = 1 - spectrum.shrinkage(inference.ridges.min())
         rest -= (rest @ spectrum.vectors.T * kept) @ spectrum.vectors
-    axes = np.pad(Spectrum.of(rest).axes, [(0, 1), (0, 0)])
+    # What the scalars fit but for rounding has no direction left.
+    size = np.sum(rest**2) + np.sum((slopes @ scalars) ** 2)
+    axes = np.pad(Spectrum.of(rest, size).axes, [(0, 1), (0, 0)])
     axes = axes[: np.clip(len(axes) - 1, 1, count)]
     return whole.observed.by_row(axes @ features)[None]
 
@@ -84,15 +90,14 @@ def surface_estimate(
         scaled = replace(
             training, regressors=training.regressors._replace(surfaces=surfaces)
         )
-        working = replace(fit.working, training=scaled)
-        partialled = working.partialled()
-        design = working.design(partialled, 0).leading(working.n_unpenalised)
-        ridges, deviances = reml.likeliest_ridges(
-            design, partialled.spectrum.ridges, [response]
+        working = replace(
+            fit.working, training=scaled, ridges=fit.working.ridges.copy()
         )
+        design = working.design(0).leading(working.n_unpenalised)
+        candidates = working.partialled.spectrum.ridges
+        ridges, deviances = reml.likeliest_ridges(design, candidates, [response])
         if not deviances[0] >= lowest:
-            lowest = deviances[0]
-            best = replace(working, ridges=ridges.repeat(len(working.ridges)))
+            best, lowest, working.ridges[:] = working, deviances[0], ridges
             scaled_contrasts = contrasts._replace(surfaces=roots * contrasts.surfaces)
     inference = Inference(best, units, fit.point_penalties, False)
     return inference.surface(response, scaled_contrasts)
@@ -110,7 +115,7 @@ def historical_estimate(
     smoothed fit itself. At one point alone it is barely determined.
     """
     working, training, smoothed = fit.working, fit.training, fit.pointwise[response]
-    design = working.design(working.partialled(), ridge := working.ridges[response])
+    design = working.design(ridge := working.ridges[response])
     equations = NormalEquations.of(design, response, ridge)
     weights = smoothed.choice.weights.copy()
     # As for surfaces, half of the smoothest feature is fitted.

@@ -22,17 +22,18 @@ from scipy.linalg import solveh_banded
 
 from .._core.memory import random_subset
 from .._core.scaling import reciprocal
-from .._core.spectrum import ROUNDED_EIGENVALUE, stacked_product
-from .._core.typing import Floats
+from .._core.spectrum import ROUNDED_EIGENVALUE, Spectrum, stacked_product
+from .._core.typing import Floats, Ints
 from .._stats.bands import RandomField
 from .._stats.sandwich import ESTIMABLE, PartialRidge, Projected, Sandwich
 from .._stats.scores import pooled_scores
 from .._stats.units import Units
+from .observed import OnGrid
 from .sections import PointDesign
 from .smoothing import STRENGTHS, Choice, Curvature, PenalisedColumns, PenaltySearch
 from .summarised import Summarised
 
-_MOST_UNITS = 4096  # So many sums of units give the noise's covariance to 2%.
+_MOST_UNITS = 4096  # So many units, or sums of them, give the noise's covariance to 2%.
 _LEVEL = 0.9  # Below the bands' usual 95%, as the margins here are approximate.
 _FEW_POINTS = 8  # They show which units a contrast rests on.
 _SETTLED = 0.9  # Residuals are renewed while their size falls below this share.
@@ -47,24 +48,12 @@ class NormalEquations:
 
     @classmethod
     def of(cls, design: PointDesign, response: int, ridge: float) -> Self:
-        informations, rights, total = [], [], 0.0
-        for sections in design.sections(response):
-            x, y = sections.projected, Projected(sections.y[:, None], sections.nuisance)
-            shrinkage = sections.nuisance.shrinkage(ridge)[:, None]
-            unfitted = (x.overlap * shrinkage).mT
-            informations.append(x.rest_products + x.overlap @ unfitted)
-            right = stacked_product(y.values, x.rest.mT)
-            rights.append(right + stacked_product(y.overlap, unfitted))
-            total += float(np.vdot(y.values, y.values))
-            total -= float(np.sum(y.overlap**2 * (1 - shrinkage)))
-        is_shared = design.is_complete and not design.curves.size
-        information = informations[0] if is_shared else np.concatenate(informations)
-        return cls(
-            information,
-            np.concatenate(rights).reshape(design.coef_shape),
-            total,
-            design.observed.curvature,
-        )
+        parts = [products.at(ridge) for products in design.products([response])]
+        information, right, squares = map(np.concatenate, zip(*parts, strict=True))
+        if design.is_complete and not design.curves.size:
+            information = information[:1]
+        right, curvature = right.reshape(design.coef_shape), design.observed.curvature
+        return cls(information, right, float(squares.sum()), curvature)
 
     def times(self, coef: Floats) -> Floats:
         rows = coef.reshape(-1, 1, self.information.shape[1])
@@ -118,13 +107,14 @@ class NormalEquations:
             )
             return coef.reshape(sides.shape)
         n_columns, size = self.right.shape[1], self.information.shape[1]
-        bands = np.zeros((max(size, 4 * n_columns + 1), self.right.size))
+        reach = 4 if weights[2].any() else 2  # That of K², or of K.
+        bands = np.zeros((max(size, reach * n_columns + 1), self.right.size))
         below, right = np.tril_indices(size)
         blocks = bands.reshape(len(bands), -1, size)
         blocks[below - right, :, right] = self.information[:, below, right].T
         floor = ROUNDED_EIGENVALUE * (bands[0].mean() or 1.0)
         penalties = np.einsum("wbk,wj->bkj", self.curvature.bands, weights)
-        bands[: 5 * n_columns : n_columns] += penalties.reshape(5, -1)
+        bands[::n_columns][: reach + 1] += penalties.reshape(5, -1)[: reach + 1]
         # The floor gives columns that repeat each other equal shares.
         bands[0] += floor + 16 * np.finfo(float).eps * bands[0]
         coef = solveh_banded(
@@ -198,20 +188,17 @@ class PointwiseFit:
         About a smoothed fit, an effect that was smoothed away would pass for noise.
         The `reported` contrasts of those columns stay in their bands.
         """
-        equations, n_unpenalised = (
-            NormalEquations.of(design, response, ridge),
-            len(reported.T),
-        )
-        start, coef, before = equations.lines(), np.zeros(design.coef_shape), np.inf
+        equations = NormalEquations.of(design, response, ridge)
+        coef, n_unpenalised, before = equations.lines(), len(reported.T), np.inf
         while True:
             scores = unit_scores(design, response, ridge, coef, n_unpenalised, units)
-            by_frequency = equations.curvature.by_frequency(scores)
-            noise = by_frequency @ by_frequency.mT
-            fit = cls._given(equations, noise, terms, start)
-            size = np.einsum("kii->", noise)
-            if n_unpenalised == design.n_columns or not size < _SETTLED * before:
+            if not (size := float(np.vdot(scores, scores))) < _SETTLED * before:
                 break
-            start, coef, before = fit.coef, fit.coef, size
+            by_frequency = equations.curvature.by_frequency(scores)
+            fit = cls._given(equations, by_frequency @ by_frequency.mT, terms, coef)
+            if n_unpenalised == design.n_columns:
+                break
+            coef, before = fit.coef, size
         if design.observed.is_sparse:  # Their bands lie about the smoothed fit.
             return fit
         least_squares = LeastSquares.of(equations, n_unpenalised)
@@ -302,7 +289,11 @@ def unit_scores(
     units: Units,
 ) -> Floats:
     """Return a (positions, columns, units) root of the right side's covariance."""
-    observed, scores = design.observed, []
+    observed, scores, chances = design.observed, [], np.ones(1)
+    if units.count > _MOST_UNITS and type(observed) is OnGrid and not design.random:
+        samples, chances = _drawn(design, units)
+        design, units = design.take(samples), units.take(samples)
+        ridge *= len(samples) / len(observed.samples)
     is_unpenalised = np.arange(design.n_columns) < n_unpenalised
     kept = np.tile(is_unpenalised, observed.n_splines)
     others = (coef * ~is_unpenalised).reshape(observed.n_sections, 1, -1)
@@ -323,7 +314,19 @@ def unit_scores(
         # The rows that a summary stands for are many, and have next to no leverage.
         is_summarised = isinstance(observed, Summarised)
         residuals = fit.residuals if is_summarised else fit.corrected_residuals
-        own_scores = sums.sums(partial.partialled, residuals)
+        own_scores = sums.sums(partial.partialled, residuals / np.sqrt(chances))
         scores.append(own_scores * np.sqrt(gains)[..., None])
     correction = 1 if units.are_rows else units.count / (units.count - 1)
     return np.concatenate(scores).reshape(*coef.shape, -1) * np.sqrt(correction)
+
+
+def _drawn(design: PointDesign, units: Units) -> tuple[Ints, Floats]:
+    """Return the samples of some random units, with their chances. Those follow the
+    leverages, so a rare level is kept whole (Horvitz and Thompson, 1952).
+    """
+    vectors = Spectrum.of(design.scalars * np.sqrt(design.weights)).vectors
+    leverages = np.sum(vectors**2, axis=0) + 1 / len(design.weights)
+    chances = np.bincount(units.labels, leverages) * (_MOST_UNITS / leverages.sum())
+    is_drawn = np.random.default_rng(0).random(units.count) < chances
+    samples = np.flatnonzero(is_drawn[units.labels] & (design.weights > 0))
+    return samples, np.minimum(chances, 1)[units.labels[samples]]

@@ -69,8 +69,9 @@ class PredictorReader:
                     key = points.tobytes(), is_causal or kind == "historical"
                     if key not in found:
                         fill = past_values_at if key[1] else values_at
-                        found[key] = fill(projection, x.curves[column], points)
-                    values[k, kind] = found[key][..., k - first]
+                        filled = fill(projection, x.curves[column], points)
+                        found[key] = np.ascontiguousarray(filled.transpose(2, 0, 1))
+                    values[k, kind] = found[key][k - first]
             first += len(projection.like.names)
         return Predictors(rows, dict(sorted(values.items())), at)
 

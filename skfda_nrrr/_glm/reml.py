@@ -11,10 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from .._core.ridge import restricted_deviance
-from .._core.spectrum import ROUNDED_EIGENVALUE
+from .._core.spectrum import ROUNDED_EIGENVALUE, stacked_product
 from .._core.typing import Floats
 from .random_effects import RandomEffects
-from .sections import PointDesign, Sections
+from .sections import PointDesign, Products
 
 # Where every point needs a decomposition of its own, so many stand for all.
 _FEW_POINTS = 16
@@ -48,36 +48,30 @@ def _deviances(
     design: PointDesign, ridges: Floats, responses: Sequence[int] | None = None
 ) -> Floats:
     """Return the (responses, ridges) deviances."""
-    return np.array(
-        [
-            np.sum(
-                [_of_sections(sections, ridges) for sections in design.sections(k)],
-                axis=0,
-            )
-            for k in responses or range(len(design.observed.values))
-        ]
-    )
+    responses = responses or range(len(design.observed.values))
+    sets = [responses] if design.is_complete else [[k] for k in responses]
+    totals = [sum(_of_sections(k, ridges) for k in design.products(s)) for s in sets]
+    return np.vstack(totals)
 
 
-def _of_sections(sections: Sections, ridges: Floats) -> Floats:
-    (products, overlap), nuisance = sections.products(), sections.nuisance
-    diagonal = np.arange(products.shape[1])
-    sizes = products[:, diagonal, diagonal] + np.vecdot(overlap, overlap)
-    sizes[:, :-1] = sizes[:, :-1].sum(axis=1, keepdims=True)
-    products[:, diagonal, diagonal] += ROUNDED_EIGENVALUE * sizes + 1e-300
-    spare, deviances = sections.n_rows - sections.columns.shape[1], []
+def _of_sections(products: Products, ridges: Floats) -> Floats:
+    xx, _, yy = products.at(np.inf)
+    sizes = np.einsum("sii->s", xx)[:, None, None]
+    floor = (ROUNDED_EIGENVALUE * sizes + 1e-300) * np.eye(xx.shape[1])
+    rounding = ROUNDED_EIGENVALUE * yy + 1e-300
+    spare = (products.n_rows - xx.shape[1])[:, None]
+
+    def fit(ridge: float) -> tuple[Floats, Floats]:
+        """Return the penalised sums of squares, and the log determinants."""
+        xx, yx, yy = products.at(ridge)
+        root = np.linalg.inv(np.linalg.cholesky(xx + floor))
+        fitted = np.sum(stacked_product(yx, root.mT) ** 2, axis=2)
+        logs = -2 * np.log(root.diagonal(axis1=1, axis2=2)).sum(axis=1)
+        logs = logs - np.log(products.nuisance.shrinkage(ridge)).sum(axis=1)
+        rss = np.maximum(yy - fitted, 0) + rounding
+        return rss, (logs + products.log_determinants)[:, None]
+
     # A point that the columns fit to rounding, such as a baseline, has no likelihood.
-    unexplained = np.linalg.cholesky(products + overlap @ overlap.mT)[:, -1, -1] ** 2
-    has_noise = unexplained > 2 * (ROUNDED_EIGENVALUE * sizes[:, -1] + 1e-300)
-    for ridge in ridges:
-        shrinkage = nuisance.shrinkage(ridge)
-        factor = np.linalg.cholesky(
-            products + overlap * shrinkage[:, None] @ overlap.mT
-        )
-        pivots = factor[:, diagonal, diagonal] ** 2
-        logs = np.log(pivots[:, :-1]).sum(axis=1) - np.log(shrinkage).sum(axis=1)
-        by_section = restricted_deviance(
-            pivots[:, -1], logs + sections.log_determinants, spare
-        )
-        deviances.append(by_section[(spare > 0) & has_noise].sum())
-    return np.array(deviances)
+    counts = (spare > 0) & (fit(np.inf)[0] > 2 * rounding)
+    deviances = [restricted_deviance(*fit(ridge), spare) for ridge in ridges]
+    return np.sum(deviances, axis=1, where=counts).T

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .._core.memory import in_batches, require_memory
 from .._core.spectrum import Spectrum, stacked_product
-from .._core.typing import Floats
+from .._core.typing import Floats, Ints
 from .._stats.sandwich import Projected
 from .._stats.units import Units
 from .._stats.whitening import Whitening
@@ -38,17 +38,43 @@ class Sections(NamedTuple):
     def nuisance(self) -> Spectrum:
         return self.projected.nuisance
 
-    def products(self) -> tuple[Floats, Floats]:
-        """Return, for the columns and then y, the products of their rests with each
-        other, and their overlap with the nuisance.
-        """
-        x, y = self.projected, Projected(self.y[:, None], self.nuisance)
-        products = np.empty((len(self.y), *2 * [x.values.shape[1] + 1]))
-        products[:, :-1, :-1], products[:, -1:, -1:] = x.rest_products, y.rest_products
-        cross = stacked_product(y.rest, x.rest.mT)[:, 0]
-        products[:, -1, :-1] = products[:, :-1, -1] = cross
-        overlap = np.broadcast_to(x.overlap, (len(self.y), *x.overlap.shape[1:]))
-        return products, np.hstack([overlap, y.overlap])
+
+class Products(NamedTuple):
+    """All that a fit needs of some sections: the products of the columns' and the
+    responses' rests, and their overlaps with the nuisance.
+    """
+
+    xx: Floats  # (sections or 1, columns, columns)
+    yx: Floats  # (sections, responses, columns)
+    yy: Floats  # (sections, responses)
+    x_overlap: Floats
+    y_overlap: Floats
+    nuisance: Spectrum
+    n_rows: Floats
+    log_determinants: Floats
+
+    @classmethod
+    def of(cls, *responses: Sections) -> Self:
+        """Take regressions that differ only in y."""
+        first, x = responses[0], responses[0].projected
+        y = Projected(np.stack([sections.y for sections in responses], 1), x.nuisance)
+        yx, yy = stacked_product(y.rest, x.rest.mT), np.vecdot(y.rest, y.rest)
+        rest = x.nuisance, first.n_rows, first.log_determinants
+        return cls(x.rest @ x.rest.mT, yx, yy, x.overlap, y.overlap, *rest)
+
+    def take(self, responses: Sequence[int]) -> Self:
+        yx, yy, overlap = (k[:, responses] for k in (self.yx, self.yy, self.y_overlap))
+        return self._replace(yx=yx, yy=yy, y_overlap=overlap)
+
+    def at(self, ridge: float) -> tuple[Floats, Floats, Floats]:
+        """Return `xx`, `yx` and `yy` with the nuisance profiled out under a ridge."""
+        shrinkage = self.nuisance.shrinkage(ridge)[:, None]
+        unfitted = (self.x_overlap * shrinkage).mT
+        return (
+            self.xx + self.x_overlap @ unfitted,
+            self.yx + stacked_product(self.y_overlap, unfitted),
+            self.yy + np.vecdot(self.y_overlap * shrinkage, self.y_overlap),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +85,7 @@ class PointDesign:
     weights: Floats  # Of the samples.
     scalars: Floats  # (columns, samples)
     curves: Floats  # (sections, columns, rows)
-    nuisance: Floats  # (features, samples)
+    nuisance: Any  # (features, samples); or their Spectrum, if that is known.
     random: RandomEffects | None
     along: Sequence[CurveCovariance] = ()  # For each response, in a single section.
 
@@ -89,9 +115,20 @@ class PointDesign:
         observed = self.observed
         if observed.n_sections <= most:
             return self
-        kept = (2 * np.arange(most) + 1) * observed.n_sections // (2 * most)
+        kept = spread(observed.n_sections, most)
         assert isinstance(observed, OnGrid)
         return replace(self, observed=observed.at(kept), curves=self.curves[kept])
+
+    def take(self, samples: Ints) -> Self:
+        """Return the design of some samples on a grid."""
+        assert isinstance(self.observed, OnGrid)
+        known = isinstance(self.nuisance, Spectrum)
+        nuisance = self.nuisance.vectors if known else self.nuisance
+        nuisance, weights = nuisance[:, samples], self.weights[samples]
+        if known:
+            nuisance *= np.sqrt(self.nuisance.eigenvalues[:, None] / weights)
+        columns = self.scalars[:, samples], self.curves[..., samples], nuisance
+        return type(self)(self.observed.take(samples), weights, *columns, self.random)
 
     def row_units(self, units: Units, sections: Sections) -> Units:
         """Return the samples' units for the whitened rows."""
@@ -126,12 +163,18 @@ class PointDesign:
             return values[:, :n_scalars, 0] @ scalars + through_curves
         return np.sum(values * np.vstack([scalars, self.curves[0]]), axis=1)
 
+    def products(self, responses: Sequence[int]) -> Iterator[Products]:
+        """Yield those of all sections. Unless it is complete, take one response."""
+        if self.is_complete:
+            return (products.take(responses) for products in self._all_products)
+        return map(Products.of, self.sections(*responses))
+
     def sections(self, response: int, extra_width: int = 0) -> Iterator[Sections]:
         """Yield one response's regressions, in stacks that leave room for so many
         further values in each row.
         """
         values = self.observed.values[response]
-        width = self.n_columns + len(self.nuisance) * (not self.is_complete)
+        width = self.n_columns + (0 if self.is_complete else len(self.nuisance))
         size = width * self.observed.n_splines + extra_width
         require_memory(
             4 * size * max(size, values.shape[1]),
@@ -143,17 +186,15 @@ class PointDesign:
         for part in in_batches(len(values), size * max(size, values.shape[1])):
             y = values[part, None]
             if self.is_complete:
-                whitening, columns, nuisance = self._complete
-                shared = part if len(columns) > 1 else slice(1)
-                projected = self._shared.setdefault(
-                    (shared.start, shared.stop), Projected(columns[shared], nuisance)
-                )
+                whitening, projected = self._complete[0], self._projected(part)
                 y, logs = whitening.with_determinants(y)
             else:
                 weights = self.observed.point_weights(response, part)[:, None]
                 along = self.along[response] if self.along else None
                 given = self.observed, self.weights, self.random, along, weights
-                whitening, parts = whitening_of(*given), self._expanded(part)
+                whitening = whitening_of(*given)
+                nuisance = self.observed.by_row(self.nuisance)[None]
+                parts = [self._columns(part), self.observed.expand(nuisance)]
                 parts = [np.broadcast_to(k, (len(y), *k.shape[1:])) for k in parts]
                 both, logs = whitening.with_determinants(
                     np.hstack([np.nan_to_num(y), *parts])
@@ -164,24 +205,36 @@ class PointDesign:
             yield Sections(part, projected, y[:, 0], n_rows, logs, whitening)
 
     @cached_property
-    def _shared(self) -> dict[tuple[int, int], Projected]:
-        """Without gaps, the responses have the same columns."""
-        return {}
+    def _all_products(self) -> list[Products]:
+        count = len(self.observed.values)
+        return list(map(Products.of, *(self.sections(k, count) for k in range(count))))
 
     @cached_property
-    def _complete(self) -> tuple[Whitening, Floats, Spectrum]:
-        whitening = whitening_of(
-            self.observed, self.weights, self.random, None, np.ones((1, 1, 1))
-        )
-        columns, nuisance = map(whitening, self._expanded(slice(None)))
-        return whitening, columns, Spectrum.of(nuisance)
+    def _complete(self) -> tuple[Whitening, Spectrum, dict[Any, Projected]]:
+        """What the responses share. Of the columns, the last stack is kept."""
+        given = self.observed, self.weights, self.random, None, np.ones((1, 1, 1))
+        whitening = whitening_of(*given)
+        if isinstance(self.nuisance, Spectrum):
+            return whitening, self.nuisance.stacked, {}
+        return whitening, Spectrum.of(whitening(self.nuisance[None])), {}
 
-    def _expanded(self, part: slice) -> list[Floats]:
-        """Return the sections' columns, and their nuisance."""
-        observed = self.observed
-        columns, curves = observed.by_row(self.scalars)[None], self.curves[part]
+    def _projected(self, part: slice) -> Projected:
+        whitening, nuisance, last = self._complete
+        key = (part.start, part.stop) if self.curves.size else None
+        if (projected := last.get(key)) is None:
+            last.clear()
+            projected = last[key] = Projected(whitening(self._columns(part)), nuisance)
+        return projected
+
+    def _columns(self, part: slice) -> Floats:
+        columns, curves = self.observed.by_row(self.scalars)[None], self.curves[part]
         if curves.size:
             columns = np.broadcast_to(columns, (len(curves), *columns.shape[1:]))
             columns = np.concatenate([columns, curves], axis=1)
-        nuisance = observed.expand(observed.by_row(self.nuisance)[None])
-        return [observed.expand(columns), nuisance]
+        return self.observed.expand(columns)
+
+
+def spread(count: int, most: int) -> Ints:
+    """Return the middles of at most so many equal stretches of some places."""
+    most = min(most, count)
+    return (2 * np.arange(most) + 1) * count // (2 * most)

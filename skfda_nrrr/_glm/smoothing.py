@@ -30,6 +30,8 @@ _LEAST_STEP = 0.1  # Of the mean one. Closer positions would cost the equations 
 # The roughest frequency's penalty over its information. The least still bridges a point
 # without data, and the greatest leaves the equations six digits.
 STRENGTHS = 10 ** np.arange(-6, 10.1, 0.5)
+# A penalty changes less within such a band than from one strength to the next.
+_BANDS_PER_OCTAVE = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,58 +137,69 @@ class Choice(NamedTuple):
         return self.optimism / max(float(self.df.sum()), 1)
 
 
-@dataclass(eq=False)
 class PenaltySearch:
-    """Chooses each term's penalty, given the others', among all candidates."""
+    """Chooses each term's penalty, given the others', among all candidates.
 
-    information: Floats  # M: (frequencies or 1, columns, columns)
-    right: Floats  # r: (frequencies, columns)
-    noise: Floats  # J: (frequencies, columns, columns)
-    roughness: Floats  # μ
+    It takes M as (frequencies or 1, columns, columns), r as (frequencies, columns), J
+    at each frequency, and μ. The risk is linear in r r' and J, so neighbouring
+    frequencies are summed into bands.
+    """
 
-    def run(self, terms: Sequence[PenalisedColumns]) -> Choice:
-        sizes = self.information.diagonal(axis1=1, axis2=2).mean(axis=0)
+    def __init__(
+        self, information: Floats, right: Floats, noise: Floats, roughness: Floats
+    ) -> None:
+        octaves = np.log2(np.arange(1, len(right) + 1))
+        _, firsts, self._counts = np.unique(
+            np.floor(_BANDS_PER_OCTAVE * octaves), return_index=True, return_counts=True
+        )
+        self._information, self._roughness = information, roughness
+        self._of_bands = information
+        if len(information) > 1:
+            sums = np.add.reduceat(information, firsts)
+            self._of_bands = sums / self._counts[:, None, None]
+        self._products = np.array([r.T @ r for r in np.split(right, firsts[1:])])
+        self._noise = np.add.reduceat(noise, firsts)
+        self._powers = roughness[firsts + self._counts // 2, None] ** np.arange(3)
+        sizes = information.diagonal(axis1=1, axis2=2).mean(axis=0)
         self._floor = ROUNDED_EIGENVALUE * (sizes.sum() or 1.0)
         self._sizes = np.maximum(sizes, self._floor)
-        self._powers = self.roughness[:, None] ** np.arange(3)
         self._weights = np.zeros((3, len(sizes)))
+        self._candidates = [self._weightings(shrinks) for shrinks in (False, True)]
+
+    def run(self, terms: Sequence[PenalisedColumns]) -> Choice:
         pools: dict[Hashable, list[PenalisedColumns]] = {}
         for term in terms:
-            profile = self._scaled(term)[0]
-            if term.pool is None:
-                start = STRENGTHS[0] * self._shapes(False)[0]
-            else:
-                start = np.array([1 / self.right.size, 0, 0])
+            start = self._candidates[False][0]
+            if term.pool is not None:
+                start = np.array([1 / (len(self._roughness) * len(self._sizes)), 0, 0])
                 pools.setdefault(term.pool, []).append(term)
-            self._weights[:, term.columns] = np.outer(start, profile)
-        self._invert()
+            self._weights[:, term.columns] = np.outer(start, self._scaled(term)[0])
+        self._inverse = self._inverted(self._of_bands, self._powers)
         for members in pools.values():
             columns = np.concatenate([term.columns for term in members])
-            profiles = np.hstack([self._scaled(term) for term in members[:1]])
-            if len(members) > 1:
-                profiles = np.hstack([self._scaled(term)[:1] for term in members])
+            options = slice(1 if len(members) > 1 else None)
+            profiles = np.hstack([self._scaled(term)[options] for term in members])
             self._improve(columns, profiles, True)
         # The strongest go first, so the order of the columns does not matter.
-        strengths = np.sum(self.right**2, axis=0) / self._sizes
+        strengths = np.einsum("kii->i", self._products) / self._sizes
         for term in sorted(terms, key=lambda term: -strengths[term.columns].sum()):
             if term.pool is None or len(pools[term.pool]) > 1:
-                shrinks = term.pool is not None
-                self._improve(term.columns, self._scaled(term), shrinks)
-        self._invert()
-        penalties = self._powers @ self._weights + self._floor
+                self._improve(term.columns, self._scaled(term), term.pool is not None)
+        inverse = self._inverted(self._of_bands, self._powers)
+        powers = self._roughness[:, None] ** np.arange(3)
+        penalties = powers @ self._weights + self._floor
         return Choice(
             self._weights,
-            np.einsum(
-                "kij,kij->i", *np.broadcast_arrays(self._inverse, self.information)
-            ),
-            2 * float(np.vdot(self._inverse, self.noise)),
+            self._counts @ np.vecdot(inverse, self._of_bands),
+            2 * float(np.vdot(inverse, self._noise)),
             penalties,
-            self.information.diagonal(axis1=1, axis2=2) + 0 * penalties,
+            self._information.diagonal(axis1=1, axis2=2) + 0 * penalties,
         )
 
     def smoother(self) -> Floats:
         """Return the (frequencies, columns, columns) map from M⁻¹ r to the fit."""
-        return self._inverse @ self.information
+        powers = self._roughness[:, None] ** np.arange(3)
+        return self._inverted(self._information, powers) @ self._information
 
     def _scaled(self, term: PenalisedColumns) -> Floats:
         """Scale profiles so that a penalty of 1 is as strong as the data."""
@@ -194,64 +207,53 @@ class PenaltySearch:
             self._sizes[term.columns] / term.profiles, axis=1, keepdims=True
         )
 
-    def _shapes(self, shrinks: bool) -> Floats:
+    def _weightings(self, shrinks: bool) -> Floats:
         """Return rows of w. Those that shrink give a line a prior variance like that
         of the first wave, or far more, for a curve that is nearly straight.
         """
-        rough = self.roughness[self.roughness > 0]
+        rough = self._roughness[self._roughness > 0]
         first, last = (rough.min(), rough.max()) if rough.size else (1.0, 1.0)
-        shapes = np.array(
-            [[first / 16, 1, 0], [first / 16**4, 1, 0]]
-            if shrinks
-            else [[0, 1, 0], [0, 0, 1]]
-        )
-        return shapes / (shapes @ last ** np.arange(3))[:, None]
+        shapes = np.eye(3)[1:]
+        if shrinks:
+            shapes = np.array([[first / 16, 1, 0], [first / 16**4, 1, 0]])
+        shapes /= (shapes @ last ** np.arange(3))[:, None]
+        return (STRENGTHS[:, None, None] * shapes).reshape(-1, 3)
 
-    def _invert(self) -> None:
-        penalties = self._powers @ self._weights + self._floor
-        identity = np.eye(penalties.shape[1])
-        self._inverse = np.linalg.inv(self.information + penalties[:, None] * identity)
+    def _inverted(self, information: Floats, powers: Floats) -> Floats:
+        penalties = (powers @ self._weights + self._floor)[:, None]
+        matrices = information + penalties * np.eye(len(self._sizes))
+        return np.asarray(np.linalg.inv(matrices), float)
 
     def _improve(self, columns: Ints, profiles: Floats, shrinks: bool) -> None:
-        """Give some columns their best penalty."""
-        inverse, information = self._inverse, self.information
-        block = inverse[:, columns[:, None], columns]
-        precision = np.linalg.inv(block)
-        # How all coefficients move with these: θ = rest + response b.
-        response = inverse[:, :, columns] @ precision
-        coef = inverse @ self.right[..., None]
-        rest = coef - response @ coef[:, columns]
-        images = information @ response
-        partial, curvature = images[:, columns], response.mT @ images
-        noise = response.mT @ self.noise @ response
-        right = self.right[:, None] @ response
-        slope = rest.mT @ images - right
+        """Give some columns their best penalty.
 
-        def risk(b: Floats, curvature: Floats, slope: Floats) -> Floats:
-            return np.einsum("kcq,kcq->c", b @ curvature + 2 * slope, b)
-
-        lowest = risk(coef[:, columns].mT, curvature, slope)[0] + 2 * np.vdot(
-            block, noise
-        )
-        candidates = (STRENGTHS[:, None, None] * self._shapes(shrinks)).reshape(-1, 3)
-        penalties, best = (self._powers @ candidates.T)[..., None], None
-        # Then they are orthogonal to the rest.
-        if np.ptp(partial, axis=0).max() <= self._floor:
+        For their block G of (M + P)⁻¹, the risk is tr(G C G S) + 2 tr(G L), up to a
+        constant: C, S and L are the curvature, the squares and the linear part.
+        """
+        inverse, towards = self._inverse, self._inverse[:, :, columns]
+        block = towards[:, columns]
+        response = towards @ np.linalg.inv(block)  # How all columns move with these.
+        images, weighted = self._of_bands @ response, self._products @ response
+        curvature, squares = response.mT @ images, response.mT @ weighted
+        linear = weighted.mT @ (inverse @ images - towards @ curvature) - squares
+        linear += response.mT @ (self._noise @ response)
+        lowest = np.vdot(block, curvature @ block @ squares + 2 * linear)
+        candidates, best = self._candidates[shrinks], None
+        penalties = (self._powers @ candidates.T)[..., None]
+        partial = images[:, columns] + self._floor * np.eye(len(columns))
+        if np.ptp(partial, axis=0).max() <= self._floor:  # Orthogonal to the rest.
             partial = partial[:1]
         for profile in profiles:
             roots = profile**-0.5
-            floored = partial + self._floor * np.eye(len(columns))
-            sizes, axes = np.linalg.eigh(floored * roots * roots[:, None])
+            sizes, axes = np.linalg.eigh(partial * roots * roots[:, None])
             sizes, axes = np.maximum(sizes, ROUNDED_EIGENVALUE), roots[:, None] * axes
-            variances = np.sum(axes * (noise @ axes), axis=1)
             gains = 1 / (sizes[:, None] + penalties)
-            risks = risk(
-                gains * (right @ axes), axes.mT @ curvature @ axes, slope @ axes
-            )
-            risks += 2 * np.einsum("kcq,kq->c", gains, variances)
+            slopes = gains @ ((axes.mT @ curvature @ axes) * (axes.mT @ squares @ axes))
+            slopes += 2 * np.sum(axes * (linear @ axes), axis=1, keepdims=True)
+            risks = np.einsum("kcq,kcq->c", gains, slopes)
             if risks.min() < lowest:
                 lowest, place = risks.min(), risks.argmin()
                 best = axes * gains[:, place, None] @ axes.mT
                 self._weights[:, columns] = np.outer(candidates[place], profile)
         if best is not None:
-            self._inverse = inverse + response @ (best - block) @ response.mT
+            inverse += response @ (best - block) @ response.mT

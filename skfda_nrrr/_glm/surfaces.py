@@ -7,7 +7,7 @@ components and j through the terms. One decomposition of F serves every componen
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -16,6 +16,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
+from .._core.memory import in_batches
 from .._core.messages import warn
 from .._core.ridge import RidgePath, RidgeValidation
 from .._core.scaling import reciprocal
@@ -46,6 +47,10 @@ class ResponseCoordinates:
     def is_complete(self) -> bool:
         return isinstance(self.observed, OnGrid) and self.observed.is_complete
 
+    def reduced(self, residuals: Floats) -> Floats:
+        """Return what is kept of (sections, rows) values: whole curves' coordinates."""
+        return self.solver.T @ residuals if self.is_complete else residuals
+
     def working(self, residuals: Floats, pilot: Floats | None = None) -> Floats:
         """Return coordinates whose regression on any features is unbiased.
 
@@ -54,7 +59,7 @@ class ResponseCoordinates:
         coordinates that make that information the identity.
         """
         if self.is_complete:
-            return self.solver.T @ residuals
+            return residuals
         parts = []
         for k, values in enumerate(residuals):
             inverse_root = self._inverse_root(k)
@@ -113,10 +118,11 @@ class ResponseCoordinates:
 class SurfaceProblem:
     features: Floats  # F: (features, samples)
     unpenalised: Floats  # The scalars, whose fit was taken from F and from R.
-    residuals: Floats  # R: (responses, sections, rows)
+    residuals: Floats  # R, as each response's are `reduced`.
     coordinates: ResponseCoordinates
     whitening: Whitening  # Of the samples.
     n_independent: int  # Once whitened.
+    known: Spectrum | None  # That of the whitened features, if it is at hand.
 
     def whitened(self, values: Floats) -> Floats:
         rows = values.reshape(1, -1, values.shape[-1])
@@ -218,8 +224,8 @@ class SurfaceFit:
         """`parts` has the (parts, features) shares of the prior variances."""
         y, features = problem.working(), problem.whitened(problem.features)
         n_spare = max(problem.n_independent - len(problem.unpenalised), 1)
-        weights = _feature_weights(Spectrum.of(features), y, parts, n_spare)
-        spectrum = Spectrum.of(np.sqrt(weights)[:, None] * features)
+        spectrum = problem.known or Spectrum.of(features)
+        weights, spectrum = _feature_weights(spectrum, y, parts, n_spare)
         added = np.arange(y.shape[2] - problem.whitening.n_added, y.shape[2])
         splits = [(np.append(train, added), test) for train, test in splits]
         validation = RidgeValidation(
@@ -228,53 +234,64 @@ class SurfaceFit:
         ridges, before = spectrum.ridges, np.inf
         while True:
             axes = np.linalg.eigh(y @ y.mT).eigenvectors.mT[:, ::-1]
-            components = (axes @ y).reshape(-1, y.shape[2])
-            errors = validation.errors(components, ridges).T.reshape(*y.shape[:2], -1)
-            shares = _ridge_weights(errors, validation.n_tested)
-            predicted = validation.predictions(
-                components, ridges, shares.reshape(-1, len(ridges))
-            )
-            predicted = axes.mT @ predicted.reshape(y.shape)
-            error = np.nansum((y - predicted) ** 2)
+            errors, shares, rest = _validated(validation, axes, y, ridges)
+            error = sum(np.nansum(of_response**2) for of_response in rest)
             if error < before:
                 prior = SurfacePrior(
                     weights, problem.coordinates.plain(axes), ridges, shares
                 )
-                held_out = y - predicted
-                totals = errors.sum(axis=1) / validation.n_tested
+                held_out, totals = rest, errors.sum(axis=1) / validation.n_tested
             if problem.coordinates.is_complete or not error < _SETTLED * before:
                 break
             # A pilot that has not seen a sample leaves its noise as it is.
-            pilot = np.nan_to_num(predicted) * reciprocal(problem.whitening.roots)
+            pilot = np.nan_to_num(y - rest) * reciprocal(problem.whitening.roots)
             y, before = problem.working(pilot), error
         held_out = problem.whitening.undone(held_out)
         df = prior.kept(spectrum).sum(axis=(0, 1)) @ spectrum.axes**2
         return cls(prior, prior.solve(problem, spectrum), df, held_out, totals)
 
 
+def _validated(
+    validation: RidgeValidation, axes: Floats, y: Floats, ridges: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Return (responses, components, ridges) held-out errors and weights, and y's
+    held-out residuals under those weights.
+    """
+    (errors, shares), rest = np.empty((2, *y.shape[:2], len(ridges))), np.empty(y.shape)
+    for part in in_batches(len(y), y[0].size):
+        rows, shape = np.concatenate(axes[part] @ y[part]), errors[part].shape
+        errors[part] = validation.errors(rows, ridges).T.reshape(shape)
+        shares[part] = _ridge_weights(errors[part], validation.n_tested)
+        rows -= validation.predictions(rows, ridges, np.concatenate(shares[part]))
+        rest[part] = axes[part].mT @ rows.reshape(y[part].shape)
+    return errors, shares, rest
+
+
 def _feature_weights(
     spectrum: Spectrum, y: Floats, parts: Floats, n_spare: int
-) -> Floats:
-    """Return the terms' prior variances, by MacKay's (1992) fixed-point steps on the
-    restricted likelihood. A step is taken only if it gains AIC's price of a parameter.
+) -> tuple[Floats, Spectrum]:
+    """Return the features' prior variances, and their spectrum once they have those.
+
+    They come from MacKay's (1992) fixed-point steps on the restricted likelihood. A
+    step is taken only if it gains AIC's price of a parameter. They would crawl, so the
+    k-th in one direction is taken k times.
     """
     features = spectrum.axes.T * np.sqrt(spectrum.eigenvalues)
     projected = y @ spectrum.vectors.T
-    totals = np.sum(y**2, axis=(1, 2))
+    products = y @ y.mT
+    totals = np.einsum("kii->k", products)
     # Each response counts for as many independent components as its noise has.
-    counts = totals**2 * reciprocal(np.sum((y @ y.mT) ** 2, axis=(1, 2)))
+    counts = totals**2 * reciprocal(np.sum(products**2, axis=(1, 2)))
     beyond = np.maximum(totals - np.sum(projected**2, axis=(1, 2)), 0)
-    best = weights = np.ones(len(parts))
-    lowest = np.inf
-    while len(weights) > 1:
+    weights, lowest, last, rates = np.ones(len(parts)), np.inf, 0.0, np.ones(1)
+    while True:
         variances = weights @ parts
         scaled = Spectrum.of(np.sqrt(variances)[:, None] * features)
         path = RidgePath(scaled, projected, n_spare, beyond)
         deviances = path.reml(scaled.ridges)
         if not (deviance := counts @ deviances.min(axis=0)) < lowest - 2:
             break
-        best = weights
-        lowest = deviance
+        best, turned, lowest = variances, scaled, deviance
         ridges = scaled.ridges[deviances.argmin(axis=0)]
         noise = path.rss(ridges, penalised=True).diagonal() / n_spare
         roots = np.sqrt(counts * ridges * reciprocal(noise))[:, None]
@@ -287,8 +304,10 @@ def _feature_weights(
         df = counts @ (1 - scaled.shrinkage(ridges[:, None])) @ scaled.axes**2
         shares = weights[:, None] * parts * reciprocal(variances)
         # One added degree of freedom at the present weight damps the step.
-        weights = weights * (shares @ sizes + 1) / (shares @ df + 1)
-    return best @ parts
+        step = np.log((shares @ sizes + 1) / (shares @ df + 1))
+        rates, last = np.where(step * last > 0, rates + 1, 1), step
+        weights = weights * np.exp(rates * step)
+    return best, replace(turned, vectors=turned.vectors @ spectrum.vectors)
 
 
 def _ridge_weights(errors: Floats, n_tested: int) -> Floats:

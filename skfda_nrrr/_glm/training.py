@@ -10,7 +10,7 @@ import numpy as np
 from .._core.deferred import Forgetful
 from .._core.memory import random_subset, require_memory
 from .._core.scaling import reciprocal
-from .._core.spectrum import Spectrum
+from .._core.spectrum import ROUNDED_EIGENVALUE, Spectrum
 from .._core.threads import RunAll
 from .._core.typing import Floats
 from .._core.weights import Weights
@@ -131,12 +131,6 @@ class Training(Forgetful):
     def features_of(self, term: Term) -> Floats:
         return getattr(self.regressors, term.block)[..., self.features.places[term], :]
 
-    def without(self, term: Term) -> Self:
-        """Return the same with a term's features set to zero."""
-        block = getattr(self.regressors, term.block).copy()
-        block[..., self.features.places[term], :] = 0
-        return replace(self, regressors=self.regressors._replace(**{term.block: block}))
-
     @property
     def responses(self) -> Floats:
         """The observed values in their own units."""
@@ -196,7 +190,7 @@ class Partialled(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class WorkingModel:
+class WorkingModel(Forgetful):
     """How the samples are weighted, and which columns need no penalty."""
 
     training: Training
@@ -209,45 +203,39 @@ class WorkingModel:
     def of(cls, training: Training, random: RandomEffects | None) -> Self:
         ridges = np.ones(len(training.scale))
         model = cls(training, random, ridges, training.n_unpenalised)
-        partialled, n_fixed = model.partialled(), max(training.fixed_columns)
         observed, responses = training.observed, range(len(ridges))
         if isinstance(observed, Scattered):
-            plain = replace(model._unpenalised(partialled, 0), random=None)
+            plain = replace(model._unpenalised(0), random=None)
             along = [learnt_covariance(plain, k) for k in responses]
             model = replace(model, along=along)
 
         def candidates() -> tuple[PointDesign, Floats]:
-            design = model.design(partialled, 0).leading(n_fixed)
-            spectrum = partialled.spectrum
+            design = model.design(0).leading(max(training.fixed_columns))
+            spectrum = model.partialled.spectrum
             if random is None and training.given.labels is not None:
                 design = replace(design, weights=training.weights_of_firsts)
             return design, spectrum.ridges if spectrum.eigenvalues.size else np.ones(1)
 
         if random is not None:
             model = replace(model, random=reml.likeliest_effects(*candidates()))
-            partialled = model.partialled()
-        if partialled.spectrum.eigenvalues.size:
-            model = replace(model, ridges=reml.likeliest_ridges(*candidates())[0])
+        if (n_axes := len(model.partialled.spectrum.axes)) > 0:
+            ridges[:] = reml.likeliest_ridges(*candidates())[0]
         if observed.has_gaps and not (
             model.along or observed.working or isinstance(observed, Summarised)
         ):
             # As in the test of a surface, its √n leading directions stand for it.
-            count = int(np.sqrt(len(training.weights)))
-            design = model._unpenalised(partialled, count)
-            is_axis = np.arange(design.n_columns) < len(
-                partialled.spectrum.axes[:count]
-            )
-            bias = [
-                selection_bias(design, k, is_axis * model.ridges[k]) for k in responses
-            ]
+            count = min(int(np.sqrt(len(training.weights))), n_axes)
+            design = model._unpenalised(count)
+            is_axis = np.arange(design.n_columns) < count
+            bias = [selection_bias(design, k, is_axis * ridges[k]) for k in responses]
             observed = replace(observed, values=observed.values - bias)
             model = replace(model, training=replace(training, observed=observed))
         return model
 
-    def _unpenalised(self, partialled: Partialled, n_axes: int) -> PointDesign:
+    def _unpenalised(self, n_axes: int) -> PointDesign:
         """Return the design of those columns, after so many of the surfaces' axes."""
-        design = self.design(partialled, np.inf).leading(max(self.n_unpenalised, 1))
-        axes = partialled.spectrum.axes[:n_axes] @ partialled.features
+        design = self.design(np.inf).leading(max(self.n_unpenalised, 1))
+        axes = self.partialled.spectrum.axes[:n_axes] @ self.partialled.features
         return replace(design, scalars=np.vstack([axes, design.scalars]))
 
     @property
@@ -260,47 +248,62 @@ class WorkingModel:
         """The unpenalised ones."""
         return self.training.regressors.scalars[: self.n_unpenalised]
 
+    @cached_property
     def partialled(self) -> Partialled:
-        surfaces = self.training.regressors.surfaces
+        surfaces = white = self.training.regressors.surfaces
         on_scalars = np.zeros((len(surfaces), len(self.training.regressors.scalars)))
         if len(surfaces):
-            scalars, white = (
-                self.whitening(columns[None])[0] for columns in (self.scalars, surfaces)
-            )
-            slopes = np.linalg.lstsq(scalars.T, white.T)[0].T
+            scalars = self.whitening(self.scalars[None])[0]
+            inverse = np.linalg.pinv(scalars, ROUNDED_EIGENVALUE)
+            slopes = self.whitening(surfaces[None])[0] @ inverse
             on_scalars[:, : len(scalars)] = slopes
-            surfaces, white = surfaces - slopes @ self.scalars, white - slopes @ scalars
-            return Partialled(surfaces, on_scalars, Spectrum.of(white))
-        return Partialled(surfaces, on_scalars, Spectrum.of(surfaces))
+            surfaces = surfaces - slopes @ self.scalars
+            white = self.whitening(surfaces[None])[0]
+        return Partialled(surfaces, on_scalars, Spectrum.of(white))
 
-    def nuisance_axes(self, spectrum: Spectrum, ridge: float) -> Floats:
+    def nuisance_axes(self, ridge: float) -> Floats:
+        """Return the directions that matter under ridges of at least this size."""
+        spectrum = self.partialled.spectrum
+        if self._shares_design:
+            return spectrum.axes
         count = int(np.sum(spectrum.eigenvalues > _LEAST_FITTED * ridge))
         if (n_splines := self.training.observed.n_splines) > 1:
-            most = min(
-                self.training.rows_per_curve / 2, _MOST_SPLINE_COLUMNS / n_splines
-            )
-            count = min(count, int(most))
+            most = self.training.rows_per_curve / 2, _MOST_SPLINE_COLUMNS / n_splines
+            count = min(count, int(min(most)))
         return spectrum.axes[:count]
 
-    def design(self, partialled: Partialled, ridge: float) -> PointDesign:
-        """Return the design for ridges of at least this size."""
-        training = self.training
-        is_summarised = isinstance(training.observed, Summarised)
-        return (SummarisedDesign if is_summarised else PointDesign)(
-            training.observed,
-            training.weights,
-            training.regressors.scalars,
-            training.regressors.curves,
-            self.nuisance_axes(partialled.spectrum, ridge) @ partialled.features,
-            self.random,
-            self.along,
+    def design(self, ridge: float | None = None) -> PointDesign:
+        """Return the design for ridges of at least this size: by default, its own."""
+        if self._shares_design:
+            return self._whole_design
+        axes = self.nuisance_axes(self.ridges.min() if ridge is None else ridge)
+        return self._design_with(axes @ self.partialled.features)
+
+    @property
+    def _shares_design(self) -> bool:
+        """Complete, independent curves need no decomposition but `partialled`'s."""
+        is_grouped = self.random is not None or self.training.given.labels is not None
+        return self.training.observed.is_complete and not is_grouped
+
+    @cached_property
+    def _whole_design(self) -> PointDesign:
+        spectrum = self.partialled.spectrum
+        return self._design_with(replace(spectrum, axes=np.eye(len(spectrum.axes))))
+
+    def _design_with(self, nuisance: Floats | Spectrum) -> PointDesign:
+        observed, (scalars, curves, *_) = (
+            self.training.observed,
+            self.training.regressors,
         )
+        kind = SummarisedDesign if isinstance(observed, Summarised) else PointDesign
+        given = observed, self.training.weights, scalars, curves, nuisance
+        return kind(*given, self.random, self.along)
 
     def pointwise(self, design: PointDesign, run_all: RunAll) -> list[PointwiseFit]:
         given = self.smoothed(), self._reported(), self.training.clusters
         jobs = enumerate(self.ridges)
         return run_all(
-            [partial(PointwiseFit.of, design, k, ridge, *given) for k, ridge in jobs]
+            [partial(PointwiseFit.of, design, k, r, *given) for k, r in jobs]
         )
 
     def point_penalties(self, choice: Choice) -> Floats:
@@ -395,12 +398,14 @@ def _n_concurrent(features: Features) -> int:
 def _standardised(
     observed: Observed, weights: Floats, centre: bool
 ) -> tuple[Observed, Floats, Floats]:
-    seen, rows = ~np.isnan(observed.values), observed.by_row(weights)
-    values, counts = np.where(seen, observed.values, 0), np.sum(seen @ rows, axis=1)
-    level = np.sum(values @ rows, axis=1) / counts * centre
-    values = np.ascontiguousarray(values - level[:, None, None]) * seen
-    scale = np.sqrt(np.sum(values**2 @ rows, axis=1) / counts)
-    scale = np.where(scale > 0, scale, 1)
-    values /= scale[:, None, None]
-    values[~seen] = np.nan
+    values, rows = np.array(observed.values, order="C"), observed.by_row(weights)
+    level, scale = np.zeros((2, len(values)))
+    for k, response in enumerate(values):
+        gaps = np.isnan(response)
+        count, response[gaps] = np.sum(~gaps @ rows), 0
+        level[k] = centre * np.sum(response @ rows) / count
+        np.subtract(response, level[k], out=response, where=~gaps)
+        scale[k] = np.sqrt(np.sum(response**2 @ rows) / count) or 1.0
+        response /= scale[k]
+        response[gaps] = np.nan
     return replace(observed, values=values), level, scale

@@ -1,6 +1,5 @@
 """Any input as a few numbers for each sample, before a basis has been chosen."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -8,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from .._core.jit import kernel
 from .._core.memory import random_subset
 from .._core.typing import Bools, Floats, Ints
 from .._data.checks import Locator
 from .._data.inputs import Input
 
 # These bound the work: the bins of all variables together, and a median's samples.
-_MOST_BINS, _LEAST_BINS_EACH, _CENTRE_SAMPLES = 256, 4, 101
+_BINS, _BIN_VALUES, _LEAST_BINS_EACH, _CENTRE_SAMPLES = (64, 256), 2**21, 4, 101
 
 
 class Table(NamedTuple):
@@ -43,30 +43,32 @@ class Profile:
             tables.append(Table(curves.locator, points if is_curve else None, values))
         return tables
 
-    @property
+    @cached_property
     def bins(self) -> Floats:
         """The mean deviations from the median curves, in stretches of the domain."""
-        return self._summaries[0]
+        parts = (means.reshape(len(means), -1) for means, _ in self._summaries)
+        return np.hstack([np.empty((len(self.data), 0)), *parts])
 
     @property
     def variables(self) -> Ints:
         """That of each of `bins`."""
-        return self._summaries[1]
+        widths = [len(bins) for means, _ in self._summaries for bins in means[0]]
+        return np.repeat(np.arange(len(widths)), widths)
 
     def largest_deviations(self) -> tuple[Floats, Bools]:
         """Return the (samples, variables) largest distances from the median curves, and
         which variables are single numbers. An exact zero is never far.
         """
-        sizes, are_single = [np.empty((len(self.data), 0))], []
-        for table, deviations in self._deviations(skip_zeros=True):
-            sizes.append(np.fmax.reduce(np.abs(deviations.mT, order="C"), 2, initial=0))
-            are_single += [table.values.shape[1] == 1] * table.values.shape[2]
-        return np.hstack(sizes), np.array(are_single, dtype=bool)
+        sizes = [np.empty((len(self.data), 0)), *(k for _, k in self._summaries)]
+        shapes = np.reshape([table.values.shape for table in self.tables], (-1, 3))
+        return np.hstack(sizes), np.repeat(shapes[:, 1] == 1, shapes[:, 2].astype(int))
 
     def has_zeros(self) -> Bools:
         """Tell which (samples, variables) are exactly zero where others are not."""
         zeros = (table.values == 0 for table in self.tables)
-        return np.hstack([(k & ~k.all(axis=0)).any(axis=1) for k in zeros])
+        return np.hstack(
+            [(k & ~k.all(0)).any(1) if k.any() else k[:, 0] for k in zeros]
+        )
 
     @cached_property
     def factors(self) -> list[Ints]:
@@ -87,62 +89,83 @@ class Profile:
 
     def describe(self, sample: int, variable: int, places: Ints | None) -> str:
         """Say where a sample strays furthest in a variable."""
-        for table, deviations in self._deviations(skip_zeros=True):
-            if variable < deviations.shape[2]:
-                place = np.nanargmax(np.abs(deviations[sample, :, variable]))
-                fault = f"has the value {table.values[sample, place, variable]:.6g}"
-                if table.points is not None:
-                    points = np.broadcast_to(table.points, deviations.shape[:2])
-                    fault += f" at the point {points[sample, place]:.6g}"
+        for table in self.tables:
+            if variable < table.values.shape[2]:
                 break
-            variable -= deviations.shape[2]
+            variable -= table.values.shape[2]
+        values = table.values[sample, :, variable]
+        sizes = np.abs(values - self._centres(table)[1, :, variable]) * (values != 0)
+        fault = f"has the value {values[(place := np.nanargmax(sizes))]:.6g}"
+        if table.points is not None:
+            points = np.broadcast_to(table.points, table.values.shape[:2])
+            fault += f" at the point {points[sample, place]:.6g}"
         return replace(table.locator, places=places).describe(
             sample, variable, fault, 0
         )
 
-    def _deviations(self, skip_zeros: bool) -> Iterator[tuple[Table, Floats]]:
-        few = random_subset(self.used, _CENTRE_SAMPLES)
-        for table in self.tables:
-            values = table.values
-            if skip_zeros and not values.all():
-                values = np.where(values == 0, np.nan, values)
-            usual = values[few]
-            if table.points is not None and table.points.ndim == 2:
-                usual = usual.reshape(-1, 1, values.shape[2])
-            yield table, values - np.nan_to_num(_median(usual))
+    def _centres(self, table: Table) -> Floats:
+        """Return the (2, places, variables) medians: with exact zeros, and without."""
+        usual = table.values[random_subset(self.used, _CENTRE_SAMPLES)]
+        if table.points is not None and table.points.ndim == 2:
+            usual = usual.reshape(-1, 1, usual.shape[2])
+        medians = [_median(usual)] * 2
+        if not usual.all():
+            medians[1] = _median(np.where(usual == 0, np.nan, usual))
+        return np.nan_to_num(medians) + np.zeros(table.values.shape[1:])
 
     @cached_property
-    def _summaries(self) -> tuple[Floats, Ints]:
+    def _summaries(self) -> list[tuple[Floats, Floats]]:
+        """Each table's (samples, variables, bins) means, and largest deviations."""
         n_variables = sum(table.values.shape[2] for table in self.tables)
-        count = max(_MOST_BINS // max(n_variables, 1), _LEAST_BINS_EACH)
-        bins, widths = [np.empty((len(self.data), 0))], []
-        for table, deviations in self._deviations(skip_zeros=False):
-            means = _binned(deviations, table.points, min(count, deviations.shape[1]))
-            bins.append(means.mT.reshape(len(means), -1))
-            widths += [means.shape[1]] * means.shape[2]
-        return np.hstack(bins), np.repeat(np.arange(len(widths)), widths)
+        most = np.clip(_BIN_VALUES // len(self.data), *_BINS) // max(n_variables, 1)
+        summaries = []
+        for table in self.tables:
+            (n, n_places, width), points = table.values.shape, table.points
+            count = min(max(most, _LEAST_BINS_EACH), n_places)
+            bins = np.arange(n_places)[None] * count // n_places
+            if points is not None and points.ndim == 2:
+                seen = points[~np.isnan(table.values).all(axis=2)]
+                bins = np.quantile(seen, np.arange(1, count) / count).searchsorted(
+                    points
+                )
+            means, largest = np.zeros((n, width, count)), np.zeros((n, width))
+            values = np.require(table.values, requirements=["C", "W"])
+            summarise(values, self._centres(table), bins, means, largest)
+            summaries.append((means, largest))
+        return summaries
 
 
-def _binned(values: Floats, points: Floats | None, count: int) -> Floats:
-    """Return (samples, bins, variables) means. An empty bin gets its neighbours'."""
-    is_seen = ~np.isnan(values)
-    if points is None or points.ndim == 1:
-        places = np.arange(values.shape[1]) * count // values.shape[1]
-        members = 1.0 * (places == np.arange(count)[:, None])
-        if is_seen.all():
-            means = members / members.sum(axis=1, keepdims=True)
-            return np.tensordot(values, means, (1, 1)).mT
-        sums, counts = members @ np.nan_to_num(values), members @ is_seen
-    else:
-        edges = np.quantile(points[is_seen.any(axis=2)], np.arange(1, count) / count)
-        cells = np.arange(len(values))[:, None], np.searchsorted(edges, points)
-        sums, counts = np.zeros((2, len(values), count, values.shape[2]))
-        np.add.at(sums, cells, np.nan_to_num(values))
-        np.add.at(counts, cells, is_seen)
-    means = (sums / np.where(counts > 0, counts, np.nan)).swapaxes(0, 1)
-    table = pd.DataFrame(means.reshape(count, -1))
-    filled = (table.ffill().bfill() + table.bfill().ffill()).fillna(0) / 2
-    return filled.to_numpy().reshape(means.shape).swapaxes(0, 1)
+@kernel
+def summarise(
+    values: Floats, centres: Floats, bins: Ints, means: Floats, largest: Floats
+) -> None:
+    """Add the mean deviations from the first centre in each of (samples or 1, places)
+    bins, and the largest from the second. An empty bin gets its neighbours' mean.
+    """
+    n_bins = means.shape[2]
+    counts = np.empty(n_bins)
+    for i in range(len(values)):
+        places = bins[i % len(bins)]
+        for k in range(values.shape[2]):
+            sums, size = means[i, k], 0.0
+            for b in range(n_bins):
+                counts[b] = 0.0
+            for j in range(len(places)):
+                value = values[i, j, k]
+                if not np.isnan(value):
+                    sums[places[j]] += value - centres[0, j, k]
+                    counts[places[j]] += 1
+                    size = max(size, abs(value - centres[1, j, k]) * (value != 0))
+            largest[i, k], last = size, -1
+            for b in range(n_bins):
+                if counts[b]:
+                    sums[b] /= counts[b]
+                    before = sums[last] if last >= 0 else sums[b]
+                    for empty in range(last + 1, b):
+                        sums[empty] = (before + sums[b]) / 2
+                    last = b
+            for empty in range(last + 1, n_bins):
+                sums[empty] = sums[last]
 
 
 def _median(values: Floats) -> Floats:

@@ -40,9 +40,10 @@ class SerialDependence:
         if steps is not None and (np.diff(steps) <= 0).any():
             rows = pd.DataFrame(rows).groupby(steps).sum().to_numpy()
         n = len(rows)
-        if n < _LEAST_SAMPLES or not np.ptp(rows, axis=0).any():
+        if n < _LEAST_SAMPLES or not (size := np.ptp(rows, axis=0).max(initial=0)):
             return cls.none(n)
-        rows = (rows - rows.mean(axis=0)) / np.abs(rows).max()
+        rows = np.subtract(rows, rows.mean(axis=0), order="C")
+        rows /= size
         products = np.einsum("ij,ij->i", rows[1:], rows[:-1])
         total = np.vdot(rows, rows)
         first, error = products.sum() / total + 1 / n, np.linalg.norm(products) / total

@@ -162,9 +162,11 @@ class BaseNestedRegression(Guessing, RegressorMixin, BaseEstimator, ABC):
 
         self._record(designs, model)
         if chunks is None:
-            used, variables = samples.weights.used, designs.y.variables
-            residuals = (rows.y - model.linear_map.predict(rows.x))[used]
-            residuals *= np.sqrt(rows.weights[used, None]) / model.y_scale[variables]
+            used, residuals = samples.weights.used, model.linear_map.predict(rows.x)
+            residuals -= rows.y
+            residuals *= np.sqrt(rows.weights[:, None])
+            residuals /= model.y_scale[designs.y.variables]
+            residuals = residuals if len(used) == len(samples) else residuals[used]
             findings = self._findings.with_outliers(residuals, used)
             self._findings = findings.with_dependence(residuals, samples.weights)
         fold_of = _fold_of(splits, len(source.weights))

@@ -131,8 +131,7 @@ def covariate_estimates(
     residuals = y.of(rows.y[used] - fit.predict(rows.x[used])) / training.scale[:, None]
     penalties = [np.ones(features.width("scalars"))] * len(y.names)
     if training.observed.is_sparse:
-        design = working.design(working.partialled(), working.ridges.min())
-        fits = working.pointwise(design, run_in_turn)
+        fits = working.pointwise(working.design(), run_in_turn)
         penalties = [working.point_penalties(one.choice) for one in fits]
     inference = Inference(working, Units.of(training.given, residuals), penalties)
     contrasts = features.zeros(len(points), len(designs.x.scalars.names))

@@ -52,7 +52,7 @@ class JointScores:
         weights = whitener @ weights
         scores, unseen = fit.scores(weights)
         variances = np.sum(scores**2, axis=(1, 2)) + unseen.sum(axis=1)
-        variances += np.sum((whitener @ bias) ** 2, axis=(1, 2))
+        variances += np.sum(whitener @ (bias @ bias.mT) * whitener, axis=(1, 2))
         squares = np.sum(fit.estimates(weights) ** 2, axis=1)
         # A point with neither noise nor effect, such as a baseline, tells nothing.
         is_telling = (fit.noise_variance > fit.rounding) | (squares > variances)

@@ -10,9 +10,9 @@ curve, say. An array with one section serves them all.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -43,10 +43,6 @@ class Projected:
         if not self.nuisance.eigenvalues.size:
             return self.values
         return self.values - stacked_product(self.overlap, self.nuisance.vectors)
-
-    @cached_property
-    def rest_products(self) -> Floats:
-        return self.rest @ self.rest.mT
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +92,16 @@ class PartialRidge:
         """R such that R'R is the hat matrix of the ridge on F alone."""
         return np.sqrt(1 - self.shrinkage).mT * self.nuisance.vectors
 
+    @cached_property
+    def confounding(self) -> Floats:
+        """What the `partialled` columns gain from a unit of each b."""
+        return self.gained(self.overlap * self.shrinkage)
+
+    def gained(self, overlap: Floats) -> Floats:
+        """Return the same for any weights, given their overlap with F's vectors."""
+        roots = np.sqrt(self.nuisance.eigenvalues)[:, None]
+        return stacked_product(overlap * roots, self.nuisance.axes)
+
     def on_nuisance(self, values: Floats) -> Floats:
         return stacked_product(values, self.nuisance.vectors.mT)
 
@@ -143,6 +149,7 @@ class Sandwich:
     # those of a variance with the scores' own kurtosis (Pan and Wall, 2002).
     heavy_tails: bool = False
     absorbed: Floats | None = None  # As in `Whitening`.
+    extended: Floats | None = None  # The `basis` after `adding`. Only errors follow it.
 
     @cached_property
     def root(self) -> Floats:
@@ -150,7 +157,8 @@ class Sandwich:
 
     @cached_property
     def basis(self) -> Floats:
-        return self.root @ self.design.partialled
+        known = self.extended
+        return self.root @ self.design.partialled if known is None else known
 
     @cached_property
     def coef(self) -> Floats:
@@ -195,15 +203,49 @@ class Sandwich:
 
     def influence(self, on_columns: Floats, on_nuisance: Floats) -> Influence:
         """Return that of the contrasts `on_columns θ + on_nuisance b`."""
-        design, nuisance = self.design, self.design.nuisance
-        overlap = stacked_product(on_nuisance, nuisance.axes.mT) * design.gains
-        factors = on_columns - overlap @ design.overlap.mT
+        nuisance = self.design.nuisance
+        overlap = stacked_product(on_nuisance, nuisance.axes.mT) * self.design.gains
+        weights = stacked_product(overlap, nuisance.vectors)
+        return self._completed(on_columns, weights, overlap)
+
+    def influence_of(self, features: Floats, are_fitted: bool) -> Influence:
+        """Return that of the scores of (sections, any, rows) features, which are zero
+        without an effect of theirs. Those that are among F get its own estimates.
+        """
+        design, split = self.design, Projected(features, self.design.nuisance)
+        shrinkage = design.shrinkage
+        if are_fitted:
+            shrinkage = (
+                shrinkage + design.nuisance.shrinkage(design.ridge)[:, None]
+            ) / 2
+        overlap = split.overlap * shrinkage
+        weights = split.rest * _is_left(split.rest, features)
+        weights = weights + stacked_product(overlap, design.nuisance.vectors)
+        influence = self._completed(np.zeros(1), weights, overlap)
+        is_new = _is_left(influence.weights, weights)
+        return (
+            influence if is_new.all() else Influence(*(k * is_new for k in influence))
+        )
+
+    def adding(self, features: Floats, influence: Influence) -> Self:
+        """Return the fit with these features as further columns, for its errors."""
+        sizes, axes = principal_axes(stacked_product(influence.weights, features.mT))
+        added = axes * reciprocal(np.sqrt(sizes))[..., None] @ influence.weights
+        basis = np.broadcast_to(self.basis, (len(added), *self.basis.shape[1:]))
+        return replace(self, extended=np.hstack([basis, added]))
+
+    def _completed(
+        self, on_columns: Floats, weights: Floats, overlap: Floats
+    ) -> Influence:
+        """Add to weights, given their overlap with F, what makes them gain just
+        `on_columns` from θ.
+        """
+        design = self.design
+        factors = on_columns - stacked_product(weights, design.columns.mT)
         factors = stacked_product(stacked_product(factors, self.root.mT), self.root)
-        weights = stacked_product(factors, design.partialled)
-        weights = weights + stacked_product(overlap, nuisance.vectors)
-        overlap = overlap + stacked_product(factors, design.overlap * design.shrinkage)
-        overlap *= np.sqrt(nuisance.eigenvalues)[:, None]
-        gained = stacked_product(overlap, nuisance.axes)
+        weights = weights + stacked_product(factors, design.partialled)
+        gained = stacked_product(factors, design.confounding)
+        gained += design.gained(overlap)
         return Influence(weights, gained, factors * self.penalty)
 
     def is_estimable(self, on_columns: Floats) -> Bools:
@@ -363,3 +405,8 @@ class Sandwich:
 
     def _seen(self, weights: Floats) -> Floats:
         return self.units.power(self._hat_root, -1, 0, weights)[0]
+
+
+def _is_left(rest: Floats, whole: Floats) -> Bools:
+    """Tell which rows of a projection are more than rounding."""
+    return (np.vecdot(rest, rest) > ESTIMABLE * np.vecdot(whole, whole))[..., None]

@@ -34,7 +34,9 @@ class Whitening(Forgetful):
 
     def with_determinants(self, values: Floats) -> tuple[Floats, Floats]:
         """Also return the log determinants of the covariance, without the weights."""
-        values, logs = _outwards(self._stages, values * self.roots)
+        is_weighted = len(self.roots) > 1 or (self.roots != 1).any()
+        values = values * self.roots if is_weighted else values
+        values, logs = _outwards(self._stages, values)
         if self.absorbed is None:
             return values, logs
         values = np.pad(values, [(0, 0), (0, 0), (0, self.n_added)])

@@ -156,10 +156,9 @@ def plot_effects(
         keep_in_view(panel, [np.hstack(estimates)], limits)
     _share_range(curves)
     draw_surfaces(figure, surfaces)
+    n_values = 11 if model.nonlinear_share_ else 25  # Three hinges need fewer.
     for panel, place in zip(axes[len(effects) :], bent, strict=True):
-        band = model.partial_effect_band(
-            place, response, level=level, simultaneous=simultaneous
-        )
+        band = model.partial_effect_band(place, response, n_values, level, simultaneous)
         _draw_partial(panel, (band[0] + band[1]) / 2, band)
     if bent:
         legend_below(axes[len(effects) :], ax is None)
@@ -245,9 +244,7 @@ def draw_surfaces(
         colours = diverging(
             np.array([np.abs(surface[2]).max() for surface in surfaces])
         )
-        image = panel.pcolormesh(
-            *points, centre.T, shading="gouraud", rasterized=True, **colours
-        )
+        image = panel.pcolormesh(*points, centre.T, rasterized=True, **colours)
         if (is_clear := (lower > 0) | (upper < 0)).any():
             panel.contour(*points, 1.0 * is_clear.T, [0.5], colors="k", linewidths=0.6)
         figure.colorbar(image, ax=panel)

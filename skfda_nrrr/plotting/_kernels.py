@@ -66,7 +66,7 @@ def plot_sensitivity(
         xlim=(points[0], points[-1]),
         ylim=(0, None),
         xlabel=literal(curves.argument_names[0] or "t"),
-        ylabel=f"Change in {changed}, for a bump of one SD",
+        ylabel=f"Change in {changed}, for a bump of the usual size",
         zorder=behind.get_zorder() + 1,
     )
     ax.patch.set_visible(False)

@@ -44,8 +44,8 @@ def plot_coefficient_paths(
     model : TimeVaryingReducedRankRegression
         A fitted model.
     pairs : sequence of (response, predictor), optional
-        The entries, by name or position. The default is the four that move most, next
-        to the width of their bands.
+        The entries, by name or position. The default is the four that are largest next
+        to the width of their bands. Levels and flags come after all other predictors.
     {kind}
     level : float or None, default=0.9
         The level of the pointwise bands. None leaves them out.
@@ -77,8 +77,11 @@ def plot_coefficient_paths(
     )
     paths = (lower + upper) / 2
     if pairs is None:
-        movement = ((paths.max() - paths.min()) / (upper - lower).mean()).to_numpy()
-        columns = np.sort(np.argsort(-movement, kind="stable")[:_N_PATHS]).tolist()
+        sizes = (paths.abs().mean() / (upper - lower).mean()).to_numpy()
+        x = model._reader.x
+        names = [*np.compress(x.covariates.is_level, x.scalars.names), *x.outline.flags]
+        is_level = paths.columns.get_level_values(1).isin(list(map(str, names)))
+        columns = np.sort(np.lexsort([-sizes, is_level])[:_N_PATHS]).tolist()
     else:
         responses, predictors = (paths.columns.unique(side) for side in (0, 1))
         columns = [

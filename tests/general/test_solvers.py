@@ -43,11 +43,9 @@ def curvature(size):
 def test_the_pointwise_terms_are_generalised_least_squares(gaps, groups):
     fit = fitted(gaps, groups)
     working, (own,) = fit.working, fit.pointwise
-    design = working.design(working.partialled(), working.ridges[0])
-    covariance = (
-        np.diag(1 / design.weights)
-        + design.nuisance.T @ design.nuisance / working.ridges
-    )
+    design = working.design(working.ridges[0])
+    nuisance = working.nuisance_axes(working.ridges[0]) @ working.partialled.features
+    covariance = np.diag(1 / design.weights) + nuisance.T @ nuisance / working.ridges
     if groups:
         covariance += working.random.ratios * np.kron(np.eye(N // 3), np.ones((3, 3)))
     normals, rights = [], []
@@ -68,14 +66,13 @@ def test_the_pointwise_terms_are_generalised_least_squares(gaps, groups):
 @pytest.mark.parametrize("gaps", [0, 0.2])
 def test_the_surfaces_are_a_ridge_on_the_observed_values(gaps):
     fit = fitted(gaps, False)
-    working, prior, partialled = (
-        fit.working,
-        fit.surfaces.prior,
-        fit.working.partialled(),
+    working, prior, partialled = fit.working, fit.surfaces.prior, fit.working.partialled
+    design, coef = working.design(), fit.pointwise[0].coef
+    problem = _surface_problem(working, design, [coef])
+    spectrum, residuals = (
+        prior.spectrum(problem),
+        np.ravel(design.observed.values[0] - design.fitted(coef)),
     )
-    design = working.design(partialled, working.ridges[0])
-    problem = _surface_problem(working, partialled, design, [fit.pointwise[0].coef])
-    spectrum, residuals = prior.spectrum(problem), problem.residuals[0].ravel()
     functions = fit.coefficients.space.evaluate(design.observed.grid) @ prior.axes[0].T
     seen, weights = ~np.isnan(residuals), np.tile(design.weights, M)
     scores = spectrum.axes * np.sqrt(prior.feature_weights) @ partialled.features

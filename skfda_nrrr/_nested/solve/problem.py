@@ -97,14 +97,14 @@ class LinearMap:
     y_centre: Floats
 
     def predict(self, x: Floats) -> Floats:
-        return self.y_centre + self.change(x - self.x_centre)
+        predicted = self.change(x - self.x_centre)
+        predicted += self.y_centre
+        return predicted
 
     def change(self, x: Floats) -> Floats:
         n_x = self.x_factor.shape[1]
-        return (
-            x[:, :n_x] @ self.x_factor.T @ self.y_factor
-            + x[:, n_x:] @ self.covariate_coef
-        )
+        scores = np.hstack([x[:, :n_x] @ self.x_factor.T, x[:, n_x:]])
+        return scores @ np.vstack([self.y_factor, self.covariate_coef])
 
     @property
     def intercept(self) -> Floats:

@@ -67,6 +67,10 @@ class Solver(Forgetful):
         """Most candidates have the penalties of the one before."""
         return {}
 
+    @cached_property
+    def _last_directions(self) -> dict[Candidate, Floats]:
+        return {}
+
     def restricted(self, support: Support | None) -> Self:
         """Return the solver of the kept predictors."""
         if support is None:
@@ -132,7 +136,14 @@ class Solver(Forgetful):
             if near and near.is_ordered and len(near.point.a) >= candidate.rank:
                 a = np.vstack([a, near.point.a[len(a) : candidate.rank]])
             else:
-                a = self.directions(candidate)[: candidate.rank].copy()
+                # Rounded up, they serve the next ranks of a climb too.
+                key = candidate._replace(
+                    rank=4 ** (candidate.rank.bit_length() + 1 >> 1)
+                )
+                if (more := self._last_directions.get(key)) is None:
+                    self._last_directions.clear()
+                    more = self._last_directions[key] = self.directions(key)
+                a = more[: candidate.rank].copy()
         if near is not None and near.is_ordered:
             warm = near.point.a[: len(a)]
             np.copyto(a[: len(warm)], warm, where=warm.any(axis=1, keepdims=True))

@@ -132,9 +132,10 @@ class MultiKernel(Guessing):
     def sensitivity(self, predictor: int | str = 0) -> FDataGrid:
         """Return where along a curve the prediction is sensitive.
 
-        Some training curves get a small, narrow bump at each of 40 places. The result
-        is the root mean square change of the predictions, scaled to a bump as high as
-        the variable's standard deviation.
+        Some training curves get a narrow bump at each of 40 places. It is as high as
+        their own bumps there: the standard deviation of a stretch's mean about that of
+        its two neighbours. The result is the root mean square change of the
+        predictions.
 
         Parameters
         ----------
@@ -150,16 +151,15 @@ class MultiKernel(Guessing):
         x, (j, column, k) = self._probed, self._place(predictor)
         (points, values), before = self._probed_curves(predictor), self._outputs(x)
         centres = np.linspace(points[0], points[-1], min(_BUMPS, len(points)))
-        # Each is a step wide, and a hundredth of a standard deviation high.
-        bumps = np.exp(
-            -(((points - centres[:, None]) / (centres[1] - centres[0])) ** 2) / 2
-        )
-        height, changes = np.sqrt(values.var(axis=0).mean()) / 100, []
-        for bump in bumps:
+        bumps = np.exp(-(((points - centres[:, None]) / np.diff(centres[:2])) ** 2) / 2)
+        means = values @ bumps.T / bumps.sum(axis=1)
+        bends = np.diff(means, min(2, len(centres) - 1)).std(axis=0) / 2
+        heights, changes = np.pad(bends, 1, "edge")[: len(centres)], []
+        for height, bump in zip(heights, bumps, strict=True):
             curves = [column.copy() for column in x.curves]
             curves[j][..., k] += height * bump
             after = self._outputs(replace(x, curves=curves))
-            changes.append(100 * np.sqrt(np.mean((after - before) ** 2, axis=0)))
+            changes.append(np.sqrt(np.mean((after - before) ** 2, axis=0)))
         names = self.variable_weights_.index
         return FDataGrid(
             np.transpose(changes),
