@@ -24,9 +24,8 @@ from .model import Model
 Result = TypeVar("Result")
 
 _STEP = 1e-5  # Of a difference quotient, in standard deviations.
-# Where each of many changes needs a mean over samples, so many stand for all. That errs
-# by 4% of the change's spread between samples.
-_FEW_SAMPLES = 600
+# Where each of many changes needs a mean over samples, so many stand for all.
+_FEW_SAMPLES = 100
 _BY_FORMULA = SplineTerm, InteractionTerm, ModifiedTerm
 
 
@@ -132,7 +131,7 @@ class Contrasts:
         unit = Change(reader.designs.x, {variable: np.ones(1)}, 1).rows()[0]
         levels = self.model.base.rows @ unit / (unit @ unit)
         low, high = np.quantile(levels, [0.01, 0.99])
-        values, middle = np.linspace(low, high, n_values), (low + high) / 2
+        values = np.linspace(low, high, n_values)
 
         def at(value: float, most: int | None, terms: list[Term] | None) -> Regressors:
             base, shares = self._base(most)
@@ -141,9 +140,9 @@ class Contrasts:
             return self.mean(reader.changed(base, change, slice(None)), shares, terms)
 
         # All samples give the level, so a few need give only the changes from it.
-        few = _FEW_SAMPLES, self._terms_of(variable)
-        error = at(middle, *few).less(at(middle, None, None))
-        return values, Regressors.join([at(v, *few).less(error) for v in values])
+        means = [at(v, _FEW_SAMPLES, self._terms_of(variable)) for v in values]
+        error = means[n_values // 2].less(at(values[n_values // 2], None, None))
+        return values, Regressors.join(means).less(error)
 
     def of_intercept(self) -> Regressors:
         """Return the mean prediction, less the effects of the mean predictors."""

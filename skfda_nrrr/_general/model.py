@@ -246,12 +246,22 @@ class Model(Forgetful):
         return self.features.reader.read(self.x, self.coefficients.grid)
 
     def averaged(self, most: int | None = None) -> tuple[Predictors, Floats]:
-        """Return the samples with their shares, or a random few that stand for all."""
-        base, weights = self.base, self.training.weights
-        if most is not None and most < len(base):
-            few = random_subset(np.arange(len(base)), most)
-            base, weights = base.take(few), weights[few]
-        return base, weights / weights.sum()
+        """Return the samples with their shares, or a random few that stand for all.
+
+        Those are reweighted to have the means of all in the features' leading
+        components (Deville and Särndal, 1992).
+        """
+        base, shares = self.base, self.training.weights / self.training.weights.sum()
+        if most is None or len(base) <= most:
+            return base, shares
+        few, working = random_subset(np.arange(len(base)), most), self.fits[-1].working
+        scalars, _, surfaces, _ = working.training.regressors
+        leading = working.partialled.spectrum.axes[: most // 4] @ surfaces
+        known = np.vstack([np.ones(len(base)), scalars[: most // 4], leading])
+        start = shares[few] / shares[few].sum()
+        missed, roots = known @ shares - known[:, few] @ start, np.sqrt(start)
+        change = np.linalg.lstsq(known[:, few] * roots, missed)[0]
+        return base.take(few), start + roots * change
 
     def means(
         self, predictors: Predictors, table: pd.DataFrame | None = None
@@ -301,7 +311,7 @@ def _fit_linear(
     """
     training, refinement = settings.training(samples, 1), 1
     best = first = settings.fit(training.linear, splits, run_all)
-    while _n_lags(training):
+    while _uses_roughest_lags(best):
         finer = settings.training(samples, refinement := 2 * refinement)
         if _n_lags(finer) == _n_lags(training):
             break
@@ -313,6 +323,14 @@ def _fit_linear(
     if best is not first and isinstance(settings.family, Iterated):
         best = settings.fit(training.linear, splits, run_all)
     return training, best
+
+
+def _uses_roughest_lags(fit: CurveFit) -> bool:
+    """Finer splines cannot help where the rougher half gets no degree of freedom."""
+    features = fit.training.features
+    lagged = (term for term in features.terms if term.kind == "historical")
+    halves = (features.columns(term)[term.size // 2 :] for term in lagged)
+    return any(k.choice.df[half].sum() >= 1 for half in halves for k in fit.pointwise)
 
 
 def _n_lags(training: Training) -> int:

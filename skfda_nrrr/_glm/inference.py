@@ -272,10 +272,18 @@ class Inference:
     @cached_property
     def ridges(self) -> Floats:
         """A term that seems to be absent would get a band of no width. So the ridges
-        fit at least half of the leading direction.
+        fit at least half of the leading direction. Where the features could fit every
+        sample, they leave √n degrees of freedom to the noise.
         """
-        leading = self.working.partialled.spectrum.eigenvalues.max(initial=0) or np.inf
-        return np.minimum(self.working.ridges, min(leading, self._confounding_ridge()))
+        spectrum, working = self.working.partialled.spectrum, self.working
+        leading = spectrum.eigenvalues.max(initial=0) or np.inf
+        ridges = np.minimum(working.ridges, min(leading, self._confounding_ridge()))
+        n_rows = working.training.rows_per_curve
+        if len(spectrum.axes) + max(working.training.fixed_columns) < n_rows:
+            return ridges
+        left = spectrum.shrinkage(spectrum.ridges[:, None]) ** (1 + self.twice)
+        first = np.argmax(left.sum(axis=1) >= np.sqrt(n_rows))
+        return np.maximum(ridges, spectrum.ridges[first])
 
     def _confounding_ridge(self) -> float:
         training, scalars = self.working.training, self.working.scalars
@@ -383,10 +391,9 @@ class Inference:
                 on_nuisance = _in_splines(splines, surfaces[None])
                 influence = sandwich.influence(on_columns, on_nuisance)
                 allowance = bias.of(influence, variances, splines * surfaces[:, None])
-                weights, implied, root = (
-                    training.scale[response] * k
-                    for k in (influence.weights, *allowance)
-                )
+                weights, implied, root = influence.weights, *allowance
+                for array in weights, implied, root:
+                    array *= training.scale[response]
                 values = sandwich.estimates(weights) + known
                 yield sandwich, values, weights, implied, root, on_columns
 

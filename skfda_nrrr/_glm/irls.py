@@ -83,7 +83,8 @@ class Reweighting:
 
     def fit(self, splits: Sequence[Split], run_all: RunAll) -> CurveFit:
         step, linear = self._start(), None
-        for _ in range(_MOST_CHOICES):
+        is_last = isinstance(self.family, Exponential) or self._observed.is_sparse
+        for _ in range(_MOST_CHOICES if is_last else 2):  # Else a third one follows.
             training = replace(self.training, observed=step.observed)
             fit = CurveFit.of(WorkingModel.of(training, self.random), splits, run_all)
             chosen, y = self._predictor(fit.coefficients), self._outcomes(fit.df)
@@ -96,7 +97,7 @@ class Reweighting:
             )
         else:
             fit = replace(fit, coefficients=_given(fit, step).refitted())
-        if isinstance(self.family, Exponential) or self._observed.is_sparse:
+        if is_last:
             return _given(fit, step)
         # A quantile's steps are bounded, so they hide how far its own point lies away.
         return CurveFit.of(self.unsmoothed(fit), splits, run_all)

@@ -159,7 +159,8 @@ class PenaltySearch:
             self._of_bands = sums / self._counts[:, None, None]
         self._products = np.array([r.T @ r for r in np.split(right, firsts[1:])])
         self._noise = np.add.reduceat(noise, firsts)
-        self._powers = roughness[firsts + self._counts // 2, None] ** np.arange(3)
+        means = np.add.reduceat(roughness, firsts) / self._counts
+        self._powers = means[:, None] ** np.arange(3)
         sizes = information.diagonal(axis1=1, axis2=2).mean(axis=0)
         self._floor = ROUNDED_EIGENVALUE * (sizes.sum() or 1.0)
         self._sizes = np.maximum(sizes, self._floor)

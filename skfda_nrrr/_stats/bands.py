@@ -21,9 +21,11 @@ from .._core.typing import Floats
 
 def angles_along(root: Floats, axis: int) -> Floats:
     """Return the angles between neighbouring rows of a (..., any) covariance root."""
-    directions = root * reciprocal(np.linalg.norm(root, axis=-1, keepdims=True))
-    chords = np.linalg.norm(np.diff(directions, axis=axis), axis=-1)
-    return 2 * np.arcsin(np.minimum(chords / 2, 1))
+    root = np.moveaxis(root, axis, 0)
+    gains = reciprocal(np.sqrt(np.vecdot(root, root)))
+    cosines = np.vecdot(root[1:], root[:-1]) * gains[1:] * gains[:-1]
+    angles = np.arccos(cosines.clip(-1, 1)) * (gains[1:] + gains[:-1] > 0)
+    return np.moveaxis(angles, 0, axis)
 
 
 @dataclass(frozen=True, eq=False)

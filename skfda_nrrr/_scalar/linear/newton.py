@@ -5,12 +5,13 @@ estimating equations (Liang and Zeger, 1986).
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import cho_solve, cholesky
+from scipy.linalg import cholesky
+from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dlauum, dtrtri
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.exceptions import ConvergenceWarning
@@ -30,6 +31,7 @@ from .paths import VERY_STRONG_DEVIANCE, GaussianPath, PenalisedPath
 _MAX_STEPS, _MAX_HALVINGS = 100, 30
 _CONVERGED = 1e-12  # The share of the null deviance that a step may still gain.
 _FORCING = 1e-2  # The share of the slope that an inexact step may leave.
+_MOST_GRADIENTS = 16  # They cost about a third of a new factor.
 _MANY_PREDICTORS = 3  # From so many on, a factor of the whole information is dear.
 _LEAST_INFORMATION = 1e-10  # As a share of the mean's.
 # Unpenalised terms separate the responses if a standard column's effect has an error
@@ -121,7 +123,7 @@ class Newton(Forgetful):
         if fit not in self._last_root:
             factor = self._factor(self.linear(fit.coef), fit.penalty)
             self._last_root.clear()
-            self._last_root[fit] = dtrtri(factor, lower=True, overwrite_c=True)[0].T
+            self._last_root[fit] = dtrtri(factor, lower=True)[0].T
         return self._last_root[fit]
 
     @cached_property
@@ -278,27 +280,38 @@ class Newton(Forgetful):
         return slope.reshape(coef.shape) - penalty * coef
 
     def _step(self, linear: Floats, penalty: Floats, slope: Floats) -> Floats:
-        """Return Newton's. For many classes it comes from conjugate gradients, with the
-        mean information in its eigenvectors as the preconditioner.
+        """Return Newton's. For many classes, conjugate gradients with the last factor
+        as their preconditioner often save a new one.
         """
-        if len(slope) < _MANY_PREDICTORS or self.covariance.is_whitened:
-            factor = self._factor(linear, penalty), True
-            return cho_solve(factor, slope.ravel(), check_finite=False).reshape(
-                slope.shape
+        last = self._last_factor.get(slope.size)
+        if (
+            len(slope) >= _MANY_PREDICTORS
+            and last is not None
+            and not self.covariance.is_whitened
+        ):
+            columns = self.columns[:, : len(penalty)]
+            information = self._derivatives(linear)[1]
+
+            def times(flat: Floats) -> Floats:
+                move = flat.reshape(slope.shape)
+                change = (information @ (columns @ move.T)[..., None])[..., 0]
+                return (change.T @ columns + penalty * move).ravel()
+
+            operator, inverse = (
+                LinearOperator(last.shape, apply, dtype=np.float64)
+                for apply in (times, partial(_solved, last))
             )
-        columns = self.columns[:, : len(penalty)]
-        information = self._derivatives(linear)[1]
-        sizes, axes = np.linalg.eigh(information.sum(axis=0))
-        roots = (sizes[:, None] + penalty) ** -0.5
+            options = {"rtol": _FORCING, "maxiter": _MOST_GRADIENTS, "M": inverse}
+            step, n_failed = cg(operator, slope.ravel(), **options)
+            if not n_failed:
+                return np.reshape(step, slope.shape)
+        return _solved(self._factor(linear, penalty), slope.ravel()).reshape(
+            slope.shape
+        )
 
-        def times(scaled: Floats) -> Floats:
-            move = axes @ (roots * scaled.reshape(slope.shape))
-            change = (information @ (columns @ move.T)[..., None])[..., 0]
-            return (roots * (axes.T @ (change.T @ columns + penalty * move))).ravel()
-
-        operator = LinearOperator((slope.size, slope.size), times, dtype=np.float64)
-        scaled = cg(operator, (roots * (axes.T @ slope)).ravel(), rtol=_FORCING)[0]
-        return np.asarray(axes @ (roots * scaled.reshape(slope.shape)))
+    @cached_property
+    def _last_factor(self) -> dict[int, Floats]:
+        return {}
 
     def _factor(self, linear: Floats, penalty: Floats) -> Floats:
         """Return the lower Cholesky factor of the penalised information."""
@@ -318,7 +331,13 @@ class Newton(Forgetful):
                     len(columns), -1
                 )
         hessian.flat[:: len(hessian) + 1] += np.tile(penalty, m)
-        return cholesky(hessian.T, lower=True, overwrite_a=True, check_finite=False)
+        factor = cholesky(hessian.T, lower=True, overwrite_a=True, check_finite=False)
+        self._last_factor[len(factor)] = factor
+        return factor
+
+
+def _solved(factor: Floats, right: Floats) -> Floats:
+    return np.asarray(dtrsv(factor, dtrsv(factor, right, lower=1), lower=1, trans=1))
 
 
 class LinkPath(Newton, PenalisedPath):
