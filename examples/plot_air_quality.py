@@ -27,8 +27,15 @@ table.head()
 columns = {"sample": "day", "point": "hour", "value": "value", "variable": "variable"}
 X = tables.from_long(table[table["variable"] != "NO2"], **columns)
 y = tables.from_long(table[table["variable"] == "NO2"], **columns)
-model = FunctionOnFunctionRegression().fit(X, y)
+model = FunctionOnFunctionRegression().fit(X[:300], y[:300])
 model.summary()
+
+# %%
+# Three days that the fit has not seen.
+figure, axes = plt.subplots(1, 3, figsize=(10, 3.2), layout="constrained", sharey=True)
+for ax, day in zip(axes, (300, 320, 340), strict=True):
+    plotting.plot_prediction(model, X, y, sample=day, ax=ax)
+    ax.set_title(f"Day {day}")
 
 # %%
 # Neighbouring days resemble each other, and the bands and tests allow for it.

@@ -25,7 +25,7 @@ class MultiKernelRegression(MultiKernel, ScalarRegressor):
     The curves are seen in eight ways: as values, as derivatives, corrected for scatter,
     and through random filters that find a shape wherever it lies. Each view gets a
     linear and two nonlinear kernel ridges, and these are averaged with weights from
-    their leave-one-out errors. See :doc:`/kernels`.
+    their leave-one-out errors. See :doc:`/calibration`.
 
     Parameters
     ----------
