@@ -36,6 +36,8 @@ figure, axes = plt.subplots(1, 3, figsize=(10, 3.2), layout="constrained", share
 for ax, day in zip(axes, (300, 320, 340), strict=True):
     plotting.plot_prediction(model, X, y, sample=day, ax=ax)
     ax.set_title(f"Day {day}")
+for ax in axes[:2]:
+    ax.get_legend().remove()
 
 # %%
 # Neighbouring days resemble each other, and the bands and tests allow for it.

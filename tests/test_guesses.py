@@ -13,6 +13,7 @@ from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr import ScalarOnFunctionClassifier as Classifier
 from skfda_nrrr import ScalarOnFunctionRegression as Scalar
 from skfda_nrrr import permutation_test, predictor_importance
+from skfda_nrrr._guesses.profiles import summarise
 
 from .simulated import grid, waves
 
@@ -132,3 +133,18 @@ def test_with_a_formula_only_dated_rows_are_a_series(rng):
         assert undated == pytest.approx(width(X, y, guesses=False))
         assert width(dated, y) > 1.5 * undated
         assert width(dated.iloc[order], y[order]) == pytest.approx(width(dated, y))
+
+
+@pytest.mark.parametrize("n_rows_of_bins", [1, 6])
+def test_a_profile_is_each_bins_mean_deviation(rng, n_rows_of_bins):
+    values, centres = rng.normal(size=(6, 12, 2)), rng.normal(size=(2, 12, 2))
+    values[rng.random(values.shape) < 0.4], values[:, 5] = np.nan, 0
+    bins = np.sort(rng.integers(7, size=(n_rows_of_bins, 12)))
+    means, largest = np.zeros((6, 2, 7)), np.zeros((6, 2))
+    summarise(values, centres, bins, means, largest)
+    distances = np.where(values == 0, 0, np.abs(values - centres[1]))
+    assert_allclose(largest, np.nanmax(distances, axis=1))
+    for i, places in enumerate(np.broadcast_to(bins, (6, 12))):
+        seen = pd.DataFrame(values[i] - centres[0]).groupby(places).mean()
+        seen = seen.reindex(range(7))
+        assert_allclose(means[i].T, (seen.ffill().bfill() + seen.bfill().ffill()) / 2)

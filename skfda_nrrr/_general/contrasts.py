@@ -17,7 +17,7 @@ from .._data.changes import Change
 from .._glm.features import Features, Regressors
 from .._glm.formula_terms import InteractionTerm, ModifiedTerm, SplineTerm
 from .._glm.lagged import lag_values
-from .._glm.predictors import Predictors
+from .._glm.predictors import Predictors, Reading
 from .._glm.terms import HistoricalTerm, Term
 from .model import Model
 
@@ -147,16 +147,10 @@ class Contrasts:
     def of_intercept(self) -> Regressors:
         """Return the mean prediction, less the effects of the mean predictors."""
         base, shares = self._base()
-        means = replace(
-            base,
-            rows=shares @ base.rows * ~self._is_scalar,
-            values={
-                reading: shares @ curves for reading, curves in base.values.items()
-            },
-        )
-        result = self.mean(base, shares).less(
-            self._slope(base, shares, means, self._step)
-        )
+        rows = shares @ base.rows * ~self._is_scalar
+        values = {reading: shares @ curves for reading, curves in base.values.items()}
+        slope = self._slope(base, shares, self._step, rows, values)
+        result = self.mean(base, shares).less(slope)
         for column in np.flatnonzero(self._is_scalar):
             effect = self._of_scalar(self.features.reader.designs.x.variables[column])
             result = result.less(effect.mixed(shares @ base.rows[:, [[column]]]))
@@ -230,21 +224,14 @@ class Contrasts:
         self,
         base: Predictors,
         shares: Floats,
-        direction: Predictors,
         step: float,
+        rows: Floats,
+        values: Mapping[Reading, Floats],
         terms: list[Term] | None = None,
-        before: Regressors | None = None,
     ) -> Regressors:
-        moved = {
-            key: base.values[key] + step * change
-            for key, change in direction.values.items()
-        }
-        after = replace(
-            base, rows=base.rows + step * direction.rows, values=base.values | moved
-        )
-        change = self.mean(after, shares, terms).less(
-            before or self.mean(base, shares, terms)
-        )
+        """Return the mean features' derivative along some rows and values."""
+        moved = _moved(base, step * rows, {k: step * v for k, v in values.items()})
+        change = self.mean(moved, shares, terms).less(self.mean(base, shares, terms))
         return change.mixed(np.full((1, 1), 1 / step))
 
     def _of_scalar(self, variable: int) -> Regressors:
@@ -252,9 +239,7 @@ class Contrasts:
         unit = 1.0 * (self.features.reader.designs.x.variables == variable)
         if not self.is_flag(variable):
             step = self._step * self.typical_change(variable)
-            return self._slope(
-                base, shares, replace(base, rows=unit, values={}), step, terms
-            )
+            return self._slope(base, shares, step, unit, {}, terms)
         design, rows = self.features.reader.designs.x, base.rows.copy()
         for _, places in design.covariates.places:
             if unit[columns := design.scalars.start + places].any():
@@ -267,33 +252,24 @@ class Contrasts:
 
     def _of_concurrent(self, variable: int) -> Regressors:
         base, shares = self._base()
-        unit = replace(
-            base, rows=np.zeros(1), values={(variable, "concurrent"): np.ones(1)}
-        )
+        unit, terms = {(variable, "concurrent"): np.ones(1)}, self._terms_of(variable)
         step = self._step * self.typical_change(variable)
-        return self._slope(base, shares, unit, step, self._terms_of(variable))
+        return self._slope(base, shares, step, np.zeros(1), unit, terms)
 
     def _of_surface(self, variable: int) -> Regressors:
         block, reading = self.features.reader.variables[variable], (variable, "surface")
-        (base, shares), parts = self._base(_FEW_SAMPLES), []
         functions = block.space.evaluate(block.projection.points).T
         step = self._step * self.typical_change(variable) * np.sqrt(block.extent)
         terms = [term for term in self._terms_of(variable) if term.block == "surfaces"]
-        units = np.eye(block.dim, base.rows.shape[1], block.start)
-        before = self.mean(base, shares, terms)
-        for unit, function in zip(units, functions, strict=True):
-            values = {reading: function} if reading in base.values else {}
-            parts.append(
-                self._slope(
-                    base,
-                    shares,
-                    replace(base, rows=unit, values=values),
-                    step,
-                    terms,
-                    before,
-                )
-            )
-        return Regressors.join(parts)
+        units = np.eye(block.dim, self.model.base.rows.shape[1], block.start)
+        moves, slopes = list(zip(step * units, step * functions, strict=True)), []
+        # A level and a line have narrow bands, so they take all samples.
+        for most, some in (None, moves[:2]), (_FEW_SAMPLES, moves[2:]):
+            base, shares = self._base(most)
+            before = self.mean(base, shares, terms)
+            moved = (_moved(base, rows, {reading: values}) for rows, values in some)
+            slopes += [self.mean(after, shares, terms).less(before) for after in moved]
+        return Regressors.join(slopes).mixed(np.eye(block.dim) / step)
 
     def _of_historical(self, variable: int) -> Regressors:
         """A hinge counts with its mean slope over the samples and the domain."""
@@ -324,3 +300,14 @@ class Contrasts:
                 slopes[:, None], overlap
             )
         return result
+
+
+def _moved(
+    base: Predictors, rows: Floats, values: Mapping[Reading, Floats]
+) -> Predictors:
+    moved = {
+        key: curves + values[key]
+        for key, curves in base.values.items()
+        if key in values
+    }
+    return replace(base, rows=base.rows + rows, values=base.values | moved)

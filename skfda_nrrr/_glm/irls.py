@@ -88,10 +88,11 @@ class Reweighting:
             training = replace(self.training, observed=step.observed)
             fit = CurveFit.of(WorkingModel.of(training, self.random), splits, run_all)
             chosen, y = self._predictor(fit.coefficients), self._outcomes(fit.df)
-            if linear is not None and (
-                self._sizes(step, chosen - linear).sum() < _SETTLED * fit.df.sum()
-            ):
-                break
+            if linear is not None:
+                change = chosen - linear
+                if self._sizes(step, change).sum() < _SETTLED * fit.df.sum():
+                    break
+                chosen = linear + change / np.maximum(self._longest(step, change), 1)
             step, linear = self._converged(
                 y, step, chosen, partial(self._smoothed, fit)
             )
@@ -109,7 +110,8 @@ class Reweighting:
         For counts and events it is one Newton step from the smoothed fit, which is
         linear in y. The Wald statistic of a point's converged fit would fall as an
         effect grows (Hauck and Donner, 1977). One step is efficient only from a start
-        within the noise (Le Cam, 1956), so points beyond it are fitted to the end.
+        within the noise (Le Cam, 1956), and only as far as the start's weights hold.
+        Points beyond that are fitted to the end.
         """
         if self._observed.is_sparse:
             return fit.working
@@ -121,10 +123,11 @@ class Reweighting:
             step = self._step(self._outcomes(fit.df), linear, None)
             y = y._replace(one=self.family.clump(y, self._dispersions(step, linear)))
         step, linear = self._converged(y, None, linear, partial(self._smoothed, fit))
-        sizes = self._sizes(step, solve(step) - linear)
+        sizes = self._sizes(step, change := solve(step) - linear)
         df = self._n_free * self._observed.n_splines
         limit = special.chdtri(df, 0.05 / sizes.shape[1])  # Bonferroni's, at 5%.
-        if (is_far := sizes > limit * self._dispersions(step, linear)).any():
+        is_far = sizes > limit * self._dispersions(step, linear)
+        if (is_far := is_far | (self._longest(step, change) > 1)).any():
             converged = self._converged(y, None, linear, solve)[1]
             step = self._step(y, np.where(is_far, converged, linear), None)
         return _given(fit, step).working

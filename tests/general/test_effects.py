@@ -13,6 +13,7 @@ from skfda.representation.basis import BSplineBasis
 
 from skfda_nrrr import FunctionOnFunctionRegression as General
 from skfda_nrrr import plotting
+from skfda_nrrr._glm import pointwise
 
 from ..simulated import grid, thinned, waves
 from . import studies
@@ -430,3 +431,25 @@ def test_smoothed_curves_stay_in_their_bands(kind, seed):
         pairs.append((model.predict(table[k : k + 1]), band))
     for curve, (lower, upper) in pairs:
         assert np.all((lower(t) <= curve(t)) & (curve(t) <= upper(t)))
+
+
+def test_a_band_is_finite_where_the_features_could_fit_every_sample():
+    rng = np.random.default_rng(0)
+    x = waves(rng, 300, 2, 8, 30)
+    y = 2 * x[..., :1] * x[..., 1:].mean(axis=1, keepdims=True)
+    model = General(nonlinear=True).fit(grid(x), grid(y + rng.normal(0, 0.1, y.shape)))
+    lower, upper = model.partial_effect_band(0)
+    assert (upper - lower).data_matrix.max() < np.ptp(y) / 2
+
+
+def test_a_few_units_give_the_smoothing_of_all(monkeypatch):
+    """A rare level must be among them."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"z": rng.normal(size=12_000), "rare": np.arange(12_000) < 30})
+    y = np.outer(table["z"] / 20 + table["rare"], np.sin(6 * T))
+    y = grid(y + rng.normal(size=y.shape) * (1 + table[["rare"]].to_numpy()))
+    few = General().fit(table, y).covariate_coef_(T)
+    monkeypatch.setattr(pointwise, "_MOST_UNITS", len(table))
+    every = General().fit(table, y).covariate_coef_(T)
+    errors = np.array([12_000**-0.5, 2 * 30**-0.5])  # Of least squares at a point.
+    assert (np.std(few - every, axis=(1, 2)) < errors / 5).all()

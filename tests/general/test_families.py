@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from skfda_nrrr import FunctionOnFunctionRegression as General
-from skfda_nrrr._glm import irls
+from skfda_nrrr._glm import irls, smoothing
 
 from ..simulated import grid
 
@@ -145,18 +145,35 @@ def test_errors_name_the_cure(options, message):
         General(**options).fit(ARMS, grid(y))
 
 
-@pytest.mark.parametrize("kind", ["binomial", "poisson"])
-def test_summarised_groups_give_what_their_rows_give(kind, monkeypatch):
-    rng, (options, draw) = np.random.default_rng(0), KINDS[kind]
+def large_groups(kind, seed):
+    rng, (options, draw) = np.random.default_rng(seed), KINDS[kind]
     table = pd.DataFrame({"g": rng.integers(8, size=400), "z": rng.normal(size=400)})
     table["arm"] = table["g"] % 2
     link = np.outer(table["z"], T) + rng.normal(0, 0.5, (8, 30))[table["g"]]
     y, weights = 1.0 * draw(rng, link), rng.uniform(0.5, 2, 400)
-    y[table["arm"] == 1, :3] = 0
     y[rng.random(y.shape) < 0.02] = np.nan
+    return General(formula="z + arm + (1 + z | g)", **options), table, y, weights
+
+
+@pytest.mark.parametrize("seed", range(2, 6))
+@pytest.mark.parametrize("kind", ["binomial", "poisson"])
+def test_an_arm_without_events_has_a_useful_band(kind, seed):
+    """Half a count among some 200 curves is a log ratio of about -6."""
+    model, table, y, weights = large_groups(kind, seed)
+    y[table["arm"] == 1, :3] *= 0
+    lower, upper = model.fit(table, grid(y), weights).effect_band("arm")
+    assert lower(T[:3]).min() > -13
+    assert upper(T[:3]).max() < 1
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("kind", ["binomial", "poisson"])
+def test_summarised_groups_give_what_their_rows_give(kind, seed, monkeypatch):
+    """One strength of penalty rules out a near tie between two."""
+    model, table, y, weights = large_groups(kind, seed)
+    monkeypatch.setattr(smoothing, "STRENGTHS", np.array([10.0]))
 
     def results(is_summarised):
-        model = General(formula="z + arm + (1 + z | g)", **options)
         model.fit(table, grid(y), weights)
         observed = model._model.fits[0].training.observed
         assert isinstance(observed, irls.Summarised) == is_summarised
@@ -170,7 +187,7 @@ def test_summarised_groups_give_what_their_rows_give(kind, monkeypatch):
     fast = results(True)
     monkeypatch.setattr(irls, "GroupReweighting", irls.Reweighting)
     for own, other in zip(fast, results(False), strict=True):
-        assert_allclose(own, other, rtol=0.05, atol=0.03)
+        assert_allclose(own, other, rtol=0.01, atol=0.01)
 
 
 def test_a_few_bursts_in_one_arm_are_no_evidence():

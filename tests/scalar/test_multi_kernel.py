@@ -131,6 +131,16 @@ def test_the_tools_find_what_matters():
     assert plotting.plot_fitted(model).axes[0].get_ylabel() == "Held-out fat"
 
 
+def test_sensitivity_has_the_size_of_the_response():
+    """These smooth curves differ far more in level than in the bend that matters."""
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=150)
+    x = waves(rng, 150, 1, n_waves=2)[..., 0]
+    x += np.outer(y, np.exp(-(((T - 0.5) / 0.05) ** 2))) / 1000
+    largest = MultiKernelRegression().fit(grid(x), y).sensitivity().data_matrix.max()
+    assert 0.03 < largest < 3
+
+
 def test_each_class_has_a_sensitivity():
     X, y, _ = bent(0, 90)
     model = MultiKernelClassifier().fit(X, np.digitize(y, [0.5, 1.2]))
