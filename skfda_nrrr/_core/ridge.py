@@ -3,7 +3,7 @@
 Rows are whitened, so that their errors are independent and of one size.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self
@@ -160,7 +160,8 @@ class RidgeFold:
     others: Ints  # All that it does not train on.
     eigenvalues: Floats  # Infinite for the unpenalised columns' orthonormal directions.
     axes: Floats  # From all columns to directions, orthonormal in the training set.
-    held_out: Floats  # The test samples on those directions.
+    held_out: Floats  # The test samples on those directions, or a root of many.
+    to_root: Floats | None  # From their products with all columns to that root's.
 
     @classmethod
     def of(
@@ -168,7 +169,8 @@ class RidgeFold:
     ) -> Self:
         (train, test), first = split, slice(n_unpenalised)
         others = np.setdiff1d(np.arange(rows.shape[1]), train, assume_unique=True)
-        training = products - rows[:, others] @ rows[:, others].T
+        left_out = rows.take(others, axis=1)
+        training = products - (of_others := left_out @ left_out.T)
         sizes, axes = principal_axes(
             training[first, first], products[first, first].trace()
         )
@@ -182,23 +184,25 @@ class RidgeFold:
         axes = np.pad(axes, [(0, 0), (n_unpenalised, 0)]) - axes @ overlap.T @ fixed
         axes = np.vstack([fixed, axes])
         eigenvalues = np.append(sizes * np.inf, eigenvalues)
-        return cls(test, others, eigenvalues, axes, axes @ rows[:, test])
+        if len(test) <= 2 * len(axes) or not np.array_equal(test, others):
+            return cls(test, others, eigenvalues, axes, axes @ rows[:, test], None)
+        sizes, turn = principal_axes(axes @ of_others @ axes.T)
+        root = turn.T * np.sqrt(sizes)
+        return cls(test, others, eigenvalues, axes, root, axes.T @ (root / sizes))
 
     def kept(self, ridges: Floats) -> Floats:
         """Return the (ridges, directions) shares of the effects that are fitted."""
         return 1 / (1 + ridges[:, None] / self.eigenvalues)
 
-    def errors(self, effects: Floats, y: Floats, ridges: Floats) -> Floats:
-        """Return the (ridges, columns) sums of squared errors."""
-        held_out, y, beyond = self.held_out, y[:, self.test], 0.0
-        if held_out.shape[1] > 2 * len(held_out):
-            spectrum, beyond = Spectrum.of(held_out), np.vecdot(y, y)
-            held_out = spectrum.axes.T * np.sqrt(spectrum.eigenvalues)
-            y = y @ spectrum.vectors.T
-            beyond -= np.sum(y**2, axis=1)
-        errors = (
-            y - effects @ (shares[:, None] * held_out) for shares in self.kept(ridges)
-        )
+    def errors(self, whole: Floats, cross: Floats, y: Floats, ridges: Floats) -> Floats:
+        """Return the (ridges, columns) sums of squared errors, given y's products with
+        all columns: over all samples, and over the `others`.
+        """
+        y, effects, beyond = y[:, self.test], (whole - cross) @ self.axes.T, 0.0
+        if self.to_root is not None:
+            y, beyond = cross @ self.to_root, np.vecdot(y, y)
+            beyond -= np.vecdot(y, y)
+        errors = (y - effects @ (k[:, None] * self.held_out) for k in self.kept(ridges))
         return beyond + np.array([np.einsum("ij,ij->i", e, e) for e in errors])
 
 
@@ -219,25 +223,24 @@ class RidgeValidation:
         )
         self.n_tested = sum(len(test) for _, test in splits)
 
-    def errors(self, y: Floats, ridges: Floats) -> Floats:
-        """Return the (ridges, columns) held-out errors of (columns, samples) y."""
-        pairs = zip(self._folds, self._effects(y), strict=True)
-        jobs = [partial(fold.errors, effects, y, ridges) for fold, effects in pairs]
-        return np.sum(self._run_all(jobs), axis=0)
-
-    def predictions(self, y: Floats, ridges: Floats, weights: Floats) -> Floats:
-        """Return the held-out predictions of averages over the ridges, which have
-        (columns, ridges) weights. Samples that no fold holds out get NaN.
+    def validated(
+        self, y: Floats, ridges: Floats, weigh: Callable[[Floats], Floats]
+    ) -> tuple[Floats, Floats, Floats]:
+        """Return the (columns, ridges) held-out errors of (columns, samples) y, the
+        weights that `weigh` makes of them, and the held-out predictions under those.
+        Samples that no fold holds out get NaN.
         """
-        predicted = np.full_like(y, np.nan)
-        for fold, effects in zip(self._folds, self._effects(y), strict=True):
-            kept = weights @ fold.kept(ridges)
-            predicted[:, fold.test] = (effects * kept) @ fold.held_out
-        return predicted
-
-    def _effects(self, y: Floats) -> list[Floats]:
-        whole = y @ self._rows.T
-        return [
-            (whole - y[:, fold.others] @ self._rows[:, fold.others].T) @ fold.axes.T
-            for fold in self._folds
-        ]
+        whole, rows, folds = y @ self._rows.T, self._rows, self._folds
+        crosses = [y[:, fold.others] @ rows.take(fold.others, 1).T for fold in folds]
+        pairs = list(zip(folds, crosses, strict=True))
+        jobs = [partial(fold.errors, whole, cross, y, ridges) for fold, cross in pairs]
+        errors = np.sum(self._run_all(jobs), axis=0).T
+        weights, predicted = weigh(errors), np.full_like(y, np.nan)
+        for fold, cross in pairs:
+            effects = (whole - cross) @ fold.axes.T * (weights @ fold.kept(ridges))
+            predicted[:, fold.test] = (
+                effects @ fold.held_out
+                if fold.to_root is None
+                else effects @ fold.axes @ rows.take(fold.test, 1)
+            )
+        return errors, weights, predicted

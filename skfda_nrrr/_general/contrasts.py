@@ -252,7 +252,8 @@ class Contrasts:
 
     def _of_concurrent(self, variable: int) -> Regressors:
         base, shares = self._base()
-        unit, terms = {(variable, "concurrent"): np.ones(1)}, self._terms_of(variable)
+        unit = {(variable, "concurrent"): np.ones(1)}
+        terms = [term for term in self._terms_of(variable) if term.block == "curves"]
         step = self._step * self.typical_change(variable)
         return self._slope(base, shares, step, np.zeros(1), unit, terms)
 

@@ -182,7 +182,7 @@ def _surface_problem(
     working: WorkingModel, design: PointDesign, coefs: Sequence[Floats]
 ) -> SurfaceProblem:
     training, whitening = working.training, working.whitening
-    coordinates, (features, _, spectrum) = training.coordinates, working.partialled
+    coordinates, spectrum = training.coordinates, working.partialled.spectrum
     if not coordinates.is_complete:  # A group's own curve would not cancel in the gaps.
         whitening = whitening.by_weights
     pairs = zip(design.observed.values, coefs, strict=True)
@@ -190,7 +190,7 @@ def _surface_problem(
     labels = training.clusters.labels[training.weights > 0]
     count = len(np.unique(labels) if working.random is None else labels)
     known = spectrum if coordinates.is_complete or working.random is None else None
-    given = features, working.scalars, residuals, coordinates
+    given = working.partialled_features, working.scalars, residuals, coordinates
     return SurfaceProblem(*given, whitening, count, known)
 
 
@@ -201,7 +201,7 @@ def _coefficients(
     observed, space = training.observed, training.features.reader.response.space
     pointwise = np.array([observed.on_grid(coef) for coef in coefs])
     if surfaces is None:
-        surfaces = np.zeros((len(coefs), space.dim, len(partialled.features)))
+        surfaces = np.zeros((len(coefs), space.dim, len(partialled.on_scalars)))
     else:
         through_surfaces = (
             space.evaluate(observed.grid) @ surfaces @ partialled.on_scalars

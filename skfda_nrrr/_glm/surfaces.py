@@ -6,7 +6,7 @@ where R holds the curves less their pointwise terms, c runs through R's principa
 components and j through the terms. One decomposition of F serves every component.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -116,7 +116,7 @@ class ResponseCoordinates:
 
 @dataclass(frozen=True, eq=False)
 class SurfaceProblem:
-    features: Floats  # F: (features, samples)
+    features: Callable[[], Floats]  # F: (features, samples)
     unpenalised: Floats  # The scalars, whose fit was taken from F and from R.
     residuals: Floats  # R, as each response's are `reduced`.
     coordinates: ResponseCoordinates
@@ -143,7 +143,7 @@ class SurfacePrior:
 
     def spectrum(self, problem: SurfaceProblem) -> Spectrum:
         roots = np.sqrt(self.feature_weights)[:, None]
-        return Spectrum.of(roots * problem.whitened(problem.features))
+        return Spectrum.of(roots * problem.whitened(problem.features()))
 
     def kept(self, spectrum: Spectrum) -> Floats:
         """Return the (responses, components, directions) shares that are fitted."""
@@ -222,9 +222,9 @@ class SurfaceFit:
         run_all: RunAll,
     ) -> Self:
         """`parts` has the (parts, features) shares of the prior variances."""
-        y, features = problem.working(), problem.whitened(problem.features)
+        y = problem.working()
         n_spare = max(problem.n_independent - len(problem.unpenalised), 1)
-        spectrum = problem.known or Spectrum.of(features)
+        spectrum = problem.known or Spectrum.of(problem.whitened(problem.features()))
         weights, spectrum = _feature_weights(spectrum, y, parts, n_spare)
         added = np.arange(y.shape[2] - problem.whitening.n_added, y.shape[2])
         splits = [(np.append(train, added), test) for train, test in splits]
@@ -258,11 +258,17 @@ def _validated(
     held-out residuals under those weights.
     """
     (errors, shares), rest = np.empty((2, *y.shape[:2], len(ridges))), np.empty(y.shape)
+
+    def weigh(flat: Floats) -> Floats:
+        by_response = flat.reshape(-1, *errors.shape[1:])
+        return np.concatenate(_ridge_weights(by_response, validation.n_tested))
+
     for part in in_batches(len(y), y[0].size):
-        rows, shape = np.concatenate(axes[part] @ y[part]), errors[part].shape
-        errors[part] = validation.errors(rows, ridges).T.reshape(shape)
-        shares[part] = _ridge_weights(errors[part], validation.n_tested)
-        rows -= validation.predictions(rows, ridges, np.concatenate(shares[part]))
+        rows = np.concatenate(axes[part] @ y[part])
+        errors[part].flat, shares[part].flat, predicted = validation.validated(
+            rows, ridges, weigh
+        )
+        rows -= predicted
         rest[part] = axes[part].mT @ rows.reshape(y[part].shape)
     return errors, shares, rest
 

@@ -184,7 +184,6 @@ class Training(Forgetful):
 class Partialled(NamedTuple):
     """The surfaces' features, less their least-squares fit on the scalars."""
 
-    features: Floats
     on_scalars: Floats  # (features, scalars)
     spectrum: Spectrum  # Once whitened.
 
@@ -235,7 +234,7 @@ class WorkingModel(Forgetful):
     def _unpenalised(self, n_axes: int) -> PointDesign:
         """Return the design of those columns, after so many of the surfaces' axes."""
         design = self.design(np.inf).leading(max(self.n_unpenalised, 1))
-        axes = self.partialled.spectrum.axes[:n_axes] @ self.partialled.features
+        axes = self.partialled.spectrum.axes[:n_axes] @ self.partialled_features()
         return replace(design, scalars=np.vstack([axes, design.scalars]))
 
     @property
@@ -250,16 +249,22 @@ class WorkingModel(Forgetful):
 
     @cached_property
     def partialled(self) -> Partialled:
-        surfaces = white = self.training.regressors.surfaces
+        surfaces = self.training.regressors.surfaces
         on_scalars = np.zeros((len(surfaces), len(self.training.regressors.scalars)))
         if len(surfaces):
-            scalars = self.whitening(self.scalars[None])[0]
-            inverse = np.linalg.pinv(scalars, ROUNDED_EIGENVALUE)
-            slopes = self.whitening(surfaces[None])[0] @ inverse
-            on_scalars[:, : len(scalars)] = slopes
-            surfaces = surfaces - slopes @ self.scalars
-            white = self.whitening(surfaces[None])[0]
-        return Partialled(surfaces, on_scalars, Spectrum.of(white))
+            scalars, surfaces = (
+                self.whitening(k[None])[0] for k in (self.scalars, surfaces)
+            )
+            slopes = surfaces @ np.linalg.pinv(scalars, ROUNDED_EIGENVALUE)
+            on_scalars[:, : len(scalars)], surfaces = (
+                slopes,
+                surfaces - slopes @ scalars,
+            )
+        return Partialled(on_scalars, Spectrum.of(surfaces))
+
+    def partialled_features(self) -> Floats:
+        scalars, _, surfaces, _ = self.training.regressors
+        return surfaces - self.partialled.on_scalars @ scalars
 
     def nuisance_axes(self, ridge: float) -> Floats:
         """Return the directions that matter under ridges of at least this size."""
@@ -277,7 +282,7 @@ class WorkingModel(Forgetful):
         if self._shares_design:
             return self._whole_design
         axes = self.nuisance_axes(self.ridges.min() if ridge is None else ridge)
-        return self._design_with(axes @ self.partialled.features)
+        return self._design_with(axes @ self.partialled_features())
 
     @property
     def _shares_design(self) -> bool:

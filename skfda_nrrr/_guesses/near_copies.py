@@ -103,12 +103,11 @@ def _unexplained(x: Profile, y: Profile | None, used: Ints, cells: Ints) -> Floa
     to_means = coo_array((1 / counts[cells], (cells, np.arange(len(used))))).tocsr()
 
     def within(values: Floats) -> Floats:
-        return values - (to_means @ values)[cells]
+        return values - (to_means @ values)[cells if len(counts) > 1 else 0]
 
     for profile in [x] if y is None else [x, y]:
-        rows = within(
-            Scaler.fit(profile.bins[used], profile.variables, ones)(profile.bins[used])
-        )
+        rows = within(bins := profile.bins[used])
+        rows *= Scaler.fit(bins, profile.variables, ones).gains
         if profile is y and 0 < 3 * x.n_numbers < len(used) / 2:
             numbers = sides[0][:, : x.n_numbers]
             powers = within(np.hstack([numbers, numbers**2, numbers**3]))

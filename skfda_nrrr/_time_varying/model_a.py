@@ -80,11 +80,10 @@ class ModelA(Parameters):
         """Update β and Γ together given Ω, then Ω."""
         x, exog = (part * rows.observed[:, None] for part in (rows.x, rows.exog))
         n_observed, (n, q), rank = rows.n_observed, x.shape, self.rank
-        # The filter is on the last axis, which is how the kernels lay these out.
-        means, covariances = smoothed.means.T[:, 1:], smoothed.covariances.T
-        covariances = covariances.reshape(-1, len(bank.noise))
+        means = np.ascontiguousarray(smoothed.means.T[:, 1:])  # The filter comes last.
+        covariances = smoothed.covariances[:, 1:].reshape(len(bank.noise), -1)
         weighted = means / bank.noise
-        uncertainty = (covariances @ (1 / bank.noise)).reshape(rank, rank, -1)[..., 1:]
+        uncertainty = ((1 / bank.noise) @ covariances).reshape(n, rank, rank).T
         moments = uncertainty + np.vecdot(weighted[:, None], means)
 
         errors = (bank.observe(rows) - smoothed.signals).T
@@ -113,9 +112,7 @@ class ModelA(Parameters):
         residuals = rows.y - signals @ bank.loadings.T
         exog_coef = residuals.T @ exog / n_observed
         residuals -= np.dot(exog, exog_coef.T)
-        squares = np.zeros((rank, rank, n + 1))
-        squares[..., 1:] = design.T * design.T[:, None]
-        variances = squares.ravel() @ covariances
+        variances = covariances @ (design[:, None] * design[..., None]).ravel()
         noise = self.noise.updated(residuals, bank.loadings, variances, rows)
         return replace(self, factor=factor, exog_coef=exog_coef, noise=noise)
 

@@ -94,16 +94,18 @@ def test_held_out_errors_are_those_of_refits(n_samples):
     fixed, features, y = (rng.normal(size=(k, n_samples)) for k in (2, 15, 3))
     samples, rows, expected = np.arange(n_samples), np.vstack([fixed, features]), 0
     splits = [(samples[samples % 3 != k], samples[k::3]) for k in range(3)]
+    predicted = np.empty(y.shape)
     for train, test in splits:
         normals = rows[:, train] @ rows[:, train].T + ridges[:, None, None] * np.diag(
             [0, 0] + [1] * 15
         )
         coef = np.linalg.solve(normals, rows[:, train] @ y[:, train].T)
         expected += np.sum((y[:, test] - coef.mT @ rows[:, test]) ** 2, axis=2)
-    assert_allclose(
-        RidgeValidation(fixed, features, splits, run_in_turn).errors(y, ridges),
-        expected,
-    )
+        predicted[:, test] = np.mean(coef.mT @ rows[:, test], axis=0)
+    validation = RidgeValidation(fixed, features, splits, run_in_turn)
+    errors, _, averaged = validation.validated(y, ridges, lambda e: 0 * e + 0.5)
+    assert_allclose(errors.T, expected)
+    assert_allclose(averaged, predicted)
 
 
 def test_no_change_of_the_last_terms_penalty_lowers_the_risk():
