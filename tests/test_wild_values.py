@@ -12,6 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 from skfda_nrrr import NestedReducedRankRegression as Nested
 from skfda_nrrr import ScalarOnFunctionRegression as Scalar
 from skfda_nrrr import permutation_test, predictor_importance
+from skfda_nrrr._guesses.wild import beyond_tails
 from skfda_nrrr._nested import chunks
 
 from .simulated import grid, thinned, waves
@@ -170,3 +171,12 @@ def test_tools_read_codes_as_the_fit_does():
         permutation_test(model, grid(k), y) for k in (x, np.where(x < -99, np.nan, x))
     )
     assert ours.statistic == pytest.approx(expected.statistic)
+
+
+def test_rounded_values_hide_no_outlier():
+    """Wind is reported in whole knots, so a year's strongest gusts are mostly tied."""
+    sizes = np.random.default_rng(0).gamma(4, 2.5, (300, 1)).round()
+    assert not beyond_tails(sizes.repeat(2, axis=1), np.zeros(2, bool)).any()
+    sizes[7] = 20 * sizes.max()
+    far = beyond_tails(sizes.repeat(2, axis=1), np.zeros(2, bool))
+    assert np.flatnonzero(far[:, 0]).tolist() == [7]

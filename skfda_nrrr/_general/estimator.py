@@ -422,9 +422,10 @@ class FunctionOnFunctionRegression(
             if model.fits[0].working.random is None and not model.units.are_rows:
                 fit |= UNWEIGHTED
         if model.features.reader.nonlinear:
-            fit["Nonlinear share"] = (
-                f"{model.share:.0%}; p = {self.linearity_p_value_:.2g} for linearity"
-            )
+            fit["Nonlinear share"] = f"{model.share:.0%}"
+            fit["Linearity"] = f"p = {self.linearity_p_value_:.2g}"
+            if model.units.block_length:
+                fit["Linearity"] += " in blocks of rows, which did not decide the share"
         sections = {"Data": data, "Bases": bases, "Terms": self.terms(), "Fit": fit}
         return Summary(type(self).__name__, sections)
 

@@ -29,20 +29,23 @@ def beyond_tails(sizes: Floats, are_signed: Bools) -> Bools:
 def _tail_end(sizes: Floats, level: float, is_signed: bool) -> float:
     """Return the size below the highest break in the tail, or infinity.
 
-    Ties count once. The index of single numbers is taken as the normal law's plus a
-    constant, as in Tukey's h law.
+    Ties count once, except in the index of the rest. That of single numbers is taken
+    as the normal law's plus a constant, as in Tukey's h law.
     """
-    logs = np.log(distinct := np.unique(sizes := sizes[sizes > 0])[::-1])
+    distinct, counts = np.unique(-(sizes := sizes[sizes > 0]), return_counts=True)
+    logs = np.log(distinct := -distinct)
     half = len(logs) // 2
     most = min(max(int(GROSS_SHARE * len(sizes)), 1), half - 2)
     if most < 1:
         return np.inf
     ranks = np.arange(1, len(logs) + 1)
     normal = np.log(special.ndtri(1 - (ranks - 0.5) / (2 * len(logs)))) * is_signed
-    sums = np.cumsum(-np.diff([logs, normal]) * ranks[:-1], axis=1)
-    k, m = ranks[:most], min(_N_SPACINGS, half)
-    first, least = sums[:, k - 1] / k
-    rest, usual = (sums[:, k + m - 1] - sums[:, k - 1]) / m
+    spacings, k, m = -np.diff([logs, normal]), ranks[:most], min(_N_SPACINGS, half)
+    first, least = np.cumsum(spacings * ranks[:-1], axis=1)[:, k - 1] / k
+    above = counts.cumsum()
+    sums = np.cumsum(spacings * above[:-1], axis=1)
+    ends = k + m - 1
+    rest, usual = (sums[:, ends] - sums[:, k - 1]) / (above[ends] - above[k - 1])
     # Towards the top, the normal law's own index falls, and so does its part of ours.
     indices, gaps = least + np.maximum(rest - usual, 1e-12), logs[k - 1] - logs[k]
     together = special.fdtrc(2 * k, 2 * m, first / indices)

@@ -51,10 +51,9 @@ class FilterBank:
             outputs = taps.reshape(n_variables, each, _TAPS) @ windows.mT
             outputs = np.sort(outputs.reshape(len(inputs), -1))
             quantiles = outputs[:, (_QUANTILES * outputs.shape[1]).astype(np.intp)]
-            # A share is soft over half a quantile's step, so that it has a slope.
-            widths = np.maximum(
-                np.ptp(quantiles, axis=1) / 8, 1e-3 * outputs.std(axis=1)
-            )
+            # A share is soft over half a quantile's step, so that it has a slope. Flat
+            # curves tie the quantiles, and then about the normal law's step stands in.
+            widths = np.maximum(np.ptp(quantiles, axis=1) / 8, outputs.std(axis=1) / 4)
             filters.append(taps)
             levels.append(np.column_stack([quantiles, reciprocal(widths.round(12))]))
         return cls(filters, levels, inputs)

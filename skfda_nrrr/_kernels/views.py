@@ -27,14 +27,19 @@ def _derivative(values: Floats, order: int, share: float) -> Floats:
     )
 
 
-def _corrected(values: Floats) -> Floats:
-    """The standard normal variate (Barnes, Dhanoa and Lister, 1989)."""
+def _corrected(values: Floats, least: Floats, has_slope: bool) -> Floats:
+    """The standard normal variate (Barnes, Dhanoa and Lister, 1989), or its slope."""
     centred = values - values.mean(axis=1, keepdims=True)
-    return centred * reciprocal(centred.std(axis=1, keepdims=True).round(12))
+    centred *= reciprocal(np.maximum(centred.std(axis=1, keepdims=True), least))
+    return _derivative(centred, 1, _NARROW) if has_slope else centred
 
 
-def _corrected_slope(values: Floats) -> Floats:
-    return _derivative(_corrected(values), 1, _NARROW)
+def _transform(name: str, values: Floats, thinning: int) -> Callable[[Floats], Floats]:
+    if name in _CORRECTED:
+        # A flatter curve, such as a dry day's rain, has less than one usual deviation.
+        least = np.sqrt(values.var(axis=1).mean(axis=0) / values.shape[1]).round(12)
+        return partial(_corrected, least=least, has_slope=name == _CORRECTED[1])
+    return _TRANSFORMS.get(name) or FilterBank.fit(values, name == ROUGH, thinning)
 
 
 _TRANSFORMS: dict[str, Callable[[Floats], Floats]] = {
@@ -42,11 +47,10 @@ _TRANSFORMS: dict[str, Callable[[Floats], Floats]] = {
     "slope": partial(_derivative, order=1, share=_NARROW),
     "smoothed slope": partial(_derivative, order=1, share=_WIDE),
     "curvature": partial(_derivative, order=2, share=_NARROW),
-    "scatter-corrected": _corrected,
-    "scatter-corrected slope": _corrected_slope,
 }
+_CORRECTED = "scatter-corrected", "scatter-corrected slope"
 ROUGH, SMOOTH = "local shapes", "local levels"
-VIEWS = *_TRANSFORMS, ROUGH, SMOOTH
+VIEWS = *_TRANSFORMS, *_CORRECTED, ROUGH, SMOOTH
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +83,7 @@ class _OfColumn:
         _, n_points, n_variables = values.shape
         flat, each = values.reshape(-1, n_variables), np.arange(n_variables)
         standard = Scaler.fit(flat, each, weights.repeat(n_points))
-        transform = _TRANSFORMS.get(name) or FilterBank.fit(
-            standard(values), name == ROUGH, thinning
-        )
+        transform = _transform(name, standard(values), thinning)
         view, tails = transform(standard(values)), None
         if name == ROUGH:  # A spike in a few curves would decide their distances.
             low, middle, high = np.quantile(view, [0.25, 0.5, 0.75], axis=0)
@@ -91,7 +93,7 @@ class _OfColumn:
             view = np.arcsinh(tails(view))
         means = np.tensordot(weights / weights.sum(), view, 1)
         variances = np.tensordot(weights / weights.sum(), (view - means) ** 2, 1)
-        if name in _TRANSFORMS:
+        if name not in (ROUGH, SMOOTH):
             sizes = np.sqrt(variances.sum(axis=0))
         else:  # Pooled outputs have no common unit.
             varies = variances > _ROUNDING**2

@@ -29,7 +29,7 @@ from .._general.report import POINTWISE_KINDS, references
 from .._general.studies import describe_difference
 from .._glm.features import Regressors
 from .._glm.formula_terms import InteractionTerm, ModifiedTerm
-from .._glm.terms import Term
+from .._glm.terms import HistoricalTerm, Term
 from ._kinds import GENERAL
 
 _MOST_PANELS, _TITLE_LETTERS = 40, 28
@@ -66,8 +66,9 @@ def plot_effects(
         Draw bands that hold each whole effect, not each point.
     standardize : bool, default=True
         Show the effect of one standard deviation of each predictor, in the response's
-        units. Levels, flags and columns of 0 and 1 are shown as they are. False gives
-        the raw coefficients.
+        units or on the link's scale. A surface is then also multiplied by the length
+        that it integrates over. Levels, flags and columns of 0 and 1 are shown as they
+        are. False gives the raw coefficients.
     {t_ticks}
     {axes}
 
@@ -79,6 +80,8 @@ def plot_effects(
     design, contrasts = model._designs.x, Contrasts(model._model)
     keys = range(len(design.names)) if predictors is None else listed(predictors)
     shown = [place for key in keys for place in design.places(key, "predictor")]
+    offsets = design.variables[model._model.features.offsets]
+    shown = [place for place in shown if predictors is not None or place not in offsets]
     # The mean slope around a cycle says nothing.
     cyclic = [t.variables for t in model._model.features.terms if t.wiggles.all()]
     effects = [
@@ -121,7 +124,10 @@ def plot_effects(
             continue
         band = model.effect_band(place, response, kind, level, simultaneous)
         points, names = band[0].grid_points, list(map(literal, band[0].argument_names))
-        size *= np.ptp(points[0]) if standardize else 1
+        term, length = contrasts.linear_term(place, kind), np.ptp(points[0])
+        if isinstance(term, HistoricalTerm):
+            length = min(length, np.ptp(term.lags.domain))
+        size *= length if standardize else 1
         effect = model.effect(place, response, kind)(points, grid=True)[0, ..., 0]
         lower, upper = (size * limit.data_matrix[0, ..., 0] for limit in band)
         surfaces.append((panel, points, size * effect, lower, upper))
@@ -165,6 +171,8 @@ def plot_effects(
     _share_range(axes[len(effects) :])
     if ax is None:
         name = literal(model.y_names_[find(response, model.y_names_, "response")])
+        if (link := model._model.settings.family.link) != "identity":
+            name += f", on the {link} scale"
         figure.suptitle(
             f"Effects on {name}, with {band_label(level, simultaneous)}s", size="medium"
         )

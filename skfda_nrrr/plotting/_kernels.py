@@ -57,9 +57,8 @@ def plot_sensitivity(
     figure, ax = figure_and_axes(ax)
     points = curves.grid_points[0]
     lines = ax.plot(points, curves.data_matrix[..., 0].T, ".-")
-    at, values = model._probed_curves(predictor)
     behind = ax.twinx()
-    mean = behind.plot(at, values.mean(axis=0), color="0.7", linewidth=1)
+    mean = behind.plot(*model._mean_curve(predictor), color="0.7", linewidth=1)
     name = literal(curves.coordinate_names[0])
     behind.set_ylabel(f"Mean of {name}", color="0.45")
     ax.set(

@@ -123,10 +123,11 @@ def plot_ranks(model: Any, *, ax: Axes | Sequence[Axes] | None = None) -> Figure
                 panel.plot(best, "C0.-", label="With the others as chosen", zorder=3)
             elif len(best) > 1:
                 panel.plot(best, ".-", color="0.7", linewidth=0.8)
+        panel.plot([], ".-", color="0.7", linewidth=0.8, label="With other ranks")
         panel.plot(choice[name], choice["score"], "C3o", label="Chosen", zorder=4)
         if model.criterion == "cv":
             most = results["score"].min() * (1 + MARGIN)
-            panel.axhline(most, color="0.4", linestyle="--", linewidth=0.8)
+            panel.axhline(most, c="0.4", ls="--", lw=0.8, label=f"Best + {MARGIN:.1%}")
         _count_axis(panel, results[name])
         panel.set_xlabel(literal(name))
     axes[0].set_ylabel(label)

@@ -25,6 +25,7 @@ from ._images import plot_slices
 from ._kinds import GENERAL, NESTED, TENSOR, TIME_VARYING
 
 _MOST_PANELS = 64
+_MOST_SIDE_BY_SIDE = 8  # Narrower panels have no room for a name.
 _MOST_LABELS = 40  # Beyond this, only some variables are named on an axis.
 
 
@@ -140,7 +141,7 @@ def plot_surfaces(
             np.ones(d) * reciprocal(np.asarray(y_sizes)), lengths * x_sizes
         )[..., None, None]
         label = "Effect of a typical change"
-    if p * d > _MOST_PANELS:
+    if p * d > _MOST_PANELS or max(p, d) > _MOST_SIDE_BY_SIDE:
         figure, ax = _mosaic(images, x_names, y_names, label, ax)
         _tick_first_tile(ax, surfaces[0][0], s_ticks, t_ticks)
         ax.set_title(title)

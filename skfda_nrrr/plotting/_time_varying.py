@@ -37,7 +37,8 @@ def plot_coefficient_paths(
 ) -> Figure:
     """Draw entries of the coefficient matrix over time, with their bands.
 
-    With curves, each entry gets a panel, whose title names its point (s, t).
+    Each entry gets a panel, whose title names its point (s, t) on any curves. Without
+    curves, entries share one if `pairs` or `ax` is given.
 
     Parameters
     ----------
@@ -45,7 +46,7 @@ def plot_coefficient_paths(
         A fitted model.
     pairs : sequence of (response, predictor), optional
         The entries, by name or position. The default is the four that are largest next
-        to the width of their bands. Levels and flags come after all other predictors.
+        to the width of their bands. Levels and flags come after other clear effects.
     {kind}
     level : float or None, default=0.9
         The level of the pointwise bands. None leaves them out.
@@ -81,7 +82,9 @@ def plot_coefficient_paths(
         x = model._reader.x
         names = [*np.compress(x.covariates.is_level, x.scalars.names), *x.outline.flags]
         is_level = paths.columns.get_level_values(1).isin(list(map(str, names)))
-        columns = np.sort(np.lexsort([-sizes, is_level])[:_N_PATHS]).tolist()
+        is_clear = sizes > 0.5  # The band excludes zero at a usual time.
+        order = np.lexsort([-sizes, is_level | ~is_clear])
+        columns = np.sort(order[:_N_PATHS]).tolist()
     else:
         responses, predictors = (paths.columns.unique(side) for side in (0, 1))
         columns = [
@@ -92,7 +95,8 @@ def plot_coefficient_paths(
 
     reader = model._reader
     band = "" if level is None else f"\nwith {band_label(level, False)}"
-    if are_apart := bool(reader.x.domains or reader.y.domains):
+    has_curves = bool(reader.x.domains or reader.y.domains)
+    if are_apart := has_curves or (pairs is None and ax is None):
         figure, axes = panels(ax, len(columns), (4.2, 2.6), min(len(columns), 2))
     else:
         figure, (panel,) = panels(ax, 1, (6.4, 4.2))

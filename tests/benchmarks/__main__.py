@@ -10,6 +10,7 @@ NAMES = (
     "nested_accuracy",
     "chunks",
     "general",
+    "general_speed",
     "studies",
     "guesses",
     "models",

@@ -14,6 +14,7 @@ import warnings
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 from sklearn.base import is_classifier
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import cross_val_score
@@ -42,6 +43,11 @@ MODELS = {
     "General": (General(), "curves", some_effects),
     "Nonlinear": (General(nonlinear=True), "curves", some_effects),
     "Counts": (General(family="poisson"), "counts", some_effects),
+    "Formula": (General(formula="level * concurrent(x)"), "curves", some_effects),
+    "Historical": (General("historical"), "curves", some_effects),
+    "Quantile": (General(quantile=0.9), "curves", some_effects),
+    "Gaps": (General(), "gaps", some_effects),
+    "Forecaster": (nrrr.CurveForecaster(), "series", None),
     "Drifting": (
         nrrr.TimeVaryingReducedRankRegression(),
         "curves",
@@ -93,6 +99,8 @@ def simulate(kind, samples, points, variables, levels, groups):
     number = y[:, : points // 3, 0].mean(axis=1)
     responses = {
         "curves": lambda: grid(y),
+        "gaps": lambda: grid(np.where(rng.random(y.shape) < 0.1, np.nan, y)),
+        "series": lambda: grid(lfilter([1], [1, -0.7], y, axis=0)),
         "counts": lambda: grid(rng.poisson(np.exp(y / 3))),
         "number": lambda: number,
         "class": lambda: np.digitize(number, np.quantile(number, [1 / 3, 2 / 3])),
@@ -124,14 +132,27 @@ def measure(model, kind, plot, size):
         "summary": lambda: str(model.summary()),
         "plot": lambda: drawn(plot(model)),
     }
+    if kind == "series":  # A week ahead, and in place of folds a back-test.
+        calls |= {
+            "fit": lambda: model.fit(y[:n], X[:n]),
+            "one": lambda: model.forecast(1, one),
+            "many": lambda: model.forecast(7, new[:7]),
+            "band": lambda: model.forecast_band(7, new[:7]),
+            "plot": lambda: drawn(plotting.plot_forecast(model, 7, new[:7])),
+        }
     if size is USUAL:
-        calls["3 folds"] = lambda: cross_val_score(model, *train, cv=3)
+        calls["3 folds"] = lambda: (
+            model.backtest(y[:n], X[:n], start=2 * n // 3, horizon=7)
+            if kind == "series"
+            else cross_val_score(model, *train, cv=3)
+        )
     seconds = {name: best_time(call, 1)[0] for name, call in calls.items()}
     data = (
         train[0]["x"].array.data_matrix.nbytes
         + getattr(y[:n], "data_matrix", y[:n]).nbytes
     )
-    return seconds, model.score(new, y[n:]), len(pickle.dumps(model)) / data
+    score = np.nan if kind == "series" else model.score(new, y[n:])
+    return seconds, score, len(pickle.dumps(model)) / data
 
 
 def main(names=()):

@@ -12,7 +12,6 @@ from skfda_nrrr import datasets
 
 from ..general import studies
 from . import r_peer, real
-from .nested_scale import in_new_process
 from .timing import best_time, report
 
 
@@ -76,30 +75,6 @@ def accuracy():
         print(f"  {task.name:<20}", *cells, sep="  ", flush=True)
 
 
-def large_fit(n_samples, nonlinear=False):
-    """Fit noisy mixtures of Adelaide's weeks."""
-    x, y = (part.data_matrix for part in datasets.fetch_adelaide(return_X_y=True))
-    rng = np.random.default_rng(0)
-    first, second = rng.integers(400, size=(2, n_samples))
-    X, Y = (real.as_input(0.7 * v[first] + 0.3 * v[second]) for v in (x, y))
-    for part in X, Y:
-        part.data_matrix += (
-            0.05
-            * part.data_matrix[:99].std()
-            * rng.standard_normal(part.data_matrix.shape, np.float32)
-        )
-    seconds, model = best_time(lambda: General(nonlinear=nonlinear).fit(X, Y), 1)
-    score = model.score(real.as_input(x[400:]), real.as_input(y[400:]))
-    return seconds, f"R² of later weeks {score:.3f}"
-
-
-def scale():
-    report(
-        "Adelaide-sized samples",
-        [(f"n = {n}", *in_new_process(large_fit, n)) for n in (5000, 50_000)],
-    )
-
-
 def against_pffr():
     x, y = (part.data_matrix for part in datasets.fetch_air_quality(True))
     ours, pffr, parts = (
@@ -131,7 +106,6 @@ def calibration(n_draws=100):
 
 def main():
     accuracy()
-    scale()
     if r_peer.has_package("refund"):
         against_pffr()
     calibration()

@@ -13,7 +13,9 @@ from . import real
 
 
 def guesses(kind, x, y):
-    return kind().fit(real.as_input(x), real.as_input(y)).guesses_
+    """Without the blocks of a series, only near-copies share a unit."""
+    model = kind(guesses={"serial": False})
+    return model.fit(real.as_input(x), real.as_input(y)).guesses_
 
 
 def with_faults(rng, values, spoil):

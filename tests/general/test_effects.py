@@ -453,3 +453,16 @@ def test_a_few_units_give_the_smoothing_of_all(monkeypatch):
     every = General().fit(table, y).covariate_coef_(T)
     errors = np.array([12_000**-0.5, 2 * 30**-0.5])  # Of least squares at a point.
     assert (np.std(few - every, axis=(1, 2)) < errors / 5).all()
+
+
+def test_a_flat_curve_is_no_singularity():
+    """Rain is zero on most days."""
+    rng = np.random.default_rng(0)
+    rain = np.maximum(waves(rng, 200, n_points=16), 0) * (rng.random((200, 1, 1)) < 0.3)
+    y = np.sqrt(rain.cumsum(axis=1)) + waves(rng, 200, n_points=16) / 5
+    model = General(nonlinear=True).fit(grid(rain), grid(y))
+    assert model.nonlinear_share_ > 0.5
+    before = model.predict(grid(rain))
+    rain[:, 8] += 1e-9
+    assert np.abs((model.predict(grid(rain)) - before).data_matrix).max() < 1e-6
+    assert np.abs(model.effect(0, kind="surface")((T, T), grid=True)).max() < 1e4

@@ -44,7 +44,7 @@ def test_the_pointwise_terms_are_generalised_least_squares(gaps, groups):
     fit = fitted(gaps, groups)
     working, (own,) = fit.working, fit.pointwise
     design = working.design(working.ridges[0])
-    nuisance = working.nuisance_axes(working.ridges[0]) @ working.partialled.features
+    nuisance = working.nuisance_axes(working.ridges[0]) @ working.partialled_features()
     covariance = np.diag(1 / design.weights) + nuisance.T @ nuisance / working.ridges
     if groups:
         covariance += working.random.ratios * np.kron(np.eye(N // 3), np.ones((3, 3)))
@@ -66,7 +66,8 @@ def test_the_pointwise_terms_are_generalised_least_squares(gaps, groups):
 @pytest.mark.parametrize("gaps", [0, 0.2])
 def test_the_surfaces_are_a_ridge_on_the_observed_values(gaps):
     fit = fitted(gaps, False)
-    working, prior, partialled = fit.working, fit.surfaces.prior, fit.working.partialled
+    working, prior = fit.working, fit.surfaces.prior
+    features = working.partialled_features()
     design, coef = working.design(), fit.pointwise[0].coef
     problem = _surface_problem(working, design, [coef])
     spectrum, residuals = (
@@ -75,7 +76,7 @@ def test_the_surfaces_are_a_ridge_on_the_observed_values(gaps):
     )
     functions = fit.coefficients.space.evaluate(design.observed.grid) @ prior.axes[0].T
     seen, weights = ~np.isnan(residuals), np.tile(design.weights, M)
-    scores = spectrum.axes * np.sqrt(prior.feature_weights) @ partialled.features
+    scores = spectrum.axes * np.sqrt(prior.feature_weights) @ features
     columns = np.kron(functions, scores.T)[seen]
     weighted = columns.T * weights[seen] * design.weights.sum() / weights[seen].sum()
     normal = weighted @ columns
@@ -84,7 +85,7 @@ def test_the_surfaces_are_a_ridge_on_the_observed_values(gaps):
     ridges = spectrum.eigenvalues * (1 / prior.kept(spectrum)[0] - 1)
     penalty = np.kron(norm, np.eye(len(scores))) * ridges.ravel()
     expected = columns @ np.linalg.solve(normal + penalty, weighted @ residuals[seen])
-    actual = functions @ prior.axes[0] @ fit.surfaces.coef[0] @ partialled.features
+    actual = functions @ prior.axes[0] @ fit.surfaces.coef[0] @ features
     assert_allclose(actual.ravel()[seen], expected, atol=1e-6)
 
 

@@ -177,14 +177,16 @@ def test_bends_are_used_where_they_help():
     assert len(plotting.plot_coefficient_paths(model).axes) == 4
 
 
-def test_the_default_paths_are_not_those_of_levels():
+def test_the_default_paths_put_levels_after_other_clear_effects():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(300, 6)), columns=list("abcdef"))
     X["day"] = (np.arange(300) % 7).astype(str)
     y = X[list("bcef")].sum(axis=1) + 9 * (X["day"] > "2") + rng.normal(size=300)
     figure = plotting.plot_coefficient_paths(Drifting(model="full").fit(X, y))
-    labels = figure.axes[0].get_legend_handles_labels()[1]
-    assert [label.split()[-1] for label in labels] == list("bcef")
+    assert [ax.get_title().split()[-1] for ax in figure.axes] == list("bcef")
+    y -= X[list("cef")].sum(axis=1)  # Now they beat the predictors that have no effect.
+    figure = plotting.plot_coefficient_paths(Drifting(model="full").fit(X, y))
+    assert sum("day=" in ax.get_title() for ax in figure.axes) == 3
 
 
 def test_updates_are_the_back_test_and_see_no_later_row():

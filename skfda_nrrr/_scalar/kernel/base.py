@@ -105,6 +105,7 @@ class MultiKernel(Guessing):
         with single_blas_thread(), threads(self.n_jobs) as run_all:
             self._machine = Machine.fit(measured, reader.covariates.factors, y, run_all)
         self._probed = measured.take(random_subset(np.arange(len(x)), _PROBED_SAMPLES))
+        self._mean_curves = [np.average(k, 0, y.weights) for k in measured.curves]
         table = self._machine.table
         lowest = table.groupby("response")["score"].idxmin()
         table = table.assign(selected=table.index.isin(lowest))
@@ -149,7 +150,8 @@ class MultiKernel(Guessing):
         """
         check_is_fitted(self)
         x, (j, column, k) = self._probed, self._place(predictor)
-        (points, values), before = self._probed_curves(predictor), self._outputs(x)
+        points, values = self._reader.points(column), x.curves[j][..., k]
+        before = self._outputs(x)
         centres = np.linspace(points[0], points[-1], min(_BUMPS, len(points)))
         bumps = np.exp(-(((points - centres[:, None]) / np.diff(centres[:2])) ** 2) / 2)
         means = values @ bumps.T / bumps.sum(axis=1)
@@ -179,9 +181,9 @@ class MultiKernel(Guessing):
         names = self.variable_weights_.index[: len(places)]
         return places[find(predictor, names, "predictor")]
 
-    def _probed_curves(self, predictor: int | str) -> tuple[Floats, Floats]:
+    def _mean_curve(self, predictor: int | str) -> tuple[Floats, Floats]:
         j, column, k = self._place(predictor)
-        return self._reader.points(column), self._probed.curves[j][..., k]
+        return self._reader.points(column), self._mean_curves[j][:, k]
 
     @property
     def _output_names(self) -> list[str]:
