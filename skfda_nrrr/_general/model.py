@@ -306,18 +306,19 @@ class Model(Forgetful):
 def _fit_linear(
     settings: ModelSettings, samples: Samples, splits: Sequence[Split], run_all: RunAll
 ) -> tuple[Training, CurveFit]:
-    """Historical terms get twice as many splines for as long as the risk falls. Risks
-    compare only on the same working responses, so those are the first fit's.
+    """Historical terms get twice as many splines for as long as the risk falls by a
+    coefficient's worth for each. Risks compare only on the same working responses, so
+    those are the first fit's.
     """
     training, refinement = settings.training(samples, 1), 1
     best = first = settings.fit(training.linear, splits, run_all)
     while _uses_roughest_lags(best):
         finer = settings.training(samples, refinement := 2 * refinement)
-        if _n_lags(finer) == _n_lags(training):
+        if not (n_added := _n_lags(finer) - _n_lags(training)):
             break
         same = replace(finer.linear, observed=first.training.observed)
         fit = CurveFit.of(replace(first.working, training=same), splits, run_all)
-        if not fit.risk < best.risk - fit.price:
+        if not fit.risk < best.risk - n_added * fit.price:
             break
         training, best = finer, fit
     if best is not first and isinstance(settings.family, Iterated):

@@ -45,7 +45,7 @@ MODELS = {
     "Counts": (General(family="poisson"), "counts", some_effects),
     "Formula": (General(formula="level * concurrent(x)"), "curves", some_effects),
     "Historical": (General("historical"), "curves", some_effects),
-    "Quantile": (General(quantile=0.9), "curves", some_effects),
+    "Quantile": (General(quantile=0.5), "curves", some_effects),
     "Gaps": (General(), "gaps", some_effects),
     "Forecaster": (nrrr.CurveForecaster(), "series", None),
     "Drifting": (
