@@ -51,8 +51,8 @@ class ModelSettings(NamedTuple):
     grouping: Grouping | None
     value_weights: Floats | None
 
-    def training(self, samples: Samples, refinement: int) -> Training:
-        given = self.reader, samples, self.fit_intercept, self.max_lag, refinement
+    def training(self, samples: Samples, refined: Sequence[int] = ()) -> Training:
+        given = self.reader, samples, self.fit_intercept, self.max_lag, refined
         training = Training.of(
             *given, self.plan, self.family.link == "identity", self.value_weights
         )
@@ -310,10 +310,10 @@ def _fit_linear(
     coefficient's worth for each. Risks compare only on the same working responses, so
     those are the first fit's.
     """
-    training, refinement = settings.training(samples, 1), 1
+    training, refined = settings.training(samples), list[int]()
     best = first = settings.fit(training.linear, splits, run_all)
-    while _uses_roughest_lags(best):
-        finer = settings.training(samples, refinement := 2 * refinement)
+    while rough := _with_rough_lags(best):
+        finer = settings.training(samples, refined := refined + rough)
         if not (n_added := _n_lags(finer) - _n_lags(training)):
             break
         same = replace(finer.linear, observed=first.training.observed)
@@ -326,12 +326,19 @@ def _fit_linear(
     return training, best
 
 
-def _uses_roughest_lags(fit: CurveFit) -> bool:
-    """Finer splines cannot help where the rougher half gets no degree of freedom."""
-    features = fit.training.features
-    lagged = (term for term in features.terms if term.kind == "historical")
-    halves = (features.columns(term)[term.size // 2 :] for term in lagged)
-    return any(k.choice.df[half].sum() >= 1 for half in halves for k in fit.pointwise)
+def _with_rough_lags(fit: CurveFit) -> list[int]:
+    """Return the variables that finer splines may help: those whose rougher half gets a
+    degree of freedom.
+    """
+    features, df = fit.training.features, np.array([k.choice.df for k in fit.pointwise])
+    return list(
+        {
+            term.variables[0]
+            for term in features.terms
+            if term.kind == "historical"
+            and df[:, features.columns(term)[term.size // 2 :]].sum(axis=1).max() >= 1
+        }
+    )
 
 
 def _n_lags(training: Training) -> int:

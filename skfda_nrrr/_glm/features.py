@@ -173,13 +173,13 @@ class TermBuilder:
     max_lag: float | None = None
     plan: TermPlan | None = None  # Else every predictor has a term of its own.
     units: Ints | None = None  # The samples' groups.
+    refined: Sequence[int] = ()  # Each mention of a variable doubles its lags' splines.
 
-    def features(self, refinement: int = 1) -> Features:
-        """`refinement` multiplies the historical terms' sizes."""
-        terms = [*self._scalars(), *self._curves({}, refinement)]
+    def features(self) -> Features:
+        terms = [*self._scalars(), *self._curves({})]
         if self.reader.nonlinear and self.reader.variables:
             hinges = self._hinges()
-            terms += [*self._curves(hinges, refinement)] if hinges else []
+            terms += [*self._curves(hinges)] if hinges else []
             terms += [*self._bent_scalars(hinges), *self._kernel()]
         offsets = self._coder.offsets(self.plan) if self.plan else np.arange(0)
         return Features(self.reader, terms, offsets)
@@ -207,7 +207,7 @@ class TermBuilder:
         units = np.arange(len(self.weights)) if self.units is None else self.units
         return FormulaCoder(self.reader.designs.x, self.predictors, self.weights, units)
 
-    def _curves(self, hinges: dict[int, Hinges], refinement: int) -> Iterator[Term]:
+    def _curves(self, hinges: dict[int, Hinges]) -> Iterator[Term]:
         """Yield the linear terms or, given hinges, the terms of those."""
         n_concurrent = sum("concurrent" in kinds for kinds in self.reader.kinds)
         for kind in CURVE_EFFECTS:
@@ -224,7 +224,7 @@ class TermBuilder:
                 lag = next(
                     (plan.max_lag for plan in plans if plan.max_lag), self.max_lag
                 )
-                term = self._curve(k, kind, hinges.get(k), lag, refinement)
+                term = self._curve(k, kind, hinges.get(k), lag)
                 if plans and not plans[0].by:
                     term = replace(term, name=plans[0].name)
                 yield term
@@ -235,12 +235,7 @@ class TermBuilder:
                     )
 
     def _curve(
-        self,
-        k: int,
-        kind: str,
-        hinges: Hinges | None,
-        max_lag: float | None,
-        refinement: int,
+        self, k: int, kind: str, hinges: Hinges | None, max_lag: float | None
     ) -> Term:
         block, learnt = self.reader.variables[k], (self.weights, self.fit_intercept)
         given = self.predictors, hinges, *learnt
@@ -248,7 +243,9 @@ class TermBuilder:
             return ConcurrentTerm.fit(k, block.names[0], *given, self.in_splines)
         if kind == "historical":
             reach = min(max_lag or np.inf, length(self.reader.response.space.domain))
-            return HistoricalTerm.fit(k, block, *given, reach, refinement)
+            return HistoricalTerm.fit(
+                k, block, *given, reach, 2 ** self.refined.count(k)
+            )
         return SurfaceTerm.fit(
             self.predictors,
             *learnt,

@@ -227,7 +227,7 @@ class PointwiseFit:
             right = curvature.by_frequency(equations.slope(coef))
             right += (information @ curvature.by_frequency(coef)[..., None])[..., 0]
             search = PenaltySearch(information, right, noise, curvature.roughness)
-            choice = search.run(terms)
+            choice = search.run(terms, best.choice if best else None)
             coef = equations.solve(choice.weights)
             fit = cls(coef, choice, equations.misfit(coef) + choice.optimism)
             if best is not None and not fit.risk < best.risk - choice.price:

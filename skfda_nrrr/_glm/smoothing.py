@@ -167,7 +167,10 @@ class PenaltySearch:
         self._weights = np.zeros((3, len(sizes)))
         self._candidates = [self._weightings(shrinks) for shrinks in (False, True)]
 
-    def run(self, terms: Sequence[PenalisedColumns]) -> Choice:
+    def run(
+        self, terms: Sequence[PenalisedColumns], last: Choice | None = None
+    ) -> Choice:
+        """Start from the last choice, or else from a common penalty in each pool."""
         pools: dict[Hashable, list[PenalisedColumns]] = {}
         for term in terms:
             start = self._candidates[False][0]
@@ -175,8 +178,10 @@ class PenaltySearch:
                 start = np.array([1 / (len(self._roughness) * len(self._sizes)), 0, 0])
                 pools.setdefault(term.pool, []).append(term)
             self._weights[:, term.columns] = np.outer(start, self._scaled(term)[0])
+        if last is not None:
+            self._weights[:] = last.weights
         self._inverse = self._inverted(self._of_bands, self._powers)
-        for members in pools.values():
+        for members in pools.values() if last is None else ():
             columns = np.concatenate([term.columns for term in members])
             options = slice(1 if len(members) > 1 else None)
             profiles = np.hstack([self._scaled(term)[options] for term in members])
@@ -184,7 +189,7 @@ class PenaltySearch:
         # The strongest go first, so the order of the columns does not matter.
         strengths = np.einsum("kii->i", self._products) / self._sizes
         for term in sorted(terms, key=lambda term: -strengths[term.columns].sum()):
-            if term.pool is None or len(pools[term.pool]) > 1:
+            if last or term.pool is None or len(pools[term.pool]) > 1:
                 self._improve(term.columns, self._scaled(term), term.pool is not None)
         inverse = self._inverted(self._of_bands, self._powers)
         powers = self._roughness[:, None] ** np.arange(3)

@@ -60,7 +60,7 @@ class Training(Forgetful):
         samples: Samples,
         fit_intercept: bool,
         max_lag: float | None = None,
-        refinement: int = 1,
+        refined: Sequence[int] = (),
         plan: TermPlan | None = None,
         standardise: bool = True,
         value_weights: Floats | None = None,
@@ -76,9 +76,8 @@ class Training(Forgetful):
         predictors = reader.read(
             samples.x, projection.points if is_sparse else observed.grid
         )
-        features = TermBuilder(
-            reader, predictors, weights, fit_intercept, is_sparse, max_lag, plan, units
-        ).features(refinement)
+        given = reader, predictors, weights, fit_intercept, is_sparse, max_lag
+        features = TermBuilder(*given, plan, units, refined).features()
         width = features.width("curves") + features.width("scalars")
         require_memory(
             4
