@@ -240,6 +240,9 @@ Likelihood = Poisson | Multinomial  # Those of a scalar response.
 class Quantile(Iterated):
     """Smoothed estimating equations (Kaplan and Sun, 2017), whose bandwidth is n^(-1/3)
     times the residuals' scale. That scale is log-linear in the unpenalised columns.
+
+    The samples count alike. Weighted by the scale, a fit would follow those that it
+    already suits.
     """
 
     level: float
@@ -275,17 +278,16 @@ class Quantile(Iterated):
         # One pseudo-residual at zero keeps the density positive in a gap of the data.
         density = y.mean(kernel) + counts ** (1 / 3 - 2) / np.sqrt(2 * np.pi)
         values = linear + scale * (self.level - special.ndtr(-standard)) / density
-        usual = y.mean(scale**-2) + 1e-300
+        usual = y.mean(1 / scale) + 1e-150
         # A standard error is inverse to the density, and shares its relative error.
         variance = np.maximum(y.mean(kernel**2) - density**2, 1e-300 * counts)
         df = np.maximum(counts * density**2 / (2 * variance), 1)
         # Each side of the quantile gets half a pseudo-observation, as events do.
-        weights = scale**-2 / usual
-        pseudo_variance = y.row_leverages() / 2 * weights / (usual * density**2)
+        pseudo_variance = y.row_leverages() / 2 / (usual * density) ** 2
         return Linearisation(
             values,
-            Working(weights, pseudo_variance, df[..., 0]),
-            usual * density**2 / (self.level * (1 - self.level)),
+            Working(1 / (scale * usual), pseudo_variance, df[..., 0]),
+            (usual * density) ** 2 / (self.level * (1 - self.level)),
             scale,
         )
 

@@ -84,7 +84,9 @@ class Reweighting:
     def fit(self, splits: Sequence[Split], run_all: RunAll) -> CurveFit:
         step, linear = self._start(), None
         is_last = isinstance(self.family, Exponential) or self._observed.is_sparse
-        for _ in range(_MOST_CHOICES if is_last else 2):  # Else a third one follows.
+        # Else these fits are but the start of another, and need only lie in the noise.
+        n_choices, tolerance = (_MOST_CHOICES, _CONVERGED) if is_last else (2, _SETTLED)
+        for _ in range(n_choices):
             training = replace(self.training, observed=step.observed)
             fit = CurveFit.of(WorkingModel.of(training, self.random), splits, run_all)
             chosen, y = self._predictor(fit.coefficients), self._outcomes(fit.df)
@@ -93,9 +95,8 @@ class Reweighting:
                 if self._sizes(step, change).sum() < _SETTLED * fit.df.sum():
                     break
                 chosen = linear + change / np.maximum(self._longest(step, change), 1)
-            step, linear = self._converged(
-                y, step, chosen, partial(self._smoothed, fit)
-            )
+            solve = partial(self._smoothed, fit)
+            step, linear = self._converged(y, step, chosen, solve, tolerance)
         else:
             fit = replace(fit, coefficients=_given(fit, step).refitted())
         if is_last:
@@ -143,6 +144,7 @@ class Reweighting:
         last: WorkingStep | None,
         linear: Floats,
         solve: Callable[[WorkingStep], Floats],
+        tolerance: float = _CONVERGED,
     ) -> tuple[WorkingStep, Floats]:
         """A section's steps are halved while they turn back."""
         damping, before = np.ones(1), None
@@ -151,7 +153,7 @@ class Reweighting:
             step = last = self._step(y, linear, last)
             change = solve(step) - linear
             sizes = self._sizes(step, change)
-            if sizes.max() < _CONVERGED * self._n_free * self._observed.n_splines:
+            if sizes.max() < tolerance * self._n_free * self._observed.n_splines:
                 return step, linear
             if before is not None:
                 goes_on = self._products(step, change, before) > 0

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special
+from sklearn.linear_model import QuantileRegressor
+from sklearn.metrics import mean_pinball_loss
 
 from skfda_nrrr import FunctionOnFunctionRegression as General
 from skfda_nrrr._glm import irls, smoothing
@@ -104,6 +106,20 @@ def test_a_quantile_is_near_the_samples_own_in_any_unit(level):
             General(formula="1", quantile=level).fit(table, grid(y * unit)).mean_curve()
         )
         assert_allclose(centre(mean) / unit, np.quantile(y, level, axis=0), rtol=0.03)
+
+
+@pytest.mark.parametrize("level", [0.5, 0.8])
+def test_a_quantile_minimises_the_pinball_loss_where_its_line_is_wrong(level):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=500)})
+    y = np.abs(table.to_numpy()) + 0.3 * rng.normal(size=(500, 4))
+    fitted = General(quantile=level).fit(table, grid(y)).predict(table).data_matrix
+    peer = QuantileRegressor(quantile=level, alpha=0)
+    exact = np.transpose([peer.fit(table, k).predict(table) for k in y.T])
+    loss, least = (
+        mean_pinball_loss(y, k, alpha=level) for k in (fitted[..., 0], exact)
+    )
+    assert least <= loss < 1.01 * least
 
 
 def test_a_known_subjects_quantile_holds_its_share():
