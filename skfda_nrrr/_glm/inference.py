@@ -221,12 +221,9 @@ class Inference:
         curves = iter(
             self.effects(response, Regressors.join(singles)) if singles else ()
         )
-        return [
-            next(curves).statistic
-            if contrasts.count == 1
-            else self._test(response, contrasts)
-            for contrasts in sets
-        ]
+        several = [contrasts for contrasts in sets if contrasts.count != 1]
+        joint = self._joint_tests(response, several)
+        return [next(curves).statistic if k.count == 1 else next(joint) for k in sets]
 
     def integrated_tests(self, tested: Mapping[Term, Floats]) -> list[Integrated]:
         """Test for each term, over all points and responses, that some of its
@@ -397,10 +394,16 @@ class Inference:
                 values = sandwich.estimates(weights) + known
                 yield sandwich, values, weights, implied, root, on_columns
 
-    def _test(self, response: int, contrasts: Regressors) -> Statistic:
-        parts = self._each(response, contrasts)
-        joint = [_joint(sandwich, *rest) for sandwich, _, *rest in parts]
-        return JointScores.join(joint).at_each_point()
+    def _joint_tests(
+        self, response: int, sets: Sequence[Regressors]
+    ) -> Iterator[Statistic]:
+        """All sets share one pass through the sections' fits."""
+        stops, found = np.cumsum([contrasts.count for contrasts in sets])[:-1], []
+        for sandwich, _, *rest in self._each(response, Regressors.join(sets)):
+            by_set = zip(*(np.split(k, stops, axis=1) for k in rest), strict=True)
+            found.append([_joint(sandwich, *parts) for parts in by_set])
+        for parts in zip(*found, strict=True):
+            yield JointScores.join(parts).at_each_point()
 
 
 def _unseen(sandwich: Sandwich, _: Floats, bias: Floats, on_columns: Floats) -> Floats:

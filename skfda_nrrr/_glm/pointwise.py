@@ -48,7 +48,7 @@ class NormalEquations:
 
     @classmethod
     def of(cls, design: PointDesign, response: int, ridge: float) -> Self:
-        parts = [products.at(ridge) for products in design.products([response])]
+        parts = design.profiled(response, ridge)
         information, right, squares = map(np.concatenate, zip(*parts, strict=True))
         if design.is_complete and not design.curves.size:
             information = information[:1]

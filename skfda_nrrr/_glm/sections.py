@@ -169,40 +169,64 @@ class PointDesign:
             return (products.take(responses) for products in self._all_products)
         return map(Products.of, self.sections(*responses))
 
+    def profiled(self, response: int, ridge: float) -> Iterator[Sequence[Floats]]:
+        """Yield `Products.at` one ridge. It needs no spectrum of each section."""
+        if self.is_complete or not len(self.nuisance):
+            yield from (products.at(ridge) for products in self.products([response]))
+            return
+        first = 1 + self.n_columns * self.observed.n_splines
+        for part in self._parts(0):
+            rows = self._whitened(response, part)[0]
+            own, others = np.split(rows @ rows.mT, [first], axis=1)
+            mixed, others = np.split(others, [first], axis=2)
+            np.einsum("sii->si", others)[:] += ridge
+            rest = own[..., :first] - mixed.mT @ np.linalg.solve(others, mixed)
+            yield rest[:, 1:, 1:], rest[:, :1, 1:], rest[:, :1, 0]
+
     def sections(self, response: int, extra_width: int = 0) -> Iterator[Sections]:
         """Yield one response's regressions, in stacks that leave room for so many
         further values in each row.
         """
-        values = self.observed.values[response]
+        for part in self._parts(extra_width):
+            if self.is_complete:
+                whitening, projected = self._complete[0], self._projected(part)
+                y = self.observed.values[response, part, None]
+                y, logs = whitening.with_determinants(y)
+            else:
+                rows, logs, whitening = self._whitened(response, part)
+                first = 1 + self.n_columns * self.observed.n_splines
+                y, columns, others = np.split(rows, [1, first], axis=1)
+                projected = Projected(columns, Spectrum.of(others))
+            n_rows = np.count_nonzero(whitening.roots, axis=(1, 2)) + np.zeros(len(y))
+            yield Sections(part, projected, y[:, 0], n_rows, logs, whitening)
+
+    def _parts(self, extra_width: int) -> Iterator[slice]:
+        _, n_sections, n_rows = self.observed.values.shape
         width = self.n_columns + (0 if self.is_complete else len(self.nuisance))
         size = width * self.observed.n_splines + extra_width
         require_memory(
-            4 * size * max(size, values.shape[1]),
-            f"A fit of {size:,} coefficients to {values.shape[1]:,} observations",
+            4 * size * max(size, n_rows),
+            f"A fit of {size:,} coefficients to {n_rows:,} observations",
             "Use fewer predictors, levels or effects, or put the curves on a grid.",
         )
         if self.is_complete and not self.curves.size:  # Only results take room.
             size = 1 + extra_width // ARRAYS
-        for part in in_batches(len(values), size * max(size, values.shape[1])):
-            y = values[part, None]
-            if self.is_complete:
-                whitening, projected = self._complete[0], self._projected(part)
-                y, logs = whitening.with_determinants(y)
-            else:
-                weights = self.observed.point_weights(response, part)[:, None]
-                along = self.along[response] if self.along else None
-                given = self.observed, self.weights, self.random, along, weights
-                whitening = whitening_of(*given)
-                nuisance = self.observed.by_row(self.nuisance)[None]
-                parts = [self._columns(part), self.observed.expand(nuisance)]
-                parts = [np.broadcast_to(k, (len(y), *k.shape[1:])) for k in parts]
-                both, logs = whitening.with_determinants(
-                    np.hstack([np.nan_to_num(y), *parts])
-                )
-                y, columns, others = np.split(both, [1, 1 + parts[0].shape[1]], axis=1)
-                projected = Projected(columns, Spectrum.of(others))
-            n_rows = np.count_nonzero(whitening.roots, axis=(1, 2)) + np.zeros(len(y))
-            yield Sections(part, projected, y[:, 0], n_rows, logs, whitening)
+        return in_batches(n_sections, size * max(size, n_rows))
+
+    def _whitened(self, response: int, part: slice) -> tuple[Floats, Floats, Whitening]:
+        """Return y, the columns and the nuisance as one array; and as in `Sections`."""
+        observed, along = self.observed, self.along[response] if self.along else None
+        weights = observed.point_weights(response, part)[:, None]
+        whitening = whitening_of(observed, self.weights, self.random, along, weights)
+        y = np.nan_to_num(observed.values[response, part, None])
+        blocks = (
+            self._columns(part),
+            observed.expand(observed.by_row(self.nuisance)[None]),
+        )
+        rows = np.hstack(
+            [y, *(np.broadcast_to(k, (len(y), *k.shape[1:])) for k in blocks)]
+        )
+        return *whitening.with_determinants(rows), whitening
 
     @cached_property
     def _all_products(self) -> list[Products]:
