@@ -12,13 +12,13 @@ where it is r > 1 times the margin of a simultaneous band, only 1 / r² of it is
 a fit stays in its bands, and a point with little noise is not blurred.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
-from scipy.linalg import solveh_banded
+from scipy.linalg import cho_solve_banded, cholesky_banded
 
 from .._core.memory import random_subset
 from .._core.scaling import reciprocal
@@ -28,6 +28,7 @@ from .._stats.bands import RandomField
 from .._stats.sandwich import ESTIMABLE, PartialRidge, Projected, Sandwich
 from .._stats.scores import pooled_scores
 from .._stats.units import Units
+from .confinement import Confinement
 from .observed import OnGrid
 from .sections import PointDesign
 from .smoothing import STRENGTHS, Choice, Curvature, PenalisedColumns, PenaltySearch
@@ -45,15 +46,19 @@ class NormalEquations:
     right: Floats  # (positions along t, columns)
     total: float  # The criterion at θ = 0.
     curvature: Curvature
+    confinement: Confinement | None = None
 
     @classmethod
     def of(cls, design: PointDesign, response: int, ridge: float) -> Self:
-        parts = design.profiled(response, ridge)
-        information, right, squares = map(np.concatenate, zip(*parts, strict=True))
+        parts = list(zip(*design.profiled(response, ridge), strict=True))
+        information, right, squares = map(np.concatenate, parts[:3])
+        confinement = None
+        if design.basis is not None:
+            confinement = Confinement.of(design, *map(np.concatenate, parts[3:]))
         if design.is_complete and not design.curves.size:
             information = information[:1]
         right, curvature = right.reshape(design.coef_shape), design.observed.curvature
-        return cls(information, right, float(squares.sum()), curvature)
+        return cls(information, right, float(squares.sum()), curvature, confinement)
 
     def times(self, coef: Floats) -> Floats:
         rows = coef.reshape(-1, 1, self.information.shape[1])
@@ -106,6 +111,15 @@ class NormalEquations:
                 np.asarray(np.linalg.solve(matrices, by_frequency), float)
             )
             return coef.reshape(sides.shape)
+        return self._solver(weights)(sides)
+
+    def confined(self, weights: Floats, coef: Floats) -> Floats:
+        """Return the coefficients beside surfaces that lie in the responses' basis."""
+        if self.confinement is None:
+            return coef
+        return coef + self.confinement.change(coef, self._solver(weights))
+
+    def _solver(self, weights: Floats) -> Callable[[Floats], Floats]:
         n_columns, size = self.right.shape[1], self.information.shape[1]
         reach = 4 if weights[2].any() else 2  # That of K², or of K.
         bands = np.zeros((max(size, reach * n_columns + 1), self.right.size))
@@ -117,10 +131,10 @@ class NormalEquations:
         bands[::n_columns][: reach + 1] += penalties.reshape(5, -1)[: reach + 1]
         # The floor gives columns that repeat each other equal shares.
         bands[0] += floor + 16 * np.finfo(float).eps * bands[0]
-        coef = solveh_banded(
-            bands[: bands.shape[1]], sides.reshape(self.right.size, -1), lower=True
-        )
-        return np.reshape(coef, sides.shape)
+        root = cholesky_banded(bands[: bands.shape[1]], lower=True), True
+        return lambda sides: cho_solve_banded(
+            root, sides.reshape(self.right.size, -1), check_finite=False
+        ).reshape(sides.shape)
 
 
 class LeastSquares(NamedTuple):
@@ -170,7 +184,7 @@ class PointwiseFit:
         if self.withheld is not None:
             least_squares = LeastSquares.of(equations, count := self.withheld.shape[1])
             coef[:, :count] += self.withheld * least_squares.distance(coef)
-        return coef
+        return equations.confined(self.choice.weights, coef)
 
     @classmethod
     def of(
@@ -200,14 +214,15 @@ class PointwiseFit:
                 break
             coef, before = fit.coef, size
         if design.observed.is_sparse:  # Their bands lie about the smoothed fit.
-            return fit
+            return replace(fit, coef=equations.confined(fit.choice.weights, fit.coef))
         least_squares = LeastSquares.of(equations, n_unpenalised)
         margins = _margins(least_squares, scores, reported, design, units)
         moves = least_squares.distance(fit.coef)
         ratios = np.max((moves @ reported.T) ** 2 / margins, axis=1, keepdims=True)
         shares = (1 - 1 / np.maximum(ratios, 1)) * np.ones(n_unpenalised)
         fit.coef[:, :n_unpenalised] += shares * moves
-        return replace(fit, withheld=shares) if shares.any() else fit
+        coef = equations.confined(fit.choice.weights, fit.coef)
+        return replace(fit, coef=coef, withheld=shares if shares.any() else None)
 
     @classmethod
     def _given(

@@ -66,6 +66,12 @@ class Products(NamedTuple):
         yx, yy, overlap = (k[:, responses] for k in (self.yx, self.yy, self.y_overlap))
         return self._replace(yx=yx, yy=yy, y_overlap=overlap)
 
+    def nuisance_fit(self, ridge: float) -> tuple[Floats, Floats]:
+        """Return the last two parts of `Profiled`."""
+        both = np.hstack([self.y_overlap, self.x_overlap])
+        both *= self.nuisance.gains(ridge)[:, None]
+        return both, self.nuisance.eigenvalues + np.full((len(both), 1), ridge)
+
     def at(self, ridge: float) -> tuple[Floats, Floats, Floats]:
         """Return `xx`, `yx` and `yy` with the nuisance profiled out under a ridge."""
         shrinkage = self.nuisance.shrinkage(ridge)[:, None]
@@ -75,6 +81,17 @@ class Products(NamedTuple):
             self.yx + stacked_product(self.y_overlap, unfitted),
             self.yy + np.vecdot(self.y_overlap * shrinkage, self.y_overlap),
         )
+
+
+class Profiled(NamedTuple):
+    """Some sections' products for one response, as in `Products.at`."""
+
+    xx: Floats
+    yx: Floats
+    yy: Floats
+    # (sections, 1 + columns, features): the nuisance's fit to y and to the columns.
+    on_nuisance: Floats | None = None
+    nuisance_information: Floats | None = None  # (sections, features)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +105,8 @@ class PointDesign:
     nuisance: Any  # (features, samples); or their Spectrum, if that is known.
     random: RandomEffects | None
     along: Sequence[CurveCovariance] = ()  # For each response, in a single section.
+    # (grid, dim): orthonormal functions, in which the nuisance's effects will lie.
+    basis: Floats | None = None
 
     @property
     def n_columns(self) -> int:
@@ -169,19 +188,24 @@ class PointDesign:
             return (products.take(responses) for products in self._all_products)
         return map(Products.of, self.sections(*responses))
 
-    def profiled(self, response: int, ridge: float) -> Iterator[Sequence[Floats]]:
-        """Yield `Products.at` one ridge. It needs no spectrum of each section."""
+    def profiled(self, response: int, ridge: float) -> Iterator[Profiled]:
+        """For one ridge, sections that differ need no spectra."""
         if self.is_complete or not len(self.nuisance):
-            yield from (products.at(ridge) for products in self.products([response]))
+            for products in self.products([response]):
+                fit = () if self.basis is None else products.nuisance_fit(ridge)
+                yield Profiled(*products.at(ridge), *fit)
             return
         first = 1 + self.n_columns * self.observed.n_splines
         for part in self._parts(0):
             rows = self._whitened(response, part)[0]
             own, others = np.split(rows @ rows.mT, [first], axis=1)
             mixed, others = np.split(others, [first], axis=2)
-            np.einsum("sii->si", others)[:] += ridge
-            rest = own[..., :first] - mixed.mT @ np.linalg.solve(others, mixed)
-            yield rest[:, 1:, 1:], rest[:, :1, 1:], rest[:, :1, 0]
+            sizes = np.einsum("sii->si", others)
+            sizes += ridge
+            coef = np.asarray(np.linalg.solve(others, mixed).mT, float)
+            rest = own[..., :first] - coef @ mixed
+            fit = () if self.basis is None else (coef, sizes.copy())
+            yield Profiled(rest[:, 1:, 1:], rest[:, :1, 1:], rest[:, :1, 0], *fit)
 
     def sections(self, response: int, extra_width: int = 0) -> Iterator[Sections]:
         """Yield one response's regressions, in stacks that leave room for so many

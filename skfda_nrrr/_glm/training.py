@@ -143,6 +143,14 @@ class Training(Forgetful):
         return ResponseCoordinates(self.observed, projection, self.weights)
 
     @property
+    def surface_basis(self) -> Floats | None:
+        """Orthonormal functions on the grid, unless surfaces can take any shape."""
+        space, grid = self.features.reader.response.space, self.observed.grid
+        if not (self.regressors.surfaces.size and space.dim < len(grid)):
+            return None
+        return Spectrum.of(space.evaluate(grid).T).vectors.T
+
+    @property
     def clusters(self) -> Units:
         return Units.labelled(self.given.units)
 
@@ -301,7 +309,9 @@ class WorkingModel(Forgetful):
         )
         kind = SummarisedDesign if isinstance(observed, Summarised) else PointDesign
         given = observed, self.training.weights, scalars, curves, nuisance
-        return kind(*given, self.random, self.along)
+        has_nuisance = isinstance(nuisance, Spectrum) or len(nuisance)
+        basis = self.training.surface_basis if has_nuisance and curves.size else None
+        return kind(*given, self.random, self.along, basis)
 
     def pointwise(self, design: PointDesign, run_all: RunAll) -> list[PointwiseFit]:
         given = self.smoothed(), self._reported(), self.training.clusters

@@ -13,6 +13,7 @@ from skfda_nrrr._core.threads import run_in_turn
 from skfda_nrrr._data.space import CurveSpace
 from skfda_nrrr._glm.fit import _surface_problem
 from skfda_nrrr._glm.lagged import convolved, lag_integrals
+from skfda_nrrr._glm.pointwise import NormalEquations
 from skfda_nrrr._glm.smoothing import Curvature, PenalisedColumns, PenaltySearch
 
 from ..simulated import grid, waves
@@ -45,22 +46,63 @@ def test_the_pointwise_terms_are_generalised_least_squares(gaps, groups):
     working, (own,) = fit.working, fit.pointwise
     design = working.design(working.ridges[0])
     nuisance = working.nuisance_axes(working.ridges[0]) @ working.partialled_features()
-    covariance = np.diag(1 / design.weights) + nuisance.T @ nuisance / working.ridges
+    noise, y = np.diag(1 / design.weights), design.observed.values.ravel()
     if groups:
-        covariance += working.random.ratios * np.kron(np.eye(N // 3), np.ones((3, 3)))
-    normals, rights = [], []
-    for y, curves in zip(design.observed.values[0], design.curves, strict=True):
-        seen = ~np.isnan(y)
-        columns = np.vstack([design.scalars, curves])[:, seen]
-        weighted = columns @ np.linalg.inv(covariance[np.ix_(seen, seen)])
-        normals.append(weighted @ columns.T)
-        rights.append(weighted @ y[seen])
+        noise += working.random.ratios * np.kron(np.eye(N // 3), np.ones((3, 3)))
+    seen, by_point = (
+        ~np.isnan(y),
+        (np.vstack([design.scalars, k]) for k in design.curves),
+    )
+    columns = block_diag(*by_point)[:, seen]
     powers = (np.linalg.matrix_power(curvature(M), k) for k in range(3))
     penalty = sum(
         np.kron(p, np.diag(w)) for p, w in zip(powers, own.choice.weights, strict=True)
     )
-    expected = np.linalg.solve(block_diag(*normals) + penalty, np.ravel(rights))
-    assert_allclose(own.coef.ravel(), expected, atol=1e-4)
+
+    def expected(along_t):
+        surfaces = np.kron(along_t, nuisance.T @ nuisance / working.ridges)
+        covariance = np.kron(np.eye(M), noise) + surfaces
+        weighted = columns @ np.linalg.inv(covariance[np.ix_(seen, seen)])
+        return np.linalg.solve(weighted @ columns.T + penalty, weighted @ y[seen])
+
+    equations = NormalEquations.of(design, 0, working.ridges[0])
+    free = expected(np.eye(M))
+    assert_allclose(equations.solve(own.choice.weights).ravel(), free, atol=1e-4)
+    functions = fit.coefficients.space.evaluate(design.observed.grid)
+    joint = expected(functions @ np.linalg.pinv(functions))
+    # With gaps, the points share their mean information.
+    error = np.linalg.norm(own.coef.ravel() - joint) / np.linalg.norm(free - joint)
+    assert error < (0.5 if gaps else 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("n_samples", "size", "gaps"),
+    [(5000, None, 0), (200, 10, 0), (200, 10, 0.2), (100, 10, 0.8)],
+)
+def test_a_smooth_curves_concurrent_term_does_not_spoil_its_surface(
+    n_samples, size, gaps
+):
+    rng, t = np.random.default_rng(0), np.linspace(0, 1, 100)
+    cosines, scores = (
+        np.cos(np.pi * np.outer(range(6), t)),
+        rng.normal(size=(n_samples, 6)),
+    )
+    detail, noise = rng.normal(size=(2, n_samples, len(t)))
+    X = grid(scores @ cosines + 0.01 * detail)
+    mean = scores[:, ::-1] @ cosines + 0.3 * detail * (t > 0.5) * (size is None)
+    y = grid(np.where(rng.random(mean.shape) < gaps, np.nan, mean + noise))
+    model = General(y_basis=size and BSplineBasis(n_basis=size))
+    both, alone = (
+        np.mean(
+            (
+                model.set_params(effects=k).fit(X, y).predict(X).data_matrix[..., 0]
+                - mean
+            )
+            ** 2
+        )
+        for k in (["surface", "concurrent"], "surface")
+    )
+    assert both < alone + 0.1  # A tenth of the noise.
 
 
 @pytest.mark.parametrize("gaps", [0, 0.2])
