@@ -204,15 +204,17 @@ class PointwiseFit:
         """
         equations = NormalEquations.of(design, response, ridge)
         coef, n_unpenalised, before = equations.lines(), len(reported.T), np.inf
+        last = None
         while True:
             scores = unit_scores(design, response, ridge, coef, n_unpenalised, units)
             if not (size := float(np.vdot(scores, scores))) < _SETTLED * before:
                 break
             by_frequency = equations.curvature.by_frequency(scores)
-            fit = cls._given(equations, by_frequency @ by_frequency.mT, terms, coef)
+            noise = by_frequency @ by_frequency.mT
+            fit = cls._given(equations, noise, terms, coef, last)
             if n_unpenalised == design.n_columns:
                 break
-            coef, before = fit.coef, size
+            coef, before, last = fit.coef, size, fit.choice
         if design.observed.is_sparse:  # Their bands lie about the smoothed fit.
             return replace(fit, coef=equations.confined(fit.choice.weights, fit.coef))
         least_squares = LeastSquares.of(equations, n_unpenalised)
@@ -231,10 +233,11 @@ class PointwiseFit:
         noise: Floats,
         terms: Sequence[PenalisedColumns],
         coef: Floats,
+        last: Choice | None,
     ) -> Self:
         """Where the information varies along t, the search sees the equations to first
         order about the last fit. It goes on while the risk falls by a coefficient's
-        worth.
+        worth. If a `last` choice gave `coef`, that is the fit to beat.
         """
         information, best = equations.at_each_frequency(), None
         curvature = equations.curvature
@@ -242,6 +245,9 @@ class PointwiseFit:
             right = curvature.by_frequency(equations.slope(coef))
             right += (information @ curvature.by_frequency(coef)[..., None])[..., 0]
             search = PenaltySearch(information, right, noise, curvature.roughness)
+            if best is None and last is not None:
+                last = search.run([], last)
+                best = cls(coef, last, equations.misfit(coef) + last.optimism)
             choice = search.run(terms, best.choice if best else None)
             coef = equations.solve(choice.weights)
             fit = cls(coef, choice, equations.misfit(coef) + choice.optimism)
