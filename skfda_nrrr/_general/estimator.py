@@ -404,8 +404,8 @@ class FunctionOnFunctionRegression(
             term's part of the fit, over the sum of those. ``df`` is its effective
             number of coefficients, over all responses. ``p_value`` tests the term given
             all others, by the F ``statistic`` with ``numerator_df`` and
-            ``denominator_df``: for an effect that is a curve, at its strongest point. A
-            factor has one row.
+            ``denominator_df``: for an effect that is a curve, at its strongest point,
+            which the p-value allows for. A factor has one row.
         """
         _ = self._fitted
         return self._term_table.copy()

@@ -45,7 +45,8 @@ class Specification:
         if quantile is not None:
             if not isinstance(quantile, Real) or not 0 < float(quantile) < 1:
                 raise ValueError(
-                    f"quantile must lie between 0 and 1, not {quantile!r}."
+                    f"quantile must be one number between 0 and 1, not {quantile!r}. "
+                    "For several, fit a model for each."
                 )
             if family != "gaussian":
                 raise ValueError(

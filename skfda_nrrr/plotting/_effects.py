@@ -48,7 +48,7 @@ def plot_effects(
 ) -> Figure:
     """Draw every effect on one response, with its band.
 
-    Curves share one vertical scale and surfaces one colour scale. A surface is outlined
+    Curves share one vertical scale. A surface has its own colour scale, and is outlined
     where its band excludes zero. For a nonlinear fit, each predictor also gets a panel
     of the response against its value. A curve is the centre of its band, and is left
     out where the data do not determine it. An interaction is drawn as its differences
@@ -249,9 +249,7 @@ def draw_surfaces(
 ) -> None:
     """Draw estimates, outlined where their bands exclude zero."""
     for panel, points, centre, lower, upper in surfaces:
-        colours = diverging(
-            np.array([np.abs(surface[2]).max() for surface in surfaces])
-        )
+        colours = diverging(centre)
         image = panel.pcolormesh(*points, centre.T, rasterized=True, **colours)
         if (is_clear := (lower > 0) | (upper < 0)).any():
             panel.contour(*points, 1.0 * is_clear.T, [0.5], colors="k", linewidths=0.6)
