@@ -26,6 +26,8 @@ from .test_rules import cases
     ("study", "n_draws", "least", "most"),
     [
         (studies.unrelated_series, 40, 0, 0.125),
+        (studies.unrelated_walks, 40, 0, 0.2),
+        (studies.weakly_related_series, 15, 0.6, 1),
         (studies.weakly_related_independent_samples, 15, 0.8, 1),
         (studies.unrelated_visits, 40, 0, 0.125),
         (studies.triplicate_scans, 4, 0.65, 1.4),

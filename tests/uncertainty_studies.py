@@ -47,6 +47,24 @@ def unrelated_series(seed):
     return rejections(grid(x), grid(y))
 
 
+def unrelated_walks(seed):
+    rng = np.random.default_rng(seed)
+    X, y = (grid(draw(rng, 200).cumsum(axis=0)) for _ in range(2))
+    general = nrrr.FunctionOnFunctionRegression("surface").fit(X, y).terms()
+    numbers, weights = y.data_matrix[:, 5, 0], rng.uniform(0.5, 2, 200)
+    p_values = {
+        "general": general["p_value"].item(),
+        "weighted": Scalar().fit(X, numbers, weights).p_value_,
+    }
+    return rejections(X, y) | {name: p <= 0.05 for name, p in p_values.items()}
+
+
+def weakly_related_series(seed):
+    rng = np.random.default_rng(seed)
+    x, noise = (lfilter([1], [1, -0.9], draw(rng, 200), axis=0) for _ in range(2))
+    return rejections(grid(x), grid(0.3 * x + noise))
+
+
 def weakly_related_independent_samples(seed):
     rng = np.random.default_rng(seed)
     x = draw(rng, 200)

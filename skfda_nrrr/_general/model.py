@@ -13,7 +13,7 @@ from .._core.deferred import Forgetful
 from .._core.memory import random_subset
 from .._core.scaling import reciprocal
 from .._core.spectrum import Spectrum
-from .._core.threads import RunAll
+from .._core.threads import RunAll, run_in_turn
 from .._core.typing import Bools, Floats, Ints
 from .._data.filling import interpolate
 from .._data.folds import Split
@@ -27,12 +27,14 @@ from .._glm.formula_terms import TermPlan
 from .._glm.inference import Inference
 from .._glm.irls import Reweighting, reweighting
 from .._glm.mixed import GroupEffects, PointResiduals
+from .._glm.observed import OnGrid
 from .._glm.penalised_terms import integrated_tests
 from .._glm.predictors import PredictorReader, Predictors
 from .._glm.random_effects import RandomEffects
 from .._glm.summarised import Summarised
 from .._glm.terms import HistoricalTerm, Term
 from .._glm.training import Training, WorkingModel
+from .._guesses.serial import SerialDependence
 from .._stats.held_out import mixture_share
 from .._stats.joint import Integrated
 from .._stats.sandwich import ESTIMABLE
@@ -233,7 +235,26 @@ class Model(Forgetful):
             )
 
     def integrated_tests(self, terms: Sequence[Term]) -> list[Integrated]:
-        return integrated_tests(self.fits[0], self.units, self.training, terms)
+        """A series is prewhitened, and fitted again."""
+        fit, units, whole = self.fits[0], self.units, self.training
+        observed, steps = fit.training.observed, whole.given.steps
+        if terms and units.block_length and isinstance(observed, OnGrid):
+            assert steps is not None
+            linear = (whole.features_of(k).T for k in terms if not k.is_nonlinear)
+            serial = SerialDependence.for_test(steps, fit.residual_rows, *linear)
+            values, *regressors = (
+                serial.prewhitened(k, steps)
+                for k in (observed.values, *whole.regressors)
+            )
+            observed = replace(observed, values=values)
+            whole = replace(
+                whole, observed=observed, regressors=Regressors(*regressors)
+            )
+            fit = CurveFit.of(
+                WorkingModel.of(whole.linear, None), self.splits, run_in_turn
+            )
+            units = units.once_prewhitened(whole.given, fit.residual_rows)
+        return integrated_tests(fit, units, whole, terms)
 
     @cached_property
     def contrasts(self) -> dict[Hashable, Any]:

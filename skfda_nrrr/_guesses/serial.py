@@ -60,6 +60,14 @@ class SerialDependence:
         return cls(float(first), max(inflation, (1 + first) / (1 - first)), n)
 
     @classmethod
+    def for_test(cls, steps: Ints, noise: Floats, *tested: Floats) -> Self:
+        """Return the strongest in the noise and in the tested predictors, as a test is
+        valid once either side is white.
+        """
+        found = (cls.of(series, steps) for series in (noise, *tested))
+        return max(found, key=lambda serial: serial.correlation)
+
+    @classmethod
     def none(cls, n_samples: int) -> Self:
         return cls(0.0, 1.0, n_samples)
 
@@ -79,6 +87,17 @@ class SerialDependence:
     def blocks(self, steps: Ints) -> Ints:
         """Return the block of each sample, given its step in time."""
         return np.unique(steps, return_inverse=True)[1] // self.block_length
+
+    def prewhitened(self, values: Floats, steps: Ints) -> Floats:
+        """Take from (..., samples) values what the step before predicts (Cochrane and
+        Orcutt, 1949). No block is long enough for a test between two series that drift.
+        """
+        codes = np.unique(steps, return_inverse=True)[1]
+        rows = values.reshape(-1, len(codes)).T
+        before = pd.DataFrame(rows).groupby(codes).mean().to_numpy()[codes - 1]
+        white = rows - self.correlation * before
+        white[codes == 0] = rows[codes == 0] * np.sqrt(1 - self.correlation**2)
+        return np.ascontiguousarray(white.T).reshape(values.shape)
 
     def describe(self) -> str:
         if not self.correlation:

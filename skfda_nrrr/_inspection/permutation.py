@@ -19,6 +19,7 @@ from .._data.design import Designs
 from .._data.moments import Rows
 from .._data.samples import Samples
 from .._general.estimator import FunctionOnFunctionRegression
+from .._guesses.serial import SerialDependence
 from .._nested.estimator import NestedReducedRankRegression
 from .._nested.settings import layout_of
 from .._nested.solve.problem import Standardiser
@@ -140,10 +141,19 @@ def permutation_test(
             rows = Rows(
                 np.hstack([rows.x, terms.coded_scalars(rows.x)]), rows.y, rows.weights
             )
-        standardiser = Standardiser.fit(rows, layout)
-        problem = standardiser.apply(rows)
         # Under the null hypothesis, all of y but the covariates' part is noise.
-        tables = exchangeable(resampled_units(samples, block_length, problem.y))
+        standardiser, steps = Standardiser.fit(rows, layout), samples.weights.steps
+        problem = standardiser.apply(rows)
+        units = resampled_units(samples, block_length, problem.y)
+        if units.block_length and block_length is None and steps is not None:
+            serial = SerialDependence.for_test(steps, problem.y, problem.x.T)
+            centred = (side - side.mean(axis=0) for side in (rows.x, rows.y))
+            white_x, white_y = (serial.prewhitened(k.T, steps).T for k in centred)
+            rows = Rows(white_x, white_y, rows.weights)
+            standardiser = Standardiser.fit(rows, layout)
+            problem = standardiser.apply(rows)
+            units = units.once_prewhitened(samples.weights, problem.y)
+        tables = exchangeable(units)
         fixed = sum(
             k.size * np.sum(problem.y[k].mean(axis=(0, 1)) ** 2) for k in tables
         )

@@ -53,6 +53,13 @@ class Units:
                 return cls(serial.blocks(weights.steps), serial.block_length)
         return cls(np.arange(len(residuals)))
 
+    def once_prewhitened(self, weights: Weights, residuals: Floats) -> Self:
+        """Rows of one date stay in their blocks, as they may share a shock."""
+        assert weights.steps is not None
+        return (
+            self.of(weights, residuals) if pd.Index(weights.steps).is_unique else self
+        )
+
     def take(self, rows: Ints | slice) -> Self:
         return type(self)(pd.factorize(self.labels[rows])[0], self.block_length)
 

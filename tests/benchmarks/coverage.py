@@ -12,6 +12,8 @@ from .. import uncertainty_studies as studies
 # A test gives one outcome in a draw, and a band many.
 DRAWS = {
     studies.unrelated_series: 200,
+    studies.unrelated_walks: 200,
+    studies.weakly_related_series: 120,
     studies.weakly_related_independent_samples: 120,
     studies.unrelated_visits: 200,
     studies.triplicate_scans: 40,

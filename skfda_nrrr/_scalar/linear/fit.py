@@ -18,6 +18,7 @@ from ..._core.spectrum import Spectrum
 from ..._core.typing import Bools, Floats, Ints
 from ..._core.weights import Weights
 from ..._glm.random_effects import RandomEffects
+from ..._guesses.serial import SerialDependence
 from ..._stats.joint import JointScores
 from ..._stats.sandwich import PartialRidge, Projected, Sandwich
 from ..._stats.units import Units
@@ -95,6 +96,7 @@ class WorkingRegression(Forgetful):
     deviation: float  # The noise's, under the model.
     residual_df: float
     is_robust: bool
+    roots: Floats  # (samples, linear predictors, the same): of the rows' weights.
 
     def error_root(self, contrasts: Floats, bayesian: bool) -> Floats:
         """Return a root of some contrasts' covariance, perhaps with their bias's."""
@@ -143,6 +145,34 @@ class WorkingRegression(Forgetful):
         spectrum = Spectrum.of(self.error_root(contrasts, True))
         standard = spectrum.axes @ (weights[0] @ self.y) / np.sqrt(spectrum.eigenvalues)
         return float(stats.f.sf(np.mean(standard**2), len(standard), self.residual_df))
+
+    def prewhitened(self, weights: Weights, is_tested: Bools, tested: Floats) -> Self:
+        """Return the regression of a series' innovations, for a test of some of each
+        linear predictor's columns. Rows beyond the samples' are priors.
+        """
+        old, steps, (n, m, _) = self.design, weights.steps, self.roots.shape
+        assert steps is not None
+        both = np.vstack([self.y, old.columns.T])
+
+        def noise() -> Floats:
+            """Under the null hypothesis, all that the other free columns leave."""
+            others = both[1:].T * ~np.tile(is_tested, m) @ old.free
+            known = Spectrum.of(others.T).vectors
+            return (both[0] - known @ both[0] @ known)[: m * n].reshape(m, n).T
+
+        serial = SerialDependence.for_test(steps, noise(), tested)
+        unweighted = np.linalg.solve(self.roots, both[:, : m * n].reshape(-1, m, n).T)
+        white = serial.prewhitened(np.asarray(unweighted.T, float), steps)
+        both[:, : m * n] = (self.roots @ white.T).T.reshape(len(both), -1)
+        units = self.units.take(slice(n)).once_prewhitened(weights, noise())
+        units = Units(np.tile(units.labels, m), units.block_length)
+        return replace(
+            self,
+            design=PenalisedDesign(both[1:].T, old.free, old.penalised, old.most),
+            y=both[0],
+            units=units.with_added(len(self.y) - m * n),
+            deviation=self.deviation * np.sqrt(1 - serial.correlation**2),
+        )
 
     def freed(self, is_replaced: Bools, axes: Floats) -> Self:
         """Return the fit in which some columns have no penalty along (axes, columns)

@@ -506,6 +506,7 @@ class LinkPath(Newton, PenalisedPath):
             float(np.sqrt(self.dispersion(alpha))),
             max(self._residual_df(fit), 1),
             is_robust,
+            roots * self.covariance.roots[:, None, None],
         )
 
     def _residual_df(self, fit: Optimum) -> float:

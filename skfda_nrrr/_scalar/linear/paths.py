@@ -208,6 +208,7 @@ class GaussianPath(PenalisedPath):
             float(np.sqrt(self.deviances(alpha)[1] / residual_df)),
             residual_df,
             is_robust,
+            self.covariance.roots[:, None, None],
         )
 
     def _residual_df(self, alpha: float) -> float:
