@@ -52,9 +52,11 @@ def unrelated_walks(seed):
     X, y = (grid(draw(rng, 200).cumsum(axis=0)) for _ in range(2))
     general = nrrr.FunctionOnFunctionRegression("surface").fit(X, y).terms()
     numbers, weights = y.data_matrix[:, 5, 0], rng.uniform(0.5, 2, 200)
+    counts = rng.poisson(np.exp(1 + (numbers - numbers.mean()) / numbers.std() / 2))
     p_values = {
         "general": general["p_value"].item(),
         "weighted": Scalar().fit(X, numbers, weights).p_value_,
+        "counts": Scalar(family="poisson").fit(X, counts).terms()["p_value"].item(),
     }
     return rejections(X, y) | {name: p <= 0.05 for name, p in p_values.items()}
 

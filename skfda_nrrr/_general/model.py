@@ -241,7 +241,9 @@ class Model(Forgetful):
         if terms and units.block_length and isinstance(observed, OnGrid):
             assert steps is not None
             linear = (whole.features_of(k).T for k in terms if not k.is_nonlinear)
-            serial = SerialDependence.for_test(steps, fit.residual_rows, *linear)
+            serial = SerialDependence.of(fit.residual_rows, steps).or_stronger(
+                steps, *linear
+            )
             values, *regressors = (
                 serial.prewhitened(k, steps)
                 for k in (observed.values, *whole.regressors)
@@ -253,7 +255,7 @@ class Model(Forgetful):
             fit = CurveFit.of(
                 WorkingModel.of(whole.linear, None), self.splits, run_in_turn
             )
-            units = units.once_prewhitened(whole.given, fit.residual_rows)
+            units = Units.prewhitened(whole.given, serial, fit.residual_rows)
         return integrated_tests(fit, units, whole, terms)
 
     @cached_property

@@ -60,14 +60,6 @@ class SerialDependence:
         return cls(float(first), max(inflation, (1 + first) / (1 - first)), n)
 
     @classmethod
-    def for_test(cls, steps: Ints, noise: Floats, *tested: Floats) -> Self:
-        """Return the strongest in the noise and in the tested predictors, as a test is
-        valid once either side is white.
-        """
-        found = (cls.of(series, steps) for series in (noise, *tested))
-        return max(found, key=lambda serial: serial.correlation)
-
-    @classmethod
     def none(cls, n_samples: int) -> Self:
         return cls(0.0, 1.0, n_samples)
 
@@ -87,6 +79,13 @@ class SerialDependence:
     def blocks(self, steps: Ints) -> Ints:
         """Return the block of each sample, given its step in time."""
         return np.unique(steps, return_inverse=True)[1] // self.block_length
+
+    def or_stronger(self, steps: Ints, *predictors: Floats) -> Self:
+        """Take a tested predictor's if it is higher. A test is valid once either side
+        is white, and noise can hide its own dependence.
+        """
+        found = (self.of(values, steps) for values in predictors)
+        return max([self, *found], key=lambda serial: serial.correlation)
 
     def prewhitened(self, values: Floats, steps: Ints) -> Floats:
         """Take from (..., samples) values what the step before predicts (Cochrane and

@@ -146,13 +146,15 @@ def permutation_test(
         problem = standardiser.apply(rows)
         units = resampled_units(samples, block_length, problem.y)
         if units.block_length and block_length is None and steps is not None:
-            serial = SerialDependence.for_test(steps, problem.y, problem.x.T)
+            serial = SerialDependence.of(problem.y, steps).or_stronger(
+                steps, problem.x.T
+            )
             centred = (side - side.mean(axis=0) for side in (rows.x, rows.y))
             white_x, white_y = (serial.prewhitened(k.T, steps).T for k in centred)
             rows = Rows(white_x, white_y, rows.weights)
             standardiser = Standardiser.fit(rows, layout)
             problem = standardiser.apply(rows)
-            units = units.once_prewhitened(samples.weights, problem.y)
+            units = units.prewhitened(samples.weights, serial, problem.y)
         tables = exchangeable(units)
         fixed = sum(
             k.size * np.sum(problem.y[k].mean(axis=(0, 1)) ** 2) for k in tables

@@ -53,12 +53,17 @@ class Units:
                 return cls(serial.blocks(weights.steps), serial.block_length)
         return cls(np.arange(len(residuals)))
 
-    def once_prewhitened(self, weights: Weights, residuals: Floats) -> Self:
-        """Rows of one date stay in their blocks, as they may share a shock."""
+    @classmethod
+    def prewhitened(
+        cls, weights: Weights, serial: SerialDependence, residuals: Floats
+    ) -> Self:
+        """Return those of a series whose dependence was taken out. Rows of one date
+        stay in their blocks, as they may share a shock.
+        """
         assert weights.steps is not None
-        return (
-            self.of(weights, residuals) if pd.Index(weights.steps).is_unique else self
-        )
+        if pd.Index(weights.steps).is_unique:
+            return cls.of(weights, residuals)
+        return cls(serial.blocks(weights.steps), serial.block_length)
 
     def take(self, rows: Ints | slice) -> Self:
         return type(self)(pd.factorize(self.labels[rows])[0], self.block_length)

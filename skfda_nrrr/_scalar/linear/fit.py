@@ -146,25 +146,30 @@ class WorkingRegression(Forgetful):
         standard = spectrum.axes @ (weights[0] @ self.y) / np.sqrt(spectrum.eigenvalues)
         return float(stats.f.sf(np.mean(standard**2), len(standard), self.residual_df))
 
-    def prewhitened(self, weights: Weights, is_tested: Bools, tested: Floats) -> Self:
+    def prewhitened(self, weights: Weights, is_tested: Bools, rows: Floats) -> Self:
         """Return the regression of a series' innovations, for a test of some of each
         linear predictor's columns. Rows beyond the samples' are priors.
+
+        A spurious fit hides the dependence, so it is sought under the null hypothesis.
         """
         old, steps, (n, m, _) = self.design, weights.steps, self.roots.shape
-        assert steps is not None
+        if steps is None or weights.labels is not None or not self.is_robust:
+            return self
+        others = sparse.diags_array(1.0 * ~np.tile(is_tested, m)) @ old.free
+
+        def noise(y: Floats, columns: Floats) -> Floats:
+            known = Spectrum.of((columns @ others).T).vectors
+            return (y - known @ y @ known)[: m * n].reshape(m, n).T
+
+        serial = SerialDependence.of(noise(self.y, old.columns), steps)
+        if serial.block_length == 1:
+            return self
+        serial = serial.or_stronger(steps, rows[:, is_tested[1:]])
         both = np.vstack([self.y, old.columns.T])
-
-        def noise() -> Floats:
-            """Under the null hypothesis, all that the other free columns leave."""
-            others = both[1:].T * ~np.tile(is_tested, m) @ old.free
-            known = Spectrum.of(others.T).vectors
-            return (both[0] - known @ both[0] @ known)[: m * n].reshape(m, n).T
-
-        serial = SerialDependence.for_test(steps, noise(), tested)
         unweighted = np.linalg.solve(self.roots, both[:, : m * n].reshape(-1, m, n).T)
         white = serial.prewhitened(np.asarray(unweighted.T, float), steps)
         both[:, : m * n] = (self.roots @ white.T).T.reshape(len(both), -1)
-        units = self.units.take(slice(n)).once_prewhitened(weights, noise())
+        units = Units.prewhitened(weights, serial, noise(both[0], both[1:].T))
         units = Units(np.tile(units.labels, m), units.block_length)
         return replace(
             self,

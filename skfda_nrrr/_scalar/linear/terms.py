@@ -233,11 +233,8 @@ class LinearTerms(Forgetful):
             return np.nan
         moves = self._confounding(working).ravel() * (not is_curve.any())
         if is_curve.any():
-            if working.is_robust and working.units.block_length:
-                used, tested = weights.used, rows[:, is_curve[1:]]
-                working = working.prewhitened(
-                    weights.take(used), is_tested, tested[used]
-                )
+            used = weights.used
+            working = working.prewhitened(weights.take(used), is_tested, rows[used])
             # They leave at least half of the residual degrees of freedom.
             most = max(
                 (weights.size - working.design.n_free // count) // 2 - 1,
